@@ -1,0 +1,1 @@
+"""What operator authors touch. Import it through the `reconciler` facade."""

@@ -1,0 +1,1 @@
+"""The click commands. They import the heavy parts only when they run."""

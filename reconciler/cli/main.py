@@ -1,0 +1,22 @@
+"""The `reconciler` command."""
+
+from typing import Any
+
+import click
+
+from reconciler import __version__
+from reconciler.errors import SetupError
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except SetupError as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="reconciler")
+def main() -> None:
+    """Run Kubernetes operators written in Python, on every core."""

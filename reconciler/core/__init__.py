@@ -1,0 +1,1 @@
+"""Pure decisions: synchronous, free of I/O, and handed the time."""

@@ -1,0 +1,1 @@
+"""The event loop around the core: informers, the worker pool and endpoints."""

@@ -1,0 +1,30 @@
+"""The exceptions that cross between the runtime's parts and its users."""
+
+
+class SetupError(Exception):
+    """Something that the user must mend. Shown as one message, without a traceback."""
+
+
+class Permanent(Exception):
+    """Raise from a handler when a retry cannot help. The key waits for its next trigger."""
+
+
+class ApiError(Exception):
+    """A request to the API server failed. `status` is 0 when no answer came."""
+
+    def __init__(self, status: int, reason: str, message: str) -> None:
+        super().__init__(status, reason, message)
+        self.status = status
+        self.reason = reason
+        self.message = message
+
+    def __str__(self) -> str:
+        return f"{self.message} ({self.status} {self.reason})" if self.status else self.message
+
+
+class NotFound(ApiError):
+    """The object, its namespace or its kind does not exist."""
+
+
+class Conflict(ApiError):
+    """The object changed, was replaced, or belongs to someone else."""

@@ -1,0 +1,1 @@
+"""The API server: credentials, discovery, requests and the shape of its objects."""

@@ -1,0 +1,46 @@
+"""One kind of object, as discovery describes it, and the URLs that reach it."""
+
+from urllib.parse import quote
+
+import msgspec
+
+
+class ResourceType(msgspec.Struct, frozen=True, cache_hash=True):
+    group: str
+    version: str
+    plural: str
+    kind: str
+    namespaced: bool
+    has_status: bool = False
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/{self.version}" if self.group else self.version
+
+    @property
+    def name(self) -> str:
+        """As kubectl prints it. Every version of one resource has the same name."""
+        return f"{self.plural}.{self.group}" if self.group else self.plural
+
+    def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
+        root = f"/apis/{self.group}" if self.group else "/api"
+        scope = f"/namespaces/{_segment(namespace)}" if namespace and self.namespaced else ""
+        tail = "".join(f"/{_segment(part)}" for part in (name, subresource) if part)
+        return f"{root}/{self.version}{scope}/{self.plural}{tail}"
+
+
+def _segment(text: str) -> str:
+    # The server unescapes before it routes, so escaping alone would not keep these in place.
+    if text in (".", "..") or "/" in text:
+        raise ValueError(f"{text!r} cannot be a Kubernetes name: '/', '.' and '..' are reserved.")
+    return quote(text, safe="")
+
+
+def object_key(namespace: str, name: str) -> str:
+    return f"{namespace}/{name}" if namespace else name
+
+
+def split_key(key: str) -> tuple[str, str]:
+    """The namespace, empty for a cluster-scoped object, and the name."""
+    namespace, _, name = key.rpartition("/")
+    return namespace, name

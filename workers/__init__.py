@@ -1,0 +1,1 @@
+"""The worker program, installed as `reconciler.workers`. Nothing imports it."""
