@@ -17,6 +17,7 @@ class ApiError(Exception):
         self.status = status
         self.reason = reason
         self.message = message
+        self.retry_after: float | None = None  # Seconds, when the server named a wait.
 
     def __str__(self) -> str:
         return f"{self.message} ({self.status} {self.reason})" if self.status else self.message

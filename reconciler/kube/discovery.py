@@ -1,0 +1,235 @@
+"""Which kinds a cluster serves, and which of them a spelling means."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Generator, Iterable
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import msgspec
+
+from reconciler.errors import ApiError, SetupError
+from reconciler.kube.http import NoAnswer, Request, Response
+from reconciler.kube.resource import ResourceType
+
+if TYPE_CHECKING:
+    from reconciler.kube.async_client import AsyncClient
+    from reconciler.kube.sync_client import SyncClient
+
+_AGGREGATED = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
+_GROUP_TIMEOUT = 5  # One hung extension server must not hold up the rest for long.
+
+
+class UnknownKind(SetupError):
+    """The cluster serves no such kind, at least not yet."""
+
+
+class AmbiguousKind(SetupError):
+    """The spelling fits kinds in several groups."""
+
+
+class Entry(msgspec.Struct, frozen=True):
+    type: ResourceType
+    singular: str = ""
+    short_names: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> set[str]:
+        return {self.type.plural, self.type.kind.lower(), self.singular} - {""}
+
+
+class Catalog:
+    def __init__(self, entries: Iterable[Entry], unavailable: Iterable[str] = ()) -> None:
+        self.entries = tuple(entries)  # A group's preferred version comes first.
+        self.unavailable = tuple(unavailable)  # The group versions that did not answer.
+        self._by_name: dict[str, list[ResourceType]] = {}
+        self._by_short_name: dict[str, list[ResourceType]] = {}
+        for entry in self.entries:
+            for name in entry.names:
+                self._by_name.setdefault(name, []).append(entry.type)
+            for name in entry.short_names:
+                self._by_short_name.setdefault(name, []).append(entry.type)
+
+    def resolve(self, spelling: str) -> ResourceType:
+        name, dot, qualifier = spelling.lower().partition(".")
+        full, short = self._by_name.get(name, []), self._by_short_name.get(name, [])
+        # The core group wins; then a real name beats another kind's abbreviation.
+        if dot:
+            fitting = _within(full, qualifier) or _within(short, qualifier)
+        else:
+            fitting = _within(full, "") or _within(short, "") or full or short
+        if not fitting:
+            raise UnknownKind(self._explain_unknown(spelling, name))
+        candidates = sorted({resource.name for resource in fitting})
+        if len(candidates) > 1:
+            raise AmbiguousKind(
+                f"{spelling!r} fits several kinds. Name one of: {', '.join(candidates)}."
+            )
+        return fitting[0]
+
+    def _explain_unknown(self, spelling: str, name: str) -> str:
+        known = self._by_short_name | self._by_name
+        if name in known:  # Then the group or the version is what is wrong.
+            closest = [f"{each.plural}.{each.version}.{each.group}" for each in known[name]]
+        else:
+            similar = difflib.get_close_matches(name, known, n=6, cutoff=0.7)
+            closest = [resource.name for match in similar for resource in known[match]]
+        message = f"The cluster has no kind {spelling!r}."
+        if closest:
+            message += f" The closest: {', '.join(map(repr, list(dict.fromkeys(closest))[:3]))}."
+        message += " Check the spelling, or install its CustomResourceDefinition."
+        if self.unavailable:
+            message += f" These APIs did not answer: {', '.join(self.unavailable)}."
+        return message
+
+
+def _within(resources: list[ResourceType], qualifier: str) -> list[ResourceType]:
+    """Read the qualifier as kubectl does: `version.group`, a group, or the start of a group."""
+    version, _, group = qualifier.partition(".")
+    return (
+        [each for each in resources if (each.version, each.group) == (version, group)]
+        or [each for each in resources if each.group == qualifier]
+        or [each for each in resources if each.group.startswith(f"{qualifier}.")]
+    )
+
+
+def discover_sync(client: SyncClient) -> Catalog:
+    def ask(request: Request, retry: bool) -> Response | NoAnswer:
+        try:
+            return client.send(request, retry)
+        except NoAnswer as failure:
+            return failure
+
+    steps = _discovery()
+    requests, retry = next(steps)
+    while True:
+        try:
+            requests, retry = steps.send([ask(request, retry) for request in requests])
+        except StopIteration as done:
+            catalog: Catalog = done.value
+            return catalog
+
+
+async def discover(client: AsyncClient) -> Catalog:
+    import asyncio  # Here, because a worker may never need it.
+
+    async def ask(request: Request, retry: bool) -> Response | NoAnswer:
+        try:
+            return await client.send(request, retry)
+        except NoAnswer as failure:
+            return failure
+
+    steps = _discovery()
+    requests, retry = next(steps)
+    while True:
+        outcomes = await asyncio.gather(*(ask(request, retry) for request in requests))
+        try:
+            requests, retry = steps.send(outcomes)
+        except StopIteration as done:
+            catalog: Catalog = done.value
+            return catalog
+
+
+_Json: TypeAlias = dict[str, Any]
+_Round: TypeAlias = tuple[list[Request], bool]  # What to ask side by side, and whether to retry.
+
+
+def _discovery() -> Generator[_Round, list[Response | NoAnswer], Catalog]:
+    entries: list[Entry] = []
+    unavailable: list[str] = []
+    legacy_versions: list[str] = []
+    for root in ("/api", "/apis"):
+        request = Request("GET", root, accept=f"{_AGGREGATED},application/json")
+        [outcome] = yield [request], True
+        document = _document(request, outcome)
+        if document["kind"] == "APIGroupDiscoveryList":
+            _read_aggregated(document, entries, unavailable)
+        else:
+            legacy_versions += _legacy_versions(document)
+    if legacy_versions:
+        requests = [
+            Request("GET", f"/apis/{each}" if "/" in each else "/api/v1", timeout=_GROUP_TIMEOUT)
+            for each in legacy_versions
+        ]
+        outcomes = yield requests, False
+        for api_version, request, outcome in zip(legacy_versions, requests, outcomes, strict=True):
+            try:
+                entries += _legacy_entries(api_version, _document(request, outcome))
+            except ApiError:
+                if "/" not in api_version:
+                    raise  # Without the core group, an unqualified name could resolve wrongly.
+                unavailable.append(api_version)
+    return Catalog(entries, unavailable)
+
+
+def _document(request: Request, outcome: Response | NoAnswer) -> _Json:
+    if isinstance(outcome, NoAnswer):
+        raise outcome
+    outcome.raise_for_status(request)
+    try:
+        document = msgspec.json.decode(outcome.body, type=_Json)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        document = {}
+    if not str(document.get("kind")).startswith("API"):
+        raise ApiError(
+            outcome.status,
+            "NotKubernetes",
+            f"The answer to {request.path} is not from a Kubernetes API server. "
+            "Check the server's address in the kubeconfig",
+        )
+    return document
+
+
+def _read_aggregated(document: _Json, entries: list[Entry], unavailable: list[str]) -> None:
+    for item in document.get("items") or ():
+        group = (item.get("metadata") or {}).get("name", "")
+        for served in item.get("versions") or ():
+            if served.get("freshness") == "Stale":
+                unavailable.append(f"{group}/{served['version']}".lstrip("/"))
+                continue
+            for resource in served.get("resources") or ():
+                kind = (resource.get("responseKind") or {}).get("kind")
+                if not kind:
+                    continue  # It exists only as the parent of subresources.
+                subresources = {each["subresource"] for each in resource.get("subresources") or ()}
+                described = ResourceType(
+                    group,
+                    served["version"],
+                    resource["resource"],
+                    kind,
+                    namespaced=resource.get("scope") == "Namespaced",
+                    has_status="status" in subresources,
+                )
+                entries.append(_entry(described, resource, "singularResource"))
+
+
+def _legacy_versions(document: _Json) -> list[str]:
+    versions: list[str] = list(document.get("versions") or ())
+    for group in document.get("groups") or ():
+        served = [group.get("preferredVersion"), *(group.get("versions") or ())]
+        versions += [each["groupVersion"] for each in served if each and each["groupVersion"]]
+    return list(dict.fromkeys(versions))
+
+
+def _legacy_entries(api_version: str, document: _Json) -> list[Entry]:
+    group, _, version = api_version.rpartition("/")
+    resources = {each["name"]: each for each in document.get("resources") or ()}
+    entries = []
+    for plural, resource in resources.items():
+        if "/" not in plural:
+            described = ResourceType(
+                group,
+                version,
+                plural,
+                resource["kind"],
+                namespaced=resource["namespaced"],
+                has_status=f"{plural}/status" in resources,
+            )
+            entries.append(_entry(described, resource, "singularName"))
+    return entries
+
+
+def _entry(described: ResourceType, resource: _Json, singular_field: str) -> Entry:
+    return Entry(
+        described, resource.get(singular_field) or "", tuple(resource.get("shortNames") or ())
+    )

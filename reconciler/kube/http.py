@@ -1,0 +1,197 @@
+"""Requests, answers, their errors and the retry policy. No I/O: both clients build on this."""
+
+import random
+import re
+from http import HTTPStatus
+from urllib.parse import urlencode
+
+import msgspec
+
+from reconciler.errors import ApiError, Conflict, NotFound
+from reconciler.kube.redact import without_secret_values
+
+MAX_MESSAGE_LENGTH = 2000
+MAX_FAILURE_RETRIES = 4  # Few, because the queue retries the whole run after that.
+MAX_THROTTLE_RETRIES = 10
+FIRST_RETRY_DELAY = 0.1
+MAX_RETRY_DELAY = 2.0
+
+
+class Request(msgspec.Struct, frozen=True):
+    method: str
+    path: str  # Already escaped.
+    query: dict[str, str] = {}
+    body: bytes | None = None
+    content_type: str = "application/json"
+    accept: str = "application/json"
+    repeatable: bool = False  # Applying it twice does no harm.
+    timeout: float = 30  # For all attempts together.
+
+    @property
+    def target(self) -> str:
+        return f"{self.path}?{urlencode(self.query)}" if self.query else self.path
+
+    def __repr__(self) -> str:
+        return f"Request({self.method} {self.target})"  # The body may be a Secret.
+
+
+class Response(msgspec.Struct, frozen=True):
+    status: int
+    body: bytes
+    retry_after: float | None = None
+    repeated: bool = False  # An earlier attempt may have been applied.
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    def raise_for_status(self, request: Request) -> None:
+        if not self.ok:
+            raise error_from(request, self)
+
+    def __repr__(self) -> str:
+        return f"Response({self.status}, {len(self.body)} bytes)"
+
+
+class NoAnswer(ApiError):
+    """The connection failed. `sent` is false only when the request certainly never left."""
+
+    def __init__(self, message: str, sent: bool = True) -> None:
+        super().__init__(0, "NoAnswer", message)
+        self.args = (message,)
+        self.sent = sent
+
+
+def parse_retry_after(header: str | None) -> float | None:
+    """Whole seconds, the only form that the API server sends."""
+    return float(header) if header and header.isdecimal() else None
+
+
+class Retries:
+    """Decides, for one request, whether to try again and when."""
+
+    def __init__(self, request: Request, *, now: float, enabled: bool = True) -> None:
+        self.deadline = now + request.timeout
+        self._enabled = enabled
+        self._harmless = request.repeatable or request.method == "GET"
+        self._failures = 0
+        self._throttles = 0
+        self._rejections = 0
+        self._maybe_applied = False
+
+    def wants_credentials(self, outcome: Response | NoAnswer) -> bool:
+        """Ask before `delay_after`. True even with retries off, for the next request's sake."""
+        return outcome.status == 401 and not self._rejections
+
+    def delay_after(self, outcome: Response | NoAnswer, *, now: float) -> float | None:
+        """Seconds to wait before the next attempt, or None if this outcome is final."""
+        delay = self._delay(outcome) if self._enabled else None
+        if delay is None or now + delay >= self.deadline:
+            return None
+        self._maybe_applied |= _may_have_applied(outcome)
+        return delay
+
+    def conclude(self, outcome: Response | NoAnswer) -> Response:
+        """Return or raise the last outcome, marked with what earlier attempts may have done."""
+        if isinstance(outcome, NoAnswer):
+            outcome.sent |= self._maybe_applied
+            raise outcome
+        return msgspec.structs.replace(outcome, repeated=True) if self._maybe_applied else outcome
+
+    def _delay(self, outcome: Response | NoAnswer) -> float | None:
+        if outcome.status == 401:
+            self._rejections += 1
+            return 0 if self._rejections == 1 else None
+        if outcome.status == 429:
+            self._throttles += 1
+            return _backoff(outcome, self._throttles, MAX_THROTTLE_RETRIES)
+        if 0 < outcome.status < 500 or (_may_have_applied(outcome) and not self._harmless):
+            return None
+        self._failures += 1
+        return _backoff(outcome, self._failures, MAX_FAILURE_RETRIES)
+
+
+def _may_have_applied(outcome: Response | NoAnswer) -> bool:
+    return outcome.sent if isinstance(outcome, NoAnswer) else outcome.status >= 500
+
+
+def _backoff(outcome: Response | NoAnswer, retry: int, limit: int) -> float | None:
+    if retry > limit:
+        return None
+    if outcome.retry_after is not None:
+        return outcome.retry_after
+    return min(FIRST_RETRY_DELAY * 2.0 ** (retry - 1), MAX_RETRY_DELAY) * random.uniform(0.75, 1.25)
+
+
+class _Status(msgspec.Struct):
+    reason: str = ""
+    message: str = ""
+
+
+def error_from(request: Request, response: Response) -> ApiError:
+    try:
+        status = msgspec.json.decode(response.body, type=_Status)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        status = _Status(message=response.body.decode(errors="replace"))
+    # Hide before shortening, or a value that is cut in two would not be recognised.
+    message = " ".join(without_secret_values(status.message, request.path, request.body).split())
+    if len(message) > MAX_MESSAGE_LENGTH:
+        half = MAX_MESSAGE_LENGTH // 2  # The cause often follows a long quotation.
+        message = f"{message[:half]} ... {message[-half:]}"
+    message = message or f"{request.method} {request.path} failed"
+    if advice := _advice(request, response.status, message):
+        message = f"{message.rstrip('.')}. {advice}"
+    error_type = {404: NotFound, 409: Conflict}.get(response.status, ApiError)
+    error = error_type(response.status, status.reason[:100] or _reason(response.status), message)
+    error.retry_after = response.retry_after
+    return error
+
+
+def _reason(status: int) -> str:
+    try:
+        return HTTPStatus(status).phrase.replace(" ", "")
+    except ValueError:
+        return "Unknown"
+
+
+_RBAC_DENIAL = re.compile(r'cannot (\S+) resource "([^"]+)" in API group "([^"]*)"')
+_ADMISSION_DENIAL = re.compile(r"is forbidden: |denied the request")
+_RESOURCE_PATH = re.compile(
+    r"/(?:api|apis/(?P<group>[^/]+))/[^/]+(?:/namespaces/[^/]+(?!/(?:status|finalize)$))?"
+    r"/(?P<plural>[^/]+)(?P<name>/[^/]+)?(?P<subresource>/.+)?"
+)
+
+
+def _advice(request: Request, status: int, message: str) -> str | None:
+    if status == 401:
+        return (
+            "The server rejected the credentials: check that the token or client certificate "
+            "has not expired and belongs to this cluster"
+        )
+    if status == 403 and (permission := _missing_permission(request, message)):
+        return f"Grant {permission} to this user, with a Role or ClusterRole and its binding"
+    if status == 407:
+        return "Check the user and password in the proxy's URL"
+    if 300 <= status < 400:
+        return "Redirects are not followed: check the server's address in the kubeconfig"
+    return None
+
+
+def _missing_permission(request: Request, message: str) -> str | None:
+    if denial := _RBAC_DENIAL.search(message):
+        verb, resource, group = denial.groups()
+        plural, slash, subresource = resource.partition("/")
+        return _permission(verb, plural, group, slash + subresource)
+    if _ADMISSION_DENIAL.search(message):
+        return None  # A quota, a policy or a terminating namespace: no role would help.
+    path = _RESOURCE_PATH.fullmatch(request.path)
+    if path is None:
+        return f'"{request.method.lower()}" on the path {request.path}'
+    verb = {"POST": "create", "PUT": "update"}.get(request.method, request.method.lower())
+    if verb == "get" and not path["name"]:
+        verb = "watch" if "watch" in request.query else "list"
+    return _permission(verb, path["plural"], path["group"], path["subresource"] or "")
+
+
+def _permission(verb: str, plural: str, group: str | None, subresource: str) -> str:
+    return f'"{verb}" on "{plural}{"." + group if group else ""}{subresource}"'

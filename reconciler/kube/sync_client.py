@@ -1,0 +1,238 @@
+"""The blocking client that workers write through. Thread-safe, and lean for every request."""
+
+import contextlib
+import gzip
+import http.client
+import re
+import socket
+import threading
+import time
+import zlib
+from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
+
+from urllib3.connection import HTTPConnection, HTTPSConnection, ProxyConfig
+from urllib3.exceptions import HTTPError
+
+from reconciler.kube.access import Access
+from reconciler.kube.http import NoAnswer, Request, Response, Retries, parse_retry_after
+from reconciler.kube.route import (
+    CONNECT_TIMEOUT,
+    MAX_IDLE_SECONDS,
+    SOCKET_OPTIONS,
+    ProxyRefusal,
+    Route,
+)
+
+MAX_IDLE_CONNECTIONS = 64
+_READ_SIZE = 1 << 16
+_TRANSPORT_ERRORS = (OSError, http.client.HTTPException, HTTPError, zlib.error, EOFError)
+_UNESCAPED = re.compile(r"[^!-~]")
+
+
+class _Pool:
+    """Idle connections on one route, the most recently used last."""
+
+    def __init__(self, route: Route) -> None:
+        self.route = route
+        self._idle: deque[tuple[HTTPConnection, float]] = deque()
+        self._lock = threading.Lock()
+        self._closed = False
+
+    def take(self, deadline: float) -> HTTPConnection:
+        while True:
+            with self._lock:
+                if not self._idle:
+                    break
+                connection, idle_since = self._idle.pop()
+            # Look first: once a write is on a dead connection, nobody can say if it was applied.
+            if time.monotonic() - idle_since < MAX_IDLE_SECONDS and connection.is_connected:
+                return connection
+            connection.close()
+        return _connect(self.route, min(CONNECT_TIMEOUT, _time_left(deadline)))
+
+    def give_back(self, connection: HTTPConnection) -> None:
+        with self._lock:
+            if not self._closed and len(self._idle) < MAX_IDLE_CONNECTIONS:
+                self._idle.append((connection, time.monotonic()))
+                return
+        connection.close()
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            while self._idle:
+                self._idle.pop()[0].close()
+
+
+class _Session(NamedTuple):
+    """Swapped whole, so that no thread pairs one server's token with another's connection."""
+
+    access: Access
+    pool: _Pool
+    target_prefix: str
+    header_lines: str
+
+
+class SyncClient:
+    def __init__(
+        self,
+        access: Access,
+        refresh: Callable[[Access], Access] | None = None,
+        observe: Callable[[str, int], None] | None = None,
+    ) -> None:
+        self._refresh = refresh
+        self._observe = observe
+        self._swap_lock = threading.Lock()
+        self._session = _session(access, _Pool(Route(access)))
+
+    @property
+    def access(self) -> Access:
+        return self._session.access
+
+    def use(self, access: Access) -> None:
+        """Swap credentials. Requests in flight finish on the old ones."""
+        with self._swap_lock:
+            pool = self._session.pool
+            if pool.route.serves(access):
+                self._session = _session(access, pool)
+            else:
+                self._session = _session(access, _Pool(Route(access)))
+                pool.close()
+
+    def send(self, request: Request, retry: bool = True) -> Response:
+        """Return the last answer, whatever its status, or raise `NoAnswer`."""
+        retries = Retries(request, now=time.monotonic(), enabled=retry)
+        while True:
+            session = self._session
+            outcome = _attempt(session, request, retries.deadline)
+            if self._observe:
+                self._observe(request.method, outcome.status)
+            if self._refresh and retries.wants_credentials(outcome):
+                fresh = self._refresh(session.access)
+                if fresh != session.access:  # Or this could undo another thread's `use`.
+                    self.use(fresh)
+            delay = retries.delay_after(outcome, now=time.monotonic())
+            if delay is None:
+                return retries.conclude(outcome)
+            time.sleep(delay)
+
+    def close(self) -> None:
+        self._session.pool.close()
+
+
+def _session(access: Access, pool: _Pool) -> _Session:
+    server = pool.route.server
+    headers = {"Host": server.authority, **pool.route.headers(access)}
+    forwarded = pool.route.proxy and not server.secure
+    return _Session(
+        access,
+        pool,
+        target_prefix=server.origin + server.prefix if forwarded else server.prefix,
+        header_lines="".join(f"{name}: {value}\r\n" for name, value in headers.items()),
+    )
+
+
+def _connect(route: Route, timeout: float) -> HTTPConnection:
+    peer = route.proxy or route.server
+    connection: HTTPConnection
+    if route.tls is None:
+        connection = HTTPConnection(peer.host, peer.port)
+    else:
+        connection = HTTPSConnection(
+            peer.host,
+            peer.port,
+            ssl_context=route.tls,
+            server_hostname=route.tls_server_name,
+            proxy_config=ProxyConfig(route.tls, False, None, None),
+        )
+    connection.timeout = timeout
+    connection.socket_options = [*SOCKET_OPTIONS]
+    if route.proxy and route.server.secure:
+        connection.set_tunnel(
+            route.server.host, route.server.port, route.proxy_headers, route.proxy.scheme
+        )
+    try:
+        connection.connect()
+    except BaseException as error:
+        connection.close()
+        if refusal := re.match(r"Tunnel connection failed: (\d+)", str(error)):
+            raise ProxyRefusal(refusal[1]) from error
+        raise
+    return connection
+
+
+def _attempt(session: _Session, request: Request, deadline: float) -> Response | NoAnswer:
+    message = _encode(session, request)
+    pool = session.pool
+    try:
+        connection = pool.take(deadline)
+    except _TRANSPORT_ERRORS as error:
+        return pool.route.no_answer(error, sent=False)
+    reusable = False
+    try:
+        response, reusable = _exchange(connection.sock, message, request.method, deadline)
+    except _TRANSPORT_ERRORS as error:
+        return pool.route.no_answer(error, sent=True)
+    finally:
+        if reusable:
+            pool.give_back(connection)
+        else:
+            connection.close()
+    return response
+
+
+def _encode(session: _Session, request: Request) -> bytes:
+    """Head and body in one piece: each write costs a TLS record and a wait for the GIL."""
+    if _UNESCAPED.search(request.path):
+        raise ValueError(f"The path {request.path!r} is not escaped. Use ResourceType.path.")
+    head = (
+        f"{request.method} {session.target_prefix}{request.target} HTTP/1.1\r\n"
+        f"{session.header_lines}Accept: {request.accept}\r\n"
+    )
+    if request.body is None:
+        return f"{head}\r\n".encode()
+    head += f"Content-Type: {request.content_type}\r\nContent-Length: {len(request.body)}\r\n\r\n"
+    return head.encode() + request.body
+
+
+def _exchange(
+    sock: socket.socket, message: bytes, method: str, deadline: float
+) -> tuple[Response, bool]:
+    """The answer, and whether the connection can take another request."""
+    sock.settimeout(_time_left(deadline))
+    written = False
+    # The server may refuse a large body and hang up before its end. The answer says why.
+    with contextlib.suppress(BrokenPipeError, ConnectionResetError):
+        sock.sendall(message)
+        written = True
+    with http.client.HTTPResponse(sock, method=method) as answer:
+        answer.begin()
+        body = _read_body(answer, sock, deadline)
+    if answer.headers.get("Content-Encoding") == "gzip":
+        body = gzip.decompress(body)
+    retry_after = None
+    if answer.status >= 400:
+        retry_after = parse_retry_after(answer.headers.get("Retry-After"))
+    return Response(answer.status, body, retry_after), written and not answer.will_close
+
+
+def _read_body(answer: http.client.HTTPResponse, sock: socket.socket, deadline: float) -> bytes:
+    chunks = []
+    while answer.length != 0:
+        sock.settimeout(_time_left(deadline))  # Anew, so that a trickle cannot outlast it.
+        chunk = answer.read1(_READ_SIZE)
+        if not chunk:
+            if answer.length:
+                raise http.client.IncompleteRead(b"", answer.length)
+            break
+        chunks.append(chunk)
+    return b"".join(chunks)
+
+
+def _time_left(deadline: float) -> float:
+    left = deadline - time.monotonic()
+    if left <= 0:
+        raise TimeoutError
+    return left
