@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from reconciler import __version__
+from reconciler.cli.cluster import cluster
 from reconciler.errors import SetupError
 
 
@@ -20,3 +21,6 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="reconciler")
 def main() -> None:
     """Run Kubernetes operators written in Python, on every core."""
+
+
+main.add_command(cluster)
