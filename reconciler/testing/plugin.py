@@ -1,0 +1,109 @@
+"""The pytest fixtures. Nothing heavy is imported or started until a test asks for it."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Generator, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pytest
+
+from reconciler.errors import ApiError, SetupError
+from reconciler.testing.process import OperatorProcess
+
+if TYPE_CHECKING:
+    from reconciler.local.client import Client
+    from reconciler.local.control_plane import ControlPlane
+
+_OPERATORS = pytest.StashKey[list[OperatorProcess]]()
+
+
+@pytest.fixture(scope="session")
+def control_plane() -> Iterator[ControlPlane]:
+    """A real API server on loopback, shared by the tests of one pytest process."""
+    from reconciler.local.control_plane import ControlPlane
+
+    plane = ControlPlane()
+    try:
+        plane.start()
+    except SetupError as error:
+        raise pytest.fail.Exception(str(error), pytrace=False) from None
+    yield plane
+    plane.stop()
+
+
+@pytest.fixture
+def namespace(control_plane: ControlPlane) -> Iterator[str]:
+    """The name of a fresh namespace, whose deletion begins when the test ends."""
+    created = control_plane.client.create(
+        {"apiVersion": "v1", "kind": "Namespace", "metadata": {"generateName": "test-"}}
+    )
+    name = created["metadata"]["name"]
+    yield name
+    with contextlib.suppress(ApiError):  # The test may have deleted it, or stopped the server.
+        control_plane.client.delete("namespaces", name)
+
+
+@pytest.fixture
+def kube(control_plane: ControlPlane, namespace: str) -> Client:
+    """An administrator's client, whose default namespace is the test's."""
+    return control_plane.client.in_namespace(namespace)
+
+
+@pytest.fixture
+def run_operator(
+    request: pytest.FixtureRequest,
+    control_plane: ControlPlane,
+    namespace: str,
+    tmp_path_factory: pytest.TempPathFactory,
+) -> Iterator[Callable[..., OperatorProcess]]:
+    """`run_operator(target, *flags, env=None, kubeconfig=None, scoped=True)` starts a process.
+
+    It watches only the test's namespace, unless flags or `env` choose or `scoped` is false.
+    """
+    started = request.node.stash.setdefault(_OPERATORS, [])
+
+    def run(
+        target: str | Path,
+        *flags: object,
+        env: Mapping[str, str] | None = None,
+        kubeconfig: Path | None = None,
+        scoped: bool = True,
+    ) -> OperatorProcess:
+        options = [str(flag) for flag in flags]
+        if scoped and not _chooses_namespaces(options, env or {}):
+            options += ["-n", namespace]
+        process = OperatorProcess(
+            [
+                "run",
+                str(target),
+                f"--kubeconfig={kubeconfig or control_plane.kubeconfig}",
+                *options,
+            ],
+            log_file=tmp_path_factory.mktemp("operator") / "operator.log",
+            env=env,
+        )
+        started.append(process)
+        return process
+
+    yield run
+    for process in started:
+        process.kill()  # A drain could take as long as the handler that a test left hanging.
+
+
+def _chooses_namespaces(options: list[str], env: Mapping[str, str]) -> bool:
+    return any(option.startswith(("-n", "--namespace")) for option in options) or any(
+        name.startswith("RECONCILER_NAMESPACE") for name in env
+    )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item,
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if report.failed:
+        for process in item.stash.get(_OPERATORS, []):
+            report.sections.append((f"Log of operator {process.pid}", process.log))
+    return report

@@ -1,0 +1,69 @@
+"""This project's fixtures, on top of those of the package's plugin."""
+
+import contextlib
+
+import pytest
+from support.accounts import Account, create_account_token
+from support.lab import Lab
+from support.objects import SHARED_CRDS
+from support.proxy import FaultProxy
+
+from reconciler.local.credentials import write_kubeconfig
+
+pytest_plugins = ["reconciler.testing.plugin"]
+
+
+@pytest.fixture(scope="session")
+def control_plane(control_plane):
+    control_plane.apply_objects(SHARED_CRDS)
+    return control_plane
+
+
+@pytest.fixture(autouse=True)
+def _no_ambient_cluster(monkeypatch, tmp_path):
+    """Code that falls back on the default kubeconfig must not find the developer's cluster."""
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "no-kubeconfig"))
+    monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+
+
+@pytest.fixture(autouse=True)
+def _api_server_back_up(request):
+    """A test that fails while the shared API server is stopped must not fail those after it."""
+    plane = "control_plane" in request.fixturenames and request.getfixturevalue("control_plane")
+    yield
+    if plane:
+        plane.start_api_server()
+
+
+@pytest.fixture
+def lab(tmp_path_factory, run_operator):
+    return Lab(tmp_path_factory.mktemp("lab"), run_operator)
+
+
+@pytest.fixture
+def make_proxy(control_plane, tmp_path):
+    with contextlib.ExitStack() as proxies:
+        yield lambda: proxies.enter_context(contextlib.closing(FaultProxy(control_plane, tmp_path)))
+
+
+@pytest.fixture
+def proxy(make_proxy):
+    return make_proxy()
+
+
+@pytest.fixture
+def service_account(control_plane, kube, tmp_path):
+    """`service_account(name)` makes an account, with no permissions, in the test's namespace."""
+
+    def create(name="operator"):
+        token = create_account_token(kube, name)
+        kubeconfig = write_kubeconfig(
+            tmp_path / f"{name}.kubeconfig",
+            server=control_plane.server,
+            ca_file=control_plane.ca_file,
+            user={"token": token},
+            namespace=kube.namespace,
+        )
+        return Account(kube, name, token, kubeconfig)
+
+    return create
