@@ -5,7 +5,7 @@ from urllib.parse import quote
 import msgspec
 
 
-class ResourceType(msgspec.Struct, frozen=True, cache_hash=True):
+class ResourceType(msgspec.Struct, frozen=True, array_like=True, cache_hash=True):
     group: str
     version: str
     plural: str

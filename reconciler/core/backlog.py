@@ -1,0 +1,81 @@
+"""Every event of each object, in order, for handlers that must not miss one."""
+
+from collections import deque
+from collections.abc import Iterable
+
+from reconciler.core.store import Change
+
+MAX_BACKLOG_BYTES = 64 * 2**20
+
+
+class Backlog:
+    def __init__(self, limit: int = MAX_BACKLOG_BYTES) -> None:
+        self.limit = limit
+        self.size = 0
+        self.collapsed = 0  # Events that were folded into a net change.
+        # The first change of a key is the one that runs, or is retried, until it is done.
+        self.changes: dict[str, deque[Change]] = {}
+
+    def append(self, change: Change, *, running: bool) -> bool:
+        """True if it is now the key's only change. A `running` first change is left alone."""
+        key = change.entry.key
+        self.size += _weight(change)
+        waiting = self.changes.get(key)
+        if waiting is None:
+            self.changes[key] = deque([change])
+            return True
+        waiting.append(change)
+        if self.size > self.limit:
+            self._collapse(key, waiting, keep=int(running))
+        return False
+
+    def first(self, key: str) -> Change | None:
+        waiting = self.changes.get(key)
+        return waiting[0] if waiting else None
+
+    def pop(self, key: str) -> bool:
+        """Finish the key's first change. True if another follows."""
+        waiting = self.changes.get(key)
+        if waiting is None:
+            return False
+        self.size -= _weight(waiting.popleft())
+        if not waiting:
+            del self.changes[key]
+        return bool(waiting)
+
+    def drop(self, key: str) -> None:
+        self.size -= sum(map(_weight, self.changes.pop(key, ())))
+
+    def _collapse(self, key: str, waiting: deque[Change], keep: int) -> None:
+        changes = list(waiting)
+        net = changes[:keep] + list(_net_changes(changes[keep:]))
+        self.collapsed += len(changes) - len(net)
+        self.drop(key)
+        if net:
+            self.changes[key] = deque(net)
+            self.size += sum(map(_weight, net))
+
+
+def _weight(change: Change) -> int:
+    # A first list shares its bytes with the cache, however big it is.
+    return 0 if change.initial else len(change.entry.raw)
+
+
+def _net_changes(changes: list[Change]) -> Iterable[Change]:
+    by_uid: dict[str, list[Change]] = {}
+    for change in changes:
+        by_uid.setdefault(change.entry.uid, []).append(change)
+    for first, *rest in by_uid.values():
+        last = rest[-1] if rest else first
+        if first is last:
+            yield first
+        elif first.type == "ADDED":
+            if last.type != "DELETED":
+                yield Change("ADDED", last.entry, listed=True, initial=first.initial)
+        elif last.type == "DELETED":
+            yield Change("DELETED", last.entry, first.old, listed=True)
+        elif first.type == "DELETED":  # It left the selectors and came back.
+            yield first
+            yield Change("ADDED", last.entry, listed=True)
+        else:
+            yield Change("MODIFIED", last.entry, first.old, listed=True)

@@ -1,0 +1,55 @@
+"""The one cache: stores shared by scope, for as long as anything subscribes to them."""
+
+from collections import Counter
+
+import msgspec
+
+from reconciler.core.store import Scope, Store, Subscriber
+from reconciler.kube.resource import ResourceType
+from reconciler.wire import ALL_NAMESPACES
+
+
+class Cache:
+    def __init__(self) -> None:
+        self.stores: dict[Scope, Store] = {}
+        self.revision = 0  # Moves whenever a store comes or goes.
+        self._by_place: dict[tuple[str, str], list[Store]] = {}
+        self._by_resource: Counter[str] = Counter()
+
+    def subscribe(self, scope: Scope, subscriber: Subscriber) -> Store:
+        # A status subresource that comes or goes changes nothing for a watch.
+        scope = scope._replace(resource=msgspec.structs.replace(scope.resource, has_status=False))
+        store = self.stores.get(scope)
+        if store is None:
+            store = self.stores[scope] = Store(scope)
+            self._by_place.setdefault((scope.resource.name, scope.namespace), []).append(store)
+            self._by_resource[scope.resource.name] += 1
+            self.revision += 1
+        # A new list, because the old one may be in the middle of an announcement.
+        store.subscribers = [*store.subscribers, subscriber]
+        return store
+
+    def unsubscribe(self, store: Store, subscriber: Subscriber) -> None:
+        store.subscribers = [other for other in store.subscribers if other is not subscriber]
+        if store.subscribers:
+            return
+        name, namespace = store.scope.resource.name, store.scope.namespace
+        del self.stores[store.scope]
+        self._by_place[name, namespace].remove(store)
+        if not self._by_place[name, namespace]:
+            del self._by_place[name, namespace]
+        self._by_resource[name] -= 1
+        self.revision += 1
+
+    def is_open(self, store: Store) -> bool:
+        return bool(store.subscribers)
+
+    def watches(self, resource: ResourceType) -> bool:
+        return self._by_resource[resource.name] > 0
+
+    def covering(self, resource: ResourceType, namespace: str) -> list[Store]:
+        """The stores that may hold objects of this resource, in any version, in a namespace."""
+        everywhere = self._by_place.get((resource.name, ALL_NAMESPACES), [])
+        if namespace == ALL_NAMESPACES:
+            return everywhere
+        return everywhere + self._by_place.get((resource.name, namespace), [])

@@ -1,0 +1,186 @@
+"""The core's front door. Watch events and workers' messages go in, and runs come out."""
+
+import math
+from collections.abc import Sequence
+
+from reconciler.core import reads
+from reconciler.core.cache import Cache
+from reconciler.core.controller import Controller, Running
+from reconciler.core.jobs import Job, steps
+from reconciler.core.placement import replica_shard_of
+from reconciler.core.queue import Scheduler
+from reconciler.core.runs import Runs
+from reconciler.core.store import Store
+from reconciler.core.tracking import Tracker
+from reconciler.core.triggers import Triggers
+from reconciler.core.wiring import Wiring
+from reconciler.core.writes import View, Writes
+from reconciler.kube.objects import Entry
+from reconciler.kube.resource import split_key
+from reconciler.wire import Answer, ControllerSpec, EventType, Get, List, Run
+
+TIDY_SECONDS = 30
+
+
+class Engine:
+    """Call `advance` with the time, feed in what happened, then call `step` for the runs."""
+
+    def __init__(
+        self,
+        *,
+        workers: int,
+        own_namespace: str = "default",
+        sync_timeout: float = 120,
+        replica_shards: int | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.cache = Cache()
+        self.scheduler = Scheduler(workers)
+        self.triggers = Triggers(self.scheduler, replica_shards)
+        self.wiring = Wiring(self.cache, self.triggers, own_namespace)
+        self.writes = Writes(self.cache)
+        self.tracker = Tracker(self.cache, self.triggers)
+        self.runs = Runs(self.wiring, self.triggers, self.writes, self.tracker, seed)
+        self.just_started: list[Controller] = []
+        self._sync_timeout = sync_timeout
+        self._tidy_at = -math.inf
+        self._cache_revision = 0
+
+    def advance(self, now: float) -> None:
+        self.triggers.now = now
+
+    def step(self, *, dispatch: bool = True) -> list[tuple[Running, Run]]:
+        """Do a bounded amount of pending work, and return the runs that now have a slot."""
+        now, jobs = self.triggers.now, self.triggers.jobs
+        if self._cache_revision != self.cache.revision:
+            self._cache_revision = self.cache.revision
+            self.writes.drop_closed_stores()
+        if now >= self._tidy_at:
+            self._tidy_at = now + TIDY_SECONDS
+            jobs.append(self._tidy())
+        if jobs:
+            try:
+                next(jobs[0])
+            except StopIteration:
+                jobs.popleft()
+        if self.wiring.starting:
+            self.just_started += self.wiring.start_ready(sync_timeout=self._sync_timeout)
+        self.scheduler.fire_timers(now)
+        self.runs.unfinished = False
+        return self.runs.start() if dispatch else []
+
+    def next_step_at(self) -> float:
+        """When `step` has something to do even if nothing else happens."""
+        if self.triggers.jobs or self.runs.unfinished:
+            return self.triggers.now
+        due = self.scheduler.next_due()
+        return self._tidy_at if due is None else min(due, self._tidy_at)
+
+    # Watches.
+
+    def event(self, store: Store, event: EventType, entry: Entry) -> None:
+        store.apply(event, entry, self.writes.writer_of(store.scope.resource, entry.version))
+        if entry.key not in store.entries:
+            self.writes.removed(store, entry.uid)
+        self.progress(store, entry.version)
+
+    def progress(self, store: Store, version: int) -> None:
+        store.position = version
+        self.writes.advanced(store)
+
+    def listed(self, store: Store, entries: dict[str, Entry], version: int) -> Job[None]:
+        yield from store.replace(entries)
+        rewound = 0 <= version < store.position
+        store.position = version
+        self.writes.listed(store, rewound=rewound)
+        if rewound:
+            self.tracker.rewind(store)
+        for subscriber in store.subscribers:
+            subscriber.listed(store)
+
+    # Workers' questions.
+
+    def get(self, run: int, question: Get) -> Answer:
+        return reads.get(self.cache, self._view(run), question)
+
+    def list_(self, run: int, question: List) -> Job[Answer]:
+        namespaces = self.wiring.namespaces_of(question.resource, question.namespace)
+        return reads.list_(self.cache, self._view(run), question, namespaces)
+
+    def enqueue(self, name: str, key: str, *, why: str = "enqueued") -> None:
+        controller = self.controller(name)
+        if controller.backlog:
+            raise ValueError(f"{name} handles events, so only an event can run it.")
+        resource = controller.primary and controller.primary.resource
+        if resource and resource.namespaced != bool(split_key(key)[0]):
+            form = "namespace/name" if resource.namespaced else "a name without a namespace"
+            raise ValueError(f"{key!r} is not a key of {name}. Its keys are {form}.")
+        if not self.triggers.owns(key):
+            raise ValueError(f"{key} belongs to another replica, and only that one can wake it.")
+        self.triggers.wake(controller, key, (why, "", ""))
+
+    def controller(self, name: str) -> Controller:
+        if name not in self.wiring.controllers:
+            choices = ", ".join(self.wiring.controllers)
+            raise ValueError(f"No controller named {name!r} is running. There are: {choices}.")
+        return self.wiring.controllers[name]
+
+    # Changes of shape.
+
+    def declare(self, specs: Sequence[ControllerSpec]) -> None:
+        self.wiring.declare(specs)
+        self._tidy_at = -math.inf
+
+    def resize(self, workers: int) -> None:
+        self.triggers.jobs.append(self.scheduler.resize(workers))
+
+    def own(self, shards: frozenset[int]) -> None:
+        """Serve exactly these replica shards. The cache must be current for the new ones."""
+        gained, lost = shards - self.triggers.owned, self.triggers.owned - shards
+        self.triggers.owned = shards
+        if lost:
+            self._tidy_at = -math.inf
+            # At once: were the shard to come back, these events would be older than its state.
+            for controller in self.wiring.controllers.values():
+                if backlog := controller.backlog:
+                    for key in [key for key in backlog.changes if not self.triggers.owns(key)]:
+                        backlog.drop(key)
+        if gained:
+            self.wiring.replay(gained)
+
+    def runs_in(self, shards: frozenset[int]) -> Sequence[Running]:
+        count = self.triggers.replica_shards
+        return [
+            run
+            for run in self.runs.running.values()
+            if not run.controller.maps_for and replica_shard_of(run.item.key, count) in shards
+        ]
+
+    def _view(self, run: int) -> View:
+        return self.writes.view(self.runs.running[run].writer)
+
+    def _tidy(self) -> Job[None]:
+        """Free what belongs to keys that left without a last run."""
+        for owners in steps(list(self.tracker.by_owner)):
+            for controller, key in owners:
+                replaced = self.wiring.controllers.get(controller.name) is not controller
+                if replaced or self._is_gone(controller.name, key):
+                    self.tracker.forget(controller, key)
+            yield
+        for writers in steps(list(self.writes.views)):
+            lowest: dict[str, float] = {}
+            for store in self.cache.stores.values():
+                name = store.scope.resource.name
+                lowest[name] = min(store.position, lowest.get(name, math.inf))
+            for writer in writers:
+                self.writes.retire(writer, lowest, gone=self._is_gone(*writer))
+            yield
+
+    def _is_gone(self, name: str, key: str) -> bool:
+        controller = self.wiring.controllers.get(name)
+        if controller is None or not self.triggers.owns(key):
+            return True
+        if controller.primary is None or key in controller.running:
+            return False
+        store = controller.primary.store_for(key)
+        return store is None or key not in store.entries

@@ -1,0 +1,234 @@
+"""Which key runs next, and where: coalescing, delays, priority, fairness and slots."""
+
+import heapq
+import math
+from collections import OrderedDict, defaultdict
+from dataclasses import dataclass, field
+
+from reconciler.core.jobs import STEP, Job, steps
+from reconciler.core.placement import worker_of
+
+# Two spare processes run one key at a time, so that a crash has only one possible cause.
+SUSPECTS = -1
+CULPRITS = -2
+
+BACKLOG_TURN = 5  # While fresh changes wait, every fifth start still goes to the backlog.
+PATIENCE = 16  # Starts elsewhere, after which a shard keeps a slot for a limited controller.
+
+Cause = tuple[str, str, str]  # What happened, to which resource, and that object's key.
+
+
+def backoff(failures: int) -> float:
+    return min(0.005 * 2.0 ** min(failures - 1, 20), 1000.0)
+
+
+@dataclass(slots=True, eq=False)
+class Shard:
+    number: int
+    slots: int = 0  # None are offered while no process is ready.
+    running: int = 0
+
+
+@dataclass(slots=True, eq=False)
+class Item:
+    """A key that waits, is delayed or runs. An idle key has no item."""
+
+    queue: "Queue"
+    key: str
+    cause: Cause
+    due: float | None = None  # When it next wants to run. It may be set during a run.
+    urgent: bool = False
+    waiting_in: "Lane | None" = None
+    running_in: "Lane | None" = None
+    failures: int = 0
+    error: str = ""
+    apart: int | None = None  # SUSPECTS or CULPRITS.
+
+
+@dataclass(slots=True, eq=False)
+class Lane:
+    """One controller's due keys on one shard, oldest first."""
+
+    queue: "Queue"
+    shard: Shard
+    fresh: OrderedDict[str, Item] = field(default_factory=OrderedDict)
+    backlog: OrderedDict[str, Item] = field(default_factory=OrderedDict)
+    running: int = 0
+    starts: int = 0
+    served: int = 0  # The scheduler's count of starts, at this lane's latest.
+    waiting_since: int = 0  # The queue's count of starts, when this lane began to wait.
+
+
+@dataclass(slots=True, eq=False)
+class Queue:
+    limit: float = math.inf
+    active: bool = False
+    running: int = 0
+    starts: int = 0
+    items: dict[str, Item] = field(default_factory=dict)
+    lanes: dict[int, Lane] = field(default_factory=dict)
+
+    @property
+    def depth(self) -> int:
+        return sum(len(lane.fresh) + len(lane.backlog) for lane in self.lanes.values())
+
+
+class Scheduler:
+    def __init__(self, workers: int) -> None:
+        self.workers = workers
+        self.shards: dict[int, Shard] = {}
+        self._occupied: dict[Lane, None] = {}  # Lanes in which something waits.
+        self._timers: list[tuple[float, int, Item]] = []  # Outdated ones are skipped.
+        self._timer_count = 0
+        self._compact_at = 1024
+        self._starts = 0
+
+    def shard(self, number: int) -> Shard:
+        if number not in self.shards:
+            self.shards[number] = Shard(number)
+        return self.shards[number]
+
+    def shard_of(self, item: Item) -> int:
+        return worker_of(item.key, self.workers) if item.apart is None else item.apart
+
+    def waiting_on(self, number: int) -> int:
+        lanes = (lane for lane in self._occupied if lane.shard.number == number)
+        return sum(len(lane.fresh) + len(lane.backlog) for lane in lanes)
+
+    def request(
+        self, queue: Queue, key: str, cause: Cause, *, at: float, now: float, urgent: bool
+    ) -> bool:
+        """Keep the sooner time and the higher priority. False if a run was due by then anyway."""
+        item = queue.items.get(key)
+        if item is None:
+            item = queue.items[key] = Item(queue, key, cause)
+        if lane := item.waiting_in:
+            if urgent and not item.urgent:
+                item.urgent, item.cause = True, cause
+                lane.fresh[key] = lane.backlog.pop(key)
+            return False
+        item.urgent |= urgent
+        if item.due is not None and item.due <= at:
+            return False
+        item.due, item.cause = at, cause
+        if item.running_in is None:
+            self._arm(item, at, now)
+        return True
+
+    def next_due(self) -> float | None:
+        return self._timers[0][0] if self._timers else None
+
+    def fire_timers(self, now: float) -> None:
+        for _ in range(STEP):
+            if not self._timers or self._timers[0][0] > now:
+                return
+            due, _, item = heapq.heappop(self._timers)
+            if _is_delayed_until(item, due):
+                self._enter(item)
+
+    def start_next(self) -> Item | None:
+        """Give a slot to the next key. Its `due` and `urgent` stand until `begin`."""
+        lane = self._choose_lane()
+        if lane is None:
+            return None
+        lane.starts += 1
+        from_backlog = not lane.fresh or (lane.backlog and lane.starts % BACKLOG_TURN == 0)
+        _, item = (lane.backlog if from_backlog else lane.fresh).popitem(last=False)
+        if not lane.fresh and not lane.backlog:
+            del self._occupied[lane]
+        item.waiting_in, item.running_in = None, lane
+        self._starts += 1
+        lane.queue.starts += 1
+        lane.served, lane.waiting_since = self._starts, lane.queue.starts
+        lane.running += 1
+        lane.queue.running += 1
+        lane.shard.running += 1
+        return item
+
+    def begin(self, item: Item) -> None:
+        """From here on, a request asks for one more run."""
+        item.due, item.urgent = None, False
+
+    def finish(self, item: Item, now: float) -> None:
+        lane = item.running_in
+        assert lane is not None
+        item.running_in = None
+        lane.running -= 1
+        lane.queue.running -= 1
+        lane.shard.running -= 1
+        if item.due is None:
+            del item.queue.items[item.key]
+        else:
+            self._arm(item, item.due, now)
+
+    def close(self, queue: Queue) -> None:
+        """Forget a controller that no longer exists."""
+        queue.active = False
+        for lane in queue.lanes.values():
+            self._occupied.pop(lane, None)
+
+    def resize(self, workers: int) -> Job[None]:
+        """Running keys are in no lane, so each of them moves only when its run has ended."""
+        self.workers = workers
+        waiting = [
+            item
+            for lane in self._occupied
+            for line in (lane.fresh, lane.backlog)
+            for item in line.values()
+        ]
+        return self._move(waiting)
+
+    def _move(self, items: list[Item]) -> Job[None]:
+        for step in steps(items):
+            for item in step:
+                lane = item.waiting_in
+                if lane and lane.shard.number != self.shard_of(item):
+                    del (lane.fresh if item.urgent else lane.backlog)[item.key]
+                    if not lane.fresh and not lane.backlog:
+                        self._occupied.pop(lane, None)
+                    self._enter(item)
+            yield
+
+    def _choose_lane(self) -> Lane | None:
+        able = []
+        kept: dict[Shard, int] = defaultdict(int)
+        for lane in self._occupied:
+            queue, shard = lane.queue, lane.shard
+            if shard.running >= shard.slots or not queue.active:
+                continue
+            if queue.running < queue.limit:
+                able.append(lane)
+            elif queue.starts - lane.waiting_since > PATIENCE and not lane.running:
+                # Else its turn could always come while this shard's slots are all taken.
+                kept[shard] += 1
+        if kept:
+            able = [one for one in able if one.shard.running + kept[one.shard] < one.shard.slots]
+        if len(able) < 2:
+            return able[0] if able else None
+        return min(able, key=lambda lane: (lane.running, lane.served))
+
+    def _arm(self, item: Item, due: float, now: float) -> None:
+        if due <= now:
+            self._enter(item)
+            return
+        self._timer_count += 1
+        heapq.heappush(self._timers, (due, self._timer_count, item))
+        if len(self._timers) > self._compact_at:
+            self._timers = [one for one in self._timers if _is_delayed_until(one[2], one[0])]
+            heapq.heapify(self._timers)
+            self._compact_at = 2 * len(self._timers) + 1024
+
+    def _enter(self, item: Item) -> None:
+        queue, number = item.queue, self.shard_of(item)
+        lane = queue.lanes.get(number)
+        if lane is None:
+            lane = queue.lanes[number] = Lane(queue, self.shard(number))
+        if lane not in self._occupied:
+            self._occupied[lane] = None
+            lane.waiting_since = queue.starts
+        (lane.fresh if item.urgent else lane.backlog)[item.key] = item
+        item.waiting_in = lane
+
+
+def _is_delayed_until(item: Item, due: float) -> bool:
+    return item.due == due and item.waiting_in is None and item.running_in is None

@@ -1,0 +1,121 @@
+"""Answers to `get` and `list`: from the cache where it knows in full, else "read it live"."""
+
+from collections.abc import Iterable
+from operator import attrgetter
+
+from reconciler.core.cache import Cache
+from reconciler.core.jobs import STEP, Job, steps
+from reconciler.core.store import Store
+from reconciler.core.writes import View
+from reconciler.kube.objects import Entry
+from reconciler.kube.paths import canonical, label_path
+from reconciler.kube.query import matches
+from reconciler.kube.resource import ResourceType, split_key
+from reconciler.kube.selectors import parse_labels
+from reconciler.wire import Answer, Get, List
+
+
+def get(cache: Cache, view: View, question: Get) -> Answer:
+    resource, key = question.resource, question.key
+    namespace = split_key(key)[0]
+    newest: Entry | None = None
+    absent_at: float | None = None
+    for store in _usable_stores(cache, view, resource, namespace):
+        entry = view.lookup(store, key)
+        if entry is not None:
+            newest = entry if newest is None or entry.version > newest.version else newest
+        elif store.synced and not store.scope.filtered:
+            absent_at = store.position
+    if newest is not None and (absent_at is None or absent_at < newest.version):
+        return Answer(entries=[newest])
+    if absent_at is not None:
+        return Answer()
+    return _live(cache, view, resource, [namespace])
+
+
+def list_(cache: Cache, view: View, question: List, namespaces: Iterable[str]) -> Job[Answer]:
+    entries: list[Entry] = []
+    live: list[str] = []
+    for namespace in namespaces:
+        store = None if question.live else _store_for(cache, view, question, namespace)
+        found = None if store is None else (yield from _search(store, view, question, namespace))
+        if found is None:
+            live.append(namespace)
+        else:
+            entries += found
+    answer = _live(cache, view, question.resource, live)
+    answer.entries = sorted(entries, key=attrgetter("key"))
+    return answer
+
+
+def _live(cache: Cache, view: View, resource: ResourceType, namespaces: list[str]) -> Answer:
+    watched = any(cache.covering(resource, namespace) for namespace in namespaces)
+    return Answer(live=namespaces, doubted=watched and view.doubts(resource))
+
+
+def _usable_stores(cache: Cache, view: View, resource: ResourceType, namespace: str) -> list[Store]:
+    floor = view.floor(resource)
+    return [
+        store
+        for store in cache.covering(resource, namespace)
+        if (store.synced or store.settling)
+        and not store.scope.metadata_only
+        and store.scope.resource.version == resource.version
+        and store.position >= floor
+    ]
+
+
+def _store_for(cache: Cache, view: View, question: List, namespace: str) -> Store | None:
+    wanted = parse_labels(question.labels)
+    for store in _usable_stores(cache, view, question.resource, namespace):
+        if not store.scope.fields and parse_labels(store.scope.labels) <= wanted:
+            return store
+    return None
+
+
+def _search(store: Store, view: View, question: List, namespace: str) -> Job[list[Entry] | None]:
+    within = namespace if namespace != store.scope.namespace else ""
+    criterion = _indexable(question)
+    if criterion:
+        index = yield from store.index(criterion[0], by_namespace=bool(within))
+    elif within:
+        index = yield from store.index("metadata.namespace", by_namespace=False)
+    while store.settling:
+        if not store.subscribers:
+            return None
+        yield
+
+    # No yield from here until the snapshot is taken.
+    written = view.written.get(question.resource.name, {})
+    if criterion or within:
+        keys = index.find(within, criterion[1]) if criterion else index.find("", canonical(within))
+        cached = [store.entries[key] for key in keys if key in store.entries and key not in written]
+    elif written:
+        cached = [entry for key, entry in store.entries.items() if key not in written]
+    else:
+        cached = list(store.entries.values())
+    ours = (view.lookup(store, key) for key in written if namespace in ("", split_key(key)[0]))
+    labels, where, owner = question.labels, question.where, question.owner
+    found = [entry for entry in ours if entry and matches(entry, labels, where, owner)]
+
+    if parse_labels(labels) == parse_labels(store.scope.labels):
+        labels = ""
+    unchecked = [other for other in where if other != criterion]
+    if not (labels or unchecked or owner):
+        return found + cached
+    for step in steps(cached):
+        found += [entry for entry in step if matches(entry, labels, unchecked, owner)]
+        if len(step) == STEP:
+            yield
+    return found
+
+
+def _indexable(question: List) -> tuple[str, bytes] | None:
+    if question.owner:
+        return "metadata.ownerReferences[].uid", canonical(question.owner)
+    if question.where:
+        return question.where[0]
+    for label, operator, values in sorted(parse_labels(question.labels)):
+        if operator == "in" and len(values) == 1:
+            return label_path(label), canonical(min(values))
+    return None

@@ -1,0 +1,152 @@
+"""The cached objects of one watch, and their indexes."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from reconciler.core.jobs import STEP, Job, steps
+from reconciler.kube.objects import Entry
+from reconciler.kube.paths import finalizers_of, path
+from reconciler.kube.resource import ResourceType, split_key
+from reconciler.wire import EventType
+
+Writer = tuple[str, str]  # A controller's name and a key.
+
+
+class Scope(NamedTuple):
+    """What one list and watch asks the server for."""
+
+    resource: ResourceType
+    namespace: str
+    labels: str = ""
+    fields: str = ""
+    metadata_only: bool = False
+    finalizer: str = ""  # Keep only the objects that carry it.
+
+    @property
+    def filtered(self) -> bool:
+        return bool(self.labels or self.fields)
+
+    def keeps(self, entry: Entry) -> bool:
+        return not self.finalizer or self.finalizer in finalizers_of(entry.raw)
+
+    def __str__(self) -> str:
+        where = f" in {self.namespace}" if self.namespace else ""
+        selectors = ",".join(filter(None, (self.labels, self.fields)))
+        return f"{self.resource.name}{where}" + (f" with {selectors}" if selectors else "")
+
+
+@dataclass(slots=True, eq=False)
+class Change:
+    type: EventType
+    entry: Entry  # For a deletion, the last known state.
+    old: Entry | None = None
+    listed: bool = False  # Found by a list, so it may stand for many changes.
+    initial: bool = False
+    writer: Writer | None = None  # Whose write this is the echo of.
+
+
+class Subscriber(Protocol):
+    def changed(self, store: "Store", change: Change) -> None: ...
+
+    def listed(self, store: "Store") -> None: ...
+
+
+class Index:
+    """Keys by the values at one path, either within each namespace or across them."""
+
+    def __init__(self, text: str, by_namespace: bool, keys: Iterable[str]) -> None:
+        self._path = path(text)
+        self._by_namespace = by_namespace
+        self._keys: dict[tuple[str, bytes], set[str]] = {}
+        self.pending = list(keys)  # Cached before the index existed, and not entered yet.
+
+    def find(self, namespace: str, term: bytes) -> Iterable[str]:
+        return self._keys.get((namespace, term), ())
+
+    def update(self, key: str, old: Entry | None, new: Entry | None) -> None:
+        namespace = split_key(key)[0] if self._by_namespace else ""
+        after = self._path.terms(new.raw) if new else []
+        for term in self._path.terms(old.raw) if old else ():
+            if term not in after and (keys := self._keys.get((namespace, term))):
+                keys.discard(key)
+                if not keys:
+                    del self._keys[namespace, term]
+        for term in after:
+            self._keys.setdefault((namespace, term), set()).add(key)
+
+
+class Store:
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+        self.entries: dict[str, Entry] = {}
+        self.position: float = -math.inf  # Every change up to this version has been applied.
+        self.synced = False
+        self.settling = False  # A list is being merged in, so only single entries can be trusted.
+        self.refused = False  # The server says no, so waiting for this store is pointless.
+        self.problem: str | None = None
+        self.subscribers: list[Subscriber] = []
+        self._indexes: dict[tuple[str, bool], Index] = {}
+
+    def apply(self, event: EventType, entry: Entry, writer: Writer | None) -> None:
+        if event != "DELETED" and self.scope.keeps(entry):
+            self._put(entry, writer=writer)
+        elif entry.key in self.entries:
+            self._remove(entry)
+
+    def replace(self, entries: dict[str, Entry]) -> Job[None]:
+        """Merge in a complete list, and announce only what differs."""
+        self.settling = True
+        for keys in steps(list(self.entries)):
+            for key in keys:
+                if key not in entries:
+                    self._remove(self.entries[key], listed=True)
+            yield
+        for step in steps(list(entries.values())):
+            for entry in step:
+                self._put(entry, listed=True)
+            yield
+        self.settling, self.synced = False, True
+
+    def reuse(self, entry: Entry) -> Entry:
+        """The cached copy of a listed entry if it is the same, so a relist needs little memory."""
+        cached = self.entries.get(entry.key)
+        same = cached and cached.version == entry.version and cached.uid == entry.uid
+        return cached if cached and same and cached.raw == entry.raw else entry
+
+    def index(self, text: str, *, by_namespace: bool) -> Job[Index]:
+        """The index on a path, built on first use and kept current from then on."""
+        index = self._indexes.get((text, by_namespace))
+        if index is None:
+            index = self._indexes[text, by_namespace] = Index(text, by_namespace, self.entries)
+        while index.pending:
+            for key in index.pending[-STEP:]:
+                index.update(key, None, self.entries.get(key))
+            del index.pending[-STEP:]
+            if index.pending:
+                yield
+        return index
+
+    def _put(self, entry: Entry, *, listed: bool = False, writer: Writer | None = None) -> None:
+        old = self.entries.get(entry.key)
+        if old is entry:
+            return
+        if old is not None:
+            if old.uid != entry.uid:
+                self._remove(old, listed=listed)
+                old = None
+            else:
+                entry.key, entry.uid = old.key, old.uid  # One copy of each string is enough.
+        self.entries[entry.key] = entry
+        change = Change("MODIFIED" if old else "ADDED", entry, old, listed, not self.synced, writer)
+        self._announce(change, entry)
+
+    def _remove(self, last: Entry, *, listed: bool = False) -> None:
+        self._announce(Change("DELETED", last, self.entries.pop(last.key), listed), None)
+
+    def _announce(self, change: Change, current: Entry | None) -> None:
+        for index in self._indexes.values():
+            index.update(change.entry.key, change.old, current)
+        for subscriber in self.subscribers:
+            subscriber.changed(self, change)

@@ -1,0 +1,128 @@
+"""`ctx.track`: baselines of deployed objects, compared with shared watches of their kinds."""
+
+from dataclasses import dataclass
+
+from reconciler.core.cache import Cache
+from reconciler.core.controller import Controller, Running
+from reconciler.core.jobs import Job, steps
+from reconciler.core.store import Change, Scope, Store
+from reconciler.core.triggers import Triggers
+from reconciler.kube.filters import On, fingerprint
+from reconciler.kube.objects import Entry
+from reconciler.kube.resource import ResourceType, split_key
+from reconciler.wire import ALL_NAMESPACES, Track, Wrote
+
+Owner = tuple[Controller, str]
+Target = tuple[str, str, On]  # A resource's name, an object's key and the filter.
+
+
+@dataclass(slots=True, eq=False)
+class Baseline:
+    owner: Owner
+    store: Store
+    key: str
+    on: On
+    version: int = 0
+    state: tuple[str, bool, bytes] | None = None  # None while the object is known to be gone.
+
+    def state_of(self, entry: Entry | None) -> tuple[str, bool, bytes] | None:
+        return (entry.uid, entry.deleting, fingerprint(self.on, entry)) if entry else None
+
+    def move_to(self, entry: Entry) -> None:
+        self.version, self.state = entry.version, self.state_of(entry)
+
+
+class Tracker:
+    def __init__(self, cache: Cache, triggers: Triggers) -> None:
+        self._cache = cache
+        self._triggers = triggers
+        self.by_owner: dict[Owner, dict[Target, Baseline]] = {}
+        self._by_object: dict[Store, dict[str, set[Baseline]]] = {}
+        self._stores: dict[tuple[str, str], Store] = {}
+
+    def wrote(self, run: Running, report: Wrote) -> None:
+        """A key's own write is no drift."""
+        if not report.gone and (run.controller, run.item.key) in self.by_owner:
+            run.written[report.resource.name, report.entry.key] = report.entry
+
+    def finished(self, run: Running, *, succeeded: bool, everywhere: bool) -> None:
+        """A success replaces the key's set and a failure adds to it. Then compare them all."""
+        owner = (run.controller, run.item.key)
+        earlier = self.by_owner.pop(owner, {})
+        current = {} if succeeded else dict(earlier)
+        tracks = {(one.resource.name, one.entry.key, one.on): one for one in run.tracks}
+        for target, track in tracks.items():
+            current[target] = self._add(owner, track, everywhere)
+        for target, baseline in earlier.items():
+            if current.get(target) is not baseline:
+                self._remove(baseline)
+            elif written := run.written.get(target[:2]):
+                baseline.move_to(written)
+        if current:
+            self.by_owner[owner] = current
+        for baseline in current.values():
+            self._compare(baseline, baseline.store.position)
+
+    def forget(self, controller: Controller, key: str) -> None:
+        for baseline in self.by_owner.pop((controller, key), {}).values():
+            self._remove(baseline)
+
+    def changed(self, store: Store, change: Change) -> None:
+        if not change.listed:
+            for baseline in self._by_object[store].get(change.entry.key, ()):
+                self._compare(baseline, change.entry.version)
+
+    def listed(self, store: Store) -> None:
+        self._triggers.jobs.append(self._compare_all(store))
+
+    def rewind(self, store: Store) -> None:
+        """The server went back in time, so no baseline is ahead of this store."""
+        for baselines in self._by_object.get(store, {}).values():
+            for baseline in baselines:
+                baseline.version = 0
+
+    def _compare_all(self, store: Store) -> Job[None]:
+        for keys in steps(list(self._by_object.get(store, ()))):
+            for key in keys:
+                for baseline in self._by_object.get(store, {}).get(key, ()):
+                    self._compare(baseline, store.position)
+            yield
+
+    def _compare(self, baseline: Baseline, position: float) -> None:
+        store, (controller, key) = baseline.store, baseline.owner
+        # A running key is compared when it ends, against what it tracks by then.
+        if not store.synced or store.settling or key in controller.running:
+            return
+        if position < baseline.version and baseline.version > 0:
+            return
+        entry = store.entries.get(baseline.key)
+        earlier, baseline.state = baseline.state, baseline.state_of(entry)
+        if earlier != baseline.state and not (entry and entry.version == baseline.version):
+            cause = ("drifted", store.scope.resource.name, baseline.key)
+            self._triggers.wake(controller, key, cause)
+
+    def _add(self, owner: Owner, track: Track, everywhere: bool) -> Baseline:
+        key = track.entry.key
+        store = self._store(track.resource, ALL_NAMESPACES if everywhere else split_key(key)[0])
+        baseline = Baseline(owner, store, key, track.on)
+        baseline.move_to(track.entry)
+        self._by_object[store].setdefault(key, set()).add(baseline)
+        return baseline
+
+    def _store(self, resource: ResourceType, namespace: str) -> Store:
+        place = (resource.path(), namespace)
+        if place not in self._stores:
+            store = self._stores[place] = self._cache.subscribe(Scope(resource, namespace), self)
+            self._by_object[store] = {}
+        return self._stores[place]
+
+    def _remove(self, baseline: Baseline) -> None:
+        store = baseline.store
+        objects = self._by_object[store]
+        objects[baseline.key].remove(baseline)
+        if not objects[baseline.key]:
+            del objects[baseline.key]
+        if not objects:
+            del self._by_object[store]
+            del self._stores[store.scope.resource.path(), store.scope.namespace]
+            self._cache.unsubscribe(store, self)

@@ -1,0 +1,36 @@
+"""The `on=` filters: which updates of an object count."""
+
+from hashlib import blake2b
+from typing import Literal
+
+import msgspec
+
+from reconciler.kube.objects import Entry
+from reconciler.kube.paths import canonical, path
+
+On = Literal["any", "generation"] | tuple[str, ...]
+
+
+def fingerprint(on: On, entry: Entry) -> bytes:
+    """Equal for two states of one object exactly when the filter sees no difference."""
+    if on == "generation" and entry.generation:
+        return b"generation %d" % entry.generation
+    if on != "any" and not entry.unreadable:
+        try:
+            return blake2b(canonical(_watched_part(on, entry)), digest_size=16).digest()
+        except (RecursionError, msgspec.MsgspecError):
+            pass  # In doubt, every version differs.
+    return b"version %d" % entry.version
+
+
+def counts(on: On, old: Entry, new: Entry) -> bool:
+    if on == "any" or old.deleting != new.deleting:
+        return True
+    return fingerprint(on, old) != fingerprint(on, new)
+
+
+def _watched_part(on: On, entry: Entry) -> object:
+    if isinstance(on, tuple):
+        return [path(text).values(entry.raw) for text in on]
+    body = msgspec.json.decode(entry.raw)
+    return {name: body[name] for name in body if name not in ("metadata", "status")}

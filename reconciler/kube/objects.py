@@ -1,0 +1,187 @@
+"""Objects as bytes: only their identity is decoded, and `managedFields` is dropped."""
+
+import re
+import secrets
+import zlib
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Raw
+
+from reconciler.kube.resource import ResourceType
+
+MAX_DEPTH = 500
+MAX_OBJECT_BYTES = 16 * 2**20
+
+T = TypeVar("T")
+Fields = dict[str, Raw]
+
+
+class Entry(msgspec.Struct, array_like=True, gc=False):
+    """One state of one object."""
+
+    key: str
+    uid: str
+    version: int
+    generation: int
+    deleting: bool
+    raw: bytes
+    # The digest of an apply that is known to leave this very state unchanged.
+    manifest: int = 0
+
+    @property
+    def unreadable(self) -> str | None:
+        """Why only the metadata of this object was kept, if so."""
+        if not self.raw.startswith(_UNREADABLE):
+            return None
+        return str(msgspec.json.decode(self.raw)["unreadable"])
+
+
+class Page(msgspec.Struct):
+    entries: list[Entry]
+    resource_version: str
+    next: str
+
+
+class WatchEvent(msgspec.Struct, gc=False):
+    type: str
+    resource_version: str = ""
+    entry: Entry | None = None  # Not for a BOOKMARK or an ERROR.
+    status: bytes = b""  # What an ERROR holds.
+
+
+class _Identity(msgspec.Struct, rename="camel", gc=False):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    generation: int = 0
+    deletion_timestamp: str | None = None
+    managed_fields: Raw = Raw()
+
+
+class _ListMetadata(msgspec.Struct, rename="camel"):
+    resource_version: str = ""
+    next: str = msgspec.field(default="", name="continue")
+
+
+class _List(msgspec.Struct):
+    metadata: _ListMetadata
+    items: list[Fields] | None = None
+
+
+class _Line(msgspec.Struct, gc=False):
+    type: str
+    object: Fields
+
+
+_decode_fields = msgspec.json.Decoder(Fields).decode
+_decode_identity = msgspec.json.Decoder(_Identity).decode
+_decode_list = msgspec.json.Decoder(_List).decode
+_decode_line = msgspec.json.Decoder(_Line).decode
+_encode = msgspec.json.Encoder().encode
+
+# The encoder never writes that space, so no stored object can start like this.
+_UNREADABLE = b'{ "unreadable":'
+_PRUNED = b'"pruned-%s"' % secrets.token_hex(8).encode()
+_STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"|([\[{])|([\]}])')
+
+
+def version_number(resource_version: str) -> int:
+    """Versions that are not numbers become negative, and can only be compared for equality."""
+    if resource_version.isdecimal():
+        return int(resource_version)
+    return -1 - zlib.crc32(resource_version.encode())
+
+
+class Parser:
+    """Turns the server's answers about one kind into entries."""
+
+    def __init__(self, resource: ResourceType) -> None:
+        # List items of built-in kinds and metadata-only objects do not carry their own.
+        self._type = {
+            "apiVersion": Raw(_encode(resource.api_version)),
+            "kind": Raw(_encode(resource.kind)),
+        }
+
+    def object(self, body: bytes) -> Entry:
+        fields, pruned = _decode_deep(_decode_fields, body)
+        return self._entry(fields, _decode_identity(fields.get("metadata", b"{}")), pruned)
+
+    def page(self, body: bytes) -> Page:
+        page, pruned = _decode_deep(_decode_list, body)
+        entries = [
+            self._entry(item, _decode_identity(item["metadata"]), pruned)
+            for item in page.items or ()
+        ]
+        return Page(entries, page.metadata.resource_version, page.metadata.next)
+
+    def event(self, line: bytes) -> WatchEvent:
+        event, pruned = _decode_deep(_decode_line, line)
+        if event.type == "ERROR":
+            return WatchEvent(event.type, status=_encode(event.object))
+        identity = _decode_identity(event.object.get("metadata", b"{}"))
+        if event.type == "BOOKMARK":
+            return WatchEvent(event.type, identity.resource_version)
+        entry = self._entry(event.object, identity, pruned)
+        return WatchEvent(event.type, identity.resource_version, entry)
+
+    def _entry(self, fields: Fields, identity: _Identity, pruned: bool) -> Entry:
+        if len(identity.managed_fields):
+            metadata = _decode_fields(fields["metadata"])
+            del metadata["managedFields"]
+            fields["metadata"] = Raw(_encode(metadata))
+        fields.update(self._type)
+        # The encoder's buffer has room to spare, which a cache must not keep.
+        raw = bytes(memoryview(_encode(fields)))
+        if len(raw) > MAX_OBJECT_BYTES:
+            raw = self._stub(fields, f"it is larger than {MAX_OBJECT_BYTES >> 20} MiB")
+        elif pruned and _PRUNED in raw:
+            raw = self._stub(fields, f"it is nested more than {MAX_DEPTH} levels deep")
+        return Entry(
+            f"{identity.namespace}/{identity.name}" if identity.namespace else identity.name,
+            identity.uid,
+            version_number(identity.resource_version),
+            identity.generation,
+            identity.deletion_timestamp is not None,
+            raw,
+        )
+
+    def _stub(self, fields: Fields, reason: str) -> bytes:
+        rest = _encode({**self._type, "metadata": fields["metadata"]})
+        return _UNREADABLE + _encode(reason) + b"," + rest[1:]
+
+
+def decode(entry: Entry) -> dict[str, Any]:
+    """A fresh copy of the whole object. Raises ValueError with the reason if there is none."""
+    if entry.raw.startswith(_UNREADABLE):
+        raise ValueError(entry.unreadable)
+    try:
+        body: dict[str, Any] = msgspec.json.decode(entry.raw)
+    except RecursionError:
+        raise ValueError(f"it is nested more than {MAX_DEPTH} levels deep") from None
+    return body
+
+
+def _decode_deep(decoder: Callable[[bytes], T], body: bytes) -> tuple[T, bool]:
+    try:
+        return decoder(body), False
+    except RecursionError:
+        return decoder(_prune(body)), True
+
+
+def _prune(body: bytes) -> bytes:
+    """Cut out what lies too deep, without recursion, so that the rest can be decoded."""
+    limit = MAX_DEPTH + 2  # A list wraps its items in two levels.
+    parts, depth, kept_from = [], 0, 0
+    for token in _STRING_OR_BRACKET.finditer(body):
+        if token.lastindex == 1:
+            depth += 1
+            if depth == limit + 1:
+                parts += [body[kept_from : token.start()], _PRUNED]
+        elif token.lastindex == 2:
+            depth -= 1
+            if depth == limit:
+                kept_from = token.end()
+    return b"".join([*parts, body[kept_from:]])

@@ -1,0 +1,81 @@
+"""Label and field selectors: checked before they are sent, and matched against the cache."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+_NAME = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_KEY = rf"(?:[a-z0-9](?:[-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_NAME}"
+_VALUE = rf"(?:{_NAME})?"
+_PRESENCE = re.compile(rf"(!?)\s*({_KEY})")
+_EQUALITY = re.compile(rf"({_KEY})\s*(==|=|!=)\s*({_VALUE})")
+_MEMBERSHIP = re.compile(rf"({_KEY})\s+(in|notin)\s*\(\s*({_VALUE}(?:\s*,\s*{_VALUE})*)\s*\)")
+_COMPARISON = re.compile(rf"({_KEY})\s*([<>])\s*([0-9]+)")
+_COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^()]*\))")
+_FIELD_TERM = r"[^\s=!,]+(?:==|=|!=)(?:[^\\,=]|\\[\\,=])*"
+_FIELDS = re.compile(rf"{_FIELD_TERM}(?:,{_FIELD_TERM})*")
+
+
+class Requirement(NamedTuple):
+    label: str
+    operator: str  # in, notin, exists, absent, < or >
+    values: frozenset[str] = frozenset()
+
+    def holds(self, labels: Mapping[str, str]) -> bool:
+        value = labels.get(self.label)
+        match self.operator:
+            case "in":
+                return value in self.values
+            case "notin":
+                return value not in self.values
+            case "exists":
+                return value is not None
+            case "absent":
+                return value is None
+        if value is None or not value.isdecimal():
+            return False
+        (bound,) = self.values
+        return int(value) < int(bound) if self.operator == "<" else int(value) > int(bound)
+
+
+@lru_cache(maxsize=1024)
+def parse_labels(selector: str) -> frozenset[Requirement]:
+    if not selector.strip():
+        return frozenset()
+    terms = _COMMA_OUTSIDE_BRACKETS.split(selector)
+    return frozenset(_requirement(term.strip(), selector) for term in terms)
+
+
+def labels_match(selector: str, labels: Mapping[str, str]) -> bool:
+    return all(requirement.holds(labels) for requirement in parse_labels(selector))
+
+
+def check_label_name(label: str) -> None:
+    if not re.fullmatch(_KEY, label):
+        raise ValueError(f"{label!r} is not a label's name. Write one like example.com/site.")
+
+
+def check_fields(selector: str) -> None:
+    if selector and not _FIELDS.fullmatch(selector):
+        raise ValueError(
+            f"{selector!r} is not a field selector. "
+            "Write one like status.phase=Running,spec.nodeName!=a."
+        )
+
+
+def name_selector(name: str) -> str:
+    return "metadata.name=" + re.sub(r"[\\,=]", r"\\\g<0>", name)
+
+
+def _requirement(term: str, selector: str) -> Requirement:
+    if match := _PRESENCE.fullmatch(term):
+        return Requirement(match[2], "absent" if match[1] else "exists")
+    if match := _EQUALITY.fullmatch(term):
+        return Requirement(match[1], "notin" if match[2] == "!=" else "in", frozenset([match[3]]))
+    if match := _MEMBERSHIP.fullmatch(term) or _COMPARISON.fullmatch(term):
+        return Requirement(match[1], match[2], frozenset(map(str.strip, match[3].split(","))))
+    raise ValueError(
+        f"{selector!r} is not a label selector: {term!r} cannot be read. "
+        "Write one like 'app=web,tier in (a,b),!canary'."
+    )

@@ -1,0 +1,280 @@
+"""Every message between the dispatcher and its workers.
+
+A frame holds all the messages that were ready together. Each direction is one ordered
+stream, so a run's report of a write always arrives before its next question.
+"""
+
+from typing import Any, Literal
+
+import msgspec
+
+from reconciler.kube.access import Access
+from reconciler.kube.filters import On
+from reconciler.kube.objects import Entry
+from reconciler.kube.resource import ResourceType
+
+# Neither is a legal namespace name.
+ALL_NAMESPACES = ""
+OWN_NAMESPACE = "<own namespace>"
+
+AGGREGATE_KEY = "all"
+
+Mode = Literal["reconcile", "aggregate", "events", "mapping"]
+Route = Literal["self", "owner", "fixed", "label", "reference", "function", "finalizer", "none"]
+EventType = Literal["ADDED", "MODIFIED", "DELETED"]
+Outcome = Literal["success", "requeue", "error", "conflict", "permanent", "timeout", "crash"]
+
+
+# What an operator declares, as data.
+
+
+class WatchSpec(msgspec.Struct, frozen=True, kw_only=True):
+    kind: str
+    route: Route  # How an object names the keys that it wakes.
+    argument: str = ""  # The route's key, label, path, finalizer or function number.
+    namespace: str | None = None
+    labels: str = ""
+    fields: str = ""
+    on: On = "any"
+    metadata_only: bool = False
+
+
+class ControllerSpec(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    mode: Mode
+    primary: WatchSpec | None = None
+    watches: tuple[WatchSpec, ...] = ()
+    finalizer: str | None = None
+    concurrency: int | None = None
+    timeout: float | None = None
+    debounce: float = 0
+    resync: float | None = None
+    retries: int | None = None
+
+
+class OperatorSpec(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    namespaces: tuple[str, ...] | None = None
+    controllers: tuple[ControllerSpec, ...] = ()
+
+
+class Boot(msgspec.Struct, kw_only=True):
+    """A worker's command line. It holds nothing secret."""
+
+    id: int
+    target: str
+    threads: int
+    directory: str
+    log_fd: int
+    log_level: int
+    interactive: bool
+
+
+class LogRecord(msgspec.Struct, omit_defaults=True):
+    """One line on a worker's log pipe, which unlike a socket loses nothing in a crash."""
+
+    time: float
+    level: int
+    logger: str
+    message: str
+    fields: dict[str, str | int] = {}
+    traceback: str = ""
+
+
+class _Message(msgspec.Struct, array_like=True, tag=True, gc=False):
+    pass
+
+
+# From the dispatcher to a worker.
+
+
+class Start(_Message):
+    access: Access
+    throttled: bool
+
+
+class Run(_Message):
+    id: int
+    controller: str
+    key: str
+    attempt: int
+    entry: Entry | None = None
+    live: bool = False  # The cache may be older than what this key has seen: read it afresh.
+    event: EventType | None = None
+    old: Entry | None = None
+    initial: bool = False
+    mapper: int | None = None  # Run this mapping function of the controller, not its handler.
+
+
+class Answer(_Message):
+    id: int = 0
+    entries: list[Entry] = []
+    live: list[str] = []  # Namespaces for which the cache cannot answer.
+    doubted: bool = False  # Only a list's version can end the doubt, so read by listing.
+    more: bool = False  # Further entries follow under the same id.
+    resource: ResourceType | None = None
+    access: Access | None = None
+    delay: float = 0
+    error: str | None = None
+
+
+class Cancel(_Message):
+    run: int
+
+
+class NewAccess(_Message):
+    access: Access
+
+
+class KindsChanged(_Message):
+    pass
+
+
+class Stopping(_Message):
+    """Set `ctx.stopping` in every run."""
+
+
+class Exit(_Message):
+    """No run is left: tear down and end."""
+
+
+# From a worker to the dispatcher.
+
+
+class Declared(_Message):
+    operator: OperatorSpec
+    crds: list[dict[str, Any]]
+    sources: list[str]  # The user's own files, for --reload.
+
+
+class BootFailed(_Message):
+    message: str
+
+
+class Ready(_Message):
+    pass
+
+
+class Resolve(_Message):
+    kind: str
+
+
+class Get(_Message):
+    resource: ResourceType
+    key: str
+
+
+class List(_Message):
+    resource: ResourceType
+    namespace: str | None = None  # None is every watched namespace.
+    labels: str = ""
+    where: list[tuple[str, bytes]] = []  # Paths, each with a value in canonical JSON.
+    owner: str = ""  # The UID of the controlling owner.
+    live: bool = False
+
+
+class Enqueue(_Message):
+    controller: str
+    key: str
+
+
+class SetNamespaces(_Message):
+    names: list[str] | None
+
+
+class Permit(_Message):
+    """Take one request from the shared budget."""
+
+
+class RenewAccess(_Message):
+    rejected: Access
+
+
+Question = Resolve | Get | List | Enqueue | SetNamespaces | Permit | RenewAccess
+
+
+class Ask(_Message):
+    id: int
+    run: int
+    question: Question
+
+
+class Wrote(_Message):
+    run: int
+    resource: ResourceType
+    entry: Entry
+    # Set when the server confirmed that this write alone made the entry's version: to the
+    # version before it, or to 0 for a new object.
+    base: int | None = None
+    gone: bool = False
+
+    @property
+    def is_own_change(self) -> bool:
+        return self.base not in (None, self.entry.version) and not self.gone
+
+
+class Saw(_Message):
+    """A live read, which the cache must reach before it answers this key again."""
+
+    run: int
+    resource: ResourceType
+    version: int
+    list_version: int | None = None
+
+
+class Doubt(_Message):
+    """A write whose result is not known."""
+
+    run: int
+    resource: ResourceType
+
+
+class Track(_Message):
+    run: int
+    resource: ResourceType
+    entry: Entry
+    on: On
+
+
+Report = Wrote | Saw | Doubt | Track
+
+
+class Done(_Message):
+    run: int
+    outcome: Outcome
+    after: float = 0
+    error: str = ""
+    keys: list[str] = []  # What a mapping function returned.
+
+
+class Cancelled(_Message):
+    """The worker still answers, so this run and no other is the one that hangs."""
+
+    run: int
+    stack: str
+
+
+class Debugging(_Message):
+    """A breakpoint was hit, so the run's timeout no longer applies."""
+
+
+class Requests(_Message):
+    counts: list[tuple[str, int, int]]  # Method, status, how many since the last such message.
+
+
+ToWorker = Start | Run | Answer | Cancel | NewAccess | KindsChanged | Stopping | Exit
+ToDispatcher = (
+    Declared | BootFailed | Ready | Ask | Report | Done | Cancelled | Debugging | Requests
+)
+
+encode = msgspec.msgpack.Encoder().encode
+decode_for_worker = msgspec.msgpack.Decoder(list[ToWorker]).decode
+decode_for_dispatcher = msgspec.msgpack.Decoder(tuple[int, list[ToDispatcher]]).decode
+
+
+def dispatcher_address(directory: str) -> str:
+    return f"ipc://{directory}/in"
+
+
+def worker_address(directory: str, worker: int) -> str:
+    return f"ipc://{directory}/w{worker}"
