@@ -1,0 +1,206 @@
+"""The login process: a `LoginRequest` on stdin, a `Grant` or a `Refusal` on stdout.
+
+It is a process of its own so that the dispatcher never holds the `kubernetes` package in memory,
+and so that a hung exec plugin can be killed.
+"""
+
+# kubernetes.config has no annotations.
+# mypy: allow-untyped-calls
+
+import base64
+import ipaddress
+import os
+import signal
+import sys
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import msgspec
+from kubernetes.client import Configuration
+from kubernetes.client.rest import should_bypass_proxies
+from kubernetes.config.config_exception import ConfigException
+from kubernetes.config.incluster_config import InClusterConfigLoader
+from kubernetes.config.kube_config import KubeConfigLoader
+
+from reconciler.errors import SetupError
+from reconciler.kube.access import Access
+from reconciler.kube.exec_plugin import with_plugin_credential
+from reconciler.kube.grant import Grant, LoginRequest, Refusal, Source
+from reconciler.kube.kubeconfig import Selection, User, find_kubeconfigs, select_context
+
+
+def log_in(request: LoginRequest) -> Grant:
+    if paths := find_kubeconfigs(request.kubeconfig):
+        return _from_kubeconfig(select_context(paths, request.context))
+    if request.context:
+        raise SetupError(
+            f"There is no kubeconfig to find context {request.context!r} in. "
+            "Pass --kubeconfig, or set KUBECONFIG."
+        )
+    if os.getenv("KUBERNETES_SERVICE_HOST"):
+        return _from_service_account(Path(request.service_account))
+    raise SetupError(
+        "No cluster is configured: there is no ~/.kube/config, and this is not a pod. "
+        "Pass --kubeconfig, set KUBECONFIG, or try --local for a throwaway cluster."
+    )
+
+
+def _from_service_account(folder: Path) -> Grant:
+    token, authority, namespace = folder / "token", folder / "ca.crt", folder / "namespace"
+    settings = Configuration()
+    try:
+        InClusterConfigLoader(str(token), str(authority)).load_and_set(settings)
+        own_namespace = namespace.read_text().strip() if namespace.exists() else ""
+    except (ConfigException, OSError) as error:
+        raise SetupError(
+            f"The pod's service account in {folder} is unusable ({str(error).rstrip('.')}). "
+            "Set automountServiceAccountToken: true, or pass --kubeconfig."
+        ) from None
+    return Grant(
+        access=Access(
+            server=settings.host,
+            namespace=own_namespace or "default",
+            proxy=_environment_proxy(settings.host),
+        ),
+        token=Source("service account token", path=str(token)),
+        authority=Source("service account CA", path=str(authority)),
+    )
+
+
+def _from_kubeconfig(selection: Selection) -> Grant:
+    cluster, user = selection.cluster, selection.user
+    _refuse_unsupported(user, selection.context.user)
+    server = _url(cluster.server, f"The server of cluster {selection.context.cluster!r}", "https")
+    if cluster.proxy_url:
+        proxy: str | None = _url(cluster.proxy_url, "The kubeconfig's proxy-url", "http")
+    else:
+        proxy = _environment_proxy(server)
+    authority = None
+    if not cluster.insecure_skip_tls_verify:
+        authority = _pem(
+            "certificate-authority",
+            cluster.certificate_authority_data,
+            cluster.certificate_authority,
+        )
+    grant = Grant(
+        access=Access(
+            server=server,
+            namespace=selection.context.namespace or "default",
+            authorization=_fixed_authorization(server, user),
+            verify_tls=not cluster.insecure_skip_tls_verify,
+            tls_server_name=cluster.tls_server_name or None,
+            proxy=proxy,
+        ),
+        context=selection.name,
+        token=Source("tokenFile", path=user.token_file) if user.token_file else None,
+        authority=authority,
+        certificate=_pem(
+            "client-certificate", user.client_certificate_data, user.client_certificate
+        ),
+        key=_pem("client-key", user.client_key_data, user.client_key),
+    )
+    # As in kubectl, any other credential makes the plugin unnecessary.
+    if user.plugin and not (grant.access.authorization or grant.token or grant.certificate):
+        return with_plugin_credential(grant, user.plugin, cluster)
+    return grant
+
+
+def _refuse_unsupported(user: User, name: str) -> None:
+    if user.as_user or user.as_uid or user.as_groups or user.as_user_extra:
+        raise SetupError(
+            f"The kubeconfig's user {name!r} impersonates another, which is not supported. "
+            "Remove its 'as' fields, or use that identity's own token (kubectl create token)."
+        )
+    if user.auth_provider and not user.auth_provider.config.get("id-token"):
+        raise SetupError(
+            f"The kubeconfig's user {name!r} needs the retired auth-provider "
+            f"{user.auth_provider.name!r}. Switch to your provider's exec plugin."
+        )
+
+
+def _fixed_authorization(server: str, user: User) -> str | None:
+    # An OIDC token is used as it stands. Renewing it would spend the refresh token, and the new
+    # one could be kept only by writing to the user's kubeconfig.
+    token = user.auth_provider.config["id-token"] if user.auth_provider else user.token
+    fields = {"token": token.strip()}
+    if user.username:
+        fields |= {"username": user.username, "password": user.password}
+    # The loader gets no file: it would read it once, or make a copy that ends with this process.
+    document = {
+        "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
+        "clusters": [{"name": "it", "cluster": {"server": server}}],
+        "users": [{"name": "it", "user": fields}],
+    }
+    settings = Configuration()
+    KubeConfigLoader(document, active_context="it").load_and_set(settings)
+    return settings.api_key.get("BearerToken")
+
+
+def _pem(field: str, encoded: str, path: str) -> Source | None:
+    if not encoded.strip():
+        return Source(field, path=path) if path else None
+    try:
+        return Source(field, data=base64.b64decode("".join(encoded.split()), validate=True))
+    except ValueError:
+        raise SetupError(
+            f"The kubeconfig's {field}-data is not base64. Encode the PEM file, or copy it again."
+        ) from None
+
+
+def _url(text: str, what: str, default_scheme: str) -> str:
+    """The message never quotes the text, which may hold a password."""
+    text = text.strip()
+    url = text if "://" in text else f"{default_scheme}://{text}"
+    try:
+        parts = urlsplit(url)
+        if parts.scheme.startswith("socks"):
+            raise SetupError(f"{what} is a SOCKS address, which is not supported. Use HTTP(S).")
+        plain = url.isascii() and url.isprintable() and " " not in url
+        if plain and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            parts.hostname.encode("idna")  # Raises for an empty or overlong label.
+            return url.rstrip("/")
+    except ValueError:
+        pass
+    raise SetupError(f"{what} is not a valid URL. Write it as {default_scheme}://host:port.")
+
+
+def _environment_proxy(server: str) -> str | None:
+    """Go's rules, so that the operator takes the same way as kubectl."""
+    parts = urlsplit(server)
+    variable = f"{parts.scheme.upper()}_PROXY"
+    proxy = os.getenv(variable) or os.getenv(variable.lower())
+    exempt = (os.getenv("NO_PROXY") or os.getenv("no_proxy") or "").replace("*.", ".")
+    if not proxy or _is_loopback(parts.hostname or "") or should_bypass_proxies(server, exempt):
+        return None
+    return _url(proxy, variable, "http")
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def main() -> None:
+    request = msgspec.json.decode(sys.stdin.buffer.read(), type=LoginRequest)
+    # The parent kills this group at its deadline. This is for a parent that was killed first.
+    signal.signal(signal.SIGALRM, lambda *_: os.killpg(os.getpid(), signal.SIGKILL))
+    signal.setitimer(signal.ITIMER_REAL, request.timeout + 1)
+    result: Grant | Refusal
+    try:
+        result = log_in(request)
+    except SetupError as error:
+        result = Refusal(str(error))
+    except Exception as error:  # Only its type: the text might quote a credential.
+        result = Refusal(
+            f"The login failed with {type(error).__name__}. Check that kubectl can log in."
+        )
+    # On a line of its own, in case a site hook or a library has printed something.
+    sys.stdout.buffer.write(b"\n" + msgspec.json.encode(result))
+    sys.stdout.buffer.flush()
+    os._exit(0)  # The dispatcher is waiting, and tearing down `kubernetes` is slow.
+
+
+if __name__ == "__main__":
+    main()
