@@ -97,7 +97,7 @@ class ControlPlane:
             if program.running:
                 continue
             self._kill(path)
-            if "address already in use" in program.log_tail:
+            if path == self._binaries.api_server and "address already in use" in program.log_tail:
                 raise _PortTaken(
                     f"Another program took port {self._port} from the local API server. Try again."
                 )
@@ -161,6 +161,8 @@ class ControlPlane:
         write_keys(self.directory, openssl=self._binaries.openssl, token=self.token)
 
     def _start_etcd(self) -> None:
+        for stale_socket in self.directory.glob("*.sock:0"):  # Left by an etcd that was killed.
+            stale_socket.unlink()
         self._launch(self._binaries.etcd, component.etcd_arguments(self._binaries.etcd))
 
     def _start_on_free_port(self, cleanup: ExitStack) -> None:
