@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Self
 
 import aiohttp
 from yarl import URL
@@ -37,6 +38,12 @@ class AsyncClient:
         self._closed = False
         self._route = Route(access)
         self.use(access)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
 
     @property
     def access(self) -> Access:
@@ -145,7 +152,7 @@ class _Chunks:
         self._route = route
         self._deadline = deadline
 
-    def __aiter__(self) -> "_Chunks":
+    def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> bytes:

@@ -124,7 +124,7 @@ def _explain(error: BaseException) -> str:
                     "Check certificate-authority and tls-server-name in the kubeconfig."
                 )
             case ssl.SSLEOFError() | ConnectionResetError() | BrokenPipeError():
-                break
+                return "the connection was cut. Check the network and the server's health."
             case ssl.SSLError() if getattr(cause, "reason", None):
                 return f"TLS failed ({_brief(cause)}). Check the address and client certificate."
             case ConnectionRefusedError():

@@ -5,6 +5,7 @@ import gzip
 import http.client
 import re
 import socket
+import ssl
 import threading
 import time
 import zlib
@@ -204,7 +205,7 @@ def _exchange(
     sock.settimeout(_time_left(deadline))
     written = False
     # The server may refuse a large body and hang up before its end. The answer says why.
-    with contextlib.suppress(BrokenPipeError, ConnectionResetError):
+    with contextlib.suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
         sock.sendall(message)
         written = True
     with http.client.HTTPResponse(sock, method=method) as answer:
