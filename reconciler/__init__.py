@@ -1,3 +1,51 @@
-"""A Kubernetes controller runtime that reconciles in parallel processes."""
+"""A Kubernetes controller runtime that reconciles in parallel processes.
+
+These names, `reconciler.testing` and the command line are the public surface. The rest is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from reconciler.api.async_context import AsyncContext as AsyncContext
+    from reconciler.api.context import Context as Context
+    from reconciler.api.operator import Operator as Operator
+    from reconciler.api.values import Event as Event
+    from reconciler.api.values import Requeue as Requeue
+    from reconciler.api.watch import FromLabel as FromLabel
+    from reconciler.api.watch import ReferencedBy as ReferencedBy
+    from reconciler.api.watch import Watch as Watch
+    from reconciler.errors import ApiError as ApiError
+    from reconciler.errors import Conflict as Conflict
+    from reconciler.errors import NotFound as NotFound
+    from reconciler.errors import Permanent as Permanent
+    from reconciler.wire import OWN_NAMESPACE as OWN_NAMESPACE
+else:
+    # Loaded on first use, so that the command line and the pytest plugin start at once.
+    _HOMES = {
+        "AsyncContext": "api.async_context",
+        "Context": "api.context",
+        "Operator": "api.operator",
+        "Event": "api.values",
+        "Requeue": "api.values",
+        "FromLabel": "api.watch",
+        "ReferencedBy": "api.watch",
+        "Watch": "api.watch",
+        "ApiError": "errors",
+        "Conflict": "errors",
+        "NotFound": "errors",
+        "Permanent": "errors",
+        "OWN_NAMESPACE": "wire",
+    }
+    __all__ = sorted(_HOMES)
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'reconciler' has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"reconciler.{_HOMES[name]}"), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

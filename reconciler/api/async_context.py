@@ -1,0 +1,123 @@
+"""`AsyncContext`: the names of `Context`, with reads and writes awaited."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Awaitable, Coroutine, Generator, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+from reconciler.api import reading, waking, writing
+from reconciler.api.context import BaseContext
+from reconciler.api.session import Session, Steps
+from reconciler.api.status import flush, set_condition, set_status
+from reconciler.api.values import Object
+from reconciler.api.watch import Filter
+
+if TYPE_CHECKING:
+    import asyncio
+
+T = TypeVar("T")
+M = TypeVar("M", bound=Object)
+
+
+class AsyncDriver(Protocol):
+    def __call__(self, session: Session, steps: Steps[T], /) -> Coroutine[Any, Any, T]: ...
+
+
+class _AlreadyDone:
+    """What the calls that only take a note return, so that awaiting them is optional."""
+
+    def __await__(self) -> Generator[None, None, None]:
+        yield from ()
+
+
+_DONE = _AlreadyDone()
+
+
+class AsyncContext(BaseContext):
+    """What an `async def` handler gets. See `Context` for the meaning of each call."""
+
+    def __init__(self, session: Session, drive: AsyncDriver, stopping: asyncio.Event) -> None:
+        super().__init__(session)
+        self._driver = drive
+        self._stopping = stopping
+
+    @property
+    def stopping(self) -> asyncio.Event:
+        """Set at shutdown, and just before a run that has used up its timeout is cancelled."""
+        return self._stopping
+
+    async def get(
+        self, kind: str, name: str, namespace: str | None = None, *, live: bool = False
+    ) -> Object | None:
+        return await self._drive(reading.get(self._session, kind, name, namespace, live))
+
+    async def list(
+        self,
+        kind: str,
+        namespace: str | None = None,
+        *,
+        labels: str = "",
+        where: Mapping[str, Any] | None = None,
+        live: bool = False,
+    ) -> builtins.list[Object]:
+        return await self._drive(reading.list_(self._session, kind, namespace, labels, where, live))
+
+    async def children(self, kind: str) -> builtins.list[Object]:
+        return await self._drive(reading.children(self._session, kind))
+
+    async def apply(
+        self,
+        obj: M,
+        *,
+        owned: bool = True,
+        adopt: bool = False,
+        force: bool = True,
+        field_manager: str | None = None,
+        subresource: str | None = None,
+    ) -> M:
+        steps = writing.apply(self._session, obj, owned, adopt, force, field_manager, subresource)
+        return await self._drive(steps)
+
+    async def create(self, obj: M, *, owned: bool = True) -> M:
+        return await self._drive(writing.create(self._session, obj, owned))
+
+    async def patch(
+        self,
+        obj: M,
+        changes: Object | builtins.list[Object],
+        *,
+        subresource: str | None = None,
+        if_unchanged: bool = False,
+    ) -> M:
+        steps = writing.patch(self._session, obj, changes, subresource, if_unchanged)
+        return await self._drive(steps)
+
+    async def delete(self, obj: Object) -> None:
+        await self._drive(writing.delete(self._session, obj))
+
+    def set_status(self, fields: Mapping[str, Any]) -> Awaitable[None]:
+        set_status(self._session, fields)
+        return _DONE
+
+    def set_condition(
+        self, type: str, status: bool | str | None, reason: str, message: str = ""
+    ) -> Awaitable[None]:
+        set_condition(self._session, type, status, reason, message)
+        return _DONE
+
+    async def flush_status(self) -> None:
+        await self._drive(flush(self._session))
+
+    def track(self, obj: Object, on: Filter = "generation") -> Awaitable[None]:
+        waking.track(self._session, obj, on)
+        return _DONE
+
+    async def enqueue(self, controller: str, key: str) -> None:
+        await self._drive(waking.enqueue(self._session, controller, key))
+
+    async def set_namespaces(self, names: Iterable[str] | None) -> None:
+        await self._drive(waking.set_namespaces(self._session, names))
+
+    def _drive(self, steps: Steps[T]) -> Awaitable[T]:
+        return self._driver(self._session, steps)

@@ -1,0 +1,157 @@
+"""`Context`: what a handler can do. `AsyncContext` has the same names for `async def`."""
+
+from __future__ import annotations
+
+import builtins
+import logging
+import threading
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+from reconciler.api import reading, waking, writing
+from reconciler.api.session import Session, Steps
+from reconciler.api.status import flush, set_condition, set_status
+from reconciler.api.values import Object
+from reconciler.api.watch import Filter
+
+if TYPE_CHECKING:
+    from kubernetes.client import ApiClient
+
+T = TypeVar("T")
+M = TypeVar("M", bound=Object)
+
+
+class Driver(Protocol):
+    """Carries out the steps of an operation, blocking the calling thread."""
+
+    def __call__(self, session: Session, steps: Steps[T], /) -> T: ...
+
+
+class BaseContext:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    @property
+    def key(self) -> str:
+        """`namespace/name`, `name` for a cluster-scoped object, or an aggregate's key."""
+        return self._session.key
+
+    @property
+    def attempt(self) -> int:
+        """1, and one more for each failure in a row."""
+        return self._session.attempt
+
+    @property
+    def log(self) -> logging.LoggerAdapter[logging.Logger]:
+        """A logger whose lines carry the controller, key, worker and attempt."""
+        return self._session.log
+
+    @property
+    def state(self) -> Any:
+        """What this worker's `@app.lifespan` yielded."""
+        return self._session.host.state
+
+    @property
+    def api_client(self) -> ApiClient:
+        """An authenticated `kubernetes` client. Its writes count as someone else's."""
+        client: ApiClient = self._session.host.api_client()
+        return client
+
+
+class Context(BaseContext):
+    """Valid for one run. Requests that fail raise `ApiError`, `NotFound` or `Conflict`."""
+
+    def __init__(self, session: Session, drive: Driver) -> None:
+        super().__init__(session)
+        self._driver = drive
+        self._stopping: dict[None, threading.Event] = {}
+
+    @property
+    def stopping(self) -> threading.Event:
+        """Set at shutdown, and when the run has used up its timeout."""
+        # Made on demand, and by setdefault because two threads may ask at once.
+        return self._stopping.get(None) or self._stopping.setdefault(None, threading.Event())
+
+    def get(
+        self, kind: str, name: str, namespace: str | None = None, *, live: bool = False
+    ) -> Object | None:
+        """The object, or None. The namespace defaults to the key's."""
+        return self._drive(reading.get(self._session, kind, name, namespace, live))
+
+    def list(
+        self,
+        kind: str,
+        namespace: str | None = None,
+        *,
+        labels: str = "",
+        where: Mapping[str, Any] | None = None,
+        live: bool = False,
+    ) -> builtins.list[Object]:
+        """The objects in one namespace or in all watched ones, ordered by key."""
+        return self._drive(reading.list_(self._session, kind, namespace, labels, where, live))
+
+    def children(self, kind: str) -> builtins.list[Object]:
+        """The objects of this kind that the handler's object controls."""
+        return self._drive(reading.children(self._session, kind))
+
+    def apply(
+        self,
+        obj: M,
+        *,
+        owned: bool = True,
+        adopt: bool = False,
+        force: bool = True,
+        field_manager: str | None = None,
+        subresource: str | None = None,
+    ) -> M:
+        """Server-side apply. Raises `Conflict` rather than take over an object, unless `adopt`."""
+        steps = writing.apply(self._session, obj, owned, adopt, force, field_manager, subresource)
+        return self._drive(steps)
+
+    def create(self, obj: M, *, owned: bool = True) -> M:
+        """Create the object, which may have `generateName` in place of a name."""
+        return self._drive(writing.create(self._session, obj, owned))
+
+    def patch(
+        self,
+        obj: M,
+        changes: Object | builtins.list[Object],
+        *,
+        subresource: str | None = None,
+        if_unchanged: bool = False,
+    ) -> M:
+        """A dict is a merge patch, a list a JSON patch. Never touches a successor of `obj`."""
+        return self._drive(writing.patch(self._session, obj, changes, subresource, if_unchanged))
+
+    def delete(self, obj: Object) -> None:
+        """Delete this very object, never a successor. Already gone is success."""
+        self._drive(writing.delete(self._session, obj))
+
+    def set_status(self, fields: Mapping[str, Any]) -> None:
+        """Replace these top-level status fields when the handler ends. None removes one."""
+        set_status(self._session, fields)
+
+    def set_condition(
+        self, type: str, status: bool | str | None, reason: str, message: str = ""
+    ) -> None:
+        """Set one condition when the handler ends, leaving the others alone."""
+        set_condition(self._session, type, status, reason, message)
+
+    def flush_status(self) -> None:
+        """Write the gathered status and conditions now."""
+        self._drive(flush(self._session))
+
+    def track(self, obj: Object, on: Filter = "generation") -> None:
+        """Wake this key when the object changes from this state, is replaced or is deleted."""
+        waking.track(self._session, obj, on)
+
+    def enqueue(self, controller: str, key: str) -> None:
+        """Wake a key of any controller."""
+        self._drive(waking.enqueue(self._session, controller, key))
+
+    def set_namespaces(self, names: Iterable[str] | None) -> None:
+        """Watch exactly these namespaces from now on. None is all of them."""
+        self._drive(waking.set_namespaces(self._session, names))
+
+    def _drive(self, steps: Steps[T]) -> T:
+        return self._driver(self._session, steps)

@@ -1,0 +1,103 @@
+"""Between what handlers hold and what the server speaks."""
+
+import math
+from typing import Any, TypeVar, cast
+
+import msgspec
+
+from reconciler.api.values import Object
+from reconciler.kube import objects
+from reconciler.kube.objects import Entry
+
+M = TypeVar("M")
+Kind = str | type[Any]
+
+
+def spelling_of(kind: Kind) -> str:
+    if isinstance(kind, str) and kind.strip():
+        return kind
+    raise ValueError(
+        f"{kind!r} is not a kind. Spell it as kubectl takes it, such as 'deployments.apps'."
+    )
+
+
+def from_entry(entry: Entry, kind: Kind) -> Any:
+    """The handler's own copy. Raises ValueError with the reason if it cannot be decoded."""
+    return objects.decode(entry)
+
+
+def like(written: M, result: Entry | bytes) -> M:
+    """A write's result in the form that was written. Bytes are another kind, such as a Scale."""
+    body = objects.decode(result) if isinstance(result, Entry) else msgspec.json.decode(result)
+    return cast(M, body)
+
+
+def to_builtins(value: object) -> Any:
+    """A deep copy made of JSON's own types. Raises ValueError naming the field that is not."""
+    try:
+        return _plain(value)
+    except _Unfit as unfit:
+        field = "".join(reversed(unfit.steps)).lstrip(".") or "the value"
+        raise ValueError(f"{field} is {unfit}, which JSON cannot hold. Convert it first.") from None
+
+
+def to_manifest(obj: object) -> Object:
+    manifest = to_builtins(obj)
+    if not isinstance(manifest, dict):
+        raise ValueError(f"A Kubernetes object is needed here, not {type(obj).__name__}.")
+    for field in ("apiVersion", "kind"):
+        if not isinstance(manifest.get(field), str) or not manifest[field]:
+            raise ValueError(f"The object has no {field}. Every object that is written needs one.")
+    if not isinstance(manifest.setdefault("metadata", {}), dict):
+        raise ValueError(f"The metadata of this {manifest['kind']} must be a dict with a name.")
+    return manifest
+
+
+class _Unfit(Exception):
+    def __init__(self, what: str) -> None:
+        super().__init__(what)
+        self.steps: list[str] = []
+
+
+def _plain(value: object) -> Any:
+    if value is None or type(value) in (str, int, bool):
+        return value
+    if isinstance(value, float):
+        if not math.isfinite(value):
+            raise _Unfit(repr(value))
+        return float(value)
+    if isinstance(value, dict):
+        return _plain_dict(value)
+    if isinstance(value, list | tuple):
+        return _plain_list(value)
+    if isinstance(value, set | frozenset):
+        raise _Unfit("a set")  # Its order would differ from run to run.
+    try:
+        return _plain(msgspec.to_builtins(value))  # Times, enums, UUIDs, bytes as base64.
+    except TypeError:
+        raise _Unfit(f"of type {type(value).__name__}") from None
+
+
+def _plain_dict(value: dict[Any, Any]) -> Object:
+    plain = {}
+    for name, item in value.items():
+        try:
+            text = name if type(name) is str else _plain(name)
+            if not isinstance(text, str):
+                raise _Unfit(f"a key of type {type(name).__name__}")
+            plain[text] = _plain(item)
+        except _Unfit as unfit:
+            unfit.steps.append(f".{name}")
+            raise
+    return plain
+
+
+def _plain_list(value: list[Any] | tuple[Any, ...]) -> list[Any]:
+    plain: list[Any] = []
+    try:
+        for item in value:
+            plain.append(_plain(item))
+    except _Unfit as unfit:
+        unfit.steps.append(f"[{len(plain)}]")
+        raise
+    return plain

@@ -1,0 +1,32 @@
+"""Checks of the names that Kubernetes restricts."""
+
+import re
+from collections.abc import Iterable
+
+_LABEL = r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?"
+
+
+def check_namespace(name: object) -> str:
+    if not isinstance(name, str) or not re.fullmatch(_LABEL, name):
+        raise ValueError(
+            f"{name!r} is not a namespace's name. Use at most 63 lowercase letters, digits and '-'."
+        )
+    return name
+
+
+def check_namespaces(names: Iterable[str]) -> list[str]:
+    if isinstance(names, str):
+        raise ValueError(f"Namespaces are given as a list. Write [{names!r}].")
+    return sorted({check_namespace(name) for name in names})
+
+
+def check_operator_name(name: object) -> str:
+    # It is also the field manager, for which the server allows no more than 128 bytes.
+    if not (
+        isinstance(name, str) and len(name) <= 128 and re.fullmatch(rf"{_LABEL}(\.{_LABEL})*", name)
+    ):
+        raise ValueError(
+            f"{name!r} cannot name an operator. Use a DNS subdomain of at most 128 characters, "
+            "such as 'websites' or 'websites.example.com'."
+        )
+    return name

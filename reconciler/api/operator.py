@@ -1,0 +1,175 @@
+"""`Operator`: the controllers of one program."""
+
+import inspect
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from reconciler.api.conversion import Kind
+from reconciler.api.declaration import Declaration, declare
+from reconciler.api.names import check_namespaces, check_operator_name
+from reconciler.api.values import Requeue
+from reconciler.api.watch import Filter, Watch
+from reconciler.kube.selectors import check_label_name
+from reconciler.wire import OperatorSpec
+
+Result = Requeue | None
+AnyHandler = Callable[[Any, Any], Result | Awaitable[Result]]
+Lifespan = Callable[[], Iterator[Any] | AsyncIterator[Any]]
+H = TypeVar("H", bound=AnyHandler)
+L = TypeVar("L", bound=Lifespan)
+
+
+class Operator:
+    """The name also names the field manager, the Leases and the finalizer.
+
+    `namespaces=None` watches all of them, and `[]` none yet. Flags override it.
+    """
+
+    def __init__(self, name: str, namespaces: Iterable[str] | None = None) -> None:
+        self.name = check_operator_name(name)
+        self._namespaces = None if namespaces is None else tuple(check_namespaces(namespaces))
+        self._declarations: dict[str, Declaration] = {}
+        self._lifespan: Lifespan | None = None
+
+    def reconcile(
+        self,
+        kind: Kind,
+        *,
+        name: str | None = None,
+        labels: str = "",
+        fields: str = "",
+        on: Filter = "any",
+        owns: Sequence[Kind | Watch] = (),
+        watches: Sequence[Watch] = (),
+        reads: Sequence[Kind | Watch] = (),
+        finalize: AnyHandler | None = None,
+        finalizer: str | None = None,
+        debounce: float = 0,
+        resync: float | None = None,
+        concurrency: int | None = None,
+        timeout: float | None = None,
+    ) -> Callable[[H], H]:
+        """Run `handler(obj, ctx)` with the latest state of each object, whenever it changes."""
+        return self._decorator(
+            "reconcile",
+            Watch(_kind("reconcile", kind), labels=labels, fields=fields, on=on),
+            name=name,
+            owns=owns,
+            watches=watches,
+            reads=reads,
+            finalize=finalize,
+            finalizer=self._finalizer_name(finalize, finalizer),
+            debounce=debounce,
+            resync=resync,
+            concurrency=concurrency,
+            timeout=timeout,
+        )
+
+    def aggregate(
+        self,
+        watches: Sequence[Kind | Watch] = (),
+        *,
+        name: str | None = None,
+        reads: Sequence[Kind | Watch] = (),
+        debounce: float = 0,
+        resync: float | None = None,
+        concurrency: int | None = None,
+        timeout: float | None = None,
+    ) -> Callable[[H], H]:
+        """Run `handler(key, ctx)` once for all the watched objects together."""
+        if inspect.isfunction(watches):
+            raise ValueError("Say what it watches: write @app.aggregate(watches=[...]).")
+        return self._decorator(
+            "aggregate",
+            None,
+            name=name,
+            watches=watches,
+            reads=reads,
+            debounce=debounce,
+            resync=resync,
+            concurrency=concurrency,
+            timeout=timeout,
+        )
+
+    def events(
+        self,
+        kind: Kind,
+        *,
+        name: str | None = None,
+        labels: str = "",
+        fields: str = "",
+        retries: int | None = None,
+        reads: Sequence[Kind | Watch] = (),
+        concurrency: int | None = None,
+        timeout: float | None = None,
+    ) -> Callable[[H], H]:
+        """Run `handler(event, ctx)` for every event, in order for each object."""
+        return self._decorator(
+            "events",
+            Watch(_kind("events", kind), labels=labels, fields=fields),
+            name=name,
+            retries=retries,
+            reads=reads,
+            concurrency=concurrency,
+            timeout=timeout,
+        )
+
+    def lifespan(self, function: L) -> L:
+        """Run a generator once in each worker. What it yields is `ctx.state`."""
+        is_generator = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
+        if not is_generator or _needs_arguments(function):
+            raise ValueError(
+                "@app.lifespan needs a function without arguments that sets up, "
+                "yields the state once, and then tears down."
+            )
+        if self._lifespan is not None:
+            raise ValueError(f"Operator {self.name} already has a lifespan. Merge the two.")
+        self._lifespan = function
+        return function
+
+    def _spec(self) -> OperatorSpec:
+        controllers = tuple(declaration.spec for declaration in self._declarations.values())
+        return OperatorSpec(name=self.name, namespaces=self._namespaces, controllers=controllers)
+
+    def _decorator(self, mode: Any, primary: Watch | None, **options: Any) -> Callable[[H], H]:
+        def register(handler: H) -> H:
+            declaration = declare(mode, handler, primary, **options)
+            name = declaration.spec.name
+            if name in self._declarations:
+                raise ValueError(
+                    f"Two controllers are named {name}. Rename one function, or pass name=."
+                )
+            self._declarations[name] = declaration
+            return handler
+
+        return register
+
+    def _finalizer_name(self, finalize: AnyHandler | None, finalizer: str | None) -> str | None:
+        if finalize is None:
+            if finalizer is not None:
+                raise ValueError("finalizer= only names the finalizer. Pass finalize= as well.")
+            return None
+        if finalizer is None:
+            return f"{self.name}/finalizer"
+        try:
+            check_label_name(finalizer)
+            finalizer.index("/")
+        except (ValueError, TypeError):
+            raise ValueError(
+                f"{finalizer!r} cannot name a finalizer. Write one like example.com/cleanup."
+            ) from None
+        return finalizer
+
+
+def _kind(decorator: str, kind: Kind) -> Kind:
+    if inspect.isfunction(kind):
+        raise ValueError(f'Name the kind: write @app.{decorator}("widgets.example.com").')
+    return kind
+
+
+def _needs_arguments(function: Callable[..., Any]) -> bool:
+    try:
+        inspect.signature(function).bind()
+    except TypeError:
+        return True
+    return False

@@ -1,0 +1,150 @@
+"""`get`, `list` and `children`: from the dispatcher's cache, or live where it cannot answer."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from reconciler.api.conversion import Kind, from_entry, to_builtins
+from reconciler.api.session import Session, Steps, parser_for
+from reconciler.kube.http import Request, Response
+from reconciler.kube.objects import Entry, version_number
+from reconciler.kube.paths import canonical, path
+from reconciler.kube.query import matches
+from reconciler.kube.resource import ResourceType, object_key, split_key
+from reconciler.kube.selectors import name_selector, parse_labels
+from reconciler.wire import Answer, Get, List, Saw
+
+PAGE_SIZE = "500"
+
+
+def get(
+    session: Session, kind: Kind, name: str, namespace: str | None, live: bool
+) -> Steps[Any | None]:
+    resource = yield from session.resolve(kind)
+    key = key_for(session, resource, name, namespace)
+    entry = yield from (fetch_live if live else fetch)(session, resource, key)
+    try:
+        return from_entry(entry, kind) if entry else None
+    except ValueError as error:
+        raise ValueError(f"{resource.kind} {key} cannot be read: {error}.") from None
+
+
+def list_(
+    session: Session,
+    kind: Kind,
+    namespace: str | None,
+    labels: str,
+    where: Mapping[str, Any] | None,
+    live: bool,
+) -> Steps[list[Any]]:
+    resource = yield from session.resolve(kind)
+    if not isinstance(labels, str):
+        raise ValueError(f"labels= takes a selector string like 'a=b', not {labels!r}.")
+    parse_labels(labels)
+    terms = []
+    for text, value in (where or {}).items():
+        if value is None:
+            raise ValueError(f"where= cannot look for a missing {text}. Filter the list yourself.")
+        terms.append((path(text).text, canonical(to_builtins(value))))
+    return (yield from _list(session, kind, List(resource, namespace, labels, terms, live=live)))
+
+
+def children(session: Session, kind: Kind) -> Steps[list[Any]]:
+    if session.own is None:
+        raise ValueError("This run has no object of its own, so it has no children. Use ctx.list.")
+    resource = yield from session.resolve(kind)
+    question = List(resource, split_key(session.key)[0] or None, owner=session.own.uid)
+    return (yield from _list(session, kind, question))
+
+
+def key_for(session: Session, resource: ResourceType, name: object, namespace: str | None) -> str:
+    if not isinstance(name, str) or not name:
+        raise ValueError(f"This {resource.kind} has no name. Set metadata.name.")
+    if not resource.namespaced:
+        namespace = ""
+    elif not (namespace := namespace or split_key(session.key)[0]):
+        raise ValueError(
+            f"{resource.kind} {name} needs a namespace, and the key {session.key} has none "
+            "to lend. Name the namespace."
+        )
+    resource.path(namespace, name)  # Refuses what could not be part of a key.
+    return object_key(namespace, name)
+
+
+def fetch(session: Session, resource: ResourceType, key: str) -> Steps[Entry | None]:
+    answer = yield from session.ask(Get(resource, key))
+    return (yield from resolve_answer(session, resource, key, answer))
+
+
+def resolve_answer(
+    session: Session, resource: ResourceType, key: str, answer: Answer
+) -> Steps[Entry | None]:
+    if not answer.live:
+        return answer.entries[0] if answer.entries else None
+    if answer.doubted:
+        return (yield from fetch_by_listing(session, resource, key))
+    return (yield from fetch_live(session, resource, key))
+
+
+def fetch_live(session: Session, resource: ResourceType, key: str) -> Steps[Entry | None]:
+    request = Request("GET", resource.path(*split_key(key)))
+    response: Response = yield request
+    if response.status == 404:
+        return None
+    response.raise_for_status(request)
+    entry = parser_for(resource).object(response.body)
+    session.host.report(Saw(session.run, resource, entry.version))
+    return entry
+
+
+def fetch_by_listing(
+    session: Session, resource: ResourceType, key: str, labels: str = "", fields: str = ""
+) -> Steps[Entry | None]:
+    """Unlike a get, a list says as of which version an object is missing or unchanged."""
+    namespace, name = split_key(key)
+    fields = ",".join(filter(None, (name_selector(name), fields)))
+    entries, version = yield from _list_live(resource, namespace, labels, fields)
+    seen = entries[0].version if entries else version
+    session.host.report(Saw(session.run, resource, seen, version))
+    return entries[0] if entries else None
+
+
+def _list(session: Session, kind: Kind, question: List) -> Steps[list[Any]]:
+    resource = question.resource
+    answer = yield from session.ask(question)
+    entries = answer.entries
+    for namespace in answer.live:
+        listed, version = yield from _list_live(resource, namespace, question.labels, "")
+        listed = [one for one in listed if matches(one, "", question.where, question.owner)]
+        newest = max((entry.version for entry in listed), default=0)
+        session.host.report(Saw(session.run, resource, newest, version))
+        entries = entries + listed
+    if answer.live:
+        entries.sort(key=lambda entry: entry.key)
+    found = []
+    for entry in entries:
+        try:
+            found.append(from_entry(entry, kind))
+        except ValueError as error:
+            session.log.warning("The list leaves out %s %s: %s.", resource.kind, entry.key, error)
+    return found
+
+
+def _list_live(
+    resource: ResourceType, namespace: str, labels: str, fields: str
+) -> Steps[tuple[list[Entry], int]]:
+    selectors = {"labelSelector": labels, "fieldSelector": fields, "limit": PAGE_SIZE}
+    query = {name: value for name, value in selectors.items() if value}
+    entries: list[Entry] = []
+    while True:
+        request = Request("GET", resource.path(namespace), query, timeout=60)
+        response: Response = yield request
+        if response.status == 410 and "continue" in query:
+            entries = []
+            query = {name: query[name] for name in query if name not in ("continue", "limit")}
+            continue
+        response.raise_for_status(request)
+        page = parser_for(resource).page(response.body)
+        entries += page.entries
+        if not page.next:
+            return entries, version_number(page.resource_version)
+        query = {**query, "continue": page.next}

@@ -1,0 +1,138 @@
+"""One run's dealings with the cluster, written without I/O.
+
+Each operation is a generator. It yields an HTTP request or a question for the dispatcher, and is
+sent the answer, so the blocking and the async contexts share every line of logic.
+"""
+
+import logging
+from collections.abc import Generator
+from functools import lru_cache
+from typing import Any, Protocol, TypeVar
+
+from reconciler.api.conversion import Kind, spelling_of
+from reconciler.errors import ApiError, NotFound
+from reconciler.kube.filters import On
+from reconciler.kube.http import Request, Response
+from reconciler.kube.objects import Entry, Parser
+from reconciler.kube.resource import ResourceType
+from reconciler.wire import Answer, Doubt, Question, Report, Resolve, Track, Wrote
+
+T = TypeVar("T")
+Steps = Generator[Request | Question, Any, T]
+
+parser_for = lru_cache(maxsize=256)(Parser)
+
+
+class Host(Protocol):
+    """What a session needs from the process that it runs in."""
+
+    operator_name: str
+    state: Any
+    kinds: dict[str, ResourceType]  # Resolved spellings.
+
+    def report(self, message: Report) -> None: ...
+
+    def api_client(self) -> Any: ...
+
+
+class Session:
+    def __init__(
+        self, host: Host, run: int, controller: str, key: str, attempt: int, kind: Kind | None
+    ) -> None:
+        self.host = host
+        self.run = run
+        self.controller = controller
+        self.key = key
+        self.attempt = attempt
+        self.kind = kind  # Of the handler's own object, if it has one.
+        self.own: Entry | None = None  # Its newest state that this run knows.
+        self.own_is_gone = False
+        self.own_may_be_old = False  # An event shows the state as of then, not now.
+        self.generation = 0  # The one that the handler was given, and its own changes since.
+        self.read_only = False
+        self.ended = False
+        self.status: dict[str, Any] = {}
+        self.conditions: dict[str, dict[str, Any]] = {}
+        self.tracked: list[tuple[str, Entry, On]] = []
+        self.versions: dict[str, int] = {}  # By UID: what this run's last write made of each.
+        self.own_changes: dict[tuple[str, int], Entry] = {}  # By UID and the version before.
+
+    @property
+    def log(self) -> "logging.LoggerAdapter[logging.Logger]":
+        logger = logging.getLogger(self.controller)
+        return logging.LoggerAdapter(logger, {"run_fields": self.log_fields})
+
+    @property
+    def log_fields(self) -> dict[str, str | int]:
+        return {"controller": self.controller, "key": self.key, "attempt": self.attempt}
+
+    def adopt(self, entry: Entry) -> None:
+        """Make this the state that the handler is given."""
+        self.own, self.generation = entry, entry.generation
+
+    def check_writable(self) -> None:
+        if self.read_only:
+            raise ValueError("A to= function can only read. Write from the handler that it wakes.")
+        if self.ended:
+            raise ValueError("This context's run has ended. Finish writing before returning.")
+
+    def ask(self, question: Question) -> Steps[Answer]:
+        answer: Answer = yield question
+        if answer.error is not None:
+            raise ValueError(answer.error)
+        return answer
+
+    def resolve(self, kind: Kind) -> Steps[ResourceType]:
+        spelling = spelling_of(kind)
+        resource = self.host.kinds.get(spelling)
+        if resource is None:
+            answer: Answer = yield Resolve(spelling)
+            if answer.resource is None:
+                raise NotFound(404, "UnknownKind", answer.error or spelling)
+            resource = self.host.kinds[spelling] = answer.resource
+        return resource
+
+    def resolve_own(self) -> Steps[ResourceType]:
+        assert self.kind is not None
+        return self.resolve(self.kind)
+
+    def send(self, resource: ResourceType, request: Request) -> Steps[Response]:
+        """Send a write. If its fate is unknown, the key stops trusting the cache for that kind."""
+        self.check_writable()
+        try:
+            response: Response = yield request
+        except BaseException as error:
+            if not isinstance(error, ApiError) or getattr(error, "sent", True):
+                self.doubt(resource)
+            raise
+        if response.status >= 500 or (response.repeated and not response.ok):
+            self.doubt(resource)
+        return response
+
+    def doubt(self, resource: ResourceType) -> None:
+        self.host.report(Doubt(self.run, resource))
+
+    def wrote(
+        self, resource: ResourceType, entry: Entry, base: int | None, *, gone: bool = False
+    ) -> None:
+        self.host.report(Wrote(self.run, resource, entry, base, gone))
+        self.versions[entry.uid] = entry.version
+        if base and base != entry.version:
+            self.own_changes[entry.uid, base] = entry
+        own = self.own
+        if own is None or own.uid != entry.uid:
+            return
+        if gone:
+            self.own_is_gone = True
+            return
+        if base == own.version and own.generation == self.generation:
+            self.generation = entry.generation
+        self.own = entry
+
+    def report_tracked(self) -> Steps[None]:
+        for spelling, entry, on in self.tracked:
+            resource = yield from self.resolve(spelling)
+            # What the run itself did to the object afterwards is no drift.
+            while later := self.own_changes.get((entry.uid, entry.version)):
+                entry = later
+            self.host.report(Track(self.run, resource, entry, on))

@@ -1,0 +1,39 @@
+"""Tracebacks that show the user's code and leave out the runtime's."""
+
+import os
+import traceback
+from importlib.util import find_spec
+
+# Found by import, because in a checkout the worker program lies beside the package.
+_OURS = tuple(
+    os.path.join(folder, "")
+    for name in ("api", "kube", "workers")
+    if (spec := find_spec(f"reconciler.{name}"))
+    for folder in spec.submodule_search_locations or ()
+)
+
+
+def is_ours(filename: str) -> bool:
+    return filename.startswith(_OURS)
+
+
+def is_plumbing(filename: str) -> bool:
+    is_import = filename.startswith("<frozen importlib") or filename.endswith(
+        "importlib/__init__.py"
+    )
+    return is_import or is_ours(filename)
+
+
+def user_frames(error: BaseException) -> list[traceback.FrameSummary]:
+    frames = traceback.extract_tb(error.__traceback__)
+    return [frame for frame in frames if not is_plumbing(frame.filename)]
+
+
+def user_traceback(error: BaseException) -> str:
+    report = traceback.TracebackException.from_exception(error)
+    link: traceback.TracebackException | None = report
+    while link is not None:
+        kept = [frame for frame in link.stack if not is_plumbing(frame.filename)]
+        link.stack = traceback.StackSummary.from_list(kept)
+        link = link.__cause__ or link.__context__
+    return "".join(report.format()).rstrip()

@@ -1,0 +1,46 @@
+"""`track`, `enqueue` and `set_namespaces`: a run's say in what runs next."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from reconciler.api.conversion import to_manifest
+from reconciler.api.names import check_namespaces
+from reconciler.api.session import Session, Steps
+from reconciler.api.watch import Filter, check_filter
+from reconciler.api.writing import spelling_in
+from reconciler.kube.objects import Entry, version_number
+from reconciler.kube.resource import object_key
+from reconciler.wire import Enqueue, SetNamespaces
+
+
+def track(session: Session, obj: object, on: Filter) -> None:
+    session.check_writable()
+    if session.own_may_be_old:
+        raise ValueError("Only an event can run an events handler. Track from @app.reconcile.")
+    manifest = to_manifest(obj)
+    metadata = manifest["metadata"]
+    if not (metadata.get("uid") and metadata.get("resourceVersion") and metadata.get("name")):
+        raise ValueError(
+            f"This {manifest['kind']} is not from the cluster, so it has no state to track. "
+            "Track what ctx.apply, ctx.create or ctx.get returned."
+        )
+    entry = Entry(
+        object_key(metadata.get("namespace", ""), metadata["name"]),
+        metadata["uid"],
+        version_number(metadata["resourceVersion"]),
+        metadata.get("generation", 0),
+        bool(metadata.get("deletionTimestamp")),
+        msgspec.json.encode(manifest),
+    )
+    session.tracked.append((spelling_in(manifest), entry, check_filter(on)))
+
+
+def enqueue(session: Session, controller: str, key: str) -> Steps[None]:
+    if not (isinstance(controller, str) and isinstance(key, str) and key):
+        raise ValueError("enqueue takes a controller's name and a key such as 'namespace/name'.")
+    yield from session.ask(Enqueue(controller, key))
+
+
+def set_namespaces(session: Session, names: Iterable[str] | None) -> Steps[None]:
+    yield from session.ask(SetNamespaces(None if names is None else check_namespaces(names)))

@@ -1,0 +1,102 @@
+"""Related objects: what to watch, and which keys a change of it wakes."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal
+
+from reconciler.api.conversion import Kind, spelling_of
+from reconciler.api.names import check_namespace
+from reconciler.kube.filters import On
+from reconciler.kube.paths import path
+from reconciler.kube.selectors import check_fields, check_label_name, parse_labels
+from reconciler.wire import OWN_NAMESPACE, Route, WatchSpec
+
+Filter = Literal["any", "generation"] | Sequence[str]
+Mapper = Callable[[Any, Any], Any]
+
+
+@dataclass(frozen=True)
+class FromLabel:
+    """Wake the object that this label of the watched object names, in the same namespace."""
+
+    label: str
+
+    def __post_init__(self) -> None:
+        check_label_name(self.label)
+
+
+@dataclass(frozen=True)
+class ReferencedBy:
+    """Wake the objects whose value at this path names the watched one, in the same namespace."""
+
+    path: str
+
+    def __post_init__(self) -> None:
+        path(self.path)
+
+
+@dataclass(frozen=True)
+class Watch:
+    """Stands wherever a kind does in `owns`, `watches` and `reads`."""
+
+    kind: Kind
+    _: KW_ONLY
+    namespace: str | None = None
+    labels: str = ""
+    fields: str = ""
+    on: Filter = "any"
+    to: str | FromLabel | ReferencedBy | Mapper | None = None
+    metadata_only: bool = False
+
+    def __post_init__(self) -> None:
+        spelling_of(self.kind)
+        if self.namespace not in (None, OWN_NAMESPACE):
+            check_namespace(self.namespace)
+        for name, selector in (("labels", self.labels), ("fields", self.fields)):
+            if not isinstance(selector, str):
+                raise ValueError(f"{name}= takes a selector string like 'a=b', not {selector!r}.")
+        parse_labels(self.labels)
+        check_fields(self.fields)
+        on = check_filter(self.on)
+        for text in on if self.metadata_only and isinstance(on, tuple) else ():
+            if path(text).steps[0] != "metadata":
+                raise ValueError(f"A metadata_only watch cannot see {text}. Drop one of the two.")
+        to = self.to
+        if to == "" or not (isinstance(to, str | FromLabel | ReferencedBy | None) or callable(to)):
+            raise ValueError(
+                f"to= takes a key, FromLabel(...), ReferencedBy(...) or a function, not {to!r}."
+            )
+
+
+def check_filter(on: Filter) -> On:
+    if on == "any":
+        return "any"
+    if on == "generation":
+        return "generation"
+    paths = tuple(on) if isinstance(on, Iterable) and not isinstance(on, str) else ()
+    if not paths or not all(isinstance(text, str) for text in paths):
+        raise ValueError(
+            f"on= takes 'any', 'generation' or a list of paths like ['spec.image'], not {on!r}."
+        )
+    for text in paths:
+        path(text)
+    return paths
+
+
+def as_watches(option: str, entries: Sequence[Kind | Watch]) -> list[Watch]:
+    if isinstance(entries, str | type | Watch):
+        raise ValueError(f"{option}= takes a list. Put its entry in brackets: {option}=[...].")
+    return [entry if isinstance(entry, Watch) else Watch(entry) for entry in entries]
+
+
+def watch_spec(watch: Watch, route: Route, argument: str = "") -> WatchSpec:
+    return WatchSpec(
+        kind=spelling_of(watch.kind),
+        route=route,
+        argument=argument,
+        namespace=watch.namespace,
+        labels=watch.labels.strip(),
+        fields=watch.fields,
+        on=check_filter(watch.on),
+        metadata_only=watch.metadata_only,
+    )

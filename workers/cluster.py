@@ -1,0 +1,64 @@
+"""This worker's way to the cluster: it carries out the steps of its runs' operations."""
+
+import threading
+import time
+from typing import Any, TypeVar
+
+from reconciler import wire
+from reconciler.api.session import Session, Steps
+from reconciler.kube.access import Access
+from reconciler.kube.http import Request, Response
+from reconciler.kube.resource import ResourceType
+from reconciler.kube.sync_client import SyncClient
+
+from .link import Link
+
+T = TypeVar("T")
+
+
+class Cluster:
+    def __init__(self, link: Link, operator_name: str, start: wire.Start) -> None:
+        self.link = link
+        self.operator_name = operator_name
+        self.throttled = start.throttled
+        self.state: Any = None
+        self.kinds: dict[str, ResourceType] = {}
+        self.client = SyncClient(start.access, self._renew, link.count_request)
+        self._api_client: Any = None
+        self._api_client_lock = threading.Lock()
+
+    def report(self, message: wire.Report) -> None:
+        self.link.post(message)
+
+    def api_client(self) -> Any:
+        with self._api_client_lock:
+            if self._api_client is None:
+                from reconciler.kube.api_client import make_api_client
+
+                self._api_client = make_api_client(lambda: self.client.access)
+            return self._api_client
+
+    def drive(self, session: Session, steps: Steps[T], /) -> T:
+        try:
+            step = next(steps)
+            while True:
+                try:
+                    if isinstance(step, Request):
+                        result: object = self.send(step)
+                    else:
+                        result = self.link.ask_and_wait(session.run, step)
+                except BaseException as error:
+                    step = steps.throw(error)
+                else:
+                    step = steps.send(result)
+        except StopIteration as end:
+            value: T = end.value
+            return value
+
+    def send(self, request: Request) -> Response:
+        if self.throttled:
+            time.sleep(self.link.ask_and_wait(0, wire.Permit()).delay)
+        return self.client.send(request)
+
+    def _renew(self, rejected: Access) -> Access:
+        return self.link.ask_and_wait(0, wire.RenewAccess(rejected)).access or rejected

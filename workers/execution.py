@@ -1,0 +1,152 @@
+"""One run, around its handler: what to call with what, and how it turned out."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from reconciler import wire
+from reconciler.api import finalizers, status
+from reconciler.api.conversion import Kind, from_entry
+from reconciler.api.declaration import Declaration
+from reconciler.api.reading import fetch_by_listing, fetch_live
+from reconciler.api.session import Host, Session, Steps
+from reconciler.api.values import Event, Requeue
+from reconciler.errors import Permanent
+from reconciler.kube.objects import Entry
+from reconciler.kube.paths import finalizers_of
+
+from .failures import Failures
+
+Call = tuple[Callable[[Any, Any], Any], Any]  # A function and its first argument.
+
+
+class Execution:
+    """Run `prepare`, make the calls that it returns, then run `conclude`."""
+
+    def __init__(
+        self, host: Host, failures: Failures, declaration: Declaration, run: wire.Run
+    ) -> None:
+        self.run = run
+        self.session = Session(host, run.id, run.controller, run.key, run.attempt, declaration.kind)
+        self.timed_out = False
+        self._failures = failures
+        self._declaration = declaration
+        self._finalizing = False
+
+    def prepare(self) -> Steps[list[Call]]:
+        run, declaration = self.run, self._declaration
+        if run.entry is None:
+            return [(declaration.handler, run.key)]
+        if run.mapper is not None:
+            return self._mapping_calls(run.entry, *declaration.mappers[run.mapper])
+        if run.event is not None:
+            return [(declaration.handler, (yield from self._event(run.entry, run.event)))]
+        entry = (yield from self._read_afresh()) if run.live else run.entry
+        finalizer, function = declaration.spec.finalizer, declaration.handler
+        if entry and finalizer and declaration.finalize:
+            entry = yield from finalizers.add(self.session, entry, finalizer)
+            if entry and entry.deleting:
+                self._finalizing, function = True, declaration.finalize
+                entry = entry if finalizer in finalizers_of(entry.raw) else None
+        if entry is None:
+            return []
+        self.session.adopt(entry)
+        return [(function, self._decode(entry))]
+
+    def conclude(self, results: list[Any], error: BaseException | None) -> Steps[wire.Done]:
+        """Write what the run gathered, also after a failure. Never raises."""
+        session = self.session
+        done = wire.Done(self.run.id, "success")
+        try:
+            if error is None:
+                self._read_results(results, done)
+        except ValueError as bad_result:
+            error = bad_result
+        try:
+            if session.tracked:
+                yield from session.report_tracked()
+            if session.status or session.conditions:
+                yield from status.flush(session)
+            finished = error is None and done.outcome == "success" and not self.timed_out
+            if self._finalizing and finished:
+                yield from finalizers.remove(session, self._declaration.spec.finalizer or "")
+        except BaseException as write_error:
+            if isinstance(write_error, GeneratorExit):
+                raise
+            # A permanent failure whose status is still unwritten needs another attempt.
+            if error is not None and not isinstance(error, Permanent):
+                session.log.warning("The status was not written either: %s", write_error)
+            else:
+                error = write_error
+        session.ended = True
+        if self.timed_out:
+            return self._failures.timed_out(session)
+        return done if error is None else self._failures.failed(session, error)
+
+    def _read_results(self, results: list[Any], done: wire.Done) -> None:
+        for result in results:
+            if self.run.mapper is not None:
+                done.keys = list(dict.fromkeys(done.keys + _keys_in(result)))
+            elif isinstance(result, Requeue):
+                done.outcome, done.after = "requeue", result.after
+            elif result is not None:
+                raise ValueError(
+                    f"The handler returned {type(result).__name__}, but may return only None or "
+                    "Requeue(after=...). To set the status, call ctx.set_status."
+                )
+
+    def _mapping_calls(self, entry: Entry, kind: Kind, function: Any) -> list[Call]:
+        self.session.read_only = True
+        calls: list[Call] = []
+        for state in (self.run.old, entry):
+            try:
+                calls += [(function, from_entry(state, kind))] if state else []
+            except ValueError as error:
+                self.session.log.error("This state cannot be mapped to keys: %s.", error)
+        return calls
+
+    def _event(self, entry: Entry, event: wire.EventType) -> Steps[Event[Any]]:
+        session, primary = self.session, self._declaration.spec.primary
+        left_scope = False
+        if event == "DELETED" and primary and (primary.labels or primary.fields):
+            current = yield from fetch_live(session, (yield from session.resolve_own()), entry.key)
+            left_scope = current is not None and current.uid == entry.uid
+        session.adopt(entry)
+        session.own_may_be_old, session.own_is_gone = True, event == "DELETED" and not left_scope
+        try:
+            old = self._decode(self.run.old) if self.run.old else None
+        except Permanent:
+            old = None  # The event that mends an unreadable object must get through.
+        return Event(event, self._decode(entry), old, self.run.initial, left_scope)
+
+    def _read_afresh(self) -> Steps[Entry | None]:
+        session, spec = self.session, self._declaration.spec
+        assert spec.primary is not None
+        labels, fields = spec.primary.labels, spec.primary.fields
+        resource = yield from session.resolve_own()
+        entry = yield from fetch_by_listing(session, resource, session.key, labels, fields)
+        if entry is None and spec.finalizer and (labels or fields):
+            entry = yield from fetch_live(session, resource, session.key)
+            return entry if entry and entry.deleting else None
+        return entry
+
+    def _decode(self, entry: Entry) -> Any:
+        assert self._declaration.kind is not None
+        try:
+            return from_entry(entry, self._declaration.kind)
+        except ValueError as error:
+            raise Permanent(f"The object cannot be read: {error}.") from None
+
+
+def _keys_in(result: object) -> list[str]:
+    if result is None:
+        return []
+    keys: list[Any] = (
+        [result] if isinstance(result, str) or not isinstance(result, Iterable) else list(result)
+    )
+    for key in keys:
+        if not isinstance(key, str) or not key:
+            raise ValueError(
+                f"The to= function returned {type(key).__name__} where a key was expected. "
+                "Return strings like 'namespace/name'."
+            )
+    return keys

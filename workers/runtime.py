@@ -1,0 +1,118 @@
+"""The worker's main thread: it takes the dispatcher's messages and hands runs to a runner."""
+
+import inspect
+import sys
+import sysconfig
+from typing import TYPE_CHECKING, Any
+
+from reconciler import wire
+from reconciler.api.declaration import is_async
+from reconciler.api.operator import Operator
+
+from . import lifespan
+from .cluster import Cluster
+from .execution import Execution
+from .failures import Failures
+from .link import Link
+from .threads import ThreadRunner
+
+if TYPE_CHECKING:
+    from .loop import LoopRunner
+
+
+def serve(boot: wire.Boot, link: Link, operator: Operator) -> None:
+    link.send(wire.Declared(operator._spec(), [], _source_files()))
+    start = link.wait_for(wire.Start)
+    if start is None:
+        return
+    if boot.interactive:
+        _announce_breakpoints(link)
+    runtime = _Runtime(Cluster(link, operator.name, start), operator)
+    with lifespan.running(operator._lifespan, runtime.loop) as runtime.cluster.state:
+        link.send(wire.Ready())
+        while runtime.handle(link.receive()):
+            pass
+    runtime.close()
+
+
+class _Runtime:
+    def __init__(self, cluster: Cluster, operator: Operator) -> None:
+        self.cluster = cluster
+        self._declarations = operator._declarations
+        self._failures = Failures()
+        self._threads = ThreadRunner(cluster)
+        self._loop: LoopRunner | None = None
+        self._async_functions: set[tuple[str, int | None]] = set()
+        for name, declaration in self._declarations.items():
+            mappers = ((number, mapper) for number, (_, mapper) in enumerate(declaration.mappers))
+            for number, function in ((None, declaration.handler), *mappers):
+                if is_async(function):
+                    self._async_functions.add((name, number))
+
+    def loop(self) -> "LoopRunner":
+        if self._loop is None:
+            from .loop import LoopRunner
+
+            self._loop = LoopRunner(self.cluster)
+        return self._loop
+
+    def handle(self, messages: list[wire.ToWorker]) -> bool:
+        """False once it is time to exit."""
+        for_loop: list[Execution] = []
+        for message in messages:
+            if isinstance(message, wire.Run):
+                declaration = self._declarations[message.controller]
+                execution = Execution(self.cluster, self._failures, declaration, message)
+                if (message.controller, message.mapper) in self._async_functions:
+                    for_loop.append(execution)
+                else:
+                    self._threads.submit(execution)
+            elif isinstance(message, wire.Exit):
+                return False
+            else:
+                for_loop = self._hand_to_loop(for_loop)  # What follows may be about these.
+                self._obey(message)
+        self._hand_to_loop(for_loop)
+        return True
+
+    def close(self) -> None:
+        if self._loop:
+            self._loop.close()
+
+    def _hand_to_loop(self, executions: list[Execution]) -> list[Execution]:
+        if executions:
+            self.loop().submit(executions)
+        return []
+
+    def _obey(self, message: wire.ToWorker) -> None:
+        runners = (self._threads, self._loop) if self._loop else (self._threads,)
+        match message:
+            case wire.Answer():
+                self.cluster.link.answered(message)
+            case wire.Cancel(run):
+                for runner in runners:
+                    runner.cancel(run)
+            case wire.Stopping():
+                for runner in runners:
+                    runner.stop()
+            case wire.NewAccess(access):
+                self.cluster.client.use(access)
+            case wire.KindsChanged():
+                self.cluster.kinds = {}
+
+
+def _announce_breakpoints(link: Link) -> None:
+    # Not by wrapping sys.breakpointhook: the debugger would then stop in our wrapper.
+    def audit(event: str, arguments: Any) -> None:
+        if event == "builtins.breakpoint":
+            link.send(wire.Debugging())
+
+    sys.addaudithook(audit)
+
+
+def _source_files() -> list[str]:
+    """The files that the operator imported, apart from Python's own and installed packages."""
+    installed = tuple(sysconfig.get_paths()[name] for name in ("stdlib", "purelib", "platlib"))
+    modules = [module for name, module in sys.modules.items() if name.split(".")[0] != "reconciler"]
+    files = {vars(module).get("__file__") for module in modules if inspect.ismodule(module)}
+    return sorted(file for file in files if file and not file.startswith(installed))
