@@ -63,7 +63,6 @@ class Boot(msgspec.Struct, kw_only=True):
 
     id: int
     target: str
-    threads: int
     directory: str
     log_fd: int
     log_level: int

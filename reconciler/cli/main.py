@@ -6,6 +6,7 @@ import click
 
 from reconciler import __version__
 from reconciler.cli.cluster import cluster
+from reconciler.cli.run import run
 from reconciler.errors import SetupError
 
 
@@ -23,4 +24,5 @@ def main() -> None:
     """Run Kubernetes operators written in Python, on every core."""
 
 
+main.add_command(run)
 main.add_command(cluster)

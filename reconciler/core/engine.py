@@ -29,7 +29,6 @@ class Engine:
         self,
         *,
         workers: int,
-        own_namespace: str = "default",
         sync_timeout: float = 120,
         replica_shards: int | None = None,
         seed: int = 0,
@@ -37,7 +36,7 @@ class Engine:
         self.cache = Cache()
         self.scheduler = Scheduler(workers)
         self.triggers = Triggers(self.scheduler, replica_shards)
-        self.wiring = Wiring(self.cache, self.triggers, own_namespace)
+        self.wiring = Wiring(self.cache, self.triggers)
         self.writes = Writes(self.cache)
         self.tracker = Tracker(self.cache, self.triggers)
         self.runs = Runs(self.wiring, self.triggers, self.writes, self.tracker, seed)

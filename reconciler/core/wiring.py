@@ -17,7 +17,7 @@ NAMESPACES = ResourceType("", "v1", "namespaces", "Namespace", namespaced=False)
 
 
 class Wiring:
-    def __init__(self, cache: Cache, triggers: Triggers, own_namespace: str) -> None:
+    def __init__(self, cache: Cache, triggers: Triggers) -> None:
         self.controllers: dict[str, Controller] = {}
         self.starting: list[Controller] = []
         self.namespaces: frozenset[str] | None = None  # None is all of them.
@@ -27,7 +27,7 @@ class Wiring:
         self.mappers: list[Source] = []
         self._cache = cache
         self._triggers = triggers
-        self._own_namespace = own_namespace
+        self.own_namespace = "default"
 
     def declare(self, specs: Sequence[ControllerSpec]) -> None:
         """Install these controllers. What stays the same keeps its queue and its watches."""
@@ -87,7 +87,7 @@ class Wiring:
         if not resource.namespaced:
             return [ALL_NAMESPACES]
         if pinned is not None:
-            return [self._own_namespace if pinned == OWN_NAMESPACE else pinned]
+            return [self.own_namespace if pinned == OWN_NAMESPACE else pinned]
         return [ALL_NAMESPACES] if self.namespaces is None else sorted(self.namespaces)
 
     def start_ready(self, *, sync_timeout: float) -> list[Controller]:

@@ -1,0 +1,100 @@
+"""The value types of command-line options."""
+
+import math
+import re
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+_DURATION_PART = r"(\d+(?:\.\d*)?|\.\d+)(ms|s|m|h)"
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+_SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*(?:([KMGT])(i?))?B?", re.IGNORECASE)
+
+
+class Parsed(click.ParamType[Any]):
+    """A type made from a function that raises ValueError with the cause and the cure."""
+
+    def __init__(self, name: str, parse: Callable[[str], Any]) -> None:
+        self.name = name
+        self._parse = parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._parse(value) if isinstance(value, str) else value
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+    def split_envvar_value(self, rv: str) -> list[str]:
+        return [rv]
+
+
+def duration(text: str) -> float:
+    if re.fullmatch(r"\d+(\.\d*)?|\.\d+", text):
+        return float(text)
+    if not re.fullmatch(f"(?:{_DURATION_PART})+", text):
+        raise ValueError(f"{text!r} is not a duration. Write one like 30, 500ms, 5m or 1h30m.")
+    return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_DURATION_PART, text))
+
+
+def size(text: str) -> int:
+    match = _SIZE.fullmatch(text)
+    power = "KMGT".index(match[2].upper()) + 1 if match and match[2] else 0
+    amount = int(float(match[1]) * (1024 if match[3] else 1000) ** power) if match else 0
+    if amount < 2**20:
+        raise ValueError(f"{text!r} is not a size of 1Mi or more. Write one like 512Mi or 2G.")
+    return amount
+
+
+def rate(text: str) -> float:
+    if not re.fullmatch(r"\d+(\.\d*)?|\.\d+", text) or not 0 < float(text) < math.inf:
+        raise ValueError(f"{text!r} is not a number above 0. Leave the option out for no limit.")
+    return float(text)
+
+
+def worker_count(text: str) -> int:
+    if text == "auto":
+        from reconciler.cores import usable_cores
+
+        return usable_cores()
+    if not text.isdecimal() or not 1 <= int(text) <= 256:
+        raise ValueError(f"{text!r} is not a number of workers. Give one from 1 to 256, or auto.")
+    return int(text)
+
+
+def words(text: str) -> list[str]:
+    found = text.replace(",", " ").split()
+    if not found:
+        raise ValueError("It is empty. Give a name, or leave the option out.")
+    return found
+
+
+def namespaces(text: str) -> list[str]:
+    from reconciler.api.names import check_namespaces
+
+    return check_namespaces(words(text))
+
+
+def label_selector(text: str) -> str:
+    from reconciler.kube.selectors import parse_labels
+
+    if not parse_labels(text):
+        raise ValueError("It is empty. Give a selector like team=a, or leave the option out.")
+    return text
+
+
+def limits(text: str) -> list[tuple[str, int]]:
+    found = []
+    for word in words(text):
+        name, _, number = word.rpartition("=")
+        if not name or not number.isdecimal() or int(number) < 1:
+            raise ValueError(
+                f"{word!r} is not a limit. Write NAME=N, where NAME is a controller or a kind "
+                "and N is 1 or more."
+            )
+        found.append((name, int(number)))
+    return found
+
+
+DURATION = Parsed("duration", duration)
+WORKERS = Parsed("N|auto", worker_count)

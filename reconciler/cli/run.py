@@ -1,0 +1,153 @@
+"""`reconciler run`."""
+
+import contextlib
+import logging
+import signal
+from collections.abc import Callable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from reconciler.cli import options
+from reconciler.cli.options import DURATION, WORKERS, Parsed
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _option(*names: str, **settings: Any) -> Callable[[F], F]:
+    variable = "RECONCILER_" + names[0].removeprefix("--").replace("-", "_").upper()
+    return click.option(*names, envvar=variable, show_default="default" in settings, **settings)
+
+
+@click.command()
+@click.argument("target")
+@_option("--workers", type=WORKERS, metavar="N|auto", default="1", help="Worker processes.")
+@_option(
+    "--threads",
+    type=click.IntRange(min=1),
+    metavar="N",
+    default=8,
+    help="Runs at once in each worker. With one worker and one thread, breakpoint() works.",
+)
+@_option(
+    "--concurrency",
+    type=Parsed("NAME=N", options.limits),
+    multiple=True,
+    help="Runs at once, across all workers, of a controller or a kind. Repeatable.",
+)
+@_option(
+    "--controllers",
+    type=Parsed("names", options.words),
+    help="Which controllers run: a,b or '*,-c'.  [default: all]",
+)
+@_option(
+    "--namespace",
+    "-n",
+    "namespaces",
+    type=Parsed("ns", options.namespaces),
+    multiple=True,
+    help="Watch only these namespaces. Repeatable, or with commas.",
+)
+@_option(
+    "--namespace-selector",
+    type=Parsed("selector", options.label_selector),
+    help="Watch the namespaces that have these labels, as they come and go.",
+)
+@_option("--kubeconfig", metavar="PATH", help="[default: as kubectl, then in-cluster]")
+@_option("--context", metavar="NAME", help="The kubeconfig's context to use.")
+@_option("--local", is_flag=True, help="Run against a throwaway local control plane.")
+@_option(
+    "--apply",
+    "manifests",
+    type=click.Path(exists=True, path_type=Path),
+    multiple=True,
+    help="With --local: a manifest, or a folder of them, to apply first. Repeatable.",
+)
+@_option("--resync-period", type=DURATION, default="0", help="Rerun each key this often. 0 is off.")
+@_option("--timeout", type=DURATION, default="15m", help="The longest a run may take. 0 is off.")
+@_option(
+    "--cache-sync-timeout",
+    type=DURATION,
+    default="2m",
+    help="How long a controller waits for a slow list before it starts without.",
+)
+@_option(
+    "--shutdown-timeout", type=DURATION, default="25s", help="How long runs may finish at a stop."
+)
+@_option(
+    "--kube-api-qps",
+    type=Parsed("rate", options.rate),
+    help="Requests a second, for all workers together.  [default: unlimited]",
+)
+@_option(
+    "--kube-api-burst",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Requests that may exceed that rate at once.  [default: one second's]",
+)
+@_option(
+    "--max-worker-memory",
+    type=Parsed("size", options.size),
+    help="Drain and replace a worker above this, such as 512Mi.",
+)
+@_option("--log-format", type=click.Choice(["text", "json"]), default="text")
+@_option(
+    "--log-level",
+    type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
+    default="info",
+)
+def run(local: bool, manifests: tuple[Path, ...], log_format: Any, **given: Any) -> None:
+    """Run the operator in TARGET.
+
+    TARGET is file.py or package.module, either with an optional :attribute.
+    Every option also reads RECONCILER_<OPTION>, such as RECONCILER_WORKERS.
+    """
+    _refuse_contradictions(local, manifests, given)
+    given["concurrency"] = dict(chain(*given["concurrency"]))
+    given["namespaces"] = sorted(set(chain(*given["namespaces"])))
+    given["controllers"] = given["controllers"] or ()
+    given["log_level"] = logging.getLevelNamesMapping()[given["log_level"].upper()]
+    # Until the dispatcher takes the signals over, either of them is a clean stop.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
+        from reconciler.dispatcher import lifecycle
+        from reconciler.dispatcher.logs import start_logging
+        from reconciler.dispatcher.settings import Settings
+
+        logs = start_logging(log_format, given["log_level"])
+        provision = None
+        if local:
+            given["kubeconfig"], provision = stack.enter_context(_local_cluster(manifests))
+        if not lifecycle.run(Settings(**given), logs, provision):
+            raise SystemExit(1)
+
+
+def _refuse_contradictions(local: bool, manifests: tuple[Path, ...], given: dict[str, Any]) -> None:
+    if manifests and not local:
+        raise click.UsageError("--apply needs --local. For a real cluster, use kubectl apply.")
+    if local and (given["kubeconfig"] or given["context"]):
+        raise click.UsageError("--local brings its own cluster. Drop --kubeconfig and --context.")
+    if given["namespaces"] and given["namespace_selector"]:
+        raise click.UsageError("Give either --namespace or --namespace-selector, not both.")
+    if given["kube_api_burst"] and not given["kube_api_qps"]:
+        raise click.UsageError("--kube-api-burst needs a rate to exceed. Add --kube-api-qps.")
+
+
+@contextlib.contextmanager
+def _local_cluster(
+    paths: tuple[Path, ...],
+) -> Iterator[tuple[str, Callable[[list[dict[str, Any]]], None]]]:
+    from reconciler.local.control_plane import ControlPlane
+    from reconciler.local.manifests import read_manifests
+
+    unapplied = read_manifests(paths)  # First, so that a typo does not cost a start-up.
+    with ControlPlane() as plane:
+
+        def provision(crds: list[dict[str, Any]]) -> None:
+            plane.apply_objects([*crds, *unapplied])
+            unapplied.clear()  # A reload must not undo what the user has edited since.
+
+        click.echo(plane.hint())
+        yield str(plane.kubeconfig), provision

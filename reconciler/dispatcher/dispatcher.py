@@ -1,0 +1,234 @@
+"""The dispatcher: it feeds the engine from the watches and the workers, and acts on its output."""
+
+import asyncio
+import math
+import time
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from reconciler import wire
+from reconciler.core.controller import Controller
+from reconciler.core.engine import Engine
+from reconciler.dispatcher.channel import Channel
+from reconciler.dispatcher.containment import Containment
+from reconciler.dispatcher.logs import LogWriter, log
+from reconciler.dispatcher.pool import Pool
+from reconciler.dispatcher.processes import Processes
+from reconciler.dispatcher.questions import Questions
+from reconciler.dispatcher.settings import Settings, configured_controllers, selected_controllers
+from reconciler.dispatcher.summary import describe_operator, describe_start
+from reconciler.dispatcher.tasks import Tasks
+from reconciler.dispatcher.watches import Watches
+from reconciler.dispatcher.worker import Worker
+from reconciler.kube.async_client import AsyncClient
+from reconciler.kube.credentials import Credentials
+from reconciler.watchdog import Watchdog
+
+TICK = 0.25
+
+# Called off the loop with the operator's CRDs, at the start and at each reload.
+Provision = Callable[[list[dict[str, Any]]], None]
+
+
+class Dispatcher:
+    # These exist once the credentials are loaded.
+    client: AsyncClient
+    watches: Watches
+    _questions: Questions
+
+    def __init__(
+        self,
+        settings: Settings,
+        directory: Path,
+        watchdog: Watchdog,
+        logs: LogWriter,
+        tasks: Tasks,
+        provision: Provision | None,
+    ) -> None:
+        self.settings = settings
+        self.tasks = tasks
+        self.connected = False
+        self.requests: Counter[tuple[str, int]] = Counter()  # By method and status.
+        self.engine = Engine(
+            workers=settings.workers,
+            sync_timeout=settings.cache_sync_timeout,
+            seed=time.time_ns(),
+        )
+        self.credentials = Credentials(settings.kubeconfig, settings.context, directory)
+        self._channel = Channel(str(directory), self._received, self.step)
+        self.processes = Processes(
+            settings,
+            str(directory),
+            self._channel,
+            watchdog,
+            logs.write,
+            lambda worker: self.pool.withdraw(worker),
+            self._worker_ended,
+        )
+        self.pool = Pool(settings, self.engine, self.processes, tasks, self._prepare, self.step)
+        self._containment = Containment(self.engine, self._channel)
+        self._provision = provision
+        self._loop = asyncio.get_running_loop()
+        self._timer: asyncio.TimerHandle | None = None
+        self._timer_at = math.inf
+
+    async def start(self) -> None:
+        self.tasks.start(self._tick())
+        login = asyncio.ensure_future(self.credentials.load())
+        try:
+            # Side by side, but a mistake in the operator is reported before one in the kubeconfig.
+            workers = await self.pool.import_operator()
+            assert workers[0].declared is not None
+            selected_controllers(workers[0].declared.operator, self.settings)
+            await login
+        finally:
+            login.cancel()
+            await asyncio.gather(login, return_exceptions=True)
+        self._connect()
+        await self.pool.take_over(workers)
+
+    async def drain(self, timeout: float) -> bool:
+        self.processes.broadcast(wire.Stopping())
+        return await self.pool.close(timeout)
+
+    async def close(self) -> None:
+        await self.pool.kill_all()
+        await self.tasks.cancel_all()
+        if self.connected:
+            self.connected = False
+            await self.client.close()
+        self._channel.close()
+
+    def step(self) -> None:
+        """Let the engine act on everything that it has been fed."""
+        engine, now = self.engine, time.monotonic()
+        engine.advance(now)
+        for run, message in engine.step():
+            worker = self.pool.seats[run.shard]
+            worker.runs[run.id] = run
+            self._channel.post(worker.id, message)
+        self._channel.flush()
+        if self.connected:
+            self.watches.follow_cache()
+        while engine.triggers.warnings:
+            log.warning("%s", engine.triggers.warnings.pop(0))
+        while engine.just_started:
+            self._announce(engine.just_started.pop(0))
+        due = engine.next_step_at()
+        if due < self._timer_at:
+            if self._timer:
+                self._timer.cancel()
+            self._timer, self._timer_at = self._loop.call_later(due - now, self._on_timer), due
+
+    def _on_timer(self) -> None:
+        self._timer, self._timer_at = None, math.inf
+        self.step()
+
+    def _connect(self) -> None:
+        credentials, settings = self.credentials, self.settings
+        self.client = AsyncClient(credentials.access, credentials.refresh, self._count_request)
+        self.watches = Watches(self.engine, self.client, self.tasks, self.step, self._kinds_changed)
+        self._questions = Questions(
+            settings, self.engine, self._channel, self.tasks, self.watches.kinds, credentials
+        )
+        self.connected = True
+        self.engine.wiring.own_namespace = credentials.access.namespace
+        throttled = settings.kube_api_qps is not None
+        self.processes.start_message = lambda: wire.Start(credentials.access, throttled)
+        credentials.subscribe(self.client.use)
+        credentials.subscribe(lambda access: self.processes.broadcast(wire.NewAccess(access)))
+        self.tasks.start(credentials.keep_fresh())
+
+    async def _prepare(self, declared: wire.Declared) -> Callable[[], None]:
+        operator, earlier = declared.operator, self.pool.declared
+        if self._provision:
+            await asyncio.to_thread(self._provision, declared.crds)
+        if earlier is None:
+            await self.watches.start()
+        kinds = self.watches.kinds
+        specs = configured_controllers(operator, self.settings, kinds.resolve_if_known)
+        for spec in specs:
+            self.watches.check(spec)
+
+        def install() -> None:
+            self.engine.advance(time.monotonic())
+            self.watches.is_first_start = earlier is None
+            if earlier is None or earlier.operator.namespaces != operator.namespaces:
+                self._choose_namespaces(operator, first=earlier is None)
+            self.engine.declare(specs)
+            self.watches.bind_kinds()
+            server = self.credentials.access.server
+            for line in describe_operator(operator.name, self.engine, self.settings, server):
+                log.info("%s", line)
+
+        return install
+
+    def _choose_namespaces(self, operator: wire.OperatorSpec, *, first: bool) -> None:
+        wiring, settings = self.engine.wiring, self.settings
+        if settings.namespace_selector is not None:
+            if first:
+                wiring.follow_namespaces(settings.namespace_selector)
+        elif first or not settings.namespaces:
+            names = settings.namespaces or operator.namespaces
+            wiring.set_namespaces(None if names is None else frozenset(names))
+
+    def _received(self, worker_id: int, messages: list[wire.ToDispatcher]) -> None:
+        worker = self.processes.workers.get(worker_id)
+        if worker is None:
+            return  # It is dead, and its runs have been settled.
+        now = worker.busy_at = time.monotonic()
+        self.engine.advance(now)
+        for message in messages:
+            match message:
+                case wire.Done():
+                    self._containment.finished(worker, worker.runs.pop(message.run), message)
+                    worker.finished_runs += 1
+                    worker.debugging = False
+                    self.engine.runs.finish(message)
+                case wire.Ask():
+                    self._questions.answer(worker.id, message)
+                case wire.Wrote() | wire.Saw() | wire.Doubt() | wire.Track():
+                    if message.run in worker.runs:
+                        self.engine.runs.report(message)
+                case wire.Requests():
+                    for method, status, count in message.counts:
+                        self.requests[method, status] += count
+                case wire.Cancelled():
+                    self._containment.cancelled(message)
+                case wire.Debugging():
+                    worker.debugging = True
+                case _:
+                    self.processes.booted(worker, message)
+        if worker.leaving:
+            self.processes.dismiss(worker)
+
+    def _worker_ended(self, worker: Worker) -> None:
+        self.engine.advance(time.monotonic())
+        was_idle = not worker.runs and not worker.killed
+        self._containment.died(worker)
+        self.pool.ended(worker, was_idle=was_idle)
+        self.step()
+
+    async def _tick(self) -> None:
+        while True:
+            await asyncio.sleep(TICK)
+            # First, for after a pause of this process the answers to old runs may be waiting.
+            self._channel.read()
+            now = time.monotonic()
+            for worker in self.processes.workers.values():
+                if self._containment.check(worker, now):
+                    self.pool.withdraw(worker)
+            self.processes.end_slow_exits(now)
+            self.pool.mend()
+
+    def _announce(self, controller: Controller) -> None:
+        line, complete = describe_start(controller)
+        (log.info if complete else log.warning)("%s", line)
+
+    def _kinds_changed(self) -> None:
+        self.processes.broadcast(wire.KindsChanged())
+
+    def _count_request(self, method: str, status: int) -> None:
+        self.requests[method, status] += 1

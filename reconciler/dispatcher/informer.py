@@ -1,0 +1,198 @@
+"""Keeps one store equal to the cluster: list, watch, and recover from whatever goes wrong."""
+
+import asyncio
+import random
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, cast
+
+import msgspec
+
+from reconciler.core.engine import Engine
+from reconciler.core.store import Store
+from reconciler.dispatcher.logs import log
+from reconciler.dispatcher.retrying import Backoff, Complaints
+from reconciler.dispatcher.tasks import in_steps
+from reconciler.errors import ApiError
+from reconciler.kube.async_client import AsyncClient
+from reconciler.kube.http import NoAnswer, Request
+from reconciler.kube.listwatch import PAGE_SIZE, Collection, Lines, stream_error
+from reconciler.kube.objects import Entry, Parser, version_number
+from reconciler.wire import EventType
+
+# HTTP/1.1 has no ping. A watch that the server must end this soon is found out if it stalls.
+WATCH_SECONDS = (45, 60)
+HEALTHY_AFTER = 5  # Seconds for which a watch must last to end the backoff.
+LINES_PER_TURN = 200
+
+_REFUSALS = (400, 401, 403, 404, 405)
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What all informers share."""
+
+    engine: Engine
+    client: AsyncClient
+    complaints: Complaints
+    step: Callable[[], None]  # Lets the engine act on what it was fed.
+    refused: Callable[[Store, ApiError], None]
+    kinds_may_have_changed: Callable[[], None]
+
+
+class Informer:
+    def __init__(self, store: Store, around: Surroundings) -> None:
+        self.store = store
+        self.state: Literal["listing", "watching", "waiting"] = "listing"
+        self.lists = 0
+        self.heard_at = time.monotonic()
+        self._around = around
+        self._engine = around.engine
+        scope = store.scope
+        path = scope.resource.path(scope.namespace)
+        self._collection = Collection(path, scope.labels, scope.fields, scope.metadata_only)
+        self._parser = Parser(scope.resource)
+        self._version: str | None = None  # Where to resume. None asks for a list.
+        self._may_have_rewound = False
+        self._backoff = Backoff()
+        self._complained = False
+
+    async def run(self) -> None:
+        while True:
+            try:
+                if self._may_have_rewound and self._version is not None:
+                    await self._check_for_rewind()
+                if self._version is None:
+                    await self._list()
+                await self._watch(random.randint(*WATCH_SECONDS))
+            except ApiError as error:
+                await self._recover(error)
+            except (ValueError, KeyError, msgspec.MsgspecError) as error:
+                self._version = None  # What could not be read may have been a change.
+                reason = f"The server sent something unreadable: {error}"
+                await self._recover(ApiError(0, "Unreadable", reason))
+
+    async def _list(self) -> None:
+        self.state = "listing"
+        store, size = self.store, PAGE_SIZE
+        entries: dict[str, Entry] = {}
+        token = ""
+        while True:
+            request = self._collection.page(size, token)
+            # A first page fails at once, so that the fault shows. Later ones are worth saving.
+            response = await self._around.client.send(request, retry=bool(token))
+            if response.status == 410 and token:
+                # The snapshot expired. Fewer, larger pages finish sooner.
+                entries, token, size = {}, "", size * 4
+                await asyncio.sleep(self._backoff.next_delay())
+                continue
+            response.raise_for_status(request)
+            page = self._parser.page(response.body)
+            for entry in page.entries:
+                if store.scope.keeps(entry):
+                    entry = store.reuse(entry)
+                    entries[entry.key] = entry
+            if not (token := page.next):
+                break
+        store.refused = False
+        merging = self._engine.listed(store, entries, version_number(page.resource_version))
+        await in_steps(merging, self._around.step)
+        self._version, self._may_have_rewound = page.resource_version, False
+        self.lists += 1
+        self.heard_at = time.monotonic()
+        self._around.step()
+
+    async def _watch(self, seconds: int) -> None:
+        assert self._version is not None
+        request, resumed_at = self._collection.watch(self._version, seconds), self._version
+        started = time.monotonic()
+        async with self._around.client.stream(request) as chunks:
+            self.state = "watching"
+            # Errors arrive inside a 200 as well, so only a watch that lasts is proof of health.
+            recovery = asyncio.get_running_loop().call_later(1, self._recovered)
+            try:
+                lines = Lines()
+                async for chunk in chunks:
+                    self.heard_at = time.monotonic()
+                    whole = lines.feed(chunk)
+                    for start in range(0, len(whole), LINES_PER_TURN):
+                        self._apply(request, whole[start : start + LINES_PER_TURN])
+                        if len(whole) > 1:
+                            await asyncio.sleep(0)  # A full buffer is read without yielding.
+            except NoAnswer:
+                if time.monotonic() - started < request.timeout:
+                    raise
+                raise NoAnswer(f"The watch stalled: it was not ended after {seconds} s") from None
+            finally:
+                recovery.cancel()
+                if time.monotonic() - started > HEALTHY_AFTER:
+                    self._backoff.reset()
+        lasted = time.monotonic() - started
+        # Not even a bookmark: that is how a watch from the future of a restored etcd looks.
+        self._may_have_rewound = self._version == resumed_at and lasted > HEALTHY_AFTER
+        if lasted < seconds - 1:
+            self._around.kinds_may_have_changed()
+            if lasted < 1 and self._version == resumed_at and self._backoff.failures > 1:
+                raise ApiError(0, "Ended", "The server ends every watch at once, with no event")
+            await asyncio.sleep(self._backoff.next_delay())
+
+    def _apply(self, request: Request, lines: list[bytes]) -> None:
+        engine, store, parse = self._engine, self.store, self._parser.event
+        engine.advance(time.monotonic())
+        try:
+            for line in lines:
+                if not line or line.isspace():
+                    continue
+                event = parse(line)
+                if event.type == "ERROR":
+                    raise stream_error(request, event.status)
+                if not event.resource_version:
+                    raise ValueError("an event has no resourceVersion")
+                if event.entry is None:
+                    engine.progress(store, version_number(event.resource_version))
+                else:
+                    engine.event(store, cast(EventType, event.type), event.entry)
+                self._version = event.resource_version
+        finally:
+            self._around.step()
+
+    async def _check_for_rewind(self) -> None:
+        if 0 <= await self._server_version() < self.store.position:
+            log.warning("The cluster went back in time, so %s are listed again.", self.store.scope)
+            self._version = None
+        self._may_have_rewound = False
+
+    async def _server_version(self) -> int:
+        request = self._collection.probe()
+        response = await self._around.client.send(request, retry=False)
+        response.raise_for_status(request)
+        return version_number(self._parser.page(response.body).resource_version)
+
+    async def _recover(self, error: ApiError) -> None:
+        store, self.state = self.store, "waiting"
+        expired = error.status == 410 or "Too large resource version" in error.message
+        if expired or error.status == 404:
+            self._version = None
+        self._may_have_rewound |= isinstance(error, NoAnswer) or error.status >= 500
+        if error.status in _REFUSALS:
+            store.refused = True
+            self._around.refused(store, error)
+        if error.status == 404:
+            self._around.kinds_may_have_changed()
+            store.problem = "The server does not serve this kind. Waiting for it to be installed"
+        elif not expired or self._backoff.failures > 1:  # One expiry is routine.
+            store.problem = str(error).rstrip(".")
+        if store.problem:
+            cause = f"{store.scope.resource.name}: {store.problem}"
+            message = f"Cannot watch {store.scope}: {store.problem}. Retrying."
+            self._complained |= self._around.complaints.complain(cause, message)
+        self._around.step()
+        await asyncio.sleep(max(self._backoff.next_delay(), error.retry_after or 0))
+
+    def _recovered(self) -> None:
+        store = self.store
+        if self._complained:
+            self._around.complaints.forget(f"{store.scope.resource.name}: {store.problem}")
+            log.info("Watching %s again.", store.scope)
+        store.problem, store.refused, self._complained = None, False, False

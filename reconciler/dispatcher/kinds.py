@@ -1,0 +1,86 @@
+"""Which resource each spelling means, kept current as CRDs come and go."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable
+
+from reconciler.dispatcher.logs import log
+from reconciler.dispatcher.retrying import Backoff, Complaints
+from reconciler.errors import ApiError, SetupError
+from reconciler.kube.async_client import AsyncClient
+from reconciler.kube.discovery import Catalog, UnknownKind, discover
+from reconciler.kube.resource import ResourceType
+
+MIN_INTERVAL = 1
+MAX_INTERVAL = 300
+
+
+class Kinds:
+    def __init__(self, client: AsyncClient, changed: Callable[[], None]) -> None:
+        self.problem: str | None = None
+        self._client = client
+        self._changed = changed
+        self._catalog = Catalog([])
+        self._asked_at = time.monotonic() - MIN_INTERVAL
+        self._lock = asyncio.Lock()
+        self._doubted = asyncio.Event()
+        self._complaints = Complaints()
+
+    def resolve(self, spelling: str) -> ResourceType:
+        return self._catalog.resolve(spelling)
+
+    def resolve_if_known(self, spelling: str) -> ResourceType | None:
+        try:
+            return self._catalog.resolve(spelling)
+        except UnknownKind:
+            return None
+
+    async def resolve_afresh(self, spelling: str) -> ResourceType:
+        """For a kind that may have been installed a moment ago."""
+        with contextlib.suppress(SetupError):
+            return self.resolve(spelling)
+        await self._refresh()
+        return self.resolve(spelling)
+
+    def doubt(self) -> None:
+        """A watch behaved as if its CRD had changed."""
+        self._doubted.set()
+
+    async def load(self) -> None:
+        backoff = Backoff(longest=10)
+        while not await self._refresh():
+            await asyncio.sleep(backoff.next_delay())
+
+    async def keep_current(self, any_missing: Callable[[], bool]) -> None:
+        backoff = Backoff(longest=10)
+        while True:
+            searching = any_missing() or self.problem
+            if not searching:
+                backoff.reset()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(backoff.next_delay() if searching else MAX_INTERVAL):
+                    await self._doubted.wait()
+            self._doubted.clear()
+            await self._refresh()
+
+    async def _refresh(self) -> bool:
+        wanted_at = time.monotonic()
+        async with self._lock:
+            if self._asked_at >= wanted_at:  # Another caller's question was late enough for us.
+                return self.problem is None
+            await asyncio.sleep(self._asked_at + MIN_INTERVAL - time.monotonic())
+            self._asked_at = time.monotonic()
+            try:
+                catalog = await discover(self._client)
+            except ApiError as error:
+                self.problem = str(error)
+                self._complaints.complain(self.problem, f"{self.problem.rstrip('.')}. Retrying.")
+                return False
+            if self.problem:
+                self._complaints.forget(self.problem)
+                log.info("The API server answers again.")
+            earlier, self._catalog, self.problem = self._catalog, catalog, None
+            if set(earlier.entries) != set(catalog.entries):
+                self._changed()
+            return True

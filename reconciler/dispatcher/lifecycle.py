@@ -1,0 +1,106 @@
+"""The dispatcher's process: its private folder, its signals, and how it ends."""
+
+import asyncio
+import contextlib
+import resource
+import signal
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from reconciler.dispatcher.dispatcher import Dispatcher, Provision
+from reconciler.dispatcher.logs import LogWriter, log
+from reconciler.dispatcher.settings import Settings
+from reconciler.dispatcher.tasks import Tasks
+from reconciler.errors import SetupError
+from reconciler.watchdog import Watchdog
+
+MAX_FOLDER_LENGTH = 60  # The path of a unix socket may have about 100 bytes.
+
+
+def run(settings: Settings, logs: LogWriter, provision: Provision | None = None) -> bool:
+    """Returns whether the stop was clean. Raises SetupError for what the user must mend."""
+    _allow_many_connections()
+    directory = _private_directory()
+    watchdog = Watchdog(remove=directory)
+    try:
+        return asyncio.run(_Life(settings).live(directory, watchdog, logs, provision))
+    finally:
+        watchdog.close()
+        logs.flush()
+
+
+class _Life:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._stop = asyncio.Event()
+        self._stop_at_once = asyncio.Event()
+        self._failure: BaseException | None = None
+
+    async def live(
+        self, directory: Path, watchdog: Watchdog, logs: LogWriter, provision: Provision | None
+    ) -> bool:
+        loop = asyncio.get_running_loop()
+        loop.set_exception_handler(self._callback_failed)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            loop.add_signal_handler(number, self._signalled)
+        tasks = Tasks(self._failed)
+        dispatcher = Dispatcher(self._settings, directory, watchdog, logs, tasks, provision)
+        try:
+            starting = tasks.start(dispatcher.start())
+            await self._stop.wait()
+            starting.cancel()
+            clean = await self._drain(dispatcher)
+        finally:
+            await dispatcher.close()
+        if self._failure:
+            raise self._failure
+        log.info("Stopped.")
+        return clean
+
+    async def _drain(self, dispatcher: Dispatcher) -> bool:
+        draining = asyncio.ensure_future(dispatcher.drain(self._settings.shutdown_timeout))
+        hurry = asyncio.ensure_future(self._stop_at_once.wait())
+        await asyncio.wait([draining, hurry], return_when=asyncio.FIRST_COMPLETED)
+        hurry.cancel()
+        return not draining.cancel() and draining.result()
+
+    def _signalled(self) -> None:
+        if self._stop.is_set():
+            log.warning("Stopping at once.")
+            self._stop_at_once.set()
+        else:
+            log.info("Stopping: runs in progress may finish. Signal again to stop at once.")
+            self._stop.set()
+
+    def _failed(self, error: BaseException) -> None:
+        self._failure = self._failure or error
+        self._stop.set()
+        if not isinstance(error, SetupError):
+            self._stop_at_once.set()  # A fault of ours: the state that a drain needs may be wrong.
+
+    def _callback_failed(self, loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+        if "handle" in context and "exception" in context:
+            self._failed(context["exception"])
+        else:
+            log.debug("%s", context["message"])
+
+
+def _private_directory() -> Path:
+    try:
+        parent = tempfile.gettempdir()
+        parent = parent if len(parent.encode()) <= MAX_FOLDER_LENGTH else "/tmp"
+        return Path(tempfile.mkdtemp(prefix="reconciler-", dir=parent))
+    except OSError as error:
+        raise SetupError(
+            f"No temporary folder can be made: {error}. Point TMPDIR at a writable one."
+        ) from None
+
+
+def _allow_many_connections() -> None:
+    """Each watch holds one, and there is a watch for each kind in each namespace."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 65536 if hard == resource.RLIM_INFINITY else min(hard, 65536)
+    if soft != resource.RLIM_INFINITY and soft < wanted:
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -1,0 +1,131 @@
+"""The one writer of log lines. It never blocks its caller, and no text can forge a line."""
+
+import contextlib
+import logging
+import os
+import re
+import select
+import threading
+import time
+from collections import deque
+from typing import Literal
+
+import msgspec
+
+from reconciler.wire import LogRecord
+
+LogFormat = Literal["text", "json"]
+
+MAX_BUFFERED_BYTES = 4 * 2**20
+
+# Controls, line and paragraph separators, and the overrides that reorder what is displayed.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_COLOURS = {logging.DEBUG: "2", logging.WARNING: "33", logging.ERROR: "31", logging.CRITICAL: "31"}
+
+log = logging.getLogger("reconciler")
+
+
+def printable(text: str) -> str:
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+class LogWriter(logging.Handler):
+    def __init__(self, log_format: LogFormat, descriptor: int = 2) -> None:
+        super().__init__()
+        self.dropped = 0
+        self._descriptor = descriptor
+        self._render = _json_line if log_format == "json" else self._text_line
+        self._colour = os.isatty(descriptor) and not os.environ.get("NO_COLOR")
+        self._lines: deque[bytes] = deque()
+        self._buffered = 0  # Includes what is being written.
+        self._reported = 0
+        self._changed = threading.Condition()
+        threading.Thread(target=self._write_for_ever, name="logs", daemon=True).start()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        trace = logging.Formatter().formatException(record.exc_info) if record.exc_info else ""
+        fields = getattr(record, "run_fields", {})
+        trace = trace or getattr(record, "trace", "")
+        message = record.getMessage()
+        self.write(LogRecord(record.created, record.levelno, record.name, message, fields, trace))
+
+    def write(self, record: LogRecord) -> None:
+        line = self._render(record)
+        with self._changed:
+            if self._buffered + len(line) > MAX_BUFFERED_BYTES:
+                self.dropped += 1
+                return
+            self._lines.append(line)
+            self._buffered += len(line)
+            self._changed.notify_all()
+
+    def flush(self) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: not self._buffered, timeout=1)
+
+    def _write_for_ever(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._lines)
+                lines, self._lines = self._lines, deque()
+            for line in lines:
+                with contextlib.suppress(OSError):  # Nobody reads any more.
+                    self._write_whole(line)
+            with self._changed:
+                self._buffered -= sum(map(len, lines))
+                lost, self._reported = self.dropped - self._reported, self.dropped
+                self._changed.notify_all()
+            if lost:
+                log.warning("%d log lines were dropped, because the log was not being read.", lost)
+
+    def _write_whole(self, line: bytes) -> None:
+        while line:
+            try:
+                line = line[os.write(self._descriptor, line) :]
+            except BlockingIOError:
+                select.select([], [self._descriptor], [])
+
+    def _text_line(self, record: LogRecord) -> bytes:
+        clock = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(record.time))
+        level = self._paint(f"{logging.getLevelName(record.level):7}", _COLOURS.get(record.level))
+        fields = " ".join(f"{name}={_word(value)}" for name, value in record.fields.items())
+        parts = (
+            clock,
+            level,
+            fields and self._paint(f"[{fields}]", "2"),
+            printable(record.message),
+        )
+        # Indented, so that no line of a traceback can pass for a record.
+        trace = [f"    {printable(line)}" for line in record.traceback.split("\n") if line]
+        return "\n".join([" ".join(filter(None, parts)), *trace, ""]).encode()
+
+    def _paint(self, text: str, colour: str | None) -> str:
+        return f"\x1b[{colour}m{text}\x1b[0m" if colour and self._colour else text
+
+
+def start_logging(log_format: LogFormat, level: int) -> LogWriter:
+    writer = LogWriter(log_format)
+    logging.basicConfig(level=max(level, logging.WARNING), handlers=[writer], force=True)
+    logging.captureWarnings(True)
+    log.setLevel(level)
+    return writer
+
+
+def _word(value: str | int) -> str:
+    text = printable(str(value))
+    return msgspec.json.encode(text).decode() if re.search(r'[\s"\]=]', text) else text
+
+
+def _json_line(record: LogRecord) -> bytes:
+    moment = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(record.time))
+    line = {
+        "ts": f"{moment}.{int(record.time % 1 * 1000):03d}Z",
+        "level": logging.getLevelName(record.level).lower(),
+        "logger": record.logger,
+        "msg": record.message.encode(errors="backslashreplace").decode(),
+        **record.fields,
+    }
+    if record.traceback:
+        line["traceback"] = record.traceback.encode(errors="backslashreplace").decode()
+    text = msgspec.json.encode(line).decode()
+    return (_UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n").encode()

@@ -1,0 +1,276 @@
+"""Which process serves which shard: replacing the dead, resizing and reloading."""
+
+import asyncio
+import contextlib
+import time
+from collections import Counter, defaultdict
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+
+from reconciler.core.engine import Engine
+from reconciler.core.queue import CULPRITS, SUSPECTS
+from reconciler.dispatcher.logs import log
+from reconciler.dispatcher.processes import Processes
+from reconciler.dispatcher.retrying import Backoff
+from reconciler.dispatcher.settings import Settings
+from reconciler.dispatcher.tasks import Tasks
+from reconciler.dispatcher.worker import Worker, seat_name
+from reconciler.errors import SetupError
+from reconciler.wire import Declared
+
+SPARE_IDLE_SECONDS = 30
+STABLE_AFTER = 10  # A worker that dies idle and younger than this counts as a failed boot.
+
+# Checks new declarations, and returns the call that puts them into force.
+Prepare = Callable[[Declared], Awaitable[Callable[[], None]]]
+
+
+class Pool:
+    def __init__(
+        self,
+        settings: Settings,
+        engine: Engine,
+        processes: Processes,
+        tasks: Tasks,
+        prepare: Prepare,
+        step: Callable[[], None],
+    ) -> None:
+        self.size = settings.workers
+        self.seats: dict[int, Worker] = {}
+        self.declared: Declared | None = None  # What the seated workers declare.
+        self.restarts: Counter[int] = Counter()
+        self.boot_errors: dict[int, str] = {}
+        self._settings = settings
+        self._engine = engine
+        self._processes = processes
+        self._tasks = tasks
+        self._prepare = prepare
+        self._step = step
+        self._filling: dict[int, asyncio.Task[None]] = {}
+        self._backoffs: dict[int, Backoff] = defaultdict(lambda: Backoff(0.5, 30))
+        self._reshaping = asyncio.Lock()
+        self._closed = False
+
+    async def import_operator(self) -> list[Worker]:
+        """New workers for all seats, which agree on what the operator declares."""
+        workers = await self._all_or_none(map(self._processes.spawn, range(self.size)))
+        if any(not _agree(one.declared, workers[0].declared) for one in workers):
+            self._dismiss(workers)
+            raise SetupError(
+                "The workers disagree on what the operator declares. Its source changed while "
+                "they started, or its declarations depend on chance or on the order of a set."
+            )
+        return workers
+
+    async def take_over(self, workers: list[Worker]) -> None:
+        """Put these in the place of all others, or leave everything as it was and raise."""
+        declared = workers[0].declared
+        assert declared is not None
+        try:
+            install = await self._prepare(declared)
+            await self._all_or_none(map(self._started, workers))
+        except BaseException:
+            self._dismiss(workers)
+            raise
+        earlier = [one for one in self._processes.workers.values() if one not in workers]
+        differs = not _agree(declared, self.declared)
+        self.declared = None  # No seat is filled meanwhile.
+        self._stop_filling()
+        self._dismiss(earlier)
+        if differs:
+            await self._wait_until_idle(earlier)
+        install()
+        self.declared = declared
+        self.boot_errors.clear()
+        for worker in workers:
+            self._seat(worker)
+        await _until_gone(earlier)
+
+    async def reload(self) -> None:
+        async with self._reshaping:
+            self._check_running()
+            await self.take_over(await self.import_operator())
+            log.info("Reloaded %s.", self._settings.target)
+
+    async def resize(self, size: int) -> None:
+        async with self._reshaping:
+            self._check_running()
+            added = await self._all_or_none(map(self._processes.spawn, range(self.size, size)))
+            try:
+                if any(not _agree(one.declared, self.declared) for one in added):
+                    raise SetupError(
+                        "The operator's declarations were edited since it started. "
+                        "Run `reconciler reload` first."
+                    )
+                await self._all_or_none(map(self._started, added))
+            except BaseException:
+                self._dismiss(added)
+                raise
+            self.size = size
+            self._engine.resize(size)
+            for worker in added:
+                self._seat(worker)
+            self._stop_filling()
+            removed = [one for one in self._processes.workers.values() if one.shard >= size]
+            self._dismiss(removed)
+            self.boot_errors = {seat: why for seat, why in self.boot_errors.items() if seat < size}
+            self._step()
+            await _until_gone(removed)
+            log.info("Scaled to %d workers.", size)
+
+    def ended(self, worker: Worker, *, was_idle: bool) -> None:
+        if self.seats.get(worker.shard) is worker:
+            self._unseat(worker)
+            self.restarts[worker.shard] += 1
+            if not (was_idle and time.monotonic() - worker.born_at < STABLE_AFTER):
+                self._backoffs[worker.shard].reset()
+        self.mend()
+
+    def mend(self) -> None:
+        """Start a process for every seat that needs one, and let go of those that are spent."""
+        if self.declared is None or self._closed:
+            return
+        for worker in list(self.seats.values()):
+            if self._is_spent(worker):
+                self._dismiss([worker])
+        spares = [
+            shard for shard in (SUSPECTS, CULPRITS) if self._engine.scheduler.waiting_on(shard)
+        ]
+        for shard in (*range(self.size), *spares):
+            if shard not in self.seats and shard not in self._filling:
+                self._filling[shard] = self._tasks.start(self._fill(shard))
+
+    def withdraw(self, worker: Worker) -> None:
+        """Send it nothing more: it is dead, or about to be."""
+        if self.seats.get(worker.shard) is worker:
+            self._engine.scheduler.shard(worker.shard).slots = 0
+
+    async def close(self, timeout: float) -> bool:
+        """Drain and stop every worker. False if one had to be killed in a run or its teardown."""
+        self._closed = True
+        self._stop_filling()
+        workers = list(self._processes.workers.values())
+        self._dismiss(workers)
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(_until_gone(workers), timeout)
+        late = [worker for worker in workers if worker.ready and not worker.gone.is_set()]
+        for worker in late:
+            keys = ", ".join(run.item.key for run in worker.runs.values())
+            doing = f"running {keys}" if keys else "tearing down"
+            log.warning("Worker %s is still %s, and is killed.", worker.name, doing)
+        await self.kill_all()
+        return not late
+
+    async def kill_all(self) -> None:
+        workers = list(self._processes.workers.values())
+        for worker in workers:
+            self.withdraw(worker)
+            self._processes.kill(worker)
+        await _until_gone(workers)
+
+    async def _fill(self, shard: int) -> None:
+        backoff = self._backoffs[shard]
+        while shard not in self.seats:
+            await asyncio.sleep(backoff.next_delay() * (backoff.failures > 1))
+            try:
+                worker = await self._processes.spawn(shard)
+                if _agree(worker.declared, self.declared):
+                    await self._processes.start(worker)
+                    self._seat(worker)
+                    continue
+                self._processes.dismiss(worker)
+                log.warning("The operator's declarations were edited, so all workers are reloaded.")
+                # In a task of its own, because a reload cancels this one.
+                if failure := await asyncio.shield(self._tasks.start(self._try_to_reload())):
+                    raise failure
+            except SetupError as error:
+                summary, _, trace = str(error).partition("\n")
+                trace = "" if self.boot_errors.get(shard) == str(error) else trace
+                self.boot_errors[shard] = str(error)
+                message = "Worker %s cannot start, and will be tried again: %s"
+                log.error(message, seat_name(shard), summary, extra={"trace": trace})
+        del self._filling[shard]
+
+    async def _try_to_reload(self) -> SetupError | None:
+        if self._reshaping.locked():
+            return None
+        try:
+            await self.reload()
+        except SetupError as error:
+            return error
+        return None
+
+    def _is_spent(self, worker: Worker) -> bool:
+        limit = self._settings.max_worker_memory
+        # Not before its first run, or a limit that is too low would let nothing run at all.
+        if limit and worker.finished_runs + len(worker.runs) and (used := worker.memory()) > limit:
+            message = "Worker %s uses %d MiB, more than --max-worker-memory, and is replaced."
+            log.warning(message, worker.name, used >> 20)
+            self.restarts[worker.shard] += 1
+            self._backoffs[worker.shard].reset()
+            return True
+        is_idle = not worker.runs and time.monotonic() - worker.busy_at > SPARE_IDLE_SECONDS
+        if worker.shard < 0 and is_idle:
+            self._backoffs[worker.shard].reset()
+            return True
+        return False
+
+    def _seat(self, worker: Worker) -> None:
+        if self._closed or worker.gone.is_set():
+            self._processes.dismiss(worker)
+            return
+        self.seats[worker.shard] = worker
+        self.boot_errors.pop(worker.shard, None)
+        worker.busy_at = time.monotonic()
+        slots = 1 if worker.shard < 0 else self._settings.threads
+        self._engine.scheduler.shard(worker.shard).slots = slots
+        self._step()
+
+    def _unseat(self, worker: Worker) -> None:
+        if self.seats.get(worker.shard) is worker:
+            self.withdraw(worker)
+            del self.seats[worker.shard]
+
+    def _dismiss(self, workers: Iterable[Worker]) -> None:
+        for worker in workers:
+            self._unseat(worker)
+            self._processes.dismiss(worker)
+
+    def _stop_filling(self) -> None:
+        while self._filling:
+            self._filling.popitem()[1].cancel()
+
+    def _check_running(self) -> None:
+        if self.declared is None or self._closed:
+            raise SetupError("The operator is starting or stopping. Try again when it runs.")
+
+    async def _wait_until_idle(self, workers: Sequence[Worker]) -> None:
+        deadline = time.monotonic() + self._settings.shutdown_timeout
+        while busy := [worker for worker in workers if worker.runs]:
+            if time.monotonic() > deadline:
+                for worker in busy:
+                    self._processes.kill(worker)
+            await asyncio.sleep(0.01)
+
+    async def _started(self, worker: Worker) -> Worker:
+        await self._processes.start(worker)
+        return worker
+
+    async def _all_or_none(self, boots: Iterable[Awaitable[Worker]]) -> list[Worker]:
+        tasks = [asyncio.ensure_future(boot) for boot in boots]
+        try:
+            return await asyncio.gather(*tasks)
+        except BaseException:
+            for task in tasks:
+                task.cancel()
+            results = await asyncio.gather(*tasks, return_exceptions=True)
+            self._dismiss(result for result in results if isinstance(result, Worker))
+            raise
+
+
+def _agree(one: Declared | None, other: Declared | None) -> bool:
+    return one is not None and other is not None and one.operator == other.operator
+
+
+async def _until_gone(workers: Iterable[Worker]) -> None:
+    for worker in workers:
+        await worker.gone.wait()

@@ -1,0 +1,146 @@
+"""Starting, booting, stopping and reaping worker processes. The pool decides which and when."""
+
+import asyncio
+import contextlib
+import itertools
+import os
+import signal
+import time
+from collections.abc import Callable
+
+from reconciler import wire
+from reconciler.dispatcher.channel import Channel
+from reconciler.dispatcher.logs import log
+from reconciler.dispatcher.settings import Settings
+from reconciler.dispatcher.worker import Worker
+from reconciler.errors import SetupError
+from reconciler.watchdog import Watchdog
+
+BOOT_TIMEOUT = 300
+LAST_WORDS = 0.02  # For messages that were on their way when a process died.
+
+
+class Processes:
+    def __init__(
+        self,
+        settings: Settings,
+        directory: str,
+        channel: Channel,
+        watchdog: Watchdog,
+        write_log: Callable[[wire.LogRecord], None],
+        died: Callable[[Worker], None],
+        ended: Callable[[Worker], None],
+    ) -> None:
+        self.workers: dict[int, Worker] = {}
+        self.environment = {"PYTHONUNBUFFERED": "1"}
+        self.start_message: Callable[[], wire.Start] | None = None
+        self._settings = settings
+        self._directory = directory
+        self._channel = channel
+        self._watchdog = watchdog
+        self._write_log = write_log
+        self._died = died  # At once, and `ended` when its last messages have been read.
+        self._ended = ended
+        self._ids = itertools.count(1)
+        self._dying: set[Worker] = set()
+        asyncio.get_running_loop().add_signal_handler(signal.SIGCHLD, self.reap)
+
+    async def spawn(self, shard: int) -> Worker:
+        """A new process that has imported the operator. Raises SetupError with the reason."""
+        settings = self._settings
+        boot = wire.Boot(
+            id=next(self._ids),
+            target=settings.target,
+            directory=self._directory,
+            log_fd=0,
+            log_level=settings.log_level,
+            interactive=settings.sequential,
+        )
+        try:
+            worker = Worker(shard, boot, self.environment, self._write_log)
+        except OSError as error:
+            raise SetupError(f"No worker process can be started: {error}.") from None
+        self.workers[worker.id] = worker
+        self._watchdog.guard(worker.pid)
+        await self._boot_step(worker, lambda: worker.declared is not None, "importing the operator")
+        return worker
+
+    async def start(self, worker: Worker) -> None:
+        """Hand over the credentials, and wait for the lifespan."""
+        assert self.start_message is not None
+        self._channel.send(worker.id, self.start_message())
+        await self._boot_step(worker, lambda: worker.ready, "in its lifespan")
+
+    def booted(self, worker: Worker, message: wire.Declared | wire.BootFailed | wire.Ready) -> None:
+        if worker.declared is None:
+            self._channel.connect(worker.id)
+        match message:
+            case wire.Declared():
+                worker.declared = message
+            case wire.BootFailed():
+                worker.boot_error = message.message
+            case wire.Ready():
+                worker.ready = True
+        worker.changed.set()
+
+    def dismiss(self, worker: Worker) -> None:
+        """Let it finish its runs, tear down and exit."""
+        worker.leaving = True
+        if worker.declared is None:
+            self.kill(worker)
+        elif not worker.runs and worker.told_to_exit_at is None:
+            worker.told_to_exit_at = time.monotonic()
+            self._channel.send(worker.id, wire.Exit())
+
+    def kill(self, worker: Worker) -> None:
+        worker.leaving = worker.killed = True
+        worker.kill()
+
+    def broadcast(self, message: wire.ToWorker) -> None:
+        for worker in self.workers.values():
+            self._channel.post(worker.id, message)
+        self._channel.flush()
+
+    def end_slow_exits(self, now: float) -> None:
+        for worker in self.workers.values():
+            since = worker.told_to_exit_at
+            if since and now - since > self._settings.shutdown_timeout and not worker.killed:
+                log.warning("Worker %s did not finish its teardown in time.", worker.name)
+                self.kill(worker)
+
+    def reap(self) -> None:
+        for worker in self.workers.values():
+            if worker not in self._dying and worker.has_ended:
+                self._dying.add(worker)
+                self._died(worker)
+                worker.kill()  # Its children.
+                self._watchdog.release(worker.pid)
+                asyncio.get_running_loop().call_later(LAST_WORDS, self._bury, worker)
+        self._watchdog.ensure_running()
+
+    def _bury(self, worker: Worker) -> None:
+        self._channel.read()
+        self._dying.remove(worker)
+        del self.workers[worker.id]
+        self._channel.disconnect(worker.id)
+        with contextlib.suppress(OSError):
+            os.unlink(wire.worker_address(self._directory, worker.id).removeprefix("ipc://"))
+        worker.close()
+        self._ended(worker)
+
+    async def _boot_step(self, worker: Worker, is_done: Callable[[], bool], doing: str) -> None:
+        try:
+            async with asyncio.timeout(None if self._settings.sequential else BOOT_TIMEOUT):
+                while not (is_done() or worker.boot_error or worker.gone.is_set()):
+                    worker.changed.clear()
+                    await worker.changed.wait()
+        except TimeoutError:
+            worker.boot_error = f"A worker spent {BOOT_TIMEOUT} s {doing}. Make that finish."
+        except asyncio.CancelledError:
+            self.dismiss(worker)
+            raise
+        if worker.boot_error:
+            self.kill(worker)
+            raise SetupError(worker.boot_error)
+        if worker.gone.is_set():
+            raise SetupError(f"A worker {worker.fate} while {doing}. Its output is in the log.")

@@ -1,0 +1,120 @@
+"""The options of one dispatcher, and how they change what the operator declared."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import msgspec
+
+from reconciler.errors import SetupError
+from reconciler.kube.resource import ResourceType
+from reconciler.wire import ControllerSpec, OperatorSpec
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    target: str
+    workers: int
+    threads: int
+    concurrency: Mapping[str, int] = field(default_factory=dict)
+    controllers: Sequence[str] = ()
+    namespaces: Sequence[str] = ()
+    namespace_selector: str | None = None
+    kubeconfig: str | None = None
+    context: str | None = None
+    resync_period: float
+    timeout: float
+    cache_sync_timeout: float
+    shutdown_timeout: float
+    kube_api_qps: float | None = None
+    kube_api_burst: int | None = None
+    max_worker_memory: int | None = None
+    log_level: int
+
+    @property
+    def sequential(self) -> bool:
+        return self.workers == self.threads == 1
+
+
+def selected_controllers(operator: OperatorSpec, settings: Settings) -> list[ControllerSpec]:
+    names = [spec.name for spec in operator.controllers]
+    choices = settings.controllers
+    for choice in choices:
+        if choice != "*" and choice.removeprefix("-") not in names:
+            raise SetupError(
+                f"--controllers names {choice.removeprefix('-')!r}, which {operator.name} does not "
+                f"have. Choose from: {', '.join(names)}."
+            )
+    everything = "*" in choices or all(choice.startswith("-") for choice in choices)
+    selected = [
+        spec
+        for spec in operator.controllers
+        if (everything or spec.name in choices) and f"-{spec.name}" not in choices
+    ]
+    if not selected:
+        raise SetupError(f"--controllers leaves none to run. Choose from: {', '.join(names)}.")
+    _check_finalizers(operator.controllers, lambda spelling: None)
+    return selected
+
+
+def configured_controllers(
+    operator: OperatorSpec, settings: Settings, resolve: Callable[[str], ResourceType | None]
+) -> list[ControllerSpec]:
+    """The controllers to run, with the flags and the defaults filled in."""
+    _check_finalizers(operator.controllers, resolve)
+    limits = _limits(operator.controllers, settings.concurrency, resolve)
+    configured = []
+    for spec in selected_controllers(operator, settings):
+        resync = settings.resync_period if spec.resync is None else spec.resync
+        configured.append(
+            msgspec.structs.replace(
+                spec,
+                concurrency=limits.get(spec.name, spec.concurrency),
+                timeout=(settings.timeout if spec.timeout is None else spec.timeout) or None,
+                resync=None if spec.mode == "events" else resync or None,
+            )
+        )
+    return configured
+
+
+def _limits(
+    specs: Sequence[ControllerSpec],
+    flags: Mapping[str, int],
+    resolve: Callable[[str], ResourceType | None],
+) -> dict[str, int]:
+    names = [spec.name for spec in specs]
+    kinds = {spec.name: spec.primary.kind for spec in specs if spec.primary}
+    limits: dict[str, int] = {}
+    for choice, limit in flags.items():
+        if choice in names:
+            continue
+        wanted = _identity(choice, resolve)
+        matching = [name for name, kind in kinds.items() if _identity(kind, resolve) == wanted]
+        if not matching:
+            choices = ", ".join(dict.fromkeys([*names, *kinds.values()]))
+            raise SetupError(
+                f"--concurrency names {choice!r}, which is neither a controller nor the kind of "
+                f"one. Choose from: {choices}."
+            )
+        limits |= dict.fromkeys(matching, limit)
+    return limits | {choice: limit for choice, limit in flags.items() if choice in names}
+
+
+def _check_finalizers(
+    specs: Sequence[ControllerSpec], resolve: Callable[[str], ResourceType | None]
+) -> None:
+    taken: dict[tuple[str, str], str] = {}
+    for spec in specs:
+        if spec.primary and spec.finalizer:
+            kind = _identity(spec.primary.kind, resolve)
+            first = taken.setdefault((kind, spec.finalizer), spec.name)
+            if first != spec.name:
+                raise SetupError(
+                    f"Controllers {first} and {spec.name} both finalize {kind} as "
+                    f"{spec.finalizer}, so one would skip its cleanup. "
+                    "Give each its own finalizer= name."
+                )
+
+
+def _identity(spelling: str, resolve: Callable[[str], ResourceType | None]) -> str:
+    resource = resolve(spelling)
+    return resource.name if resource else spelling.lower()

@@ -1,0 +1,115 @@
+"""Everything that the dispatcher reads from the cluster: kinds, and an informer for each store."""
+
+import asyncio
+from collections.abc import Callable
+
+from reconciler.core.engine import Engine
+from reconciler.core.store import Store
+from reconciler.core.wiring import NAMESPACES
+from reconciler.dispatcher.informer import Informer, Surroundings
+from reconciler.dispatcher.kinds import Kinds
+from reconciler.dispatcher.logs import log
+from reconciler.dispatcher.retrying import Complaints
+from reconciler.dispatcher.tasks import Tasks
+from reconciler.errors import ApiError, SetupError
+from reconciler.kube.async_client import AsyncClient
+from reconciler.kube.discovery import UnknownKind
+from reconciler.wire import ControllerSpec
+
+
+class Watches:
+    def __init__(
+        self,
+        engine: Engine,
+        client: AsyncClient,
+        tasks: Tasks,
+        step: Callable[[], None],
+        kinds_changed: Callable[[], None],
+    ) -> None:
+        self.kinds = Kinds(client, self._rebind)
+        self.informers: dict[Store, Informer] = {}
+        self.is_first_start = True  # Later, a mistake must not stop what already runs.
+        self._engine = engine
+        self._tasks = tasks
+        self._step = step
+        self._kinds_changed = kinds_changed
+        self._running: dict[Store, asyncio.Task[None]] = {}
+        self._revision = 0
+        self._complaints = Complaints()
+        self._around = Surroundings(
+            engine, client, self._complaints, step, self._refused, self.kinds.doubt
+        )
+
+    async def start(self) -> None:
+        await self.kinds.load()
+        self._tasks.start(self.kinds.keep_current(self._report_missing_kinds))
+
+    def check(self, spec: ControllerSpec) -> None:
+        """Refuse what only the cluster's kinds show to be wrong. A missing kind may yet come."""
+        primary = self.kinds.resolve_if_known(spec.primary.kind) if spec.primary else None
+        for watch in spec.watches:
+            related = self.kinds.resolve_if_known(watch.kind)
+            if not (primary and related and primary.namespaced):
+                continue
+            if watch.route in ("owner", "label") and not related.namespaced:
+                raise SetupError(
+                    f"Controller {spec.name}: {related.name} are cluster-scoped, so they cannot "
+                    f"say which namespace's {primary.kind} they belong to. "
+                    "Watch them with a to= function."
+                )
+            if watch.route == "fixed" and "/" not in watch.argument:
+                raise SetupError(
+                    f"Controller {spec.name}: to={watch.argument!r} is not the key of a "
+                    f"{primary.kind}. Write it as namespace/name."
+                )
+
+    def bind_kinds(self) -> None:
+        wiring = self._engine.wiring
+        spellings = {source.spec.kind for source in wiring.sources()}
+        for unused in wiring.missing_kinds.keys() - spellings:
+            del wiring.missing_kinds[unused]
+        for spelling in sorted(spellings):
+            try:
+                wiring.bind(spelling, self.kinds.resolve(spelling))
+            except SetupError as error:
+                if spelling not in wiring.kinds:
+                    is_new = isinstance(error, UnknownKind) and spelling not in wiring.missing_kinds
+                    wiring.missing_kinds[spelling] = str(error)
+                    if is_new:
+                        self.kinds.doubt()
+        self._report_missing_kinds()
+
+    def follow_cache(self) -> None:
+        """Give every new store an informer, and stop those of the stores that were closed."""
+        cache = self._engine.cache
+        if self._revision == cache.revision:
+            return
+        self._revision = cache.revision
+        for store in [store for store in self._running if not cache.is_open(store)]:
+            log.debug("No longer watching %s.", store.scope)
+            self._running.pop(store).cancel()
+            del self.informers[store]
+        for store in cache.stores.values():
+            if store not in self._running:
+                log.debug("Watching %s.", store.scope)
+                informer = self.informers[store] = Informer(store, self._around)
+                self._running[store] = self._tasks.start(informer.run())
+
+    def _rebind(self) -> None:
+        self.bind_kinds()
+        self._kinds_changed()
+        self._step()
+
+    def _report_missing_kinds(self) -> bool:
+        missing = self._engine.wiring.missing_kinds
+        for spelling, reason in missing.items():
+            self._complaints.complain(f"kind {spelling}", f"{reason} Waiting for it.")
+        return bool(missing)
+
+    def _refused(self, store: Store, error: ApiError) -> None:
+        scope = store.scope
+        if error.status == 400 and scope.filtered and not store.synced and self.is_first_start:
+            option = (
+                "--namespace-selector" if scope.resource == NAMESPACES else "labels= or fields="
+            )
+            raise SetupError(f"The server refuses to list {scope}: {error.message}. Mend {option}.")

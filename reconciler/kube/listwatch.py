@@ -1,0 +1,77 @@
+"""The requests of a list and a watch, and the reading of a watch's stream."""
+
+import msgspec
+
+from reconciler.errors import ApiError
+from reconciler.kube.http import Request, Response, error_from
+
+PAGE_SIZE = 500
+LIST_TIMEOUT = 65  # The server gives up after 60 s.
+WATCH_GRACE = 5  # After the server should have ended a watch, it counts as stalled.
+MAX_LINE_BYTES = 128 * 2**20
+
+_METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1,application/json"
+
+
+class _Details(msgspec.Struct, rename="camel"):
+    retry_after_seconds: float | None = None
+
+
+class _Status(msgspec.Struct):
+    code: int = 500
+    details: _Details | None = None
+
+
+class Collection:
+    def __init__(self, path: str, labels: str, fields: str, metadata_only: bool) -> None:
+        self._path = path
+        selectors = {"labelSelector": labels, "fieldSelector": fields}
+        self._selectors = {name: text for name, text in selectors.items() if text}
+        self._accept = _METADATA if metadata_only else "application/json"
+
+    def page(self, size: int, token: str) -> Request:
+        """No resourceVersion is named, so the list is consistent and never goes back in time."""
+        query = self._selectors | {"limit": str(size)} | ({"continue": token} if token else {})
+        accept = self._accept.format("List")
+        return Request("GET", self._path, query, accept=accept, timeout=LIST_TIMEOUT)
+
+    def probe(self) -> Request:
+        """The cheapest way to learn the server's current version."""
+        return Request("GET", self._path, {"limit": "1"}, accept=_METADATA.format("List"))
+
+    def watch(self, version: str, seconds: int) -> Request:
+        query = self._selectors | {
+            "watch": "true",
+            "resourceVersion": version,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": str(seconds),
+        }
+        accept = self._accept.format("")
+        return Request("GET", self._path, query, accept=accept, timeout=seconds + WATCH_GRACE)
+
+
+class Lines:
+    """Whole lines out of a stream's chunks."""
+
+    def __init__(self) -> None:
+        self._partial: list[bytes] = []
+        self._size = 0
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        *lines, rest = chunk.split(b"\n")
+        if lines and self._partial:
+            lines[0] = b"".join([*self._partial, lines[0]])
+            self._partial, self._size = [], 0
+        if rest:
+            self._partial.append(rest)
+            self._size += len(rest)
+            if self._size > MAX_LINE_BYTES:
+                raise ValueError(f"a line is longer than {MAX_LINE_BYTES >> 20} MiB")
+        return lines
+
+
+def stream_error(request: Request, body: bytes) -> ApiError:
+    """The error that an ERROR event stands for."""
+    status = msgspec.json.decode(body, type=_Status)
+    retry_after = status.details.retry_after_seconds if status.details else None
+    return error_from(request, Response(status.code, body, retry_after))
