@@ -1,0 +1,1 @@
+"""`reconciler demo`, and the runner and checker that it shares with the load test."""
