@@ -1,0 +1,3 @@
+from harness.loadtest.command import main
+
+main(prog_name="scripts/loadtest")

@@ -1,0 +1,68 @@
+import pytest
+
+from harness.loadtest.edits import Edit
+from harness.loadtest.trial import latencies, percentile
+from reconciler.demo.checker import busy_seconds, find_violations, worker_shares
+from reconciler.demo.records import FOLDER_VARIABLE, RecordReader, Run, recorded
+
+
+def run(start, end, revision=1, *, key="a", pid=1, succeeded=True):
+    return Run(key, revision, pid, start, end, succeeded)
+
+
+def kinds(runs, final, **options):
+    return [violation.kind for violation in find_violations(runs, final, **options)]
+
+
+def test_repeats_skipped_revisions_and_parallel_keys_are_in_order():
+    runs = [run(2, 3, 5), run(0, 1), run(1, 2), run(0, 3, key="b", pid=2)]
+    assert kinds(runs, {"a": 5, "b": 1}) == []
+
+
+@pytest.mark.parametrize(
+    ("runs", "expected"),
+    [
+        ([run(0, 2, 2), run(1, 3, 2)], ["overlap"]),
+        ([run(0, 9, 2), run(1, 2, 2), run(3, 4, 2)], ["overlap", "overlap"]),
+        ([run(0, 2, succeeded=False), run(1, 3, 2)], ["overlap"]),
+        ([run(0, 1, 2), run(2, 3, 1), run(4, 5, 2)], ["went back"]),
+        ([run(0, 1), run(2, 3, 2, pid=2)], ["changed worker"]),
+        ([run(0, 1)], ["not converged"]),
+        ([run(0, 1, 2, succeeded=False)], ["not converged"]),
+        ([], ["not converged"]),
+    ],
+)
+def test_each_kind_of_violation_is_caught(runs, expected):
+    assert kinds(runs, {"a": 2}) == expected
+
+
+def test_keys_may_move_when_workers_are_not_fixed():
+    assert kinds([run(0, 1), run(2, 3, pid=2)], {"a": 1}, fixed_workers=False) == []
+
+
+def test_time_spans_the_runs_and_an_idle_worker_has_a_share_of_zero():
+    runs = [run(10, 15), run(11, 12), run(12, 13), run(13, 14, pid=2)]
+    assert busy_seconds(runs) == 5
+    assert worker_shares(runs, 3) == [0.75, 0.25, 0]
+
+
+def test_a_coalesced_edit_waits_for_the_run_that_covers_it():
+    edits = [Edit("a", revision, sent=revision) for revision in (1, 2, 3, 4)]
+    assert latencies(edits, [run(1, 4, 1), run(4, 7, 3)]) == [3, 5, 4]
+    assert [percentile(range(1, 201), percent) for percent in (50, 99)] == [100, 198]
+
+
+def test_a_run_that_raises_is_recorded_as_failed(tmp_path, monkeypatch):
+    monkeypatch.setenv(FOLDER_VARIABLE, str(tmp_path))
+    with pytest.raises(KeyError), recorded("a", 3):
+        raise KeyError
+    [failed] = RecordReader(tmp_path).read_new()
+    assert (failed.key, failed.revision, failed.succeeded) == ("a", 3, False)
+
+
+def test_a_half_written_record_is_read_once_it_is_whole(tmp_path):
+    reader, file = RecordReader(tmp_path), tmp_path / "1.jsonl"
+    file.write_text('["a",1,1,0,1]\n["a",2,')
+    assert reader.read_new() == [run(0, 1)]
+    file.write_text(file.read_text() + "1,2,3]\n")
+    assert reader.read_new() == [run(2, 3, 2)]
