@@ -1,6 +1,6 @@
 """One run, around its handler: what to call with what, and how it turned out."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from reconciler import wire
@@ -9,7 +9,7 @@ from reconciler.api.conversion import Kind, from_entry
 from reconciler.api.declaration import Declaration
 from reconciler.api.reading import fetch_by_listing, fetch_live
 from reconciler.api.session import Host, Session, Steps
-from reconciler.api.values import Event, Requeue
+from reconciler.api.values import Event, Requeue, check_text
 from reconciler.errors import Permanent
 from reconciler.kube.objects import Entry
 from reconciler.kube.paths import finalizers_of
@@ -59,7 +59,7 @@ class Execution:
         try:
             if error is None:
                 self._read_results(results, done)
-        except ValueError as bad_result:
+        except BaseException as bad_result:  # A lazy result runs the user's code.
             error = bad_result
         try:
             if session.tracked:
@@ -140,13 +140,14 @@ class Execution:
 def _keys_in(result: object) -> list[str]:
     if result is None:
         return []
-    keys: list[Any] = (
-        [result] if isinstance(result, str) or not isinstance(result, Iterable) else list(result)
-    )
+    if isinstance(result, Iterable) and not isinstance(result, str | Mapping):
+        keys: list[Any] = list(result)
+    else:
+        keys = [result]
     for key in keys:
         if not isinstance(key, str) or not key:
             raise ValueError(
                 f"The to= function returned {type(key).__name__} where a key was expected. "
                 "Return strings like 'namespace/name'."
             )
-    return keys
+    return [check_text("A key from to=", key) for key in keys]

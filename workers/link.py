@@ -8,6 +8,7 @@ from collections import Counter, deque
 from collections.abc import Callable
 from typing import TypeVar
 
+import msgspec
 import zmq
 
 from reconciler import wire
@@ -29,7 +30,7 @@ class Link:
         self._outbound = self._context.socket(zmq.PUSH)
         self._outbound.setsockopt(zmq.SNDHWM, 0)
         self._outbound.connect(wire.dispatcher_address(boot.directory))
-        self._unsent: deque[wire.ToDispatcher] = deque()
+        self._unsent: deque[msgspec.Raw] = deque()
         self._requests: deque[tuple[str, int]] = deque()
         self._sending = threading.Lock()
         self._question_ids = itertools.count(1)
@@ -64,17 +65,21 @@ class Link:
 
     def post(self, message: wire.ToDispatcher) -> None:
         """Queue a message to travel with the next that is sent."""
-        self._unsent.append(message)
+        self._queue(message)
         if len(self._unsent) >= MAX_UNSENT:
             self.flush()
 
     def send(self, message: wire.ToDispatcher) -> None:
-        self._unsent.append(message)
+        self._queue(message)
         self.flush()
+
+    def _queue(self, message: wire.ToDispatcher) -> None:
+        # Encoded now, so that a bad one fails its sender and not the whole frame.
+        self._unsent.append(msgspec.Raw(wire.encode(message)))
 
     def flush(self) -> None:
         with self._sending:
-            messages = [self._unsent.popleft() for _ in range(len(self._unsent))]
+            messages: list[object] = [self._unsent.popleft() for _ in range(len(self._unsent))]
             if self._requests:
                 counts = Counter(self._requests.popleft() for _ in range(len(self._requests)))
                 messages.append(wire.Requests([(*what, count) for what, count in counts.items()]))

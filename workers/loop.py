@@ -97,6 +97,8 @@ class LoopRunner:
         results: list[Any] = []
         failure = None
         try:
+            if execution.timed_out:
+                raise asyncio.CancelledError  # It came before there was a task to take it.
             for function, argument in await self._drive(session, execution.prepare()):
                 results.append(await function(argument, context))
         except BaseException as error:

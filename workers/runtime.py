@@ -113,6 +113,7 @@ def _announce_breakpoints(link: Link) -> None:
 def _source_files() -> list[str]:
     """The files that the operator imported, apart from Python's own and installed packages."""
     installed = tuple(sysconfig.get_paths()[name] for name in ("stdlib", "purelib", "platlib"))
-    modules = [module for name, module in sys.modules.items() if name.split(".")[0] != "reconciler"]
+    loaded = sys.modules.copy()  # A thread that the operator started may be importing.
+    modules = [module for name, module in loaded.items() if name.split(".")[0] != "reconciler"]
     files = {vars(module).get("__file__") for module in modules if inspect.ismodule(module)}
     return sorted(file for file in files if file and not file.startswith(installed))

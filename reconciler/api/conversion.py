@@ -1,23 +1,36 @@
 """Between what handlers hold and what the server speaks."""
 
 import math
+from collections.abc import Mapping
+from enum import Enum
 from typing import Any, TypeVar, cast
 
 import msgspec
 
-from reconciler.api.values import Object
+from reconciler.api.values import Object, check_text, shown
 from reconciler.kube import objects
 from reconciler.kube.objects import Entry
 
 M = TypeVar("M")
 Kind = str | type[Any]
 
+# The fields that the runtime itself reads. The server judges the rest.
+_METADATA_TYPES = {
+    "name": str,
+    "generateName": str,
+    "namespace": str,
+    "uid": str,
+    "resourceVersion": str,
+    "generation": int,
+    "ownerReferences": list,
+}
+
 
 def spelling_of(kind: Kind) -> str:
     if isinstance(kind, str) and kind.strip():
-        return kind
+        return check_text("The kind", kind)
     raise ValueError(
-        f"{kind!r} is not a kind. Spell it as kubectl takes it, such as 'deployments.apps'."
+        f"A kind is spelled as kubectl takes it, such as 'deployments.apps', not {shown(kind)}."
     )
 
 
@@ -39,6 +52,8 @@ def to_builtins(value: object) -> Any:
     except _Unfit as unfit:
         field = "".join(reversed(unfit.steps)).lstrip(".") or "the value"
         raise ValueError(f"{field} is {unfit}, which JSON cannot hold. Convert it first.") from None
+    except RecursionError:
+        raise ValueError("The value contains itself, or is nested too deeply.") from None
 
 
 def to_manifest(obj: object) -> Object:
@@ -50,6 +65,15 @@ def to_manifest(obj: object) -> Object:
             raise ValueError(f"The object has no {field}. Every object that is written needs one.")
     if not isinstance(manifest.setdefault("metadata", {}), dict):
         raise ValueError(f"The metadata of this {manifest['kind']} must be a dict with a name.")
+    for field, wanted in _METADATA_TYPES.items():
+        value = manifest["metadata"].get(field)
+        if value is None:
+            manifest["metadata"].pop(field, None)
+        elif type(value) is not wanted:
+            raise ValueError(
+                f"metadata.{field} of this {manifest['kind']} must be of type {wanted.__name__}, "
+                f"not {type(value).__name__}."
+            )
     return manifest
 
 
@@ -60,29 +84,38 @@ class _Unfit(Exception):
 
 
 def _plain(value: object) -> Any:
-    if value is None or type(value) in (str, int, bool):
+    if value is None or type(value) in (int, bool) or (type(value) is str and value.isascii()):
         return value
+    if isinstance(value, Enum):
+        return _plain(value.value)
+    if isinstance(value, str):
+        try:
+            return value.encode().decode()
+        except UnicodeEncodeError:
+            raise _Unfit("a string with a lone surrogate") from None
+    if isinstance(value, int):
+        return int(value)
     if isinstance(value, float):
         if not math.isfinite(value):
             raise _Unfit(repr(value))
         return float(value)
-    if isinstance(value, dict):
+    if isinstance(value, dict | Mapping):
         return _plain_dict(value)
     if isinstance(value, list | tuple):
         return _plain_list(value)
     if isinstance(value, set | frozenset):
         raise _Unfit("a set")  # Its order would differ from run to run.
     try:
-        return _plain(msgspec.to_builtins(value))  # Times, enums, UUIDs, bytes as base64.
+        return _plain(msgspec.to_builtins(value))  # Times, UUIDs, bytes as base64.
     except TypeError:
         raise _Unfit(f"of type {type(value).__name__}") from None
 
 
-def _plain_dict(value: dict[Any, Any]) -> Object:
+def _plain_dict(value: Mapping[Any, Any]) -> Object:
     plain = {}
     for name, item in value.items():
         try:
-            text = name if type(name) is str else _plain(name)
+            text = _plain(name)
             if not isinstance(text, str):
                 raise _Unfit(f"a key of type {type(name).__name__}")
             plain[text] = _plain(item)

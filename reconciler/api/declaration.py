@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from reconciler.api.conversion import Kind, spelling_of
-from reconciler.api.values import check_seconds
+from reconciler.api.values import check_seconds, check_text
 from reconciler.api.watch import FromLabel, Mapper, ReferencedBy, Watch, as_watches, watch_spec
 from reconciler.wire import AGGREGATE_KEY, ControllerSpec, Mode, WatchSpec
 
@@ -57,9 +57,9 @@ def declare(
                 raise ValueError("Make the handler and finalize= both async, or neither.")
         _check_count("concurrency", concurrency, 1)
         _check_count("retries", retries, 0)
-        for option, seconds in (("timeout", timeout), ("debounce", debounce), ("resync", resync)):
-            if seconds is not None:
-                check_seconds(f"{option}=", seconds)
+        timeout = None if timeout is None else check_seconds("timeout=", timeout)
+        resync = None if resync is None else check_seconds("resync=", resync)
+        debounce = check_seconds("debounce=", 0 if debounce is None else debounce)
         owned, watched = as_watches("owns", owns), as_watches("watches", watches)
         read = as_watches("reads", reads)
         for watch in owned + read:
@@ -74,14 +74,14 @@ def declare(
     except ValueError as error:
         raise ValueError(f"Controller {name}: {error}") from None
     spec = ControllerSpec(
-        name=name,
+        name=check_text("name=", name),
         mode=mode,
         primary=watch_spec(primary, "self") if primary else None,
         watches=specs,
-        finalizer=finalizer,
+        finalizer=finalizer and check_text("finalizer=", finalizer),
         concurrency=concurrency,
         timeout=timeout,
-        debounce=debounce or 0,
+        debounce=debounce,
         resync=resync,
         retries=retries,
     )
@@ -93,10 +93,12 @@ def is_async(function: Callable[..., Any]) -> bool:
     return any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
 
 
-def check_function(role: str, function: object, first: str) -> None:
+def check_function(role: str, function: object, first: str, *, may_yield: bool = False) -> None:
     if not callable(function):
         raise ValueError(f"{role} must be a function of ({first}, ctx), not {function!r}.")
-    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+    if inspect.isasyncgenfunction(function) or (
+        inspect.isgeneratorfunction(function) and not may_yield
+    ):
         raise ValueError(f"{role} contains `yield`, so calling it would run nothing. Use return.")
     signature = inspect.signature(function)
     try:
@@ -131,7 +133,7 @@ def _routed(watch: Watch, mode: Mode, mappers: list[tuple[Kind, Mapper]]) -> Wat
         case ReferencedBy(text):
             return watch_spec(watch, "reference", text)
         case function:
-            check_function("to=", function, "obj")
+            check_function("to=", function, "obj", may_yield=True)
             mappers.append((watch.kind, function))
             return watch_spec(watch, "function", str(len(mappers) - 1))
 

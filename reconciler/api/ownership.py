@@ -33,11 +33,10 @@ def set_owner(
             f"{whose} is deleted, so a {resource.kind} that it owned would be collected at once. "
             "Pass owned=False."
         )
-    others = [
-        reference
-        for reference in metadata.get("ownerReferences") or ()
-        if reference.get("uid") != session.own.uid
-    ]
+    references = metadata.get("ownerReferences", ())
+    if not all(isinstance(reference, dict) for reference in references):
+        raise ValueError(f"metadata.ownerReferences of this {resource.kind} must hold dicts.")
+    others = [reference for reference in references if reference.get("uid") != session.own.uid]
     if any(reference.get("controller") for reference in others):
         raise ValueError(
             f"metadata.ownerReferences of this {resource.kind} already names a controller, and "

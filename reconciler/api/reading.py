@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from reconciler.api.conversion import Kind, from_entry, to_builtins
+from reconciler.api.names import check_namespace
 from reconciler.api.session import Session, Steps, parser_for
+from reconciler.api.values import check_selector, check_text, shown
 from reconciler.kube.http import Request, Response
 from reconciler.kube.objects import Entry, version_number
 from reconciler.kube.paths import canonical, path
@@ -37,15 +39,19 @@ def list_(
     live: bool,
 ) -> Steps[list[Any]]:
     resource = yield from session.resolve(kind)
-    if not isinstance(labels, str):
-        raise ValueError(f"labels= takes a selector string like 'a=b', not {labels!r}.")
+    namespace = check_namespace(namespace) if namespace not in (None, "") else None
+    labels = check_selector("labels", labels)
     parse_labels(labels)
+    if not isinstance(where, Mapping | None):
+        raise ValueError(f"where= takes a dict of paths and values, not {shown(where)}.")
     terms = []
     for text, value in (where or {}).items():
         if value is None:
             raise ValueError(f"where= cannot look for a missing {text}. Filter the list yourself.")
-        terms.append((path(text).text, canonical(to_builtins(value))))
-    return (yield from _list(session, kind, List(resource, namespace, labels, terms, live=live)))
+        field = path(check_text("A path in where=", text)).text
+        terms.append((field, canonical(to_builtins(value))))
+    question = List(resource, namespace, labels, terms, live=bool(live))
+    return (yield from _list(session, kind, question))
 
 
 def children(session: Session, kind: Kind) -> Steps[list[Any]]:
@@ -57,8 +63,9 @@ def children(session: Session, kind: Kind) -> Steps[list[Any]]:
 
 
 def key_for(session: Session, resource: ResourceType, name: object, namespace: str | None) -> str:
-    if not isinstance(name, str) or not name:
+    if not name:
         raise ValueError(f"This {resource.kind} has no name. Set metadata.name.")
+    name = check_text(f"The name of a {resource.kind}", name)
     if not resource.namespaced:
         namespace = ""
     elif not (namespace := namespace or split_key(session.key)[0]):
@@ -66,6 +73,7 @@ def key_for(session: Session, resource: ResourceType, name: object, namespace: s
             f"{resource.kind} {name} needs a namespace, and the key {session.key} has none "
             "to lend. Name the namespace."
         )
+    namespace = check_text("A namespace", namespace)
     resource.path(namespace, name)  # Refuses what could not be part of a key.
     return object_key(namespace, name)
 

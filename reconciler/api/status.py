@@ -7,7 +7,7 @@ from typing import Any
 from reconciler.api.conversion import to_builtins
 from reconciler.api.reading import fetch
 from reconciler.api.session import Session, Steps
-from reconciler.api.values import Object
+from reconciler.api.values import Object, shown
 from reconciler.api.writing import update
 from reconciler.kube.objects import Entry
 from reconciler.kube.paths import path
@@ -32,16 +32,19 @@ def set_condition(
     _check_has_object(session)
     text = "Unknown" if status is None else str(status)
     if not isinstance(type_, str) or not type_:
-        raise ValueError(f"A condition's type is a name like 'Ready', not {type_!r}.")
+        raise ValueError(f"A condition's type is a name like 'Ready', not {shown(type_)}.")
     if text not in ("True", "False", "Unknown"):
-        raise ValueError(f"The status of {type_} must be True, False or 'Unknown', not {status!r}.")
+        raise ValueError(
+            f"The status of {type_} must be True, False or 'Unknown', not {shown(status)}."
+        )
     if not isinstance(reason, str) or not _REASON.fullmatch(reason):
         raise ValueError(
-            f"The reason of {type_} must be one word like 'RolloutComplete', not {reason!r}. "
+            f"The reason of {type_} must be one word like 'RolloutComplete', not {shown(reason)}. "
             "Put sentences in message=."
         )
     cut = str(message).encode(errors="replace")[:MAX_MESSAGE].decode(errors="ignore")
-    session.conditions[type_] = {"type": type_, "status": text, "reason": reason, "message": cut}
+    condition = to_builtins({"type": type_, "status": text, "reason": reason, "message": cut})
+    session.conditions[condition["type"]] = condition
 
 
 def flush(session: Session) -> Steps[None]:
@@ -57,7 +60,8 @@ def flush(session: Session) -> Steps[None]:
         own = latest
 
     def decide(entry: Entry) -> Object | None:
-        old: Object = next(iter(_STATUS.values(entry.raw)), {})
+        stored = next(iter(_STATUS.values(entry.raw)), None)
+        old: Object = stored if isinstance(stored, dict) else {}  # No schema, no guarantee.
         generation = session.generation
         changes = _difference(old, _wanted(old, fields, conditions, generation))
         if (
@@ -88,12 +92,21 @@ def _wanted(old: Object, fields: Object, conditions: dict[str, Object], generati
         if value is None:
             status.pop(name, None)
     if conditions:
-        merged = {one.get("type"): one for one in status.get("conditions") or ()}
-        stored = {one.get("type"): one for one in old.get("conditions") or ()}
+        merged, stored = _conditions_by_type(status), _conditions_by_type(old)
         for type_, condition in conditions.items():
             merged[type_] = _stamped(condition, stored.get(type_, {}), generation)
         status["conditions"] = list(merged.values())
     return status
+
+
+def _conditions_by_type(status: Object) -> dict[str | int, Any]:
+    """What someone else stored without a type is kept too, under its position."""
+    listed = status.get("conditions")
+    by_type: dict[str | int, Any] = {}
+    for position, one in enumerate(listed if isinstance(listed, list) else ()):
+        type_ = one.get("type") if isinstance(one, dict) else None
+        by_type[type_ if isinstance(type_, str) else position] = one
+    return by_type
 
 
 def _stamped(condition: Object, stored: Object, generation: int) -> Object:
@@ -119,6 +132,15 @@ def _difference(old: Object, new: Object) -> Object:
         if isinstance(before, dict) and isinstance(value, dict):
             if nested := _difference(before, value):
                 changes[name] = nested
-        elif before != value or isinstance(before, bool) != isinstance(value, bool):
+        elif not _same(before, value):
             changes[name] = value
     return changes
+
+
+def _same(one: Any, other: Any) -> bool:
+    """Python holds True equal to 1, at any depth, and JSON does not."""
+    if one != other or isinstance(one, bool) != isinstance(other, bool):
+        return False
+    if isinstance(one, dict):
+        return all(_same(item, other[name]) for name, item in one.items())
+    return not isinstance(one, list) or all(map(_same, one, other))

@@ -31,9 +31,10 @@ def user_frames(error: BaseException) -> list[traceback.FrameSummary]:
 
 def user_traceback(error: BaseException) -> str:
     report = traceback.TracebackException.from_exception(error)
-    link: traceback.TracebackException | None = report
-    while link is not None:
+    links = [report]
+    while links:
+        link = links.pop()
         kept = [frame for frame in link.stack if not is_plumbing(frame.filename)]
         link.stack = traceback.StackSummary.from_list(kept)
-        link = link.__cause__ or link.__context__
+        links += filter(None, (link.__cause__, link.__context__, *(link.exceptions or ())))
     return "".join(report.format()).rstrip()

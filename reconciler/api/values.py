@@ -1,8 +1,8 @@
 """The small values that pass between a handler and the runtime."""
 
-import math
+import sys
 from dataclasses import dataclass
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar, cast
 
 Object = dict[str, Any]
 T = TypeVar("T")
@@ -15,7 +15,7 @@ class Requeue:
     after: float = 0
 
     def __post_init__(self) -> None:
-        check_seconds("Requeue(after=)", self.after)
+        object.__setattr__(self, "after", check_seconds("Requeue(after=)", self.after))
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +32,32 @@ class Event(Generic[T]):
     """A DELETED whose object still exists, outside the selectors."""
 
 
-def check_seconds(what: str, value: object) -> None:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < math.inf:
-        raise ValueError(f"{what} takes a number of seconds, 0 or more, not {value!r}.")
+def shown(value: object) -> str:
+    """A wrong argument, for a message. Never a container's content, which may be a Secret."""
+    if isinstance(value, str | int | float | None):
+        return repr(value)
+    return f"a value of type {type(value).__name__}"
+
+
+def check_seconds(what: str, value: object) -> float:
+    """As a plain float, since a message cannot carry a subclass or a huge integer."""
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    if not (is_number and 0 <= cast(float, value) <= sys.float_info.max):
+        raise ValueError(f"{what} takes a number of seconds, 0 or more, not {shown(value)}.")
+    return float(cast(float, value))
+
+
+def check_text(what: str, value: object) -> str:
+    """As a plain string that can be encoded."""
+    if isinstance(value, str):
+        try:
+            return value.encode().decode()
+        except UnicodeEncodeError:
+            raise ValueError(f"{what} holds a lone surrogate, which is not text.") from None
+    raise ValueError(f"{what} must be a string, not {shown(value)}.")
+
+
+def check_selector(option: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise ValueError(f"{option}= takes a selector string like 'a=b', not {shown(value)}.")
+    return check_text(f"{option}=", value)

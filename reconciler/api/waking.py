@@ -7,6 +7,7 @@ import msgspec
 from reconciler.api.conversion import to_manifest
 from reconciler.api.names import check_namespaces
 from reconciler.api.session import Session, Steps
+from reconciler.api.values import check_text
 from reconciler.api.watch import Filter, check_filter
 from reconciler.api.writing import spelling_in
 from reconciler.kube.objects import Entry, version_number
@@ -39,7 +40,7 @@ def track(session: Session, obj: object, on: Filter) -> None:
 def enqueue(session: Session, controller: str, key: str) -> Steps[None]:
     if not (isinstance(controller, str) and isinstance(key, str) and key):
         raise ValueError("enqueue takes a controller's name and a key such as 'namespace/name'.")
-    yield from session.ask(Enqueue(controller, key))
+    yield from session.ask(Enqueue(check_text("The name", controller), check_text("The key", key)))
 
 
 def set_namespaces(session: Session, names: Iterable[str] | None) -> Steps[None]:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from reconciler.api.conversion import Kind, spelling_of
 from reconciler.api.names import check_namespace
+from reconciler.api.values import check_selector, check_text, shown
 from reconciler.kube.filters import On
 from reconciler.kube.paths import path
 from reconciler.kube.selectors import check_fields, check_label_name, parse_labels
@@ -22,7 +23,7 @@ class FromLabel:
     label: str
 
     def __post_init__(self) -> None:
-        check_label_name(self.label)
+        check_label_name(check_text("The label of FromLabel", self.label))
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class ReferencedBy:
     path: str
 
     def __post_init__(self) -> None:
-        path(self.path)
+        path(check_text("The path of ReferencedBy", self.path))
 
 
 @dataclass(frozen=True)
@@ -52,12 +53,10 @@ class Watch:
         spelling_of(self.kind)
         if self.namespace not in (None, OWN_NAMESPACE):
             check_namespace(self.namespace)
-        for name, selector in (("labels", self.labels), ("fields", self.fields)):
-            if not isinstance(selector, str):
-                raise ValueError(f"{name}= takes a selector string like 'a=b', not {selector!r}.")
-        parse_labels(self.labels)
-        check_fields(self.fields)
+        parse_labels(check_selector("labels", self.labels))
+        check_fields(check_selector("fields", self.fields))
         on = check_filter(self.on)
+        object.__setattr__(self, "on", on)  # An iterator can be read only once.
         for text in on if self.metadata_only and isinstance(on, tuple) else ():
             if path(text).steps[0] != "metadata":
                 raise ValueError(f"A metadata_only watch cannot see {text}. Drop one of the two.")
@@ -76,8 +75,10 @@ def check_filter(on: Filter) -> On:
     paths = tuple(on) if isinstance(on, Iterable) and not isinstance(on, str) else ()
     if not paths or not all(isinstance(text, str) for text in paths):
         raise ValueError(
-            f"on= takes 'any', 'generation' or a list of paths like ['spec.image'], not {on!r}."
+            "on= takes 'any', 'generation' or a list of paths like ['spec.image'], "
+            f"not {shown(on)}."
         )
+    paths = tuple(check_text("A path in on=", text) for text in paths)
     for text in paths:
         path(text)
     return paths
@@ -86,6 +87,8 @@ def check_filter(on: Filter) -> On:
 def as_watches(option: str, entries: Sequence[Kind | Watch]) -> list[Watch]:
     if isinstance(entries, str | type | Watch):
         raise ValueError(f"{option}= takes a list. Put its entry in brackets: {option}=[...].")
+    if not isinstance(entries, Iterable):
+        raise ValueError(f"{option}= takes a list of kinds and watches, not {shown(entries)}.")
     return [entry if isinstance(entry, Watch) else Watch(entry) for entry in entries]
 
 
@@ -93,10 +96,10 @@ def watch_spec(watch: Watch, route: Route, argument: str = "") -> WatchSpec:
     return WatchSpec(
         kind=spelling_of(watch.kind),
         route=route,
-        argument=argument,
-        namespace=watch.namespace,
-        labels=watch.labels.strip(),
-        fields=watch.fields,
+        argument=check_text("to=", argument),
+        namespace=watch.namespace and check_text("namespace=", watch.namespace),
+        labels=check_selector("labels", watch.labels).strip(),
+        fields=check_selector("fields", watch.fields),
         on=check_filter(watch.on),
-        metadata_only=watch.metadata_only,
+        metadata_only=bool(watch.metadata_only),
     )

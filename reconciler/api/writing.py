@@ -5,6 +5,7 @@ the new version is this write's alone: a write that changes nothing is answered 
 someone else wrote last, and taking that for our own echo would lose their change.
 """
 
+import re
 from collections.abc import Callable
 from hashlib import blake2b
 from typing import Any, TypeVar
@@ -15,8 +16,8 @@ from reconciler.api.conversion import like, to_builtins, to_manifest
 from reconciler.api.ownership import is_own_object, refusal, set_owner
 from reconciler.api.reading import fetch_live, key_for, resolve_answer
 from reconciler.api.session import Session, Steps, parser_for
-from reconciler.api.values import Object
-from reconciler.errors import Conflict, NotFound
+from reconciler.api.values import Object, check_text
+from reconciler.errors import ApiError, Conflict, NotFound
 from reconciler.kube.http import Request, Response
 from reconciler.kube.objects import Entry, version_number
 from reconciler.kube.paths import canonical, controller_of, finalizers_of, path
@@ -31,6 +32,9 @@ ATTEMPTS = 8  # To read, decide and write before someone else does.
 
 # No object has this version. The server ignores it on creating and refuses it on updating.
 _ONLY_IF_ABSENT = "1"
+# The server words it differently for each kind of write, and for some kinds.
+_OTHER_UID = re.compile(rb'UID in (the )?precondition|"field":"metadata\.uid"')
+_SCALE = {"apiVersion": "autoscaling/v1", "kind": "Scale"}
 _GRACE_PERIOD = path("metadata.deletionGracePeriodSeconds")
 _NAMESPACE_FINALIZERS = path("spec.finalizers[]")
 _RESOURCE_VERSION = path("metadata.resourceVersion")
@@ -46,7 +50,8 @@ def spelling_in(manifest: Object) -> str:
 def create(session: Session, obj: M, owned: bool) -> Steps[M]:
     manifest = to_manifest(obj)
     metadata = manifest["metadata"]
-    resource, key = yield from _locate(session, manifest, metadata.get("generateName"))
+    # A review needs no name at all, so whether one is missing is for the server to say.
+    resource, key = yield from _locate(session, manifest, metadata.get("generateName") or "object")
     namespace = split_key(key)[0]
     if owned and session.own:
         yield from set_owner(session, resource, namespace, metadata)
@@ -73,27 +78,32 @@ def apply(
     metadata = manifest["metadata"]
     metadata.pop("managedFields", None)
     resource, key = yield from _locate(session, manifest)
+    subresource = check_text("subresource=", subresource or "")
+    if subresource == "scale":
+        manifest |= _SCALE  # The object's kind gives the URL, but that URL takes only a Scale.
     is_own = yield from is_own_object(session, resource, key)
     owning = owned and session.own is not None and not is_own and not subresource
     if owning:
         yield from set_owner(session, resource, split_key(key)[0], metadata)
     if is_own and session.own:
         metadata["uid"] = session.own.uid  # Else an apply would bring it back from deletion.
-    query = {"fieldManager": field_manager or session.host.operator_name}
+    query = {
+        "fieldManager": check_text("field_manager=", field_manager or session.host.operator_name)
+    }
     query |= {"force": "true"} if force else {}
-    url = resource.path(*split_key(key), subresource or "")
+    url = resource.path(*split_key(key), subresource)
     digest = blake2b(canonical([url, query, manifest]), digest_size=7).digest()
     fingerprint = int.from_bytes(digest) + 1
     pinned = metadata.get("resourceVersion")
 
     answer = yield from session.ask(Get(resource, key))
-    is_known = owning or not answer.live or (subresource == "status" and "uid" in metadata)
+    is_known = owning or not answer.live or "uid" in metadata
     current = (yield from resolve_answer(session, resource, key, answer)) if is_known else None
     if current and current.manifest == fingerprint:
         return like(obj, current)
     is_fresh = bool(answer.live)
     for attempts_left in reversed(range(ATTEMPTS)):
-        if current and (problem := _obstacle(session, resource, current, manifest, owning, adopt)):
+        if problem := _obstacle(session, resource, key, current, metadata, owning and not adopt):
             if is_fresh:
                 raise problem
             current, is_fresh = (yield from fetch_live(session, resource, key)), True
@@ -123,10 +133,14 @@ def patch(
     manifest, edits = to_manifest(obj), to_builtins(changes)
     if not isinstance(edits, dict | list):
         raise ValueError("changes is a dict for a merge patch, or a list for a JSON patch.")
+    edited = edits.get("metadata", {}) if isinstance(edits, dict) else {}
+    if not isinstance(edited, dict):
+        raise ValueError(f"metadata in a merge patch must be a dict, not {type(edited).__name__}.")
+    subresource = check_text("subresource=", subresource or "")
     resource, key = yield from _locate(session, manifest)
     uid, version = manifest["metadata"].get("uid"), manifest["metadata"].get("resourceVersion")
-    if isinstance(edits, dict) and (pinned := (edits.get("metadata") or {}).get("resourceVersion")):
-        version, if_unchanged = pinned, True
+    if pinned := edited.get("resourceVersion"):
+        version, if_unchanged = check_text("metadata.resourceVersion", pinned), True
     if if_unchanged and not version:
         raise ValueError("if_unchanged needs an object with a resourceVersion. Read it first.")
     if not if_unchanged and session.versions.get(uid, 0) > version_number(version or "0") >= 0:
@@ -159,8 +173,7 @@ def delete(session: Session, obj: object) -> Steps[None]:
     url = resource.path(*split_key(key))
     request = Request("DELETE", url, body=encode(options), repeatable=bool(uid))
     response = yield from session.send(resource, request)
-    is_replaced = response.status == 409 and b"UID in the precondition" in response.body
-    if response.status != 404 and not is_replaced:
+    if response.status != 404 and not _is_replaced(response):
         response.raise_for_status(request)
         entry = parser_for(resource).object(response.body)  # Without a UID if it is a Status.
         if entry.uid:
@@ -222,14 +235,16 @@ def _locate(
 def _obstacle(
     session: Session,
     resource: ResourceType,
-    current: Entry,
-    manifest: Object,
-    owning: bool,
-    adopt: bool,
-) -> Conflict | None:
-    if manifest["metadata"].get("uid", current.uid) != current.uid:
-        return _replaced(resource, current.key)
-    return refusal(session, resource, current) if owning and not adopt else None
+    key: str,
+    current: Entry | None,
+    metadata: Object,
+    must_be_ours: bool,
+) -> ApiError | None:
+    if current is None:
+        return _gone(resource, key) if "uid" in metadata else None
+    if metadata.get("uid", current.uid) != current.uid:
+        return _replaced(resource, key)
+    return refusal(session, resource, current) if must_be_ours else None
 
 
 def _refuse_second_controller(resource: ResourceType, current: Entry, response: Response) -> None:
@@ -246,7 +261,7 @@ def _refuse_second_controller(resource: ResourceType, current: Entry, response: 
 def _same_object(session: Session, resource: ResourceType, key: str, uid: str) -> Steps[Entry]:
     entry = yield from fetch_live(session, resource, key)
     if entry is None:
-        raise NotFound(404, "NotFound", f"{resource.kind} {key} no longer exists")
+        raise _gone(resource, key)
     if entry.uid != uid:
         raise _replaced(resource, key)
     return entry
@@ -277,12 +292,20 @@ def _is_outdated(response: Response) -> bool:
     return response.status == 409 and b"FieldManagerConflict" not in response.body
 
 
+def _is_replaced(response: Response) -> bool:
+    return response.status in (409, 422) and bool(_OTHER_UID.search(response.body))
+
+
 def _raise_for_status(
     resource: ResourceType, key: str, request: Request, response: Response
 ) -> None:
-    if response.status == 422 and b'"field":"metadata.uid"' in response.body:
+    if _is_replaced(response):
         raise _replaced(resource, key)
     response.raise_for_status(request)
+
+
+def _gone(resource: ResourceType, key: str) -> NotFound:
+    return NotFound(404, "NotFound", f"{resource.kind} {key} no longer exists")
 
 
 def _replaced(resource: ResourceType, key: str) -> Conflict:
