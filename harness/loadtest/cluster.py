@@ -31,6 +31,7 @@ def open_cluster(kubeconfig: Path | None, context: str | None) -> Iterator[Clust
             kubeconfig, admin = plane.kubeconfig, plane.client
         else:
             admin = stack.enter_context(_logged_in(kubeconfig, context))
+        admin.request("GET", "/api")  # If it is unreachable, there is nothing to remove.
         name = f"reconciler-loadtest-{secrets.token_hex(6)}"
         flags = [f"--kubeconfig={kubeconfig}", f"--namespace={name}"]
         removal = stack.enter_context(contextlib.ExitStack())
@@ -42,8 +43,8 @@ def open_cluster(kubeconfig: Path | None, context: str | None) -> Iterator[Clust
             if isinstance(error, Conflict) or error.status in (401, 403):
                 removal.pop_all()
             raise SetupError(
-                f"Cannot create namespace {name}: {error}. Check that the cluster is reachable, "
-                "and that this account may create and delete namespaces."
+                f"Cannot create namespace {name}: {error}\n"
+                "Use an account that may create and delete namespaces."
             ) from None
         click.echo(f"Using namespace {name}", err=True)
         yield Cluster(admin.in_namespace(name), flags + [f"--context={context}"] * bool(context))
@@ -69,5 +70,5 @@ def _remove_namespace(admin: Client, name: str, kubeconfig: Path, context: str |
                     fresh.delete("namespaces", name)
     except (ApiError, SetupError) as error:
         raise SetupError(
-            f"Cannot remove namespace {name}: {error}. If it exists, delete it with kubectl."
+            f"Cannot remove namespace {name}: {error}\nIf it exists, delete it with kubectl."
         ) from None

@@ -72,7 +72,7 @@ def main(
         raise click.ClickException(str(error)) from None
     except ApiError as error:
         raise click.ClickException(
-            f"A request failed: {error}. Check the cluster, and your permissions and quota in it."
+            f"A request failed: {error}\nCheck the cluster, and your permissions and quota in it."
         ) from None
     (print_json if as_json else print_tables)(load, trials)
     if any(trial.violations for trial in trials):

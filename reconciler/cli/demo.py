@@ -38,4 +38,4 @@ def demo(objects: int, workers: int | None) -> None:
     except KeyboardInterrupt:
         click.echo("\nStopped. The control plane and its data are discarded.")
     except ApiError as error:
-        raise click.ClickException(f"The local control plane failed: {error}. Try again.") from None
+        raise click.ClickException(f"The local control plane failed: {error}") from None

@@ -1,6 +1,10 @@
 """The demo from start to end."""
 
 import contextlib
+import shlex
+import shutil
+import sysconfig
+from pathlib import Path
 
 from rich import box
 from rich.table import Table
@@ -43,7 +47,10 @@ def show(count: int, workers: int) -> bool:
     if not violations:
         display.say("No Website ran twice at once, went back, changed worker or missed an edit.")
     display.say(f"\nThe operator is a short read:\n  {OPERATOR}")
-    display.say("Run your own with:\n  reconciler run my_operator.py --local --workers auto")
+    # After scripts/demo, the virtual environment is not on PATH.
+    installed = shlex.quote(str(Path(sysconfig.get_path("scripts"), "reconciler")))
+    command = "reconciler" if shutil.which("reconciler") else installed
+    display.say(f"Run your own with:\n  {command} run my_operator.py --local --workers auto")
     return not violations
 
 

@@ -1,14 +1,17 @@
 import json
 import re
 import signal
+import socket
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
 
 from harness.loadtest.command import main
+from reconciler.local.credentials import write_kubeconfig
 from reconciler.testing import eventually
 
 ROOT = Path(__file__).parents[2]
@@ -28,8 +31,8 @@ def lie(obj, ctx):
 """
 
 
-def loadtest(control_plane, options, command=COMMAND):
-    arguments = [*command, f"--kubeconfig={control_plane.kubeconfig}", *options.split()]
+def loadtest(cluster, options, command=COMMAND):
+    arguments = [*command, f"--kubeconfig={cluster.kubeconfig}", *options.split()]
     return subprocess.run(arguments, cwd=ROOT, capture_output=True, text=True, timeout=240)
 
 
@@ -86,6 +89,20 @@ def test_an_interrupted_load_test_removes_its_namespace(control_plane, tmp_path)
         finally:
             process.kill()
     assert_namespace_is_removed(control_plane, log.read_text())
+
+
+def test_an_unreachable_cluster_is_not_reported_as_a_namespace_left_behind(control_plane, tmp_path):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        kubeconfig = write_kubeconfig(
+            tmp_path / "kubeconfig",
+            server=f"https://127.0.0.1:{deaf.getsockname()[1]}",
+            ca_file=control_plane.ca_file,
+            user={"token": "unused"},
+        )
+        done = loadtest(SimpleNamespace(kubeconfig=kubeconfig), "--cpu 0")
+    assert done.returncode == 1
+    assert "No answer from" in done.stderr and "namespace" not in done.stderr
 
 
 @pytest.mark.parametrize(
