@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import os
 import sys
 import traceback
 from pathlib import Path
@@ -11,11 +12,18 @@ from reconciler.api.operator import Operator
 from reconciler.api.tracebacks import is_ours, user_frames, user_traceback
 from reconciler.errors import SetupError
 
+_ALIAS = "__operator__"
+
 
 def load_operator(target: str) -> Operator:
     """Import `file.py` or `package.module`, either with an optional `:attribute`."""
     location, colon, attribute = target.rpartition(":")
     if not colon or not attribute.isidentifier():
+        if location.endswith(".py"):
+            raise SetupError(
+                f"{attribute!r} in {target} is not the name of a variable. "
+                f"Write {location}, or {location}:app."
+            )
         location, attribute = target, ""
     try:
         is_file = location.endswith(".py") or "/" in location
@@ -34,40 +42,67 @@ def load_operator(target: str) -> Operator:
 
 
 def _import_file(file: Path) -> ModuleType:
-    if file.is_dir():
+    if os.path.isdir(file):
         raise SetupError(f"{file} is a folder. Name the .py file in it that holds the Operator.")
-    if not file.is_file():
+    if not os.path.isfile(file):
         raise SetupError(f"{file} does not exist in {Path.cwd()}. Check the path to the operator.")
     if file.suffix != ".py":
         raise SetupError(f"{file} is not a Python file. Name the .py file that holds the Operator.")
-    file = file.absolute()
+    file = Path(os.path.abspath(file))  # Not resolved: a mounted ConfigMap is made of symlinks.
     root, parts = file.parent, [] if file.stem == "__init__" else [file.stem]
-    while (root / "__init__.py").is_file() and root.name.isidentifier():
+    while (root / "__init__.py").is_file() and (root.name.isidentifier() or not parts):
         root, parts = root.parent, [root.name, *parts]
-    name = ".".join(parts)
-    taken = sys.stdlib_module_names | sys.modules.keys()
-    # Behind the standard library if need be: a file may well be called operator.py.
-    shadows = any(sibling.stem in sys.stdlib_module_names for sibling in root.glob("*.py"))
+    _add_to_path(root)
+    is_alone = len(parts) == 1 and file.stem != "__init__"
+    top = _import_top(parts[0], file if is_alone else root / parts[0] / "__init__.py")
+    name = ".".join([top, *parts[1:]])
+    if "." in file.stem and not is_alone:  # No import statement could name it.
+        name = f"{name.removesuffix(file.stem)}{_ALIAS}"
+        _execute(name, file)
+    return importlib.import_module(name)
+
+
+def _add_to_path(root: Path) -> None:
+    """First, but behind the standard library if it holds a namesake, such as operator.py."""
+    shadows = any(
+        os.path.isfile(root / file)
+        for name in sys.stdlib_module_names
+        for file in (f"{name}.py", f"{name}/__init__.py")
+    )
     sys.path.insert(len(sys.path) if shadows else 0, str(root))
-    if parts and parts[0] not in taken and all(part.isidentifier() for part in parts):
-        found = importlib.util.find_spec(name)
-        if found and found.origin and Path(found.origin).samefile(file):
-            return importlib.import_module(name)
-    spec = importlib.util.spec_from_file_location("__operator__", file)
+
+
+def _import_top(name: str, file: Path) -> str:
+    """The name that imports this file: its own, unless that belongs to something else."""
+    is_free = name.isidentifier() and name not in sys.stdlib_module_names | sys.modules.keys()
+    found = importlib.util.find_spec(name) if is_free else None
+    if found and found.origin and Path(found.origin).samefile(file):
+        return name
+    _execute(_ALIAS, file)
+    return _ALIAS
+
+
+def _execute(name: str, file: Path) -> None:
+    spec = importlib.util.spec_from_file_location(name, file)
     assert spec is not None and spec.loader is not None
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
-    return module
 
 
 def _import_module(name: str) -> ModuleType:
-    sys.path.insert(0, str(Path.cwd()))
+    root = Path.cwd()
+    _add_to_path(root)
     missing = SetupError(
         f"There is no module {name!r} in {Path.cwd()} or among the installed packages. "
         "TARGET is file.py or package.module, either with an optional :attribute."
     )
     if not all(part.isidentifier() for part in name.split(".")):
         raise missing
+    top, dot, rest = name.partition(".")
+    for file in (root / top / "__init__.py", root / f"{top}.py"):
+        if os.path.isfile(file):
+            name = _import_top(top, file) + dot + rest
+            break
     try:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:
