@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 
 
@@ -18,9 +19,11 @@ def _quotas(root: Path) -> Iterator[float]:
         _, controllers, group = line.split(":", 2)
         if controllers and "cpu" not in controllers.split(","):
             continue
+        # The kernel may say "cpuacct,cpu" of a folder "cpu,cpuacct", to which "cpu" is a link.
+        mounts = {controllers, "cpu"} if controllers else {""}
         # A container sees its own group as the top one, whatever path this file gives.
-        for level in (Path(group), *Path(group).parents):
-            folder = root / "sys/fs/cgroup" / controllers / level.relative_to("/")
+        for mount, level in product(mounts, (Path(group), *Path(group).parents)):
+            folder = root / "sys/fs/cgroup" / mount / level.relative_to("/")
             v1 = f"{_read(folder / 'cpu.cfs_quota_us')} {_read(folder / 'cpu.cfs_period_us')}"
             match (_read(folder / "cpu.max") or v1).split():
                 case [quota, period] if quota.isdecimal():

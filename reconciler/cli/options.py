@@ -1,15 +1,15 @@
 """The value types of command-line options."""
 
-import math
 import re
 from collections.abc import Callable
 from typing import Any
 
 import click
 
-_DURATION_PART = r"(\d+(?:\.\d*)?|\.\d+)(ms|s|m|h)"
+_NUMBER = r"\d{1,15}(?:\.\d*)?|\.\d+"  # Bounded, so that it is never infinite.
+_DURATION_PART = f"({_NUMBER})(ms|s|m|h)"
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
-_SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*(?:([KMGT])(i?))?B?", re.IGNORECASE)
+_SIZE = re.compile(rf"({_NUMBER})\s*(?:([KMGT])(i?))?B?", re.IGNORECASE)
 
 
 class Parsed(click.ParamType[Any]):
@@ -30,7 +30,7 @@ class Parsed(click.ParamType[Any]):
 
 
 def duration(text: str) -> float:
-    if re.fullmatch(r"\d+(\.\d*)?|\.\d+", text):
+    if re.fullmatch(_NUMBER, text):
         return float(text)
     if not re.fullmatch(f"(?:{_DURATION_PART})+", text):
         raise ValueError(f"{text!r} is not a duration. Write one like 30, 500ms, 5m or 1h30m.")
@@ -47,7 +47,7 @@ def size(text: str) -> int:
 
 
 def rate(text: str) -> float:
-    if not re.fullmatch(r"\d+(\.\d*)?|\.\d+", text) or not 0 < float(text) < math.inf:
+    if not re.fullmatch(_NUMBER, text) or not float(text):
         raise ValueError(f"{text!r} is not a number above 0. Leave the option out for no limit.")
     return float(text)
 
@@ -60,6 +60,12 @@ def worker_count(text: str) -> int:
     if not text.isdecimal() or not 1 <= int(text) <= 256:
         raise ValueError(f"{text!r} is not a number of workers. Give one from 1 to 256, or auto.")
     return int(text)
+
+
+def utf8(text: str) -> str:
+    if re.search("[\ud800-\udfff]", text):
+        raise ValueError(f"{text!r} is not valid UTF-8. Rename it, or link to it by a plain name.")
+    return text
 
 
 def words(text: str) -> list[str]:
@@ -96,5 +102,6 @@ def limits(text: str) -> list[tuple[str, int]]:
     return found
 
 
+TEXT = Parsed("text", utf8)
 DURATION = Parsed("duration", duration)
 WORKERS = Parsed("N|auto", worker_count)

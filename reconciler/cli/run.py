@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 import signal
 from collections.abc import Callable, Iterator
 from itertools import chain
@@ -11,18 +12,25 @@ from typing import Any, TypeVar
 import click
 
 from reconciler.cli import options
-from reconciler.cli.options import DURATION, WORKERS, Parsed
+from reconciler.cli.options import DURATION, TEXT, WORKERS, Parsed
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+class _Option(click.Option):
+    def get_error_hint(self, ctx: click.Context | None) -> str:
+        hint = super().get_error_hint(ctx)
+        return f"{hint} or {self.envvar}" if os.environ.get(str(self.envvar)) else hint
+
+
 def _option(*names: str, **settings: Any) -> Callable[[F], F]:
     variable = "RECONCILER_" + names[0].removeprefix("--").replace("-", "_").upper()
-    return click.option(*names, envvar=variable, show_default="default" in settings, **settings)
+    shown = "default" in settings
+    return click.option(*names, cls=_Option, envvar=variable, show_default=shown, **settings)
 
 
 @click.command()
-@click.argument("target")
+@click.argument("target", type=TEXT)
 @_option("--workers", type=WORKERS, metavar="N|auto", default="1", help="Worker processes.")
 @_option(
     "--threads",
@@ -55,8 +63,8 @@ def _option(*names: str, **settings: Any) -> Callable[[F], F]:
     type=Parsed("selector", options.label_selector),
     help="Watch the namespaces that have these labels, as they come and go.",
 )
-@_option("--kubeconfig", metavar="PATH", help="[default: as kubectl, then in-cluster]")
-@_option("--context", metavar="NAME", help="The kubeconfig's context to use.")
+@_option("--kubeconfig", type=TEXT, metavar="PATH", help="[default: as kubectl, then in-cluster]")
+@_option("--context", type=TEXT, metavar="NAME", help="The kubeconfig's context to use.")
 @_option("--local", is_flag=True, help="Run against a throwaway local control plane.")
 @_option(
     "--apply",
