@@ -22,7 +22,8 @@ class _Overdue:
 
 
 class Containment:
-    def __init__(self, engine: Engine, channel: Channel) -> None:
+    def __init__(self, engine: Engine, channel: Channel, *, sequential: bool) -> None:
+        self._sequential = sequential
         self._engine = engine
         self._channel = channel
         self._overdue: dict[int, _Overdue] = {}
@@ -44,6 +45,8 @@ class Containment:
 
     def finished(self, worker: Worker, run: Running, done: wire.Done) -> None:
         overdue = self._overdue.pop(run.id, None) if self._overdue else None
+        if overdue and overdue.killed:
+            worker.killed = True  # It ended just too late. The runs left are not to blame.
         if overdue and done.outcome == "timeout":
             done.error = _timed_out(run)
             _log_failure(worker, run, f"{done.error} It stopped when asked.", overdue.stack)
@@ -94,9 +97,13 @@ class Containment:
         else:
             done = wire.Done(run.id, "crash", error=f"Its process {worker.fate}.")
             message = done.error
-        advice = "The key is retried in a process of its own until it succeeds."
+        if self._sequential:  # A spare process would be a second run at once.
+            settle, advice = self._engine.runs.finish, "The key is retried."
+        else:
+            settle = self._engine.runs.charge
+            advice = "The key is retried in a process of its own until it succeeds."
         _log_failure(worker, run, f"{message} {advice}", overdue.stack if overdue else None)
-        self._engine.runs.charge(done)
+        settle(done)
 
 
 def _timed_out(run: Running) -> str:

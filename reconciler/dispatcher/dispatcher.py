@@ -68,7 +68,7 @@ class Dispatcher:
             self._worker_ended,
         )
         self.pool = Pool(settings, self.engine, self.processes, tasks, self._prepare, self.step)
-        self._containment = Containment(self.engine, self._channel)
+        self._containment = Containment(self.engine, self._channel, sequential=settings.sequential)
         self._provision = provision
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None

@@ -176,8 +176,8 @@ class Informer:
             self._version = None
         self._may_have_rewound |= isinstance(error, NoAnswer) or error.status >= 500
         if error.status in _REFUSALS:
+            self._around.refused(store, error)  # First: if it is fatal, no controller may start.
             store.refused = True
-            self._around.refused(store, error)
         if error.status == 404:
             self._around.kinds_may_have_changed()
             store.problem = "The server does not serve this kind. Waiting for it to be installed"

@@ -215,7 +215,7 @@ class Pool:
         return False
 
     def _seat(self, worker: Worker) -> None:
-        if self._closed or worker.gone.is_set():
+        if self._closed or worker.has_ended:
             self._processes.dismiss(worker)
             return
         self.seats[worker.shard] = worker

@@ -1,0 +1,153 @@
+"""Listing, watching and recovering, as the API server and an events handler see them."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from support.objects import config_map, widget
+from support.operators import RECORDER
+
+from reconciler.kube.listwatch import PAGE_SIZE, Lines
+from reconciler.testing import eventually
+
+EVENTS = """
+    from probe import record
+    from reconciler import Operator
+
+    app = Operator("test")
+
+    @app.events({})
+    def events(event, ctx):
+        metadata = event.object["metadata"]
+        record(type=event.type, name=metadata["name"], uid=metadata["uid"])
+"""
+
+
+def history(lab, name):
+    return [event["type"] for event in lab.records(name=name)]
+
+
+def test_a_long_list_is_paged_and_begun_again_when_its_snapshot_expires(lab, kube, proxy):
+    names = [f"c{number}" for number in range(PAGE_SIZE + 1)]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda name: kube.create(config_map(name, labels={"a": "b"})), names))
+    lab.run(EVENTS.format('"configmaps", labels="a=b"'), kubeconfig=proxy.kubeconfig)
+    assert sorted(event["name"] for event in lab.wait_for_records(len(names))) == sorted(names)
+    first, second = proxy.requests("list", "configmaps")
+    assert first.query == {"labelSelector": "a=b", "limit": str(PAGE_SIZE)}
+    assert second.query.keys() == {"labelSelector", "limit", "continue"}
+
+    expiry = proxy.on("list", "configmaps", times=1).expire_continue()
+    watch = proxy.watch("configmaps")
+    watch.stall()
+    kube.create(config_map("z-last", labels={"a": "b"}))
+    watch.inject_error(410)
+    lab.wait_for_records(name="z-last")
+    assert len(expiry.hits) == 1
+    assert len(lab.records()) == len(names) + 1
+
+
+def test_a_broken_watch_resumes_where_it_was_without_a_list(lab, kube, proxy):
+    lab.run(EVENTS.format('"widgets"'), kubeconfig=proxy.kubeconfig)
+    for ending in ("end", "cut"):
+        watch = proxy.watch("widgets")
+        seen = kube.create(widget(ending))
+        lab.wait_for_records(name=ending)
+        watch.stall()
+        for size in (1, 2):
+            kube.patch("widgets", ending, {"spec": {"size": size}})
+        watch.inject(b'{"type": "MODIFIED", "obj')
+        getattr(watch, ending)()
+        lab.wait_for_records(3, name=ending)
+
+        assert history(lab, ending) == ["ADDED", "MODIFIED", "MODIFIED"]
+        query = proxy.watch("widgets").request.query
+        assert int(query["resourceVersion"]) >= int(seen["metadata"]["resourceVersion"])
+        assert query["allowWatchBookmarks"] == "true"
+    assert len(proxy.requests("list", "widgets", query={"limit": str(PAGE_SIZE)})) == 1
+
+
+def test_after_either_form_of_410_or_an_unreadable_line_the_list_is_diffed_by_uid(lab, kube, proxy):
+    def as_status(watch):
+        proxy.on("watch", "widgets", times=1).answer(410)
+        watch.end()
+
+    faults = {
+        "status": as_status,
+        "event": lambda watch: watch.inject_error(410),
+        "garbage": lambda watch: watch.inject("<html>"),
+    }
+    lab.run(EVENTS.format('"widgets"'), "--threads", 1, kubeconfig=proxy.kubeconfig)
+    for form, fault in faults.items():
+        for fate in ("same", "edited", "deleted", "replaced"):
+            old = kube.create(widget(f"{form}-{fate}"))
+        lab.wait_for_records(name=f"{form}-replaced")
+        watch = proxy.watch("widgets")
+        watch.stall()
+        for size in (1, 2):
+            kube.patch("widgets", f"{form}-edited", {"spec": {"size": size}})
+        kube.delete("widgets", f"{form}-deleted")
+        kube.delete("widgets", f"{form}-replaced")
+        new = kube.create(widget(f"{form}-replaced"))
+        fault(watch)
+        replaced = lab.wait_for_records(3, name=f"{form}-replaced")
+        lab.wait_for_records(2, name=f"{form}-edited")
+        lab.wait_for_records(2, name=f"{form}-deleted")
+        kube.create(widget(f"{form}-sentinel"))
+        lab.wait_for_records(name=f"{form}-sentinel")
+
+        old_uid, new_uid = old["metadata"]["uid"], new["metadata"]["uid"]
+        assert [(event["type"], event["uid"]) for event in replaced] == [
+            ("ADDED", old_uid),
+            ("DELETED", old_uid),
+            ("ADDED", new_uid),
+        ]
+        assert history(lab, f"{form}-same") == ["ADDED"]
+        assert history(lab, f"{form}-edited") == ["ADDED", "MODIFIED"]
+        assert history(lab, f"{form}-deleted") == ["ADDED", "DELETED"]
+    assert not proxy.requests("list", "widgets", query={"resourceVersion": True})
+
+
+def test_selectors_are_sent_to_the_server(lab, kube, proxy):
+    selectors = {"labelSelector": "tier in (a,b)", "fieldSelector": "metadata.name!=barred"}
+    kube.create(widget("listed", labels={"tier": "a"}))
+    kube.create(widget("unlabelled"))
+    source = EVENTS.format(
+        '"widgets", labels="{labelSelector}", fields="{fieldSelector}"'.format(**selectors)
+    )
+    lab.run(source, "--threads", 1, kubeconfig=proxy.kubeconfig)
+    lab.wait_for_records(name="listed")
+    for name, tier in (("barred", "a"), ("other", "c"), ("watched", "b")):
+        kube.create(widget(name, labels={"tier": tier}))
+    lab.wait_for_records(name="watched")
+
+    assert [event["name"] for event in lab.records()] == ["listed", "watched"]
+    assert proxy.requests("list", "widgets", query=selectors)
+    assert proxy.requests(None, "widgets", query=selectors) == proxy.requests(None, "widgets")
+
+
+@pytest.mark.parametrize(
+    ("flags", "watched"), [("-n {a}", "a"), ("-n {a},{b} -n {c}", "abc"), ("", "abcd")]
+)
+def test_only_the_chosen_namespaces_are_watched(lab, kube, proxy, namespace, flags, watched):
+    names = {letter: f"{namespace}-{letter}" for letter in "abcd"}
+    for name in names.values():
+        kube.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+        kube.create(widget("chosen", namespace=name, labels={"test": namespace}))
+    source = RECORDER.replace('("widgets")', f'("widgets", labels="test={namespace}")')
+    lab.run(source, *flags.format(**names).split(), kubeconfig=proxy.kubeconfig, scoped=False)
+
+    runs = lab.wait_for_records(len(watched))
+    assert {run["key"] for run in runs} == {f"{names[letter]}/chosen" for letter in watched}
+    scopes = [f"/namespaces/{names[letter]}" for letter in watched] if flags else [""]
+    paths = {f"/apis/example.com/v1{scope}/widgets" for scope in scopes}
+    eventually(lambda: {watch.request.path for watch in proxy.watches()} == paths)
+    assert {request.path for request in proxy.requests(None, "widgets")} == paths
+    for name in names.values():
+        kube.delete("widgets", "chosen", namespace=name)
+
+
+@pytest.mark.parametrize("size", [1, 2, 5, 100])
+def test_lines_come_out_whole_however_the_stream_is_cut(size):
+    stream, lines = b"first\n\nsecond line\nunfinished", Lines()
+    chunks = [stream[start : start + size] for start in range(0, len(stream), size)]
+    assert [line for one in chunks for line in lines.feed(one)] == [b"first", b"", b"second line"]
