@@ -15,9 +15,10 @@ class Backlog:
         self.collapsed = 0  # Events that were folded into a net change.
         # The first change of a key is the one that runs, or is retried, until it is done.
         self.changes: dict[str, deque[Change]] = {}
+        self._begun: set[str] = set()  # Keys whose first change a handler has been given.
 
-    def append(self, change: Change, *, running: bool) -> bool:
-        """True if it is now the key's only change. A `running` first change is left alone."""
+    def append(self, change: Change) -> bool:
+        """True if it is now the key's only change."""
         key = change.entry.key
         self.size += _weight(change)
         waiting = self.changes.get(key)
@@ -26,31 +27,40 @@ class Backlog:
             return True
         waiting.append(change)
         if self.size > self.limit:
-            self._collapse(key, waiting, keep=int(running))
+            self._collapse(key, waiting, keep=int(key in self._begun))
         return False
 
     def first(self, key: str) -> Change | None:
         waiting = self.changes.get(key)
         return waiting[0] if waiting else None
 
+    def begin(self, key: str) -> Change | None:
+        """The key's first change, which from now on is not folded into later ones."""
+        change = self.first(key)
+        if change:
+            self._begun.add(key)
+        return change
+
     def pop(self, key: str) -> bool:
         """Finish the key's first change. True if another follows."""
         waiting = self.changes.get(key)
         if waiting is None:
             return False
+        self._begun.discard(key)
         self.size -= _weight(waiting.popleft())
         if not waiting:
             del self.changes[key]
         return bool(waiting)
 
     def drop(self, key: str) -> None:
+        self._begun.discard(key)
         self.size -= sum(map(_weight, self.changes.pop(key, ())))
 
     def _collapse(self, key: str, waiting: deque[Change], keep: int) -> None:
         changes = list(waiting)
         net = changes[:keep] + list(_net_changes(changes[keep:]))
         self.collapsed += len(changes) - len(net)
-        self.drop(key)
+        self.size -= sum(map(_weight, self.changes.pop(key)))
         if net:
             self.changes[key] = deque(net)
             self.size += sum(map(_weight, net))

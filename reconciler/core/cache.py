@@ -1,6 +1,6 @@
 """The one cache: stores shared by scope, for as long as anything subscribes to them."""
 
-from collections import Counter
+from collections import defaultdict
 
 import msgspec
 
@@ -14,7 +14,7 @@ class Cache:
         self.stores: dict[Scope, Store] = {}
         self.revision = 0  # Moves whenever a store comes or goes.
         self._by_place: dict[tuple[str, str], list[Store]] = {}
-        self._by_resource: Counter[str] = Counter()
+        self._by_resource: dict[str, list[Store]] = defaultdict(list)
 
     def subscribe(self, scope: Scope, subscriber: Subscriber) -> Store:
         # A status subresource that comes or goes changes nothing for a watch.
@@ -23,7 +23,7 @@ class Cache:
         if store is None:
             store = self.stores[scope] = Store(scope)
             self._by_place.setdefault((scope.resource.name, scope.namespace), []).append(store)
-            self._by_resource[scope.resource.name] += 1
+            self._by_resource[scope.resource.name].append(store)
             self.revision += 1
         # A new list, because the old one may be in the middle of an announcement.
         store.subscribers = [*store.subscribers, subscriber]
@@ -38,14 +38,17 @@ class Cache:
         self._by_place[name, namespace].remove(store)
         if not self._by_place[name, namespace]:
             del self._by_place[name, namespace]
-        self._by_resource[name] -= 1
+        self._by_resource[name].remove(store)
         self.revision += 1
 
     def is_open(self, store: Store) -> bool:
         return bool(store.subscribers)
 
     def watches(self, resource: ResourceType) -> bool:
-        return self._by_resource[resource.name] > 0
+        return bool(self.stores_of(resource))
+
+    def stores_of(self, resource: ResourceType) -> list[Store]:
+        return self._by_resource.get(resource.name, [])
 
     def covering(self, resource: ResourceType, namespace: str) -> list[Store]:
         """The stores that may hold objects of this resource, in any version, in a namespace."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from reconciler.core.backlog import Backlog
 from reconciler.core.queue import Cause, Item, Queue
 from reconciler.core.stats import Stats
-from reconciler.core.store import Change, Writer
+from reconciler.core.store import Change, Store, Writer
 from reconciler.core.writes import Origin
 from reconciler.kube.objects import Entry
 from reconciler.wire import ControllerSpec, Track, WatchSpec
@@ -36,6 +36,12 @@ class Controller:
         self.running: dict[str, Running] = {}
         self.stats = Stats()
         self.maps_for: Source | None = None
+
+    def is_woken_by(self, store: Store) -> bool:
+        return any(
+            spec.route != "none" and source.stores.get(store.scope.namespace) is store
+            for spec, source in self.sources.items()
+        )
 
 
 @dataclass(slots=True, eq=False)

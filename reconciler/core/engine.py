@@ -1,7 +1,7 @@
 """The core's front door. Watch events and workers' messages go in, and runs come out."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from reconciler.core import reads
 from reconciler.core.cache import Cache
@@ -14,7 +14,7 @@ from reconciler.core.store import Store
 from reconciler.core.tracking import Tracker
 from reconciler.core.triggers import Triggers
 from reconciler.core.wiring import Wiring
-from reconciler.core.writes import View, Writes
+from reconciler.core.writes import Writes
 from reconciler.kube.objects import Entry
 from reconciler.kube.resource import split_key
 from reconciler.wire import Answer, ControllerSpec, EventType, Get, List, Run
@@ -72,8 +72,9 @@ class Engine:
         """When `step` has something to do even if nothing else happens."""
         if self.triggers.jobs or self.runs.unfinished:
             return self.triggers.now
+        times = [one.created + self._sync_timeout for one in self.wiring.starting]
         due = self.scheduler.next_due()
-        return self._tidy_at if due is None else min(due, self._tidy_at)
+        return min(self._tidy_at, math.inf if due is None else due, *times)
 
     # Watches.
 
@@ -88,7 +89,12 @@ class Engine:
         self.writes.advanced(store)
 
     def listed(self, store: Store, entries: dict[str, Entry], version: int) -> Job[None]:
-        yield from store.replace(entries)
+        yield from store.replace(entries, version)
+        # What came and went between two lists shows in neither, yet these keys have seen it.
+        for name, key in self.writes.ahead_of(store):
+            controller = self.wiring.controllers.get(name)
+            if controller and not controller.backlog and controller.is_woken_by(store):
+                self.triggers.wake(controller, key, ("relisted", store.scope.resource.name, ""))
         rewound = 0 <= version < store.position
         store.position = version
         self.writes.listed(store, rewound=rewound)
@@ -100,11 +106,11 @@ class Engine:
     # Workers' questions.
 
     def get(self, run: int, question: Get) -> Answer:
-        return reads.get(self.cache, self._view(run), question)
+        return reads.get(self.cache, self._reader(run), question)
 
     def list_(self, run: int, question: List) -> Job[Answer]:
         namespaces = self.wiring.namespaces_of(question.resource, question.namespace)
-        return reads.list_(self.cache, self._view(run), question, namespaces)
+        return reads.list_(self.cache, self._reader(run), question, namespaces)
 
     def enqueue(self, name: str, key: str, *, why: str = "enqueued") -> None:
         controller = self.controller(name)
@@ -155,8 +161,12 @@ class Engine:
             if not run.controller.maps_for and replica_shard_of(run.item.key, count) in shards
         ]
 
-    def _view(self, run: int) -> View:
-        return self.writes.view(self.runs.running[run].writer)
+    def _reader(self, run_id: int) -> reads.Reader:
+        run = self.runs.running[run_id]
+        return reads.Reader(
+            self.writes.view(run.writer),
+            lambda store: self.tracker in store.subscribers or run.controller.is_woken_by(store),
+        )
 
     def _tidy(self) -> Job[None]:
         """Free what belongs to keys that left without a last run."""
@@ -167,19 +177,27 @@ class Engine:
                     self.tracker.forget(controller, key)
             yield
         for writers in steps(list(self.writes.views)):
-            lowest: dict[str, float] = {}
-            for store in self.cache.stores.values():
-                name = store.scope.resource.name
-                lowest[name] = min(store.position, lowest.get(name, math.inf))
+            stores = self.cache.stores.values()
+            lowest = _lowest_positions(stores)
+            lowest_served = _lowest_positions(store for store in stores if not store.refused)
             for writer in writers:
-                self.writes.retire(writer, lowest, gone=self._is_gone(*writer))
+                gone = self._is_gone(*writer)
+                self.writes.retire(writer, lowest_served if gone else lowest, gone=gone)
             yield
 
     def _is_gone(self, name: str, key: str) -> bool:
         controller = self.wiring.controllers.get(name)
         if controller is None or not self.triggers.owns(key):
             return True
-        if controller.primary is None or key in controller.running:
+        if controller.primary is None or key in controller.queue.items:
             return False
         store = controller.primary.store_for(key)
         return store is None or key not in store.entries
+
+
+def _lowest_positions(stores: Iterable[Store]) -> dict[str, float]:
+    lowest: dict[str, float] = {}
+    for store in stores:
+        name = store.scope.resource.name
+        lowest[name] = min(store.position, lowest.get(name, math.inf))
+    return lowest

@@ -63,6 +63,7 @@ class Lane:
 class Queue:
     limit: float = math.inf
     active: bool = False
+    closed: bool = False
     running: int = 0
     starts: int = 0
     items: dict[str, Item] = field(default_factory=dict)
@@ -163,7 +164,7 @@ class Scheduler:
 
     def close(self, queue: Queue) -> None:
         """Forget a controller that no longer exists."""
-        queue.active = False
+        queue.active, queue.closed = False, True
         for lane in queue.lanes.values():
             self._occupied.pop(lane, None)
 
@@ -198,11 +199,16 @@ class Scheduler:
                 continue
             if queue.running < queue.limit:
                 able.append(lane)
-            elif queue.starts - lane.waiting_since > PATIENCE and not lane.running:
+            elif _is_passed_over(lane):
                 # Else its turn could always come while this shard's slots are all taken.
                 kept[shard] += 1
         if kept:
-            able = [one for one in able if one.shard.running + kept[one.shard] < one.shard.slots]
+            able = [
+                lane
+                for lane in able
+                # Two such lanes must not keep the same slot from each other.
+                if _is_passed_over(lane) or lane.shard.running + kept[lane.shard] < lane.shard.slots
+            ]
         if len(able) < 2:
             return able[0] if able else None
         return min(able, key=lambda lane: (lane.running, lane.served))
@@ -220,6 +226,8 @@ class Scheduler:
 
     def _enter(self, item: Item) -> None:
         queue, number = item.queue, self.shard_of(item)
+        if queue.closed:
+            return
         lane = queue.lanes.get(number)
         if lane is None:
             lane = queue.lanes[number] = Lane(queue, self.shard(number))
@@ -228,6 +236,12 @@ class Scheduler:
             lane.waiting_since = queue.starts
         (lane.fresh if item.urgent else lane.backlog)[item.key] = item
         item.waiting_in = lane
+
+
+def _is_passed_over(lane: Lane) -> bool:
+    queue = lane.queue
+    waited = queue.starts - lane.waiting_since
+    return queue.limit < math.inf and waited > PATIENCE and not lane.running
 
 
 def _is_delayed_until(item: Item, due: float) -> bool:

@@ -1,7 +1,8 @@
 """Answers to `get` and `list`: from the cache where it knows in full, else "read it live"."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from operator import attrgetter
+from typing import NamedTuple
 
 from reconciler.core.cache import Cache
 from reconciler.core.jobs import STEP, Job, steps
@@ -15,17 +16,23 @@ from reconciler.kube.selectors import parse_labels
 from reconciler.wire import Answer, Get, List
 
 
-def get(cache: Cache, view: View, question: Get) -> Answer:
+class Reader(NamedTuple):
+    view: View
+    is_woken_by: Callable[[Store], bool]
+
+
+def get(cache: Cache, reader: Reader, question: Get) -> Answer:
+    view = reader.view
     resource, key = question.resource, question.key
     namespace = split_key(key)[0]
     newest: Entry | None = None
     absent_at: float | None = None
-    for store in _usable_stores(cache, view, resource, namespace):
+    for store in _usable_stores(cache, reader, resource, namespace):
         entry = view.lookup(store, key)
         if entry is not None:
             newest = entry if newest is None or entry.version > newest.version else newest
         elif store.synced and not store.scope.filtered:
-            absent_at = store.position
+            absent_at = store.position if absent_at is None else max(absent_at, store.position)
     if newest is not None and (absent_at is None or absent_at < newest.version):
         return Answer(entries=[newest])
     if absent_at is not None:
@@ -33,11 +40,12 @@ def get(cache: Cache, view: View, question: Get) -> Answer:
     return _live(cache, view, resource, [namespace])
 
 
-def list_(cache: Cache, view: View, question: List, namespaces: Iterable[str]) -> Job[Answer]:
+def list_(cache: Cache, reader: Reader, question: List, namespaces: Iterable[str]) -> Job[Answer]:
+    view = reader.view
     entries: list[Entry] = []
     live: list[str] = []
     for namespace in namespaces:
-        store = None if question.live else _store_for(cache, view, question, namespace)
+        store = None if question.live else _store_for(cache, reader, question, namespace)
         found = None if store is None else (yield from _search(store, view, question, namespace))
         if found is None:
             live.append(namespace)
@@ -53,8 +61,12 @@ def _live(cache: Cache, view: View, resource: ResourceType, namespaces: list[str
     return Answer(live=namespaces, doubted=watched and view.doubts(resource))
 
 
-def _usable_stores(cache: Cache, view: View, resource: ResourceType, namespace: str) -> list[Store]:
-    floor = view.floor(resource)
+def _usable_stores(
+    cache: Cache, reader: Reader, resource: ResourceType, namespace: str
+) -> list[Store]:
+    floor = reader.view.floor(resource)
+    # A run must see the change that woke it, even if that came through another watch.
+    others = cache.covering(resource, namespace) if namespace else cache.stores_of(resource)
     return [
         store
         for store in cache.covering(resource, namespace)
@@ -62,12 +74,13 @@ def _usable_stores(cache: Cache, view: View, resource: ResourceType, namespace: 
         and not store.scope.metadata_only
         and store.scope.resource.version == resource.version
         and store.position >= floor
+        and not any(store.trails(other) and reader.is_woken_by(other) for other in others)
     ]
 
 
-def _store_for(cache: Cache, view: View, question: List, namespace: str) -> Store | None:
+def _store_for(cache: Cache, reader: Reader, question: List, namespace: str) -> Store | None:
     wanted = parse_labels(question.labels)
-    for store in _usable_stores(cache, view, question.resource, namespace):
+    for store in _usable_stores(cache, reader, question.resource, namespace):
         if not store.scope.fields and parse_labels(store.scope.labels) <= wanted:
             return store
     return None

@@ -42,7 +42,7 @@ class Runs:
             if item is None:
                 return started
             controller = cast(ControllerQueue, item.queue).controller
-            due, urgent = item.due or now, item.urgent
+            due, urgent = now if item.due is None else item.due, item.urgent
             self._scheduler.begin(item)
             self._count += 1
             message = Run(self._count, controller.name, item.key, item.failures + 1)
@@ -53,7 +53,7 @@ class Runs:
             assert item.running_in is not None
             shard = item.running_in.shard.number
             run = Running(message.id, controller, item, shard, item.cause, urgent, now)
-            run.change = controller.backlog.first(item.key) if controller.backlog else None
+            run.change = controller.backlog.begin(item.key) if controller.backlog else None
             self.running[run.id] = controller.running[item.key] = run
             controller.stats.waited.observe(now - due)
             started.append((run, message))

@@ -209,7 +209,8 @@ class Source:
         left = 0
         for step in steps(list(store.entries.values())):
             for entry in step:
-                left += bool(finalizer and finalizer in finalizers_of(entry.raw))
+                if finalizer and not self.store_for(entry.key):
+                    left += finalizer in finalizers_of(entry.raw)
                 if self.controller.spec.mode == "aggregate":
                     self._announce(store, entry)
             yield

@@ -9,7 +9,7 @@ from reconciler.core.jobs import STEP, Job, steps
 from reconciler.kube.objects import Entry
 from reconciler.kube.paths import finalizers_of, path
 from reconciler.kube.resource import ResourceType, split_key
-from reconciler.wire import EventType
+from reconciler.wire import ALL_NAMESPACES, EventType
 
 Writer = tuple[str, str]  # A controller's name and a key.
 
@@ -82,6 +82,7 @@ class Store:
         self.scope = scope
         self.entries: dict[str, Entry] = {}
         self.position: float = -math.inf  # Every change up to this version has been applied.
+        self.changed_at: float = -math.inf  # The version of the latest change announced.
         self.synced = False
         self.settling = False  # A list is being merged in, so only single entries can be trusted.
         self.refused = False  # The server says no, so waiting for this store is pointless.
@@ -90,24 +91,38 @@ class Store:
         self._indexes: dict[tuple[str, bool], Index] = {}
 
     def apply(self, event: EventType, entry: Entry, writer: Writer | None) -> None:
+        self.changed_at = entry.version
         if event != "DELETED" and self.scope.keeps(entry):
             self._put(entry, writer=writer)
         elif entry.key in self.entries:
             self._remove(entry)
 
-    def replace(self, entries: dict[str, Entry]) -> Job[None]:
+    def replace(self, entries: dict[str, Entry], version: int) -> Job[None]:
         """Merge in a complete list, and announce only what differs."""
-        self.settling = True
+        self.settling, self.changed_at = True, min(self.changed_at, version)
         for keys in steps(list(self.entries)):
             for key in keys:
                 if key not in entries:
+                    self.changed_at = version
                     self._remove(self.entries[key], listed=True)
             yield
         for step in steps(list(entries.values())):
             for entry in step:
+                self.changed_at = max(self.changed_at, entry.version)
                 self._put(entry, listed=True)
             yield
         self.settling, self.synced = False, True
+
+    def trails(self, other: "Store") -> bool:
+        """Whether the other store has announced a change that is still on its way to this one."""
+        ours, theirs = self.scope, other.scope
+        return (
+            other is not self
+            and other.changed_at > max(self.position, 0)
+            and ours.namespace in (ALL_NAMESPACES, theirs.namespace)
+            and ours.labels in ("", theirs.labels)
+            and ours.fields in ("", theirs.fields)
+        )
 
     def reuse(self, entry: Entry) -> Entry:
         """The cached copy of a listed entry if it is the same, so a relist needs little memory."""

@@ -62,7 +62,7 @@ class Triggers:
         if not (self.owned if controller.maps_for else self.owns(key)):
             return
         collapsed = backlog.collapsed
-        if backlog.append(change, running=key in controller.running):
+        if backlog.append(change):
             self._request(controller, key, cause, self.now, not change.initial)
         elif not change.initial and (item := controller.queue.items.get(key)) and item.waiting_in:
             self._request(controller, key, cause, self.now, True)

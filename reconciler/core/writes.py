@@ -12,9 +12,6 @@ from reconciler.wire import Saw, Wrote
 
 Origin = tuple[str, int]  # A resource's name and a version: one change in the cluster.
 
-_UNKNOWN = math.inf
-_TRUSTED = -math.inf
-
 
 @dataclass(slots=True, eq=False)
 class Written:
@@ -33,13 +30,18 @@ class View:
     written: dict[str, dict[str, Written]] = field(default_factory=dict)  # By resource, then key.
     # By resource, the position that a store must reach before it may answer this key.
     floors: dict[str, float] = field(default_factory=dict)
-    default_floor: float = _TRUSTED
+    # Apart from the floors, which must still hold when a doubt is dropped.
+    doubted: dict[str, bool] = field(default_factory=dict)
+    doubts_the_rest: bool = False
 
     def floor(self, resource: ResourceType) -> float:
-        return self.floors.get(resource.name, self.default_floor)
+        return math.inf if self.doubts(resource) else self.floors.get(resource.name, -math.inf)
 
     def doubts(self, resource: ResourceType) -> bool:
-        return self.floor(resource) == _UNKNOWN
+        return self.doubted.get(resource.name, self.doubts_the_rest)
+
+    def raise_floor(self, resource: ResourceType, version: int) -> None:
+        self.floors[resource.name] = max(self.floors.get(resource.name, version), version)
 
     def lookup(self, store: Store, key: str) -> Entry | None:
         """The store's entry, or what this key wrote if that is newer."""
@@ -85,11 +87,15 @@ class Writes:
             self.doubt(writer, resource)
             return
         view = self._own_view(writer)
-        if any(store.scope.resource.version != resource.version for store in stores):
+        if any(one.refused or one.scope.resource.version != resource.version for one in stores):
             if report.gone:
                 self.doubt(writer, resource)
                 return
-            view.floors[resource.name] = max(view.floor(resource), entry.version)
+            view.raise_floor(resource, entry.version)
+            # A refused watch may never catch up, and writes must not pile up behind it.
+            stores = [store for store in stores if not store.refused]
+            if not stores:
+                return
         by_key = view.written.setdefault(resource.name, {})
         earlier = by_key.get(entry.key)
         if report.gone and earlier and earlier.entry.uid == entry.uid:
@@ -114,20 +120,33 @@ class Writes:
             return
         view = self._own_view(writer)
         if report.version < 0:
-            view.floors[resource.name] = _UNKNOWN
-        elif not view.doubts(resource):
-            view.floors[resource.name] = max(view.floor(resource), report.version)
-        elif report.list_version is not None and report.list_version >= 0:
-            view.floors[resource.name] = report.list_version
+            view.doubted[resource.name] = True
+        elif view.doubts(resource) and report.list_version is not None and report.list_version >= 0:
+            view.floors[resource.name], view.doubted[resource.name] = report.list_version, False
+        else:
+            view.raise_floor(resource, report.version)
 
     def doubt(self, writer: Writer, resource: ResourceType) -> None:
         if self._cache.watches(resource):
-            self._own_view(writer).floors[resource.name] = _UNKNOWN
+            self._own_view(writer).doubted[resource.name] = True
 
     def doubt_everything(self, writer: Writer) -> None:
         """A run died, and may have written anything without telling."""
         view = self._own_view(writer)
-        view.floors, view.default_floor = {}, _UNKNOWN
+        view.doubted, view.doubts_the_rest = {}, True
+
+    def ahead_of(self, store: Store) -> list[Writer]:
+        """The keys that may know of an object which this store has not held."""
+        name = store.scope.resource.name
+        writers = [
+            writer
+            for writer, view in self.views.items()
+            if view.floors.get(name, -math.inf) > store.position
+        ]
+        for _, _, written in self._awaited.get(store, ()):
+            if not written.gone and written.entry.key not in store.entries:
+                writers.append(written.writer)
+        return writers
 
     def advanced(self, store: Store) -> None:
         heap = self._awaited.get(store)
@@ -164,13 +183,14 @@ class Writes:
         if view is None:
             return
         if gone:
-            view.default_floor = _TRUSTED
-        if view.default_floor == _TRUSTED:
-            view.floors = {
-                name: floor
-                for name, floor in view.floors.items()
-                if floor > lowest_positions.get(name, math.inf) and not (gone and floor == _UNKNOWN)
-            }
+            view.doubted, view.doubts_the_rest = {}, False
+        elif not view.doubts_the_rest:
+            view.doubted = {name: True for name, doubted in view.doubted.items() if doubted}
+        view.floors = {
+            name: floor
+            for name, floor in view.floors.items()
+            if floor > lowest_positions.get(name, math.inf)
+        }
         self._drop_if_plain(writer, view)
 
     def _forget_versions(self, store: Store) -> None:
@@ -178,8 +198,8 @@ class Writes:
         self._release(store)
         name = store.scope.resource.name
         for view in self.views.values():
-            if name in view.floors:
-                view.floors[name] = _UNKNOWN
+            if view.floors.pop(name, None) is not None:
+                view.doubted[name] = True
 
     def _release(self, store: Store) -> None:
         for _, _, written in self._awaited.pop(store, ()):
@@ -209,7 +229,7 @@ class Writes:
         return view
 
     def _drop_if_plain(self, writer: Writer, view: View) -> None:
-        if not view.written and not view.floors and view.default_floor == _TRUSTED:
+        if not (view.written or view.floors or view.doubted or view.doubts_the_rest):
             del self.views[writer]
 
 

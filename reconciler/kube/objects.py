@@ -90,7 +90,7 @@ _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"|([\[{])|([\]}])')
 
 def version_number(resource_version: str) -> int:
     """Versions that are not numbers become negative, and can only be compared for equality."""
-    if resource_version.isdecimal():
+    if resource_version.isdecimal() and len(resource_version) < 20:  # Messages hold 64 bits.
         return int(resource_version)
     return -1 - zlib.crc32(resource_version.encode())
 

@@ -36,7 +36,10 @@ class Path:
 
     def terms(self, raw: bytes) -> list[bytes]:
         """The values in a form that can be hashed and compared."""
-        return [canonical(value) for value in self.values(raw)]
+        try:
+            return [canonical(value) for value in self.values(raw)]
+        except RecursionError:
+            return []
 
 
 @lru_cache(maxsize=1024)

@@ -1,0 +1,345 @@
+"""Order, convergence, no wasted work and read-your-writes, under any interleaving."""
+
+import sys
+from collections import Counter, defaultdict, deque
+from copy import copy
+from unittest.mock import patch
+
+from core_cluster import Cluster
+from core_rig import KINDS, MAPS, SECRETS, SERVICES, WIDGETS, Rig, controller, watch
+from hypothesis import HealthCheck, Phase, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+from hypothesis.stateful import run_state_machine_as_test as run_machine
+
+from reconciler.core.placement import worker_of
+from reconciler.core.queue import CULPRITS, SUSPECTS
+from reconciler.wire import Done, Doubt, Saw, Track, Wrote
+
+KEYS = ("ns/a", "ns/b", "ns/c")
+SLOTS, LIMIT = 2, 2
+READ = (WIDGETS, MAPS, SECRETS)
+picks = st.integers(0, 11)
+some_keys = st.sampled_from(KEYS)
+often = st.sampled_from([True, True, False])
+
+
+def pick(choices, number):
+    choices = list(choices)
+    return choices[number % len(choices)] if choices else None
+
+
+class Promises(RuleBasedStateMachine):
+    """A widget owns the ConfigMap, maps from the Secret and tracks the Service of its name."""
+
+    rig = None
+
+    @initialize(two_watches=st.booleans(), debounce=st.sampled_from([0, 0, 1]))
+    def begin(self, two_watches, debounce):
+        owns = watch(MAPS, "owner", metadata_only=two_watches)
+        watches = (owns, watch(MAPS), watch(SECRETS, "function", "0"))
+        main = controller(*watches, concurrency=LIMIT, debounce=debounce)
+        self.rig = Rig(main, controller(name="audit", mode="events"), slots=SLOTS)
+        self.engine, self.cluster = self.rig.engine, Cluster()
+        for number in (1, 2, SUSPECTS, CULPRITS):
+            self.engine.scheduler.shard(number).slots = SLOTS if number > 0 else 1
+        self.now, self.workers = 0, 1
+        self.cursors, self.merging = {}, {}
+        self.runs, self.shards, self.unsent = {}, {}, defaultdict(list)
+        self.justified = set()  # Keys that have a reason for one more run.
+        self.known = {}  # The version that a key's reads of an object may not fall behind.
+        self.last_read = {}
+        self.events = defaultdict(deque)
+        self.listed_secrets = set()
+        for key in KEYS:
+            for kind in (WIDGETS, SERVICES):
+                self.cluster.change(kind, key)
+        self.catch_up()
+
+    # The cluster and its watches.
+
+    @rule(kind=st.sampled_from(KINDS), key=some_keys, keep=often, prompt=st.booleans())
+    def foreign_change(self, kind, key, keep, prompt):
+        self.cluster.change(kind, key, delete=not keep)
+        if prompt:
+            self.catch_up(kind)
+
+    @rule(which=picks, count=st.integers(1, 4))
+    def watch_delivers(self, which, count):
+        store = pick(self.engine.cache.stores.values(), which)
+        for _ in range(count):
+            self.feed(store)
+
+    @rule(which=picks)
+    def watch_expires(self, which):
+        store = pick(self.engine.cache.stores.values(), which)
+        if store not in self.merging:
+            self.relist(store)
+
+    def relist(self, store):
+        kind, version = store.scope.resource, self.cluster.version
+        listed = {key: store.reuse(copy(one)) for key, one in self.cluster.listing(kind).items()}
+        for key in KEYS if kind == WIDGETS else ():
+            old, new = store.entries.get(key), listed.get(key)
+            same = old and new and old.uid == new.uid
+            if old and not same:
+                self.events[key].append(("DELETED", old.version))
+            if new and not (same and old.version == new.version):
+                self.events[key].append(("MODIFIED" if same else "ADDED", new.version))
+        if kind == SECRETS:
+            self.listed_secrets |= {one.version for one in listed.values()}
+        self.merging[store] = self.engine.listed(store, listed, version)
+        self.cursors[store] = version
+
+    def feed(self, store):
+        """One step of a list, one event, or a bookmark. False when there is nothing more."""
+        if store not in self.cursors:
+            self.relist(store)
+        elif store in self.merging:
+            self.justified.update(KEYS)
+            with patch("reconciler.core.jobs.STEP", 1):
+                if next(self.merging[store], "ended"):
+                    del self.merging[store]
+        elif pending := self.cluster.after(store.scope.resource, self.cursors[store]):
+            record, key = pending[0], pending[0].entry.key
+            if record.kind == WIDGETS:
+                self.events[key].append((record.type, record.entry.version))
+            if record.author != key and record.kind != SECRETS:
+                self.justified.add(key)
+            self.cursors[store] = record.entry.version
+            self.engine.event(store, record.type, copy(record.entry))
+        else:
+            self.cursors[store] = self.cluster.version
+            self.engine.progress(store, self.cluster.version)
+            return False
+        return True
+
+    def catch_up(self, kind=None):
+        for store in list(self.engine.cache.stores.values()):
+            while kind in (None, store.scope.resource) and self.feed(store):
+                pass
+
+    # Handlers.
+
+    def main_run(self, which):
+        runs = self.runs.values()
+        return pick((run for run in runs if run.event is None), which)
+
+    @rule(
+        which=picks,
+        kind=st.sampled_from(READ),
+        how=st.sampled_from(["guarded", "guarded", "blind", "no-op", "delete", "unknown"]),
+        order=st.sampled_from(["report", "echo first", "later"]),
+    )
+    def own_write(self, which, kind, how, order):
+        if not (run := self.main_run(which)):
+            return
+        old, record = self.cluster.objects.get((kind, run.key)), None
+        if how == "no-op" and old:
+            report = Wrote(run.id, kind, copy(old), old.version)
+        elif how == "delete" and old:
+            held = self.read(run, kind)
+            if held is None:
+                return
+            if held.uid == old.uid:
+                record = self.cluster.change(kind, run.key, delete=True)
+            report = Wrote(run.id, kind, copy(held), gone=True)
+        else:
+            record = self.cluster.change(kind, run.key)
+            base = None if how == "blind" else old.version if old else 0
+            report = Wrote(run.id, kind, copy(record.entry), base)
+            if how == "unknown":
+                report = Doubt(run.id, kind)
+            elif base is not None:
+                record.author = run.key
+        self.unsent[run.id].append((report, record))
+        if order == "echo first":
+            self.catch_up(kind)
+        if order != "later":
+            self.send_reports(run)
+
+    def send_reports(self, run):
+        for report, record in self.unsent.pop(run.id, ()):
+            self.rig.report(report)
+            if isinstance(report, Wrote):
+                self.learn(run.key, report.resource, (record or report).entry.version)
+            elif self.engine.writes.view(("main", run.key)).doubts(report.resource):
+                self.read(run, report.resource, at_least=record.entry.version)
+            else:
+                raise AssertionError("A write of unknown outcome left the cache trusted.")
+
+    def learn(self, key, kind, version):
+        self.known[key, kind] = max(version, self.known.get((key, kind), 0))
+
+    def read_live(self, run, kind, doubted):
+        found, now = self.cluster.objects.get((kind, run.key)), self.cluster.version
+        if found or doubted:
+            self.rig.report(
+                Saw(run.id, kind, found.version if found else now, now if doubted else None)
+            )
+        return found
+
+    def read(self, run, kind, at_least=0):
+        self.send_reports(run)
+        version = max(at_least, self.known.get((run.key, kind), 0))
+        answers = [self.rig.get(run, kind, run.key)]
+        # A list would wait for the merge to end.
+        if not any(store.settling for store in self.engine.cache.stores_of(kind)):
+            answers.insert(0, self.rig.list(run, kind, namespace="ns"))
+        for one in answers:
+            if one.live:
+                seen = self.read_live(run, kind, one.doubted)
+            else:
+                seen = next((found for found in one.entries if found.key == run.key), None)
+            assert self.cluster.is_as_new_as(kind, run.key, seen, version), "a stale read"
+        return seen
+
+    @rule(which=picks, kind=st.sampled_from(READ))
+    def handler_reads(self, which, kind):
+        if run := self.main_run(which):
+            self.read(run, kind)
+
+    def begin_reconcile(self, run):
+        key = run.key
+        assert key in self.justified, "a run that nothing asked for"
+        self.justified.remove(key)
+        widget = self.read_live(run, WIDGETS, True) if run.live else run.entry
+        known = self.known.get((key, WIDGETS), 0)
+        assert self.cluster.is_as_new_as(WIDGETS, key, widget, known), "an older object"
+        self.last_read[key] = {WIDGETS: widget}
+        if widget:
+            self.learn(key, WIDGETS, widget.version)
+            self.last_read[key] |= {kind: self.read(run, kind) for kind in (MAPS, SECRETS)}
+            if service := self.cluster.objects.get((SERVICES, key)):
+                self.last_read[key][SERVICES] = service
+                self.rig.report(Track(run.id, SERVICES, copy(service), "any"))
+
+    @rule(
+        which=picks,
+        outcome=st.sampled_from(["success"] * 4 + ["requeue", "error", "permanent", "timeout"]),
+    )
+    def run_ends(self, which, outcome):
+        if run := pick(self.runs.values(), which):
+            self.end(run, outcome)
+
+    @rule()
+    def all_runs_succeed(self):
+        for run in list(self.runs.values()):
+            self.end(run, "success")
+
+    def end(self, run, outcome):
+        self.send_reports(run)
+        mapped = []
+        if run.mapper is not None:
+            outcome = "success" if outcome == "success" else "error"
+            if outcome == "success":
+                mapped, version = [run.key], run.entry.version
+                author = self.cluster.after(SECRETS, version - 1)[0].author
+                if not author or run.event == "DELETED" or version in self.listed_secrets:
+                    self.justified.add(run.key)
+        elif outcome in ("success", "permanent"):
+            if run.event:
+                self.events[run.key].popleft()
+        elif not run.event:
+            self.justified.add(run.key)
+        del self.runs[run.id]
+        self.engine.runs.finish(Done(run.id, outcome, after=run.id % 2 * 5, keys=mapped))
+
+    @rule(which=picks, suspect=st.booleans())
+    def worker_dies(self, which, suspect):
+        shard = pick((self.shards[number] for number in self.runs), which)
+        victims = [run for run in self.runs.values() if self.shards[run.id] == shard]
+        for run in victims:
+            del self.runs[run.id]
+            for _, record in self.unsent.pop(run.id, ()):
+                if record:
+                    record.author = None
+            if not run.event:
+                self.justified.add(run.key)
+            if len(victims) == 1 and suspect:
+                self.engine.runs.charge(Done(run.id, "crash"))
+            else:
+                self.engine.runs.abandon(run.id, suspect=suspect)
+
+    @rule(workers=st.integers(1, 3))
+    def resize(self, workers):
+        self.workers = workers
+        self.engine.resize(workers)
+
+    @rule(seconds=st.sampled_from([0.01, 1, 40]))
+    def time_passes(self, seconds):
+        self.now += seconds
+        self.engine.advance(self.now)
+
+    @invariant()
+    def dispatch(self):
+        started = self.rig.start()
+        for run in started:
+            same = (run.controller, run.mapper, run.key)
+            assert all((one.controller, one.mapper, one.key) != same for one in self.runs.values())
+            shard = self.shards[run.id] = self.engine.runs.running[run.id].shard
+            assert shard < 0 or shard == worker_of(run.key, self.workers)
+            self.runs[run.id] = run
+            if run.controller == "audit":
+                assert (run.event, run.entry.version) == self.events[run.key][0]
+            elif run.mapper is None:
+                self.begin_reconcile(run)
+        for shard, count in Counter(self.shards[number] for number in self.runs).items():
+            assert count <= (1 if shard < 0 else SLOTS)
+        assert sum(run.event is None for run in self.runs.values()) <= LIMIT
+
+    # The end.
+
+    def settle(self):
+        for _ in range(200):
+            stores = set(self.engine.cache.stores.values())
+            self.catch_up()
+            self.time_passes(2000)
+            self.dispatch()
+            if not self.runs and stores == set(self.engine.cache.stores.values()):
+                self.time_passes(2000)  # For what that step debounced.
+                self.dispatch()
+                if not self.runs:
+                    return
+            self.all_runs_succeed()
+        raise AssertionError("It never settles.")
+
+    def teardown(self):
+        if self.rig is None or sys.exception():
+            return
+        self.settle()
+        for key in self.cluster.listing(WIDGETS):
+            for kind, seen in self.last_read[key].items():
+                history = self.cluster.history(kind, key)
+                foreign = [one.entry.version for one in history if one.author != key]
+                newest = max(foreign, default=0)
+                assert self.cluster.is_as_new_as(kind, key, seen, newest), "a change was missed"
+            assert self.last_read[key][WIDGETS] or self.cluster.history(WIDGETS, key)[-1].author
+        assert not any(self.events.values())
+
+        for key in self.cluster.listing(WIDGETS):
+            self.cluster.change(WIDGETS, key, delete=True)
+        self.settle()
+        writes, wiring = self.engine.writes, self.engine.wiring
+        assert not (writes.views or writes._echoes or any(writes._awaited.values()))
+        assert not any(writes._graves.values())
+        assert not (self.engine.runs.running or self.engine.tracker.by_owner)
+        assert not self.engine.cache.watches(SERVICES)
+        assert not any(shard.running for shard in self.engine.scheduler.shards.values())
+        for one in [*wiring.controllers.values(), wiring.mappers[0].mapper]:
+            assert not (one.queue.items or one.queue.running or one.running)
+            assert not (one.backlog and (one.backlog.size or one.backlog.changes))
+
+
+def test_the_promises_hold_under_any_interleaving():
+    run_machine(
+        Promises,
+        settings=settings(
+            max_examples=300,
+            stateful_step_count=50,
+            derandomize=True,
+            deadline=None,
+            phases=[Phase.generate],  # Add Phase.shrink to study a failure: it takes minutes.
+            suppress_health_check=list(HealthCheck),
+        ),
+    )

@@ -1,0 +1,192 @@
+from collections import Counter
+
+import pytest
+from core_rig import WIDGETS, Rig, controller, entry, keys
+
+from reconciler.core.backlog import Backlog
+from reconciler.core.budget import Budget
+from reconciler.core.placement import replica_shard_of, worker_of
+from reconciler.core.queue import CULPRITS, SUSPECTS, Queue, Scheduler, backoff
+from reconciler.core.store import Change
+from reconciler.wire import Done
+
+CAUSE = ("test", "", "")
+MANY = [f"ns/object-{number}" for number in range(6000)]
+
+
+def fill(scheduler, names, queue=None, *, urgent=True, **options):
+    queue = queue or Queue(active=True, **options)
+    for name in names:
+        scheduler.request(queue, name, CAUSE, at=0, now=0, urgent=urgent)
+    return queue
+
+
+def serve(scheduler, count):
+    """Keep the slots full, and end the oldest run each time."""
+    running, ended = [], []
+    for _ in range(count):
+        while item := scheduler.start_next():
+            scheduler.begin(item)
+            running.append(item)
+            assert item.queue.running <= item.queue.limit
+        ended.append(running.pop(0))
+        scheduler.finish(ended[-1], 0)
+    for item in running:
+        scheduler.finish(item, 0)
+    return ended
+
+
+def scheduler_with(*slots):
+    scheduler = Scheduler(len(slots))
+    for number, count in enumerate(slots):
+        scheduler.shard(number).slots = count
+    return scheduler
+
+
+def test_backoff_doubles_from_5_ms_to_1000_s():
+    assert [backoff(n) for n in (1, 2, 3, 19, 10**6)] == [0.005, 0.01, 0.02, 1000, 1000]
+
+
+def test_a_failure_waits_for_its_backoff_unless_a_change_overtakes_it():
+    rig = Rig()
+    rig.end(rig.sync(entry("ns/a", 1)), "error")
+    assert rig.start(0.004) == []
+    assert [run.attempt for run in rig.end(rig.start(0.005), "error")] == [2]
+    rig.event(WIDGETS, "MODIFIED", entry("ns/a", 2))
+    assert [run.attempt for run in rig.start()] == [3]
+
+
+def test_debounce_counts_from_the_first_trigger_of_a_burst():
+    rig = Rig(controller(debounce=3))
+    rig.sync()
+    for second in range(3):
+        assert rig.start(second) == []
+        rig.event(WIDGETS, "MODIFIED", entry("ns/a", second + 2))
+    assert [run.entry.version for run in rig.start(3)] == [4]
+
+
+def test_fresh_changes_go_first_and_the_backlog_gets_every_fifth_start():
+    scheduler = scheduler_with(1)
+    fill(scheduler, MANY[100:200], fill(scheduler, MANY[:100], urgent=False))
+    assert [item.key in MANY[:100] for item in serve(scheduler, 50)] == ([False] * 4 + [True]) * 10
+
+
+def test_a_flooded_controller_does_not_starve_another():
+    scheduler = scheduler_with(2)
+    fill(scheduler, MANY)
+    quiet = fill(scheduler, MANY[:10])
+    assert sum(item.queue is quiet for item in serve(scheduler, 20)) == 10
+
+
+@pytest.mark.parametrize("limits", [(1,), (1, 1), (1, 2, 1)])
+def test_limits_hold_across_shards_and_every_shard_is_served(limits):
+    scheduler = scheduler_with(1, 8)
+    fill(scheduler, [key for key in MANY if worker_of(key, 2) == 0])
+    limited = [fill(scheduler, MANY[:2000], limit=limit) for limit in limits]
+    served = {(item.queue, worker_of(item.key, 2)) for item in serve(scheduler, 600)[300:]}
+    assert served >= {(queue, shard) for queue in limited for shard in (0, 1)}
+
+
+def test_two_limited_controllers_do_not_keep_a_slot_from_each_other():
+    scheduler = scheduler_with(0, 8)
+    first, second = (fill(scheduler, MANY[:400], limit=1) for _ in range(2))
+    serve(scheduler, 100)
+    scheduler.shard(0).slots = 1
+    served = {item.queue for item in serve(scheduler, 100) if worker_of(item.key, 2) == 0}
+    assert served == {first, second}
+
+
+def test_outdated_timers_do_not_pile_up():
+    scheduler, queue = scheduler_with(1), Queue(active=True)
+    for at in range(20_000, 0, -1):
+        scheduler.request(queue, "a", CAUSE, at=at, now=0, urgent=True)
+    assert len(scheduler._timers) < 1100
+    scheduler.fire_timers(1)
+    assert queue.depth == 1
+
+
+def test_a_removed_controller_leaves_nothing_waiting():
+    rig = Rig()
+    failing, dying = rig.sync(entry("ns/a", 1), entry("ns/b", 1))
+    rig.end([failing], "error")
+    rig.engine.declare([])
+    rig.engine.runs.abandon(dying.id, suspect=True)
+    assert rig.start(10) == []
+    assert [rig.engine.scheduler.waiting_on(shard) for shard in (0, SUSPECTS)] == [0, 0]
+
+
+def test_only_a_key_that_dies_alone_is_charged_and_stays_apart():
+    rig = Rig()
+    runs, scheduler = rig.engine.runs, rig.engine.scheduler
+    scheduler.shard(SUSPECTS).slots = scheduler.shard(CULPRITS).slots = 1
+    for run in rig.sync(entry("ns/a", 1), entry("ns/b", 1)):
+        runs.abandon(run.id, suspect=True)
+    (guilty,) = rig.start()
+    runs.charge(Done(guilty.id, "crash"))
+    assert [run.attempt for run in rig.end(rig.start())] == [1]
+    (again,) = rig.start(1)
+    assert (again.key, again.attempt, runs.running[again.id].shard) == (guilty.key, 2, CULPRITS)
+
+
+def test_keys_spread_evenly_and_a_resize_moves_one_in_n_to_the_new_worker():
+    assert all(1350 < n < 1650 for n in Counter(worker_of(key, 4) for key in MANY).values())
+    moved = [worker_of(key, 5) for key in MANY if worker_of(key, 5) != worker_of(key, 4)]
+    assert set(moved) == {4}
+    assert 1080 < len(moved) < 1320
+
+
+def test_one_replica_shard_spreads_over_every_worker():
+    ours = Counter(worker_of(key, 2) for key in MANY if replica_shard_of(key, 2) == 0)
+    assert min(ours[0], ours[1]) > 1350
+
+
+def test_replica_shards_never_change_between_releases():
+    names = ("all", "default/web", "kube-system/coredns", "ns/\u00e9")
+    golden = [1, 2, 159, 1, 8, 36, 0, 14, 596, 0, 9, 400]
+    assert [replica_shard_of(key, n) for key in names for n in (2, 16, 1000)] == golden
+
+
+def test_the_budget_allows_a_burst_then_the_rate_and_refills_to_the_burst_only():
+    budget = Budget(4, burst=2)
+    for now in (0, 100):
+        assert [budget.take(now) for _ in range(4)] == [0, 0, 0.25, 0.5]
+
+
+@pytest.mark.parametrize(
+    ("events", "net"),
+    [
+        ("ADDED MODIFIED MODIFIED", [("ADDED", 3)]),
+        ("MODIFIED MODIFIED", [("MODIFIED", 2)]),
+        ("MODIFIED DELETED", [("DELETED", 2)]),
+        ("ADDED MODIFIED DELETED", []),
+        ("DELETED ADDED MODIFIED", [("DELETED", 1), ("ADDED", 3)]),
+    ],
+)
+def test_a_backlog_past_its_bound_holds_the_net_change(events, net):
+    backlog = Backlog(limit=0)
+    for version, event in enumerate(events.split(), 1):
+        backlog.append(Change(event, entry("ns/a", version)))
+    left = backlog.changes.get("ns/a", ())
+    assert [(change.type, change.entry.version) for change in left] == net
+    assert backlog.size == sum(len(change.entry.raw) for change in left)
+
+
+def test_a_collapse_keeps_the_deletion_of_an_object_whose_addition_was_attempted():
+    rig = Rig(controller(mode="events"))
+    rig.engine.controller("main").backlog.limit = 0
+    rig.end(rig.sync(entry("ns/a", 1)), "error")
+    rig.event(WIDGETS, "MODIFIED", entry("ns/a", 2))
+    rig.event(WIDGETS, "DELETED", entry("ns/a", 3))
+    rig.engine.advance(1)
+    assert [run.event for run in rig.drain()] == ["ADDED", "DELETED"]
+    assert "net change" in rig.engine.triggers.warnings[0]
+
+
+def test_a_failing_event_holds_back_its_object_until_the_retries_are_used_up():
+    rig = Rig(controller(mode="events", retries=1))
+    rig.end(rig.sync(entry("ns/a", 1)), "error")
+    rig.event(WIDGETS, "MODIFIED", entry("ns/a", 2))
+    rig.event(WIDGETS, "ADDED", entry("ns/b", 3))
+    assert keys(rig.drain()) == ["ns/b"]
+    assert [run.event for run in rig.end(rig.start(1), "error")] == ["ADDED"]
+    assert [(run.event, run.attempt) for run in rig.start()] == [("MODIFIED", 1)]

@@ -1,0 +1,91 @@
+import pytest
+from core_rig import MAPS, SECRETS, WIDGETS, Rig, controller, entry, keys, watch
+
+from reconciler.core.placement import replica_shard_of
+
+
+class Unscannable(dict):
+    def refuse(self):
+        raise AssertionError("The cache was scanned.")
+
+    __iter__ = keys = values = items = refuse
+
+
+def test_mapping_a_reference_never_scans_the_cache():
+    rig = Rig(controller(watch(SECRETS, "reference", "spec.secret")))
+    widgets = [entry(f"ns/w{n}", 1, body={"spec": {"secret": f"s{n}"}}) for n in range(50)]
+    rig.end(rig.sync(*widgets, entry("other/w", 1, body={"spec": {"secret": "s7"}})))
+    rig.store(WIDGETS).entries = Unscannable(rig.store(WIDGETS).entries)
+    rig.event(SECRETS, "ADDED", entry("ns/s7", 2))
+    assert keys(rig.start()) == ["ns/w7"]
+
+
+def test_a_moved_label_wakes_both_keys_whatever_the_filter():
+    rig = Rig(controller(watch(MAPS, "label", "site", on="generation")))
+    rig.end(rig.sync(entry("ns/a", 1), entry("ns/b", 1)))
+    rig.event(MAPS, "ADDED", entry("ns/x", 2, labels={"site": "a"}))
+    assert keys(rig.drain()) == ["ns/a"]
+    rig.event(MAPS, "MODIFIED", entry("ns/x", 3, labels={"site": "b"}))
+    assert keys(rig.drain()) == ["ns/a", "ns/b"]
+
+
+def test_a_relist_announces_only_what_differs_by_uid():
+    rig = Rig(controller(mode="events"))
+    rig.end(rig.sync(entry("ns/same", 1), entry("ns/gone", 1), entry("ns/new", 1)))
+    rig.relist(WIDGETS, 9, entry("ns/same", 1), entry("ns/new", 5, uid="next"))
+    events = [(run.key, run.event) for run in rig.drain()]
+    assert events == [("ns/gone", "DELETED"), ("ns/new", "DELETED"), ("ns/new", "ADDED")]
+
+
+def test_a_controller_waits_for_its_own_caches_only_and_until_the_timeout():
+    rig = Rig(controller(watch(MAPS)), controller(name="quick"), sync_timeout=5)
+    rig.relist(WIDGETS, 1, entry("ns/a", 1))
+    assert [run.controller for run in rig.drain()] == ["quick"]
+    assert rig.engine.next_step_at() == 5
+    assert [run.controller for run in rig.start(5)] == ["main"]
+
+
+def test_a_refused_scope_does_not_delay_the_start():
+    rig = Rig(controller(watch(MAPS)))
+    rig.relist(WIDGETS, 1, entry("ns/a", 1))
+    rig.store(MAPS).refused = True
+    assert keys(rig.start()) == ["ns/a"]
+
+
+@pytest.mark.parametrize("count", [0, 1200])
+def test_an_aggregate_runs_once_at_start_up(count):
+    rig = Rig(controller(watch(WIDGETS, "fixed", "all"), mode="aggregate"))
+    (run,) = rig.sync(*(entry(f"ns/w{n}", 1) for n in range(count)))
+    assert len(rig.list(run, WIDGETS).entries) == count
+    rig.end([run])
+    assert rig.drain() == []
+
+
+def test_redeclaring_keeps_the_watches_reruns_each_key_and_repeats_no_event():
+    audit = controller(name="audit", mode="events")
+    rig = Rig(controller(watch(MAPS)), audit)
+    rig.end(rig.sync(entry("ns/a", 1)))
+    store = rig.store(WIDGETS)
+    rig.engine.declare([controller(), audit])
+    assert list(rig.engine.cache.stores.values()) == [store]
+    assert [run.controller for run in rig.drain()] == ["main"]
+
+
+def test_a_replica_runs_only_the_shards_that_it_owns():
+    rig = Rig(replica_shards=2)
+    names = [f"ns/w{n}" for n in range(10)]
+    assert rig.sync(*(entry(name, 1) for name in names)) == []
+    for shard in (0, 1):
+        rig.engine.own(frozenset([shard]))
+        assert keys(rig.drain()) == [name for name in names if replica_shard_of(name, 2) == shard]
+    with pytest.raises(ValueError, match="another replica"):
+        rig.engine.enqueue("main", next(n for n in names if replica_shard_of(n, 2) == 0))
+
+
+def test_leaving_scope_deletes_nothing_and_reports_only_the_finalizers_left_behind():
+    rig = Rig(controller(finalizer="x/f"), controller(name="audit", mode="events"))
+    rig.end(rig.sync(*(entry(key, 1, finalizers=["x/f"]) for key in ("kept/a", "left/a"))))
+    rig.engine.wiring.set_namespaces(frozenset(["kept"]))
+    assert rig.drain() == []
+    (warning,) = rig.engine.triggers.warnings
+    assert "1 of them" in warning
