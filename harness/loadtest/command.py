@@ -7,7 +7,6 @@ from typing import Any
 
 import click
 
-from harness.cpu import rounds_for
 from harness.loadtest.cluster import open_cluster
 from harness.loadtest.report import print_json, print_tables
 from harness.loadtest.trial import Load, Trial, run_trial
@@ -65,7 +64,7 @@ def main(
             raise click.UsageError(f"--{name} is 0. Give a time such as 10s.")
     for number in (signal.SIGTERM, signal.SIGHUP):  # The namespace must go after these too.
         signal.signal(number, signal.default_int_handler)
-    load = Load(cpu_rounds=rounds_for(given["cpu"]), **given)
+    load = Load(**given)
     try:
         trials = _run_trials(load, workers, kubeconfig, context)
     except SetupError as error:

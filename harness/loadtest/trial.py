@@ -22,7 +22,6 @@ class Load:
     edits_per_second: float
     duration: float
     cpu: float
-    cpu_rounds: int
     write: bool
     threads: int
     patience: float
@@ -52,7 +51,7 @@ def run_trial(cluster: Cluster, load: Load, workers: int, number: int) -> Trial:
     flags = [*cluster.flags, f"--workers={workers}", f"--threads={load.threads}"]
     env = {
         "LOADTEST_LABELS": f"trial={number}",
-        "LOADTEST_ROUNDS": str(load.cpu_rounds),
+        "LOADTEST_CPU": str(load.cpu),
         "LOADTEST_WRITE": "1" if load.write else "",
     }
     meter = Meter()

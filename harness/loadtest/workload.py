@@ -7,7 +7,7 @@ from harness.cpu import burn
 from reconciler import Context, Operator
 from reconciler.demo.records import recorded
 
-ROUNDS = int(os.environ["LOADTEST_ROUNDS"])
+CPU = float(os.environ["LOADTEST_CPU"])
 WRITE = bool(os.environ["LOADTEST_WRITE"])
 
 app = Operator("loadtest")
@@ -17,6 +17,6 @@ app = Operator("loadtest")
 def load(obj: dict[str, Any], ctx: Context) -> None:
     revision = obj["data"]["revision"]
     with recorded(ctx.key, int(revision)):
-        burn(ROUNDS)
+        burn(CPU)
         if WRITE:
             ctx.patch(obj, {"data": {"reconciled": revision}})
