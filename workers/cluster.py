@@ -5,12 +5,14 @@ import time
 from typing import Any, TypeVar
 
 from reconciler import wire
-from reconciler.api.session import Session, Steps
+from reconciler.api.session import Notice, Session, Steps
 from reconciler.kube.access import Access
 from reconciler.kube.http import Request, Response
+from reconciler.kube.objects import Entry
 from reconciler.kube.resource import ResourceType
 from reconciler.kube.sync_client import SyncClient
 
+from .events import Recorder
 from .link import Link
 
 T = TypeVar("T")
@@ -24,11 +26,19 @@ class Cluster:
         self.state: Any = None
         self.kinds: dict[str, ResourceType] = {}
         self.client = SyncClient(start.access, self._renew, link.count_request)
+        self._recorder = Recorder(operator_name, self.send)
         self._api_client: Any = None
         self._api_client_lock = threading.Lock()
 
     def report(self, message: wire.Report) -> None:
         self.link.post(message)
+
+    def record_event(self, subject: Entry, notice: Notice) -> None:
+        self._recorder.record(subject, notice)
+
+    def close(self) -> None:
+        self.throttled = False  # Nobody reads the dispatcher's answers any more.
+        self._recorder.close(timeout=2)
 
     def api_client(self) -> Any:
         with self._api_client_lock:

@@ -5,6 +5,7 @@ import time
 import traceback
 
 from reconciler import wire
+from reconciler.api import events
 from reconciler.api.session import Session
 from reconciler.api.tracebacks import is_ours, user_frames
 from reconciler.errors import ApiError, Conflict, Permanent
@@ -24,12 +25,16 @@ class Failures:
         summary = _summary(error)
         if isinstance(error, Permanent):
             session.log.error("Failed, and waits for its next change: %s", summary)
+            events.record(session, "ReconcileFailed", summary, warning=True)
             return wire.Done(session.run, "permanent", error=summary)
         if isinstance(error, Conflict):
             is_race = session.attempt < QUIET_CONFLICTS and error.reason != "NotOwned"
             log = session.log.debug if is_race else session.log.warning
             log("Will retry after a conflict: %s", summary)
+            if not is_race:
+                events.record(session, "ReconcileFailed", summary, warning=True)
             return wire.Done(session.run, "conflict", error=summary)
+        events.record(session, "ReconcileFailed", summary, warning=True)
         frames = user_frames(error)
         place = (frames[-1].filename, frames[-1].lineno) if frames else None
         if _speaks_for_itself(error):
@@ -42,7 +47,9 @@ class Failures:
         return wire.Done(session.run, "error", error=summary)
 
     def timed_out(self, session: Session) -> wire.Done:
-        return wire.Done(session.run, "timeout", error="The run used up its timeout.")
+        summary = "The run used up its timeout."
+        events.record(session, "ReconcileTimedOut", summary, warning=True)
+        return wire.Done(session.run, "timeout", error=summary)
 
     def _is_news(self, failure: tuple[object, ...]) -> bool:
         now = time.monotonic()

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def serve(boot: wire.Boot, link: Link, operator: Operator) -> None:
-    link.send(wire.Declared(operator._spec(), [], _source_files()))
+    link.send(wire.Declared(operator._spec(), operator._crds(), _source_files()))
     start = link.wait_for(wire.Start)
     if start is None:
         return
@@ -76,6 +76,7 @@ class _Runtime:
         return True
 
     def close(self) -> None:
+        self.cluster.close()
         if self._loop:
             self._loop.close()
 

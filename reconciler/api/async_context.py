@@ -6,7 +6,7 @@ import builtins
 from collections.abc import Awaitable, Coroutine, Generator, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from reconciler.api import reading, waking, writing
+from reconciler.api import events, reading, waking, writing
 from reconciler.api.context import BaseContext
 from reconciler.api.session import Session, Steps
 from reconciler.api.status import flush, set_condition, set_status
@@ -108,6 +108,10 @@ class AsyncContext(BaseContext):
 
     async def flush_status(self) -> None:
         await self._drive(flush(self._session))
+
+    def event(self, reason: str, message: str, warning: bool = False) -> Awaitable[None]:
+        events.event(self._session, reason, message, warning)
+        return _DONE
 
     def track(self, obj: Object, on: Filter = "generation") -> Awaitable[None]:
         waking.track(self._session, obj, on)

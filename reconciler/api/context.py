@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from reconciler.api import reading, waking, writing
+from reconciler.api import events, reading, waking, writing
 from reconciler.api.session import Session, Steps
 from reconciler.api.status import flush, set_condition, set_status
 from reconciler.api.values import Object
@@ -140,6 +140,10 @@ class Context(BaseContext):
     def flush_status(self) -> None:
         """Write the gathered status and conditions now."""
         self._drive(flush(self._session))
+
+    def event(self, reason: str, message: str, warning: bool = False) -> None:
+        """Record a Kubernetes Event about the handler's object. Deduplicated, best effort."""
+        events.event(self._session, reason, message, warning)
 
     def track(self, obj: Object, on: Filter = "generation") -> None:
         """Wake this key when the object changes from this state, is replaced or is deleted."""

@@ -131,6 +131,9 @@ class Operator:
         controllers = tuple(declaration.spec for declaration in self._declarations.values())
         return OperatorSpec(name=self.name, namespaces=self._namespaces, controllers=controllers)
 
+    def _crds(self) -> list[dict[str, Any]]:
+        return []
+
     def _decorator(self, mode: Any, primary: Watch | None, **options: Any) -> Callable[[H], H]:
         def register(handler: H) -> H:
             declaration = declare(mode, handler, primary, **options)

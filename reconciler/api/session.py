@@ -7,7 +7,7 @@ sent the answer, so the blocking and the async contexts share every line of logi
 import logging
 from collections.abc import Generator
 from functools import lru_cache
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from reconciler.api.conversion import Kind, spelling_of
 from reconciler.errors import ApiError, NotFound
@@ -23,6 +23,15 @@ Steps = Generator[Request | Question, Any, T]
 parser_for = lru_cache(maxsize=256)(Parser)
 
 
+class Notice(NamedTuple):
+    """What a Kubernetes Event says."""
+
+    controller: str
+    reason: str
+    message: str
+    warning: bool
+
+
 class Host(Protocol):
     """What a session needs from the process that it runs in."""
 
@@ -31,6 +40,8 @@ class Host(Protocol):
     kinds: dict[str, ResourceType]  # Resolved spellings.
 
     def report(self, message: Report) -> None: ...
+
+    def record_event(self, subject: Entry, notice: Notice) -> None: ...
 
     def api_client(self) -> Any: ...
 

@@ -1,0 +1,26 @@
+"""Kubernetes Events about the handler's object."""
+
+from reconciler.api.session import Notice, Session
+
+MAX_REASON_BYTES = 128
+MAX_MESSAGE_BYTES = 1024
+
+
+def event(session: Session, reason: str, message: str, warning: bool) -> None:
+    session.check_writable()
+    if session.own is None:
+        raise ValueError("An aggregate has no object that an Event could be about. Use ctx.log.")
+    if (
+        not isinstance(reason, str)
+        or not 0 < len(reason.encode(errors="replace")) <= MAX_REASON_BYTES
+    ):
+        raise ValueError(f"An Event's reason is one short word like 'Scaled', not {reason!r}.")
+    record(session, reason, str(message), warning)
+
+
+def record(session: Session, reason: str, message: str, warning: bool) -> None:
+    if session.own is not None:
+        cut = message.encode(errors="replace")[:MAX_MESSAGE_BYTES].decode(errors="ignore")
+        session.host.record_event(
+            session.own, Notice(session.controller, reason, cut, bool(warning))
+        )
