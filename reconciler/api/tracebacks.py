@@ -18,10 +18,9 @@ def is_ours(filename: str) -> bool:
 
 
 def is_plumbing(filename: str) -> bool:
-    is_import = filename.startswith("<frozen importlib") or filename.endswith(
-        "importlib/__init__.py"
-    )
-    return is_import or is_ours(filename)
+    # "<string>" is generated code, such as the __init__ of a dataclass.
+    is_pythons = filename.startswith(("<frozen importlib", "<string>"))
+    return is_pythons or filename.endswith("importlib/__init__.py") or is_ours(filename)
 
 
 def user_frames(error: BaseException) -> list[traceback.FrameSummary]:

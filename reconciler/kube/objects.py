@@ -132,7 +132,8 @@ class Parser:
             metadata = _decode_fields(fields["metadata"])
             del metadata["managedFields"]
             fields["metadata"] = Raw(_encode(metadata))
-        fields.update(self._type)
+        # Always first, so that a list and a watch give the same bytes for the same state.
+        fields = {**self._type, **fields, **self._type}
         # The encoder's buffer has room to spare, which a cache must not keep.
         raw = bytes(memoryview(_encode(fields)))
         if len(raw) > MAX_OBJECT_BYTES:
