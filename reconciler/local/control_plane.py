@@ -85,10 +85,13 @@ class ControlPlane:
 
     def hint(self) -> str:
         command = [str(self.kubectl), "--kubeconfig", str(self.kubeconfig), "get", "namespaces"]
+        folder = shlex.quote(str(self.kubectl.parent))
+        exports = f'KUBECONFIG={shlex.quote(str(self.kubeconfig))} PATH="$PATH":{folder}'
         return (
             f"The local control plane is ready at {self.server}\n"
             f"Kubeconfig: {self.kubeconfig}\n"
-            f"Try: {shlex.join(command)}"
+            f"Try: {shlex.join(command)}\n"
+            f"Or, for plain kubectl in another shell: export {exports}"
         )
 
     def check(self) -> None:
