@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Awaitable, Coroutine, Generator, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, overload
 
 from reconciler.api import events, reading, waking, writing
 from reconciler.api.context import BaseContext
+from reconciler.api.conversion import Kind
+from reconciler.api.models import Model
 from reconciler.api.session import Session, Steps
 from reconciler.api.status import flush, set_condition, set_status
+from reconciler.api.structs import Resource, Struct
 from reconciler.api.values import Object
 from reconciler.api.watch import Filter
 
@@ -17,7 +20,7 @@ if TYPE_CHECKING:
     import asyncio
 
 T = TypeVar("T")
-M = TypeVar("M", bound=Object)
+R = TypeVar("R", bound=Resource)
 
 
 class AsyncDriver(Protocol):
@@ -47,11 +50,30 @@ class AsyncContext(BaseContext):
         """Set at shutdown, and just before a run that has used up its timeout is cancelled."""
         return self._stopping
 
+    @overload
+    async def get(
+        self, kind: type[R], name: str, namespace: str | None = None, *, live: bool = False
+    ) -> R | None: ...
+    @overload
     async def get(
         self, kind: str, name: str, namespace: str | None = None, *, live: bool = False
-    ) -> Object | None:
+    ) -> Object | None: ...
+    async def get(
+        self, kind: Kind, name: str, namespace: str | None = None, *, live: bool = False
+    ) -> Any:
         return await self._drive(reading.get(self._session, kind, name, namespace, live))
 
+    @overload
+    async def list(
+        self,
+        kind: type[R],
+        namespace: str | None = None,
+        *,
+        labels: str = "",
+        where: Mapping[str, Any] | None = None,
+        live: bool = False,
+    ) -> builtins.list[R]: ...
+    @overload
     async def list(
         self,
         kind: str,
@@ -60,43 +82,120 @@ class AsyncContext(BaseContext):
         labels: str = "",
         where: Mapping[str, Any] | None = None,
         live: bool = False,
-    ) -> builtins.list[Object]:
+    ) -> builtins.list[Object]: ...
+    async def list(
+        self,
+        kind: Kind,
+        namespace: str | None = None,
+        *,
+        labels: str = "",
+        where: Mapping[str, Any] | None = None,
+        live: bool = False,
+    ) -> builtins.list[Any]:
         return await self._drive(reading.list_(self._session, kind, namespace, labels, where, live))
 
-    async def children(self, kind: str) -> builtins.list[Object]:
+    @overload
+    async def children(self, kind: type[R]) -> builtins.list[R]: ...
+    @overload
+    async def children(self, kind: str) -> builtins.list[Object]: ...
+    async def children(self, kind: Kind) -> builtins.list[Any]:
         return await self._drive(reading.children(self._session, kind))
 
+    @overload
     async def apply(
         self,
-        obj: M,
+        obj: R,
+        *,
+        owned: bool = True,
+        adopt: bool = False,
+        force: bool = True,
+        field_manager: str | None = None,
+        subresource: Literal["status"] | None = None,
+    ) -> R: ...
+    @overload
+    async def apply(
+        self,
+        obj: Object | Model,
         *,
         owned: bool = True,
         adopt: bool = False,
         force: bool = True,
         field_manager: str | None = None,
         subresource: str | None = None,
-    ) -> M:
+    ) -> Object: ...
+    @overload
+    async def apply(
+        self,
+        obj: Resource,
+        *,
+        owned: bool = True,
+        adopt: bool = False,
+        force: bool = True,
+        field_manager: str | None = None,
+        subresource: str,
+    ) -> Any: ...
+    async def apply(
+        self,
+        obj: Object | Resource | Model,
+        *,
+        owned: bool = True,
+        adopt: bool = False,
+        force: bool = True,
+        field_manager: str | None = None,
+        subresource: str | None = None,
+    ) -> Any:
         steps = writing.apply(self._session, obj, owned, adopt, force, field_manager, subresource)
         return await self._drive(steps)
 
-    async def create(self, obj: M, *, owned: bool = True) -> M:
+    @overload
+    async def create(self, obj: R, *, owned: bool = True) -> R: ...
+    @overload
+    async def create(self, obj: Object | Model, *, owned: bool = True) -> Object: ...
+    async def create(self, obj: Object | Resource | Model, *, owned: bool = True) -> Any:
         return await self._drive(writing.create(self._session, obj, owned))
 
+    @overload
     async def patch(
         self,
-        obj: M,
+        obj: R,
+        changes: Object | builtins.list[Object],
+        *,
+        subresource: Literal["status"] | None = None,
+        if_unchanged: bool = False,
+    ) -> R: ...
+    @overload
+    async def patch(
+        self,
+        obj: Object | Model,
         changes: Object | builtins.list[Object],
         *,
         subresource: str | None = None,
         if_unchanged: bool = False,
-    ) -> M:
+    ) -> Object: ...
+    @overload
+    async def patch(
+        self,
+        obj: Resource,
+        changes: Object | builtins.list[Object],
+        *,
+        subresource: str,
+        if_unchanged: bool = False,
+    ) -> Any: ...
+    async def patch(
+        self,
+        obj: Object | Resource | Model,
+        changes: Object | builtins.list[Object],
+        *,
+        subresource: str | None = None,
+        if_unchanged: bool = False,
+    ) -> Any:
         steps = writing.patch(self._session, obj, changes, subresource, if_unchanged)
         return await self._drive(steps)
 
-    async def delete(self, obj: Object) -> None:
+    async def delete(self, obj: Object | Resource | Model) -> None:
         await self._drive(writing.delete(self._session, obj))
 
-    def set_status(self, fields: Mapping[str, Any]) -> Awaitable[None]:
+    def set_status(self, fields: Mapping[str, Any] | Struct | Model) -> Awaitable[None]:
         set_status(self._session, fields)
         return _DONE
 
@@ -113,7 +212,7 @@ class AsyncContext(BaseContext):
         events.event(self._session, reason, message, warning)
         return _DONE
 
-    def track(self, obj: Object, on: Filter = "generation") -> Awaitable[None]:
+    def track(self, obj: Object | Resource | Model, on: Filter = "generation") -> Awaitable[None]:
         waking.track(self._session, obj, on)
         return _DONE
 

@@ -6,11 +6,14 @@ import builtins
 import logging
 import threading
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, overload
 
 from reconciler.api import events, reading, waking, writing
+from reconciler.api.conversion import Kind
+from reconciler.api.models import Model
 from reconciler.api.session import Session, Steps
 from reconciler.api.status import flush, set_condition, set_status
+from reconciler.api.structs import Resource, Struct
 from reconciler.api.values import Object
 from reconciler.api.watch import Filter
 
@@ -18,7 +21,7 @@ if TYPE_CHECKING:
     from kubernetes.client import ApiClient
 
 T = TypeVar("T")
-M = TypeVar("M", bound=Object)
+R = TypeVar("R", bound=Resource)
 
 
 class Driver(Protocol):
@@ -72,12 +75,31 @@ class Context(BaseContext):
         # Made on demand, and by setdefault because two threads may ask at once.
         return self._stopping.get(None) or self._stopping.setdefault(None, threading.Event())
 
+    @overload
+    def get(
+        self, kind: type[R], name: str, namespace: str | None = None, *, live: bool = False
+    ) -> R | None: ...
+    @overload
     def get(
         self, kind: str, name: str, namespace: str | None = None, *, live: bool = False
-    ) -> Object | None:
+    ) -> Object | None: ...
+    def get(
+        self, kind: Kind, name: str, namespace: str | None = None, *, live: bool = False
+    ) -> Any:
         """The object, or None. The namespace defaults to the key's."""
         return self._drive(reading.get(self._session, kind, name, namespace, live))
 
+    @overload
+    def list(
+        self,
+        kind: type[R],
+        namespace: str | None = None,
+        *,
+        labels: str = "",
+        where: Mapping[str, Any] | None = None,
+        live: bool = False,
+    ) -> builtins.list[R]: ...
+    @overload
     def list(
         self,
         kind: str,
@@ -86,49 +108,129 @@ class Context(BaseContext):
         labels: str = "",
         where: Mapping[str, Any] | None = None,
         live: bool = False,
-    ) -> builtins.list[Object]:
+    ) -> builtins.list[Object]: ...
+    def list(
+        self,
+        kind: Kind,
+        namespace: str | None = None,
+        *,
+        labels: str = "",
+        where: Mapping[str, Any] | None = None,
+        live: bool = False,
+    ) -> builtins.list[Any]:
         """The objects in one namespace or in all watched ones, ordered by key."""
         return self._drive(reading.list_(self._session, kind, namespace, labels, where, live))
 
-    def children(self, kind: str) -> builtins.list[Object]:
+    @overload
+    def children(self, kind: type[R]) -> builtins.list[R]: ...
+    @overload
+    def children(self, kind: str) -> builtins.list[Object]: ...
+    def children(self, kind: Kind) -> builtins.list[Any]:
         """The objects of this kind that the handler's object controls."""
         return self._drive(reading.children(self._session, kind))
 
+    @overload
     def apply(
         self,
-        obj: M,
+        obj: R,
+        *,
+        owned: bool = True,
+        adopt: bool = False,
+        force: bool = True,
+        field_manager: str | None = None,
+        subresource: Literal["status"] | None = None,
+    ) -> R: ...
+    @overload
+    def apply(
+        self,
+        obj: Object | Model,
         *,
         owned: bool = True,
         adopt: bool = False,
         force: bool = True,
         field_manager: str | None = None,
         subresource: str | None = None,
-    ) -> M:
+    ) -> Object: ...
+    @overload
+    def apply(
+        self,
+        obj: Resource,
+        *,
+        owned: bool = True,
+        adopt: bool = False,
+        force: bool = True,
+        field_manager: str | None = None,
+        subresource: str,
+    ) -> Any: ...
+    def apply(
+        self,
+        obj: Object | Resource | Model,
+        *,
+        owned: bool = True,
+        adopt: bool = False,
+        force: bool = True,
+        field_manager: str | None = None,
+        subresource: str | None = None,
+    ) -> Any:
         """Server-side apply. Raises `Conflict` rather than take over an object, unless `adopt`."""
         steps = writing.apply(self._session, obj, owned, adopt, force, field_manager, subresource)
         return self._drive(steps)
 
-    def create(self, obj: M, *, owned: bool = True) -> M:
+    @overload
+    def create(self, obj: R, *, owned: bool = True) -> R: ...
+    @overload
+    def create(self, obj: Object | Model, *, owned: bool = True) -> Object: ...
+    def create(self, obj: Object | Resource | Model, *, owned: bool = True) -> Any:
         """Create the object, which may have `generateName` in place of a name."""
         return self._drive(writing.create(self._session, obj, owned))
 
+    @overload
     def patch(
         self,
-        obj: M,
+        obj: R,
+        changes: Object | builtins.list[Object],
+        *,
+        subresource: Literal["status"] | None = None,
+        if_unchanged: bool = False,
+    ) -> R: ...
+    @overload
+    def patch(
+        self,
+        obj: Object | Model,
         changes: Object | builtins.list[Object],
         *,
         subresource: str | None = None,
         if_unchanged: bool = False,
-    ) -> M:
+    ) -> Object: ...
+    @overload
+    def patch(
+        self,
+        obj: Resource,
+        changes: Object | builtins.list[Object],
+        *,
+        subresource: str,
+        if_unchanged: bool = False,
+    ) -> Any: ...
+    def patch(
+        self,
+        obj: Object | Resource | Model,
+        changes: Object | builtins.list[Object],
+        *,
+        subresource: str | None = None,
+        if_unchanged: bool = False,
+    ) -> Any:
         """A dict is a merge patch, a list a JSON patch. Never touches a successor of `obj`."""
         return self._drive(writing.patch(self._session, obj, changes, subresource, if_unchanged))
 
-    def delete(self, obj: Object) -> None:
+    def delete(self, obj: Object | Resource | Model) -> None:
         """Delete this very object, never a successor. Already gone is success."""
         self._drive(writing.delete(self._session, obj))
 
-    def set_status(self, fields: Mapping[str, Any]) -> None:
-        """Replace these top-level status fields when the handler ends. None removes one."""
+    def set_status(self, fields: Mapping[str, Any] | Struct | Model) -> None:
+        """Replace these top-level status fields when the handler ends.
+
+        In a dict, None removes a field. In a struct, it leaves the field alone.
+        """
         set_status(self._session, fields)
 
     def set_condition(
@@ -145,7 +247,7 @@ class Context(BaseContext):
         """Record a Kubernetes Event about the handler's object. Deduplicated, best effort."""
         events.event(self._session, reason, message, warning)
 
-    def track(self, obj: Object, on: Filter = "generation") -> None:
+    def track(self, obj: Object | Resource | Model, on: Filter = "generation") -> None:
         """Wake this key when the object changes from this state, is replaced or is deleted."""
         waking.track(self._session, obj, on)
 

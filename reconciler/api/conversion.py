@@ -7,12 +7,14 @@ from typing import Any, TypeVar, cast
 
 import msgspec
 
+from reconciler.api.models import fields_of_model, is_model, type_fields_of
+from reconciler.api.structs import Resource, Struct, Written, fields_of, from_json, wire_names
 from reconciler.api.values import Object, check_text, shown
 from reconciler.kube import objects
 from reconciler.kube.objects import Entry
 
 M = TypeVar("M")
-Kind = str | type[Any]
+Kind = str | type[Resource]
 
 # The fields that the runtime itself reads. The server judges the rest.
 _METADATA_TYPES = {
@@ -29,20 +31,34 @@ _METADATA_TYPES = {
 def spelling_of(kind: Kind) -> str:
     if isinstance(kind, str) and kind.strip():
         return check_text("The kind", kind)
+    if isinstance(kind, type) and issubclass(kind, Resource):
+        _check_defined(kind)
+        resource = kind._definition.resource
+        return f"{resource.plural}.{resource.version}.{resource.group}"
     raise ValueError(
-        f"A kind is spelled as kubectl takes it, such as 'deployments.apps', not {shown(kind)}."
+        f"A kind is spelled as kubectl takes it, such as 'deployments.apps', not {shown(kind)}. "
+        "A class must derive from Resource."
     )
 
 
 def from_entry(entry: Entry, kind: Kind) -> Any:
     """The handler's own copy. Raises ValueError with the reason if it cannot be decoded."""
-    return objects.decode(entry)
+    body = objects.decode(entry)
+    return body if isinstance(kind, str) else from_json(body, kind)
 
 
 def like(written: M, result: Entry | bytes) -> M:
     """A write's result in the form that was written. Bytes are another kind, such as a Scale."""
-    body = objects.decode(result) if isinstance(result, Entry) else msgspec.json.decode(result)
-    return cast(M, body)
+    if not isinstance(result, Entry):
+        return cast(M, msgspec.json.decode(result))
+    if not isinstance(written, Resource):
+        return cast(M, objects.decode(result))
+    try:
+        return cast(M, from_entry(result, type(written)))
+    except ValueError as error:
+        raise ValueError(
+            f"{written.kind} {result.key} was written, but the result cannot be read: {error}."
+        ) from None
 
 
 def to_builtins(value: object) -> Any:
@@ -57,7 +73,11 @@ def to_builtins(value: object) -> Any:
 
 
 def to_manifest(obj: object) -> Object:
+    if isinstance(obj, Resource):
+        _check_defined(type(obj))
     manifest = to_builtins(obj)
+    if is_model(obj):
+        manifest = type_fields_of(cast(type, type(obj))) | manifest
     if not isinstance(manifest, dict):
         raise ValueError(f"A Kubernetes object is needed here, not {type(obj).__name__}.")
     for field in ("apiVersion", "kind"):
@@ -75,6 +95,14 @@ def to_manifest(obj: object) -> Object:
                 f"not {type(value).__name__}."
             )
     return manifest
+
+
+def _check_defined(cls: type[Resource]) -> None:
+    if not hasattr(cls, "_definition"):
+        raise ValueError(
+            f"{cls.__name__} has no apiVersion and kind. "
+            "Decorate it with @custom_resource(group=..., version=...)."
+        )
 
 
 class _Unfit(Exception):
@@ -103,6 +131,12 @@ def _plain(value: object) -> Any:
         return _plain_dict(value)
     if isinstance(value, list | tuple):
         return _plain_list(value)
+    if isinstance(value, Struct):
+        written = Written(_plain_dict(fields_of(value)))
+        written.known = wire_names(type(value))
+        return written
+    if is_model(value):
+        return _plain_dict(fields_of_model(value))
     if isinstance(value, set | frozenset):
         raise _Unfit("a set")  # Its order would differ from run to run.
     try:

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 from reconciler.api.conversion import Kind
 from reconciler.api.declaration import Declaration, declare
 from reconciler.api.names import check_namespaces, check_operator_name
-from reconciler.api.values import Requeue
+from reconciler.api.permits import Permit, permit
+from reconciler.api.values import Requeue, Scope
 from reconciler.api.watch import Filter, Watch
 from reconciler.kube.selectors import check_label_name
 from reconciler.wire import OperatorSpec
@@ -29,6 +30,7 @@ class Operator:
         self.name = check_operator_name(name)
         self._namespaces = None if namespaces is None else tuple(check_namespaces(namespaces))
         self._declarations: dict[str, Declaration] = {}
+        self._permits: list[Permit] = []
         self._lifespan: Lifespan | None = None
 
     def reconcile(
@@ -127,12 +129,32 @@ class Operator:
         self._lifespan = function
         return function
 
+    def permit(
+        self,
+        kind: Kind,
+        verbs: Iterable[str],
+        *,
+        namespace: str | None = None,
+        scope: Scope | None = None,
+    ) -> None:
+        """Add to the RBAC that `reconciler manifests` prints, for what no declaration shows.
+
+        A subresource is spelled `pods/log`. `scope` states what only a cluster could tell.
+        """
+        added = permit(kind, verbs, namespace, scope)
+        _crds_of([*self._kinds(), added.kind])
+        self._permits.append(added)
+
     def _spec(self) -> OperatorSpec:
         controllers = tuple(declaration.spec for declaration in self._declarations.values())
         return OperatorSpec(name=self.name, namespaces=self._namespaces, controllers=controllers)
 
     def _crds(self) -> list[dict[str, Any]]:
-        return []
+        return _crds_of(self._kinds())
+
+    def _kinds(self) -> list[Kind]:
+        declared = [kind for one in self._declarations.values() for kind in one.kinds]
+        return declared + [one.kind for one in self._permits]
 
     def _decorator(self, mode: Any, primary: Watch | None, **options: Any) -> Callable[[H], H]:
         def register(handler: H) -> H:
@@ -142,6 +164,7 @@ class Operator:
                 raise ValueError(
                     f"Two controllers are named {name}. Rename one function, or pass name=."
                 )
+            _crds_of(self._kinds() + declaration.kinds)  # Now, so that a fault has a line number.
             self._declarations[name] = declaration
             return handler
 
@@ -162,6 +185,14 @@ class Operator:
                 f"{finalizer!r} cannot name a finalizer. Write one like example.com/cleanup."
             ) from None
         return finalizer
+
+
+def _crds_of(kinds: list[Kind]) -> list[dict[str, Any]]:
+    if all(isinstance(kind, str) for kind in kinds):
+        return []  # Without loading the schema code into every worker.
+    from reconciler.api.resources import crds_of
+
+    return crds_of(kinds)
 
 
 def _kind(decorator: str, kind: Kind) -> Kind:

@@ -7,6 +7,7 @@ from typing import Any
 from reconciler.api.conversion import to_builtins
 from reconciler.api.reading import fetch
 from reconciler.api.session import Session, Steps
+from reconciler.api.structs import Resource, Written, with_unknown
 from reconciler.api.values import Object, shown
 from reconciler.api.writing import update
 from reconciler.kube.objects import Entry
@@ -15,14 +16,22 @@ from reconciler.kube.paths import path
 MAX_MESSAGE = 32768
 
 _STATUS = path("status")
+_CONDITIONS = path("status.conditions")
 _REASON = re.compile(r"[A-Za-z](?:[A-Za-z0-9_,:]{0,1022}[A-Za-z0-9_])?")
 
 
 def set_status(session: Session, fields: object) -> None:
     _check_has_object(session)
     plain = to_builtins({"status": fields})["status"]
-    if not isinstance(plain, dict):
+    if not isinstance(plain, dict) or isinstance(fields, Resource):
         raise ValueError(f"set_status takes the status's fields, not {type(fields).__name__}.")
+    if isinstance(plain, Written):
+        # Unknown fields stay as they are stored, which may be newer than the struct's copy.
+        plain = {name: value for name, value in plain.items() if name in plain.known}
+        # Conditions are shared: a mere default or an untouched copy must not overwrite them.
+        assert session.own is not None
+        if plain.get("conditions") in ([], *_CONDITIONS.values(session.own.raw)):
+            plain.pop("conditions", None)
     session.status.update(plain)
 
 
@@ -87,7 +96,7 @@ def _check_has_object(session: Session) -> None:
 
 
 def _wanted(old: Object, fields: Object, conditions: dict[str, Object], generation: int) -> Object:
-    status: Object = old | _without_nulls(fields)
+    status: Object = old | _without_nulls(with_unknown(fields, old))
     for name, value in fields.items():
         if value is None:
             status.pop(name, None)

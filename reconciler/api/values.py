@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar, cast
 
 Object = dict[str, Any]
+Scope = Literal["Namespaced", "Cluster"]
 T = TypeVar("T")
 
 
@@ -55,6 +56,12 @@ def check_text(what: str, value: object) -> str:
         except UnicodeEncodeError:
             raise ValueError(f"{what} holds a lone surrogate, which is not text.") from None
     raise ValueError(f"{what} must be a string, not {shown(value)}.")
+
+
+def check_scope(scope: Scope) -> Scope:
+    if scope not in ("Namespaced", "Cluster"):
+        raise ValueError(f"scope= takes 'Namespaced' or 'Cluster', not {shown(scope)}.")
+    return scope
 
 
 def check_selector(option: str, value: object) -> str:

@@ -1,0 +1,41 @@
+"""The `kubernetes` package's models as input, without importing that package."""
+
+import re
+from functools import cache
+from typing import Any, Protocol
+
+
+class Model(Protocol):
+    """Such as `kubernetes.client.V1Deployment`."""
+
+    def to_dict(self) -> Any: ...
+
+
+def is_model(value: object) -> bool:
+    return hasattr(type(value), "attribute_map") and hasattr(type(value), "openapi_types")
+
+
+def fields_of_model(model: Any) -> dict[str, Any]:
+    """One level of it, by the names on the wire."""
+    fields = {wire: getattr(model, name, None) for name, wire in model.attribute_map.items()}
+    return {wire: value for wire, value in fields.items() if value is not None}
+
+
+@cache
+def type_fields_of(cls: type) -> dict[str, str]:
+    """The apiVersion and kind, where a name like `V1Pod` or `EventsV1Event` leaves no doubt."""
+    from reconciler.api.builtin_kinds import builtin_kinds
+
+    name = next((it.__name__ for it in cls.__mro__ if it.__module__.startswith("kubernetes.")), "")
+    parts = re.fullmatch(r"([A-Za-z]*?)(V\d+(?:(?:alpha|beta)\d+)?)([A-Z]\w*)", name)
+    if parts is None:
+        return {}
+    prefix, version, kind = parts[1].lower(), parts[2].lower(), parts[3]
+    groups = [
+        resource.group
+        for resource, _ in builtin_kinds()
+        if resource.kind == kind and (resource.group or "core").startswith(prefix)
+    ]
+    if len(groups) != 1:
+        return {}
+    return {"apiVersion": f"{groups[0]}/{version}".lstrip("/"), "kind": kind}

@@ -1,0 +1,197 @@
+"""CRDs from classes, judged by the real API server."""
+
+import dataclasses
+import enum
+import uuid
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+import pytest
+from msgspec import Meta, field
+
+from reconciler import ApiError, Column, Condition, Operator, Resource, Struct, custom_resource
+from reconciler.api.conversion import to_manifest
+from reconciler.api.structs import ObjectMeta, from_json
+
+
+class Tier(enum.Enum):
+    FREE = "free"
+    PAID = "paid"
+
+
+class Limits(Struct):
+    burst: int = 3
+
+
+class Spec(Struct):
+    """What is wanted."""
+
+    host_name: Annotated[str, Meta(pattern=r"^[a-z*+]+$", max_length=8)]
+    """Where it is served."""
+    replicas: Annotated[int, Meta(ge=0, lt=10, description="How many.")] = 1
+    ratio: Annotated[float, Meta(gt=0)] | None = None
+    tier: Tier = Tier.FREE
+    mode: Literal["a", "b"] | None = None
+    port: int | str = 80
+    limits: Limits = field(default_factory=Limits)
+    by_name: dict[str, Limits] = field(default_factory=dict)
+    holes: Annotated[list[int | None], Meta(max_length=2)] = field(default_factory=list)
+    values: dict[str, Any] | None = None
+    anything: Any = None
+    since: datetime | None = None
+    key: bytes | None = None
+    token: uuid.UUID = field(default_factory=uuid.uuid4)
+    later: "Later | None" = None
+
+
+class Status(Struct):
+    conditions: list[Condition] = field(default_factory=list)
+
+
+@custom_resource(
+    group="schemas.example.com",
+    version="v1",
+    scope="Cluster",
+    short_names=["pol"],
+    columns=[Column("Replicas", "spec.replicas"), Column("Since", ".spec.since", wide=True)],
+)
+class Policy(Resource):
+    spec: Spec
+    status: Status | None = None
+
+
+class Later(Struct):
+    on: bool = False
+
+
+class Tree(Struct):
+    branches: list["Tree"] = field(default_factory=list)
+
+
+class Either(Struct):
+    value: Limits | Later
+
+
+@dataclasses.dataclass
+class Plain:
+    size: int
+
+
+def crds(*classes):
+    app = Operator("test")
+    for cls in classes:
+        app.permit(cls, ["get"])
+    return app._crds()
+
+
+def define(declared, **options):
+    name, annotation, *default = declared
+    body = {"__annotations__": {name: annotation}, **({name: default[0]} if default else {})}
+    cls = type(Resource)("Thing", (Resource,), body)
+    return custom_resource(**{"group": "example.com", "version": "v1", **options})(cls)
+
+
+@pytest.fixture(scope="module")
+def version(control_plane):
+    control_plane.apply_objects(crds(Policy))
+    return control_plane.client.get("crd", "policies.schemas.example.com")["spec"]["versions"][0]
+
+
+def policy(name, **spec):
+    type_ = {"apiVersion": Policy.api_version, "kind": Policy.kind}
+    return {**type_, "metadata": {"name": name}, "spec": {"hostName": "a", **spec}}
+
+
+def test_the_crd_has_docstrings_columns_and_conditions_as_a_map(version):
+    spec, status = map(version["schema"]["openAPIV3Schema"]["properties"].get, ("spec", "status"))
+    assert spec["description"] == "What is wanted." and spec["required"] == ["hostName"]
+    assert spec["properties"]["hostName"]["description"] == "Where it is served."
+    assert spec["properties"]["replicas"]["description"] == "How many."
+    assert status["properties"]["conditions"]["x-kubernetes-list-map-keys"] == ["type"]
+    assert version["subresources"] == {"status": {}}
+    columns = [(it["name"], it["type"]) for it in version["additionalPrinterColumns"]]
+    assert columns == [("Replicas", "integer"), ("Since", "date"), ("Age", "date")]
+
+
+def test_the_server_fills_in_constant_defaults(version, kube):
+    kube.create(policy("defaults"))
+    assert kube.get("pol", "defaults")["spec"] == {
+        "hostName": "a",
+        "replicas": 1,
+        "tier": "free",
+        "port": 80,
+        "limits": {"burst": 3},
+        "byName": {},
+        "holes": [],
+    }
+
+
+def test_every_type_comes_back_from_the_server_as_it_went(version, kube):
+    spec = Spec(
+        host_name="a",
+        ratio=0.5,
+        tier=Tier.PAID,
+        mode="b",
+        port="http",
+        by_name={"a": Limits()},
+        holes=[1, None],
+        values={"a": {"b": [1]}},
+        anything=[1, "a"],
+        since=datetime.now().astimezone(),
+        key=b"\xff",
+        later=Later(),
+    )
+    created = kube.create(to_manifest(Policy(metadata=ObjectMeta(name="full"), spec=spec)))
+    assert from_json(created, Policy).spec == spec
+
+
+def test_the_server_refuses_what_the_types_forbid(version, kube):
+    wrong = {"hostName": "A", "replicas": 10, "ratio": 0, "tier": "x", "mode": "c", "port": True}
+    for name, value in (wrong | {"holes": [1, 2, 3], "since": "noon"}).items():
+        with pytest.raises(ApiError, match=f"spec.{name}"):
+            kube.create(policy("wrong", **{name: value}))
+
+
+@pytest.mark.parametrize(
+    ("declared", "message"),
+    [
+        (("spec", Tree), r"Thing.spec.branches\[\]: Tree contains itself"),
+        (("spec", Either), r"Thing.spec.value: "),
+        (("size", bool | str), r"Thing.size: it is a union"),
+        (("size", Literal[1, "a"]), r"Thing.size: its values differ"),
+        (("tags", set[str]), r"Thing.tags: .*Use a list"),
+        (("ids", dict[int, str]), r"Thing.ids: its keys are not strings"),
+        (("spec", Plain), r"Thing.spec: it is a Plain"),
+        (("name", Annotated[str, Meta(pattern="(?!a)")]), r"Thing.name: .*RE2"),
+        (("size", int | None), r"Thing.size can be missing"),
+        (("status", Status), r"Thing.status can be missing"),
+        (("size", Annotated[int, Meta(ge=1)], 0), r"default of Thing.size does not fit"),
+    ],
+)
+def test_a_type_that_no_schema_can_express_is_refused_by_field(declared, message):
+    with pytest.raises(ValueError, match=message):
+        define(declared)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"group": "example"}, "group= takes"),
+        ({"group": "things.k8s.io"}, "crd=False"),
+        ({"plural": "Things"}, "plural= takes"),
+        ({"scope": "cluster"}, "scope= takes"),
+        ({"short_names": "th"}, "short_names= takes a list"),
+        ({"columns": [Column("Host", ".spec.host_name")]}, "no field host_name.*hostName"),
+    ],
+)
+def test_a_wrong_option_is_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        define(("spec", Spec), **options)
+
+
+def test_only_one_class_may_define_a_crd():
+    first, view = define(("spec", Limits)), define(("spec", Tree), version="v2", crd=False)
+    [crd] = crds(first, view, first)
+    assert "subresources" not in crd["spec"]["versions"][0]
+    with pytest.raises(ValueError, match=r"both define things\.example\.com"):
+        crds(first, define(("spec", Limits), version="v2"))
