@@ -7,6 +7,7 @@ import click
 from reconciler import __version__
 from reconciler.cli.cluster import cluster
 from reconciler.cli.demo import demo
+from reconciler.cli.manifests import manifests
 from reconciler.cli.run import run
 from reconciler.errors import SetupError
 
@@ -26,5 +27,6 @@ def main() -> None:
 
 
 main.add_command(run)
+main.add_command(manifests)
 main.add_command(cluster)
 main.add_command(demo)

@@ -1,0 +1,56 @@
+"""`reconciler manifests`."""
+
+import contextlib
+import sys
+
+import click
+
+from reconciler.cli.options import TEXT, Parsed, utf8
+from reconciler.errors import SetupError
+
+
+def _image(text: str) -> str:
+    if text.split() != [text]:
+        raise ValueError(f"{text!r} is not an image. Write one like example.com/websites:1.0.")
+    return utf8(text)
+
+
+def _namespace(text: str) -> str:
+    from reconciler.api.names import check_namespace
+
+    return check_namespace(text)
+
+
+@click.command()
+@click.argument("target", type=TEXT)
+@click.option("--image", type=Parsed("image", _image), help="The image that holds TARGET.")
+@click.option(
+    "--namespace",
+    "-n",
+    type=Parsed("ns", _namespace),
+    default="default",
+    show_default=True,
+    help="The namespace that the operator runs in.",
+)
+@click.option("--crds", is_flag=True, help="Print only the CRDs. Needs no --image.")
+def manifests(target: str, image: str | None, namespace: str, crds: bool) -> None:
+    """Print the CRDs, ServiceAccount, RBAC and Deployment of the operator in TARGET.
+
+    Pipe them to `kubectl apply -f -`. No cluster is contacted. The Deployment runs
+    `reconciler run TARGET`, so spell TARGET as the image sees it.
+    """
+    if not (image or crds):
+        raise click.UsageError("Name the operator's image with --image, or pass --crds.")
+    from reconciler.api.target import load_operator
+    from reconciler.manifests.installation import installation
+    from reconciler.manifests.printing import to_yaml
+
+    with contextlib.redirect_stdout(sys.stderr):  # What it prints must not end up in the YAML.
+        operator = load_operator(target)
+    objects = operator._crds() if crds else installation(operator, target, image or "", namespace)
+    if not objects:
+        raise SetupError(
+            f"Operator {operator.name} defines no CRD. Name a @custom_resource class in a "
+            "controller or in app.permit."
+        )
+    click.echo(to_yaml(objects), nl=False)

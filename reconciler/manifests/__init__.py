@@ -1,0 +1,1 @@
+"""What an operator needs in a cluster, worked out without one."""

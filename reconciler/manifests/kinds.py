@@ -1,0 +1,80 @@
+"""Which resource a spelling means, with no cluster to ask."""
+
+import contextlib
+import re
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from reconciler.api.builtin_kinds import builtin_kinds
+from reconciler.api.conversion import spelling_of
+from reconciler.api.operator import Operator
+from reconciler.api.resources import definitions_of
+from reconciler.errors import SetupError
+from reconciler.kube.discovery import Catalog, Entry, UnknownKind
+
+_VERSION = re.compile(r"^([^.]+)\.v\d+(?:(?:alpha|beta)\d+)?(?=\.)")
+_QUALIFIED = re.compile(r"([a-z][-a-z0-9]*)\.([-a-z0-9]+(?:\.[-a-z0-9]+)+)")
+
+
+class Known(NamedTuple):
+    group: str
+    plural: str
+    namespaced: bool | None  # None if only the cluster knows.
+    has_status: bool
+
+    @property
+    def name(self) -> str:
+        return f"{self.plural}.{self.group}".rstrip(".")
+
+
+class Kinds:
+    def __init__(self, operator: Operator) -> None:
+        # A class for someone else's kind may leave out a status that the kind has.
+        typed = [
+            (
+                one.resource if one.has_crd else replace(one.resource, has_status=True),
+                one.short_names,
+            )
+            for one in definitions_of(operator._kinds())
+        ]
+        builtin = list(builtin_kinds())
+        self._builtin_groups = {resource.group for resource, _ in builtin}
+        self._catalog = Catalog(Entry(resource, "", short) for resource, short in builtin + typed)
+        self._stated = {
+            _unversioned(spelling_of(permit.kind)): permit.scope == "Namespaced"
+            for permit in operator._permits
+            if permit.scope
+        }
+        # An unqualified name may also mean a kind that is spelled in full elsewhere.
+        self._spelled = {_unversioned(kind) for kind in operator._kinds() if isinstance(kind, str)}
+
+    def resolve(self, spelling: str) -> Known:
+        name = _unversioned(spelling)
+        with contextlib.suppress(UnknownKind):
+            found = self._catalog.resolve(name)
+            return Known(found.group, found.plural, found.namespaced, found.has_status)
+        fuller = [one for one in self._spelled if one.startswith(f"{name}.")]
+        if "." not in name and len(fuller) == 1:
+            name = fuller[0]
+        parts = _QUALIFIED.fullmatch(name)
+        if parts is None:
+            raise SetupError(
+                f"{spelling!r} is not a built-in kind, and without a cluster its plural and group "
+                "cannot be known. Spell it like 'widgets.example.com', or use a typed class."
+            )
+        plural, group = parts.groups()
+        if name not in self._stated and (not plural.endswith("s") or group in self._builtin_groups):
+            raise SetupError(
+                f"{plural!r} does not look like the plural of a kind in {group}, and RBAC takes "
+                f"nothing else. Mend it, or confirm it with {how_to_state(name)}."
+            )
+        return Known(group, plural, self._stated.get(name), has_status=True)
+
+
+def how_to_state(name: str) -> str:
+    return f'app.permit("{name}", [], scope="Namespaced"), or scope="Cluster"'
+
+
+def _unversioned(spelling: str) -> str:
+    return _VERSION.sub(r"\1", spelling.strip())

@@ -1,0 +1,99 @@
+"""The least permissions that an operator's declarations need."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from reconciler.api.conversion import spelling_of
+from reconciler.api.operator import Operator
+from reconciler.api.values import Object
+from reconciler.errors import SetupError
+from reconciler.manifests.kinds import Kinds, Known, how_to_state
+from reconciler.wire import ALL_NAMESPACES, OWN_NAMESPACE, ControllerSpec
+
+_GROUP = "rbac.authorization.k8s.io"
+_EVENTS = Known("events.k8s.io", "events", namespaced=True, has_status=False)
+_WATCH = ("list", "watch")
+_READ = ("get", *_WATCH)  # A get goes to the server whenever the cache is in doubt.
+_WRITE = ("create", "patch", "delete")  # An apply that creates needs both of the first two.
+
+
+class Permissions:
+    def __init__(self, operator: Operator, namespace: str) -> None:
+        self._kinds = Kinds(operator)
+        self._namespace = namespace
+        # An operator that starts with none picks them as it runs, so they could be any.
+        self._watched = operator._namespaces or (ALL_NAMESPACES,)
+        self._verbs: dict[str, dict[tuple[str, str], set[str]]] = defaultdict(dict)
+        for controller in operator._spec().controllers:
+            self._allow_controller(controller)
+        for permit in operator._permits:
+            kind = self._kinds.resolve(spelling_of(permit.kind))
+            self.allow(kind, permit.verbs, permit.namespace, permit.subresource)
+
+    def allow(
+        self, kind: Known, verbs: Iterable[str], pinned: str | None = None, subresource: str = ""
+    ) -> None:
+        resource = (kind.group, f"{kind.plural}/{subresource}".rstrip("/"))
+        for namespace in self._namespaces_of(kind, pinned):
+            self._verbs[namespace].setdefault(resource, set()).update(verbs)
+
+    def objects(self, account: str, labels: dict[str, str]) -> Iterator[Object]:
+        # Unique to this installation: an operator named "admin" must not replace that ClusterRole.
+        name = f"reconciler:{self._namespace}:{account}"
+        subject = {"kind": "ServiceAccount", "name": account, "namespace": self._namespace}
+        for namespace in sorted(self._verbs):
+            if not (rules := self._rules(namespace)):
+                continue
+            kind = "Role" if namespace else "ClusterRole"
+            place = {"namespace": namespace} if namespace else {}
+            metadata = {"name": name, **place, "labels": labels}
+            yield {"apiVersion": f"{_GROUP}/v1", "kind": kind, "metadata": metadata, "rules": rules}
+            yield {
+                "apiVersion": f"{_GROUP}/v1",
+                "kind": f"{kind}Binding",
+                "metadata": metadata,
+                "roleRef": {"apiGroup": _GROUP, "kind": kind, "name": name},
+                "subjects": [subject],
+            }
+
+    def _allow_controller(self, controller: ControllerSpec) -> None:
+        owner = self._kinds.resolve(controller.primary.kind) if controller.primary else None
+        if owner:
+            self.allow(owner, (*_READ, "patch") if controller.finalizer else _READ)
+            if owner.has_status:
+                self.allow(owner, ["patch"], subresource="status")
+            # Events about a cluster-scoped object live in the default namespace.
+            self.allow(
+                _EVENTS, ["create", "patch"], "default" if owner.namespaced is False else None
+            )
+        for watch in controller.watches:
+            kind = self._kinds.resolve(watch.kind)
+            if watch.route != "owner":
+                self.allow(kind, _WATCH if watch.metadata_only else _READ, watch.namespace)
+                continue
+            if kind.namespaced is None and owner and owner.namespaced:
+                kind = kind._replace(namespaced=True)  # It could not be owned otherwise.
+            self.allow(kind, _READ + _WRITE, watch.namespace)
+
+    def _namespaces_of(self, kind: Known, pinned: str | None) -> Iterable[str]:
+        if kind.namespaced is False:
+            return [ALL_NAMESPACES]
+        if pinned is not None:
+            return [self._namespace if pinned == OWN_NAMESPACE else pinned]
+        if kind.namespaced is None and ALL_NAMESPACES not in self._watched:
+            raise SetupError(
+                f"Without a cluster, it cannot be known whether {kind.name} needs Roles or a "
+                f"ClusterRole. State its scope with {how_to_state(kind.name)}."
+            )
+        return self._watched
+
+    def _rules(self, namespace: str) -> list[Object]:
+        everywhere = self._verbs.get(ALL_NAMESPACES, {}) if namespace else {}
+        grouped: dict[tuple[str, tuple[str, ...]], list[str]] = defaultdict(list)
+        for (group, resource), verbs in sorted(self._verbs[namespace].items()):
+            if needed := verbs - everywhere.get((group, resource), set()):
+                grouped[group, tuple(sorted(needed))].append(resource)
+        return [
+            {"apiGroups": [group], "resources": resources, "verbs": list(verbs)}
+            for (group, verbs), resources in grouped.items()
+        ]

@@ -1,0 +1,128 @@
+"""The RBAC that declarations lead to, and the command's answers to bad input."""
+
+import pytest
+import yaml
+from support.command import run_command
+
+from reconciler import OWN_NAMESPACE, Operator, Watch
+from reconciler.errors import SetupError
+from reconciler.manifests.installation import installation
+from reconciler.manifests.printing import to_yaml
+
+READ = "get list watch"
+
+
+def handler(obj, ctx):
+    pass
+
+
+def granted(app):
+    """The verbs, by namespace ("" for all) and resource."""
+    return {
+        (obj["metadata"].get("namespace", ""), f"{resource}.{rule['apiGroups'][0]}".rstrip(".")): (
+            " ".join(rule["verbs"])
+        )
+        for obj in installation(app, "a.py", "image", "home")
+        for rule in obj.get("rules", ())
+        for resource in rule["resources"]
+    }
+
+
+def test_each_declaration_gets_only_what_it_needs():
+    app = Operator("test")
+    reads = [Watch("Secret", namespace=OWN_NAMESPACE), Watch("po", metadata_only=True)]
+    app.reconcile("widgets.v1.example.com", owns=["deploy"], reads=reads, finalize=handler)(handler)
+    app.permit("deployments.apps/scale", ["patch"], namespace="other")
+    app.permit("widgets", ["get"], namespace="other")
+    assert granted(app) == {
+        ("", "widgets.example.com"): "get list patch watch",
+        ("", "widgets/status.example.com"): "patch",
+        ("", "deployments.apps"): "create delete get list patch watch",
+        ("", "pods"): "list watch",
+        ("", "events.events.k8s.io"): "create patch",
+        ("home", "secrets"): READ,
+        ("other", "deployments/scale.apps"): "patch",
+    }
+
+
+def test_fixed_namespaces_get_roles_and_only_cluster_scoped_kinds_a_cluster_role():
+    app = Operator("test", ["a", "b"])
+    app.events("storageclasses", reads=["cm", "regions.example.com"])(handler)
+    app.permit("regions.example.com", [], scope="Cluster")
+    assert granted(app) == {
+        ("", "storageclasses.storage.k8s.io"): READ,
+        ("", "regions.example.com"): READ,
+        ("a", "configmaps"): READ,
+        ("b", "configmaps"): READ,
+        ("default", "events.events.k8s.io"): "create patch",
+    }
+
+
+def test_an_aggregate_that_picks_its_namespaces_later_only_reads_but_everywhere():
+    app = Operator("test", [])
+    app.aggregate(["hpa.v1.autoscaling"])(handler)
+    assert granted(app) == {("", "horizontalpodautoscalers.autoscaling"): READ}
+
+
+@pytest.mark.parametrize(
+    ("kind", "message"),
+    [
+        ("widgets", "plural and group cannot be known"),
+        ("Widget.example.com", "plural and group cannot be known"),
+        ("deploymnts.apps", "not a built-in kind"),
+        ("widget.example.com", "does not look like the plural"),
+        ("ingreses.networking.k8s.io", "does not look like the plural"),
+        ("widgets.example.com", "State its scope with app.permit"),
+    ],
+)
+def test_what_only_a_cluster_knows_is_not_guessed(kind, message):
+    app = Operator("test", ["a"])
+    app.reconcile(kind)(handler)
+    with pytest.raises(SetupError, match=message):
+        granted(app)
+
+
+@pytest.mark.parametrize(
+    ("kind", "verbs", "message"),
+    [("pods", "get", "list of verbs"), ("pods", ["apply"], "not a verb"), ("pods/", [], "no subr")],
+)
+def test_a_wrong_permit_is_refused(kind, verbs, message):
+    with pytest.raises(ValueError, match=message):
+        Operator("test").permit(kind, verbs)
+
+
+def test_strings_that_go_would_misread_are_quoted():
+    assert to_yaml([{"y": ["n", "1e3", "0o7"]}]) == '---\n"y":\n- "n"\n- "1e3"\n- "0o7"\n'
+
+
+SOURCE = """
+from reconciler import Operator, Resource, custom_resource
+
+print("Loading")
+
+@custom_resource(group="example.com", version="v1")
+class Thing(Resource):
+    size: {}
+
+app = Operator("test")
+app.reconcile(Thing, name="things")(lambda obj, ctx: None)
+"""
+
+
+def test_the_command_prints_only_yaml_and_contacts_no_cluster(proxy, tmp_path):
+    (tmp_path / "things.py").write_text(SOURCE.format("int"))
+    env = {"KUBECONFIG": str(proxy.kubeconfig)}
+    for option, count in (("--crds", 1), ("--image=a", 5)):
+        result = run_command("manifests", "things.py", option, cwd=tmp_path, env=env)
+        objects = list(yaml.safe_load_all(result.stdout))
+        assert (objects[0]["metadata"]["name"], len(objects)) == ("things.example.com", count)
+    assert not proxy.requests(None, "")
+
+
+def test_the_command_explains_bad_input(tmp_path):
+    (tmp_path / "things.py").write_text(SOURCE.format("bool | str"))
+    result = run_command("manifests", "things.py", cwd=tmp_path)
+    assert result.returncode == 2 and "--image" in result.stderr
+    result = run_command("manifests", "things.py", "--crds", cwd=tmp_path)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "things.py, line 6: No CRD schema can express Thing.size" in result.stderr
