@@ -38,11 +38,13 @@ class Execution:
             return [(declaration.handler, run.key)]
         if run.mapper is not None:
             return self._mapping_calls(run.entry, *declaration.mappers[run.mapper])
+        self.session.adopt(run.entry)  # So that a failure before the handler gets its Event too.
         if run.event is not None:
             return [(declaration.handler, (yield from self._event(run.entry, run.event)))]
         entry = (yield from self._read_afresh()) if run.live else run.entry
         finalizer, function = declaration.spec.finalizer, declaration.handler
         if entry and finalizer and declaration.finalize:
+            self.session.adopt(entry)
             entry = yield from finalizers.add(self.session, entry, finalizer)
             if entry and entry.deleting:
                 self._finalizing, function = True, declaration.finalize
@@ -110,7 +112,6 @@ class Execution:
         if event == "DELETED" and primary and (primary.labels or primary.fields):
             current = yield from fetch_live(session, (yield from session.resolve_own()), entry.key)
             left_scope = current is not None and current.uid == entry.uid
-        session.adopt(entry)
         session.own_may_be_old, session.own_is_gone = True, event == "DELETED" and not left_scope
         try:
             old = self._decode(self.run.old) if self.run.old else None

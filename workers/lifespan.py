@@ -3,8 +3,9 @@
 import contextlib
 import inspect
 import logging
+import os
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from reconciler.api.tracebacks import user_traceback
 from reconciler.errors import SetupError
@@ -49,13 +50,24 @@ def _on_loop(function: Any, loop: "LoopRunner") -> Iterator[Any]:
         try:
             async with contextlib.asynccontextmanager(function)() as state:
                 started.set_result(state)
-                await asyncio.wrap_future(ended)
+                await asyncio.shield(asyncio.wrap_future(ended))
         except BaseException as error:
-            if started.done():
+            if ended.done():
                 raise
+            if started.done():
+                _abandon(error)
             started.set_exception(error)
+        else:
+            if not ended.done():
+                _abandon(None)
 
     life = loop.start(live())
     yield started.result()
     ended.set_result(None)
     life.result()
+
+
+def _abandon(error: BaseException | None) -> NoReturn:
+    """A task of the lifespan's brought it down. Runs must not go on with its state closed."""
+    log.error("The lifespan ended early, so this worker is replaced.", exc_info=error)
+    os._exit(1)
