@@ -10,13 +10,12 @@ from support.proxy import FaultProxy
 
 from reconciler.local.credentials import write_kubeconfig
 
-pytest_plugins = ["reconciler.testing.plugin"]
-
 
 @pytest.fixture(scope="session")
-def control_plane(control_plane):
-    control_plane.apply_objects(SHARED_CRDS)
-    return control_plane
+def control_plane(_reconciler_control_plane):
+    """The whole of it, where users get only its public part."""
+    _reconciler_control_plane.apply_objects(SHARED_CRDS)
+    return _reconciler_control_plane
 
 
 @pytest.fixture(autouse=True)

@@ -30,6 +30,9 @@ class Cluster:
         self._api_client: Any = None
         self._api_client_lock = threading.Lock()
 
+    def meet(self, kind: object) -> None:
+        """Here discovery says what a kind is."""
+
     def report(self, message: wire.Report) -> None:
         self.link.post(message)
 

@@ -39,6 +39,9 @@ class Host(Protocol):
     state: Any
     kinds: dict[str, ResourceType]  # Resolved spellings.
 
+    def meet(self, kind: object) -> None:
+        """A kind is about to be resolved. Without a cluster, its class is all there is to go by."""
+
     def report(self, message: Report) -> None: ...
 
     def record_event(self, subject: Entry, notice: Notice) -> None: ...
@@ -97,6 +100,7 @@ class Session:
         spelling = spelling_of(kind)
         resource = self.host.kinds.get(spelling)
         if resource is None:
+            self.host.meet(kind)
             answer: Answer = yield Resolve(spelling)
             if answer.resource is None:
                 raise NotFound(404, "UnknownKind", answer.error or spelling)

@@ -51,7 +51,9 @@ def create(session: Session, obj: M, owned: bool) -> Steps[M]:
     manifest = to_manifest(obj)
     metadata = manifest["metadata"]
     # A review needs no name at all, so whether one is missing is for the server to say.
-    resource, key = yield from _locate(session, manifest, metadata.get("generateName") or "object")
+    resource, key = yield from _locate(
+        session, obj, manifest, metadata.get("generateName") or "object"
+    )
     namespace = split_key(key)[0]
     if owned and session.own:
         yield from set_owner(session, resource, namespace, metadata)
@@ -77,7 +79,7 @@ def apply(
     manifest = to_manifest(obj)
     metadata = manifest["metadata"]
     metadata.pop("managedFields", None)
-    resource, key = yield from _locate(session, manifest)
+    resource, key = yield from _locate(session, obj, manifest)
     subresource = check_text("subresource=", subresource or "")
     if subresource == "scale":
         manifest |= _SCALE  # The object's kind gives the URL, but that URL takes only a Scale.
@@ -137,7 +139,7 @@ def patch(
     if not isinstance(edited, dict):
         raise ValueError(f"metadata in a merge patch must be a dict, not {type(edited).__name__}.")
     subresource = check_text("subresource=", subresource or "")
-    resource, key = yield from _locate(session, manifest)
+    resource, key = yield from _locate(session, obj, manifest)
     uid, version = manifest["metadata"].get("uid"), manifest["metadata"].get("resourceVersion")
     if pinned := edited.get("resourceVersion"):
         version, if_unchanged = check_text("metadata.resourceVersion", pinned), True
@@ -166,7 +168,7 @@ def patch(
 
 def delete(session: Session, obj: object) -> Steps[None]:
     manifest = to_manifest(obj)
-    resource, key = yield from _locate(session, manifest)
+    resource, key = yield from _locate(session, obj, manifest)
     uid, version = manifest["metadata"].get("uid"), manifest["metadata"].get("resourceVersion")
     # Without a policy, the server would orphan the Pods of a Job.
     options = {"propagationPolicy": "Background"} | ({"preconditions": {"uid": uid}} if uid else {})
@@ -220,9 +222,10 @@ def version_text(entry: Entry) -> str:
 
 
 def _locate(
-    session: Session, manifest: Object, fallback_name: str | None = None
+    session: Session, obj: object, manifest: Object, fallback_name: str | None = None
 ) -> Steps[tuple[ResourceType, str]]:
     session.check_writable()
+    session.host.meet(type(obj))
     resource = yield from session.resolve(spelling_in(manifest))
     metadata = manifest["metadata"]
     name = metadata.get("name") or fallback_name

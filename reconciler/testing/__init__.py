@@ -1,9 +1,34 @@
-"""Test an operator, as a real process, against a real API server.
+"""Test an operator: its handlers with no cluster, or its process against a real API server.
 
-The fixtures come with `pytest_plugins = ["reconciler.testing.plugin"]` in `conftest.py`.
+pytest finds the fixtures by itself once this package is installed.
 """
 
-from reconciler.testing.process import OperatorProcess
-from reconciler.testing.waiting import eventually
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-__all__ = ["OperatorProcess", "eventually"]
+if TYPE_CHECKING:
+    from reconciler.local.client import Client as Client
+    from reconciler.testing.cluster import ControlPlane as ControlPlane
+    from reconciler.testing.fake import FakeAsyncContext as FakeAsyncContext
+    from reconciler.testing.fake import FakeContext as FakeContext
+    from reconciler.testing.process import OperatorProcess as OperatorProcess
+    from reconciler.testing.waiting import eventually as eventually
+else:
+    # Loaded on first use: every pytest run in this environment imports this package.
+    _HOMES = {
+        "Client": "local.client",
+        "ControlPlane": "testing.cluster",
+        "FakeAsyncContext": "testing.fake",
+        "FakeContext": "testing.fake",
+        "OperatorProcess": "testing.process",
+        "eventually": "testing.waiting",
+    }
+    __all__ = sorted(_HOMES)
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'reconciler.testing' has no attribute {name!r}")
+        return getattr(import_module(f"reconciler.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

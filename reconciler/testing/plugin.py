@@ -5,23 +5,23 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Generator, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from reconciler.errors import ApiError, SetupError
-from reconciler.testing.process import OperatorProcess
 
 if TYPE_CHECKING:
+    from reconciler.local import control_plane as local
     from reconciler.local.client import Client
-    from reconciler.local.control_plane import ControlPlane
+    from reconciler.testing.cluster import ControlPlane
+    from reconciler.testing.process import OperatorProcess
 
-_OPERATORS = pytest.StashKey[list[OperatorProcess]]()
+_OPERATORS: pytest.StashKey[list[OperatorProcess]] = pytest.StashKey()
 
 
 @pytest.fixture(scope="session")
-def control_plane() -> Iterator[ControlPlane]:
-    """A real API server on loopback, shared by the tests of one pytest process."""
+def _reconciler_control_plane() -> Iterator[local.ControlPlane]:
     from reconciler.local.control_plane import ControlPlane
 
     plane = ControlPlane()
@@ -31,6 +31,14 @@ def control_plane() -> Iterator[ControlPlane]:
         raise pytest.fail.Exception(str(error), pytrace=False) from None
     yield plane
     plane.stop()
+
+
+@pytest.fixture(scope="session")
+def control_plane(_reconciler_control_plane: local.ControlPlane) -> ControlPlane:
+    """A real API server on loopback, shared by the tests of one pytest process."""
+    from reconciler.testing.cluster import ControlPlane
+
+    return ControlPlane(_reconciler_control_plane)
 
 
 @pytest.fixture
@@ -62,6 +70,8 @@ def run_operator(
 
     It watches only the test's namespace, unless flags or `env` choose or `scoped` is false.
     """
+    from reconciler.testing.process import OperatorProcess
+
     started = request.node.stash.setdefault(_OPERATORS, [])
 
     def run(
@@ -98,12 +108,10 @@ def _chooses_namespaces(options: list[str], env: Mapping[str, str]) -> bool:
     )
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(
-    item: pytest.Item,
-) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-    report = yield
+# The older kind of wrapper, since this loads into whichever pytest is installed beside it.
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
+    report = (yield).get_result()
     if report.failed:
         for process in item.stash.get(_OPERATORS, []):
             report.sections.append((f"Log of operator {process.pid}", process.log))
-    return report

@@ -1,0 +1,132 @@
+"""Contexts for unit tests. They are the real ones, with memory in place of the cluster."""
+
+import asyncio
+import copy
+from collections.abc import Iterable
+from typing import Any, Generic, TypeVar
+
+from reconciler.api import status
+from reconciler.api.async_context import AsyncContext
+from reconciler.api.context import Context
+from reconciler.api.conversion import like, to_manifest
+from reconciler.api.names import check_operator_name
+from reconciler.api.session import Session, Steps
+from reconciler.api.values import Object
+from reconciler.api.writing import spelling_in
+from reconciler.kube.objects import decode
+from reconciler.testing.fake_host import FakeHost, RecordedEvent
+from reconciler.testing.fake_server import Write
+from reconciler.wire import AGGREGATE_KEY
+
+M = TypeVar("M")
+T = TypeVar("T")
+
+
+class _Fake(Generic[M]):
+    _session: Session
+
+    def __init__(
+        self,
+        obj: M | None = None,
+        *,
+        objects: Iterable[object] = (),
+        key: str | None = None,
+        attempt: int = 1,
+        state: Any = None,
+        operator: str = "test",
+        api_client: Any = None,
+    ) -> None:
+        """`obj` is the handler's object, or None for an aggregate. `objects` are the others."""
+        if obj is not None and key is not None:
+            raise ValueError("key= is for an aggregate. An object's key comes from its metadata.")
+        if isinstance(objects, dict):
+            raise ValueError("objects= takes a list. Write objects=[obj].")
+        host = self._host = FakeHost(check_operator_name(operator), state, api_client)
+        objects = list(objects)
+        manifests = [to_manifest(one) for one in objects]
+        for manifest in manifests:
+            if manifest["kind"] == "CustomResourceDefinition":
+                host.known.learn_crd(manifest)
+        for one in (obj, *objects):
+            host.meet(type(one))
+        for manifest in manifests:
+            host.seed(manifest)
+        self._object = None
+        if obj is None:
+            session = Session(host, 0, operator, key or AGGREGATE_KEY, attempt, None)
+        else:
+            manifest = to_manifest(obj)
+            entry = host.seed(manifest)
+            session = Session(host, 0, operator, entry.key, attempt, spelling_in(manifest))
+            session.adopt(entry)
+            self._object = like(obj, entry)
+        self._connect(session)
+
+    def _connect(self, session: Session) -> None:
+        raise NotImplementedError
+
+    @property
+    def object(self) -> M:
+        """What to call the handler with: `obj` as stored, with a UID and a version."""
+        if self._object is None:
+            raise ValueError("This context has no object. Call an aggregate with ctx.key.")
+        return self._object
+
+    @property
+    def status(self) -> Object:
+        """The object's status as it would be stored if the run ended now."""
+        # On a copy, so that a debugger that shows this property changes nothing.
+        session = copy.copy(self._session)
+        session.versions, session.own_changes = {}, {}
+        host = session.host = copy.copy(self._host)
+        host.server = copy.deepcopy(host.server)
+        host.drive(session, status.flush(session))
+        return (decode(session.own).get("status") or {}) if session.own else {}
+
+    @property
+    def conditions(self) -> dict[str, Object]:
+        """The conditions in `status`, by type."""
+        return {one["type"]: one for one in self.status.get("conditions", ())}
+
+    @property
+    def writes(self) -> list[Write]:
+        """`(verb, kind, key, subresource)` of each write that succeeded, in order."""
+        return list(self._host.server.writes)
+
+    @property
+    def events(self) -> list[RecordedEvent]:
+        """`(reason, message, warning)` of each call of `event`."""
+        return list(self._host.events)
+
+    @property
+    def tracked(self) -> list[tuple[str, str]]:
+        """`(kind, key)` of each call of `track`."""
+        return [(decode(entry)["kind"], entry.key) for _, entry, _ in self._session.tracked]
+
+    @property
+    def enqueued(self) -> list[tuple[str, str]]:
+        """`(controller, key)` of each call of `enqueue`."""
+        return list(self._host.enqueued)
+
+    @property
+    def namespaces(self) -> list[str] | None:
+        """What `set_namespaces` was last given. None, for all of them, at first."""
+        return self._host.namespaces
+
+
+class FakeContext(_Fake[M], Context):
+    """Call a handler with no cluster: `handler(ctx.object, ctx)`, then look at `ctx`."""
+
+    def _connect(self, session: Session) -> None:
+        Context.__init__(self, session, self._host.drive)
+
+
+class FakeAsyncContext(_Fake[M], AsyncContext):
+    """`FakeContext` for an `async def` handler."""
+
+    def _connect(self, session: Session) -> None:
+        async def drive(session: Session, steps: Steps[T], /) -> T:
+            await asyncio.sleep(0)  # Other tasks get their turn, as during a real request.
+            return self._host.drive(session, steps)
+
+        AsyncContext.__init__(self, session, drive, asyncio.Event())

@@ -1,0 +1,93 @@
+"""Stands in for the worker and the dispatcher: it carries out a run's steps from memory."""
+
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+
+from reconciler import wire
+from reconciler.api.session import Notice, Session, Steps, parser_for
+from reconciler.api.values import Object
+from reconciler.errors import SetupError
+from reconciler.kube.http import Request
+from reconciler.kube.objects import Entry
+from reconciler.kube.resource import ResourceType, object_key
+from reconciler.testing.fake_kinds import Kinds
+from reconciler.testing.fake_server import FakeServer
+
+T = TypeVar("T")
+
+
+class RecordedEvent(NamedTuple):
+    reason: str
+    message: str
+    warning: bool = False
+
+
+class FakeHost:
+    def __init__(self, operator_name: str, state: Any, api_client: Any) -> None:
+        self.operator_name = operator_name
+        self.state = state
+        self.kinds: dict[str, ResourceType] = {}
+        self.known = Kinds()
+        self.server = FakeServer()
+        self.events: list[RecordedEvent] = []
+        self.enqueued: list[tuple[str, str]] = []
+        self.namespaces: list[str] | None = None
+        self._api_client = api_client
+
+    def seed(self, manifest: Object) -> Entry:
+        resource = self.known.of(manifest["apiVersion"], manifest["kind"])
+        metadata = manifest["metadata"]
+        if not metadata.get("name"):
+            raise ValueError(f"This {resource.kind} has no name. Set metadata.name.")
+        namespace = (metadata.get("namespace") or "default") if resource.namespaced else ""
+        key = object_key(namespace, metadata["name"])
+        if (resource.name, key) in self.server.objects:
+            raise ValueError(f"{resource.kind} {key} is given twice. Leave it out of objects=.")
+        stored = self.server.seed(resource, key, manifest)
+        return parser_for(resource).object(msgspec.json.encode(stored))
+
+    def meet(self, kind: object) -> None:
+        self.known.learn_class(kind)
+
+    def report(self, message: wire.Report) -> None:
+        """Reports keep a cache true, and here every read is live."""
+
+    def record_event(self, subject: Entry, notice: Notice) -> None:
+        self.events.append(RecordedEvent(notice.reason, notice.message, notice.warning))
+
+    def api_client(self) -> Any:
+        if self._api_client is None:
+            raise ValueError("A fake context has no cluster to reach. Pass a mock as api_client=.")
+        return self._api_client
+
+    def drive(self, session: Session, steps: Steps[T], /) -> T:
+        answer: object = None
+        try:
+            while True:
+                step = steps.send(answer)
+                answer = self.server.send(step) if isinstance(step, Request) else self._ask(step)
+        except StopIteration as end:
+            value: T = end.value
+            return value
+        finally:
+            self.kinds.clear()  # A write can teach a kind that a read had to guess.
+
+    def _ask(self, question: wire.Question) -> wire.Answer:
+        match question:
+            case wire.Resolve(spelling):
+                try:
+                    resource = self.known.resolve(spelling)
+                except SetupError as error:
+                    return wire.Answer(error=str(error))
+                self.server.serve(resource)
+                return wire.Answer(resource=resource)
+            case wire.Get():
+                return wire.Answer(live=[wire.ALL_NAMESPACES])
+            case wire.List(_, namespace):
+                return wire.Answer(live=[namespace or wire.ALL_NAMESPACES])
+            case wire.Enqueue(controller, key):
+                self.enqueued.append((controller, key))
+            case wire.SetNamespaces(names):
+                self.namespaces = names
+        return wire.Answer()

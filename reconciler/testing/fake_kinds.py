@@ -1,0 +1,59 @@
+"""Which kinds a fake context knows: the built-in ones, and those that it is shown."""
+
+import re
+
+from reconciler.api.builtin_kinds import builtin_kinds, plural_of
+from reconciler.api.resources import definitions_of
+from reconciler.api.values import Object
+from reconciler.kube.discovery import Catalog, Entry, UnknownKind
+from reconciler.kube.resource import ResourceType
+
+
+class Kinds:
+    def __init__(self) -> None:
+        self._entries = [Entry(resource, "", short) for resource, short in builtin_kinds()]
+
+    def learn_class(self, kind: object) -> None:
+        for definition in definitions_of([kind]):
+            self._add(Entry(definition.resource, "", definition.short_names))
+
+    def learn_crd(self, crd: Object) -> None:
+        spec = crd["spec"]
+        group, names, namespaced = spec["group"], spec["names"], spec["scope"] == "Namespaced"
+        for version in spec["versions"]:
+            has_status = "status" in version.get("subresources", {})
+            resource = ResourceType(
+                group, version["name"], names["plural"], names["kind"], namespaced, has_status
+            )
+            self._add(
+                Entry(resource, names.get("singular", ""), tuple(names.get("shortNames", ())))
+            )
+
+    def of(self, api_version: str, kind: str) -> ResourceType:
+        """A kind with no class or CRD is taken to be namespaced, with a status subresource."""
+        group, _, version = api_version.rpartition("/")
+        return self._add(Entry(ResourceType(group, version, plural_of(kind), kind, True, True)))
+
+    def resolve(self, spelling: str) -> ResourceType:
+        """Raises SetupError for a spelling that names no group and fits no kind, or several."""
+        try:
+            return Catalog(self._entries).resolve(spelling)
+        except UnknownKind:
+            name, _, group = spelling.partition(".")
+            versioned = re.fullmatch(r"(v\d\w*)\.(.+)", group)
+            if versioned and name[:1].isupper():  # As a write spells it.
+                return self.of(f"{versioned[2]}/{versioned[1]}", name)
+            if "." not in group:
+                raise UnknownKind(
+                    f"The fake context knows no kind {spelling!r}. Check the spelling, name its "
+                    "group, or put an object of that kind or its CRD in objects=."
+                ) from None
+            # Nothing of this kind was given or written, so there is only emptiness to read.
+            return ResourceType(group, "v1", name.lower(), name, True)
+
+    def _add(self, new: Entry) -> ResourceType:
+        for entry in self._entries:
+            if (entry.type.api_version, entry.type.kind) == (new.type.api_version, new.type.kind):
+                return entry.type
+        self._entries.append(new)
+        return new.type

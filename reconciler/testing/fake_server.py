@@ -1,0 +1,188 @@
+"""Answers a run's requests from memory, by the API server's rules for versions and deletion."""
+
+import time
+import uuid
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+import msgspec
+
+from reconciler.api.values import Object
+from reconciler.api.writing import JSON_PATCH, MERGE_PATCH
+from reconciler.kube.http import Request, Response
+from reconciler.kube.resource import ResourceType, object_key, split_key
+from reconciler.kube.selectors import labels_match
+from reconciler.testing import fake_patches
+
+_SET_BY_SERVER = (
+    *("name", "namespace", "uid", "resourceVersion", "generation"),
+    *("creationTimestamp", "deletionTimestamp"),
+)
+
+
+class Write(NamedTuple):
+    verb: str  # "create", "apply", "patch" or "delete".
+    kind: str
+    key: str
+    subresource: str = ""
+
+
+class _Refusal(Exception):
+    """Its arguments are a status, a reason and a message."""
+
+
+class FakeServer:
+    def __init__(self) -> None:
+        self.objects: dict[tuple[str, str], Object] = {}  # By the resource's name and the key.
+        self.writes: list[Write] = []
+        self.version = 1  # An apply that must only create counts on no object having this one.
+        self._resources: dict[str, ResourceType] = {}  # By path.
+        self._applied: dict[tuple[str, str, str], Object] = {}  # By UID, manager, subresource.
+
+    def serve(self, resource: ResourceType) -> None:
+        self._resources[resource.path()] = resource
+
+    def seed(self, resource: ResourceType, key: str, obj: Object) -> Object:
+        """Store it with its status, and with whichever of the server's own fields it has."""
+        namespace, name = split_key(key)
+        fresh = {"uid": str(uuid.uuid4()), "generation": 1, "creationTimestamp": _now()}
+        place = {"name": name, "namespace": namespace or None}
+        metadata = fake_patches.merged(fresh | obj["metadata"], place)
+        return self._store(resource, key, obj | {"metadata": metadata})
+
+    def send(self, request: Request) -> Response:
+        try:
+            status, body = self._answer(request, *self._route(request.path))
+        except _Refusal as refusal:
+            status, reason, message = refusal.args
+            body = {"reason": reason, "message": message}
+        return Response(status, msgspec.json.encode(body))
+
+    def _route(self, path: str) -> tuple[ResourceType, str, str, str]:
+        parts = path.split("/")
+        length = 3 if parts[1] == "api" else 4
+        root, rest, namespace = "/".join(parts[:length]), list(map(unquote, parts[length:])), ""
+        if len(rest) > 2 and rest[0] == "namespaces" and f"{root}/{rest[2]}" in self._resources:
+            namespace, rest = rest[1], rest[2:]
+        plural, name, subresource = [*rest, "", ""][:3]
+        return self._resources[f"{root}/{plural}"], namespace, name, subresource
+
+    def _answer(
+        self, request: Request, resource: ResourceType, namespace: str, name: str, subresource: str
+    ) -> tuple[int, Object]:
+        if request.method == "GET" and not name:
+            return 200, self._list(resource, namespace, request.query.get("labelSelector", ""))
+        if subresource not in ("", "status"):
+            raise ValueError(f"A fake context has no {subresource} subresource. Use run_operator.")
+        body = msgspec.json.decode(request.body or b"{}")
+        verb = _verb(request)
+        if verb == "create":
+            name = self._name_for(body["metadata"])
+        key = object_key(namespace, name)
+        old = self.objects.get((resource.name, key))
+        if old is None and (verb not in ("create", "apply") or subresource):
+            raise _Refusal(404, "NotFound", f'{resource.name} "{name}" not found')
+        if old is None:
+            new = self._create(resource, key, body)
+        elif verb == "get":
+            return 200, old
+        elif verb == "create":
+            raise _Refusal(409, "AlreadyExists", f'{resource.name} "{name}" already exists')
+        elif verb == "delete":
+            new = self._delete(resource, key, old, body)
+        else:
+            wanted = self._patched(request, subresource, old, body)
+            new = self._update(resource, key, subresource, old, wanted)
+        if verb == "apply":
+            manager = (new["metadata"]["uid"], request.query["fieldManager"], subresource)
+            self._applied[manager] = body
+        self.writes.append(Write(verb, resource.kind, key, subresource))
+        return 200 if old else 201, new
+
+    def _list(self, resource: ResourceType, namespace: str, labels: str) -> Object:
+        items = [
+            obj
+            for (name, key), obj in sorted(self.objects.items())
+            if name == resource.name
+            and (not (namespace and resource.namespaced) or split_key(key)[0] == namespace)
+            and labels_match(labels, obj["metadata"].get("labels") or {})
+        ]
+        return {"metadata": {"resourceVersion": str(self.version)}, "items": items}
+
+    def _name_for(self, metadata: Object) -> str:
+        if not (metadata.get("name") or metadata.get("generateName")):
+            raise _Refusal(422, "Invalid", "metadata.name: name or generateName is required")
+        return str(metadata.get("name") or f"{metadata['generateName']}{self.version:05}")
+
+    def _create(self, resource: ResourceType, key: str, body: Object) -> Object:
+        unset: Object = {"metadata": dict.fromkeys(_SET_BY_SERVER)}
+        unset |= {"status": None} if resource.has_status else {}
+        return self.seed(resource, key, fake_patches.merged(fake_patches.merged({}, body), unset))
+
+    def _patched(self, request: Request, subresource: str, old: Object, body: Any) -> Object:
+        if request.content_type == JSON_PATCH:
+            try:
+                return fake_patches.edited(old, body)
+            except (LookupError, TypeError, ValueError) as error:
+                raise _Refusal(422, "Invalid", f"The JSON patch does not fit: {error!r}") from None
+        previous: Object = {}
+        if _verb(request) == "apply":
+            manager = (old["metadata"]["uid"], request.query["fieldManager"], subresource)
+            previous = self._applied.get(manager, {})
+        return fake_patches.applied(old, previous, body)
+
+    def _update(
+        self, resource: ResourceType, key: str, subresource: str, old: Object, new: Object
+    ) -> Object:
+        before, after = old["metadata"], new.get("metadata", {})
+        if after.get("resourceVersion") not in (None, before["resourceVersion"]):
+            raise _Refusal(409, "Conflict", f"{resource.kind} {key} has been modified")
+        _check_uid(old, after.get("uid"))
+        if resource.has_status:
+            rest, status = (old, new.get("status")) if subresource else (new, old.get("status"))
+            new = _except(rest, "status") | ({} if status is None else {"status": status})
+        metadata = new.get("metadata", {}) | {f: before[f] for f in _SET_BY_SERVER if f in before}
+        new = new | {"metadata": metadata}
+        if new == old:
+            return old
+        if not subresource and _except(new, "metadata") != _except(old, "metadata"):
+            metadata["generation"] += 1
+        return self._store_or_release(resource, key, new)
+
+    def _delete(self, resource: ResourceType, key: str, old: Object, options: Object) -> Object:
+        _check_uid(old, options.get("preconditions", {}).get("uid"))
+        if "deletionTimestamp" in old["metadata"]:
+            return old
+        marks = {"deletionTimestamp": _now(), "generation": old["metadata"]["generation"] + 1}
+        return self._store_or_release(resource, key, fake_patches.merged(old, {"metadata": marks}))
+
+    def _store_or_release(self, resource: ResourceType, key: str, obj: Object) -> Object:
+        obj = self._store(resource, key, obj)
+        if "deletionTimestamp" in obj["metadata"] and not obj["metadata"].get("finalizers"):
+            del self.objects[resource.name, key]
+        return obj
+
+    def _store(self, resource: ResourceType, key: str, obj: Object) -> Object:
+        self.version += 1
+        obj = obj | {"metadata": obj["metadata"] | {"resourceVersion": str(self.version)}}
+        self.objects[resource.name, key] = obj
+        return obj
+
+
+def _verb(request: Request) -> str:
+    if request.method == "PATCH" and request.content_type not in (MERGE_PATCH, JSON_PATCH):
+        return "apply"
+    return "create" if request.method == "POST" else request.method.lower()
+
+
+def _check_uid(obj: Object, uid: str | None) -> None:
+    if uid not in (None, obj["metadata"]["uid"]):
+        raise _Refusal(409, "Conflict", f"Precondition failed: UID in precondition: {uid}")
+
+
+def _except(obj: Object, field: str) -> Object:
+    return {name: value for name, value in obj.items() if name != field}
+
+
+def _now() -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
