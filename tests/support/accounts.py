@@ -17,17 +17,18 @@ class Account:
     token: str = field(repr=False)
     kubeconfig: Path
 
-    def grant(self, kind, verbs, *, cluster_wide=False):
+    def grant(self, kind, verbs, *, cluster_wide=False, namespace=None):
         """Allow verbs on `plural[.group][/subresource]`, and return once that is in force."""
+        admin = self.admin.in_namespace(namespace or self.admin.namespace)
         resource, slash, subresource = kind.partition("/")
         plural, _, group = resource.partition(".")
         role_kind = "ClusterRole" if cluster_wide else "Role"
         rule = {"apiGroups": [group], "resources": [plural + slash + subresource], "verbs": verbs}
         common = {"apiVersion": f"{_RBAC}/v1", "metadata": {"generateName": f"{self.name}-"}}
-        role = self.admin.create({**common, "kind": role_kind, "rules": [rule]})
+        role = admin.create({**common, "kind": role_kind, "rules": [rule]})
         subject = {"kind": "ServiceAccount", "name": self.name, "namespace": self.admin.namespace}
         reference = {"apiGroup": _RBAC, "kind": role_kind, "name": role["metadata"]["name"]}
-        self.admin.create(
+        admin.create(
             {**common, "kind": f"{role_kind}Binding", "subjects": [subject], "roleRef": reference}
         )
         action = {"group": group, "resource": plural, "subresource": subresource, "verb": verbs[0]}
@@ -38,7 +39,7 @@ class Account:
                 "user": f"system:serviceaccount:{self.admin.namespace}:{self.name}",
                 "resourceAttributes": {
                     **action,
-                    "namespace": "" if cluster_wide else self.admin.namespace,
+                    "namespace": "" if cluster_wide else admin.namespace,
                 },
             },
         }
