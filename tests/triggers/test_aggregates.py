@@ -1,5 +1,7 @@
 """`@app.aggregate`: one run for everything."""
 
+from itertools import pairwise
+
 from support.objects import config_map, gadget, widget
 from trigger_tools import ONE_SLOT, create_all
 
@@ -39,7 +41,7 @@ def test_500_objects_make_one_run_at_the_start_and_one_for_each_resync(lab, kube
     lab.run(AGGREGATE, "--resync-period", "300ms", kubeconfig=proxy.kubeconfig)
     runs = lab.wait_for_records(5)[1:]
     assert {run["seen"] for run in runs} == {500}
-    assert all(b["time"] - a["time"] >= 0.3 for a, b in zip(runs, runs[1:], strict=False))
+    assert all(b["time"] - a["time"] >= 0.3 for a, b in pairwise(runs))
     assert len(proxy.requests("list", "gadgets")) == 2
 
 
