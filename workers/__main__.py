@@ -26,7 +26,11 @@ def main() -> None:
     send_logs_to(boot.log_fd, boot.log_level)
     link = Link(boot)
     try:
-        serve(boot, link, load_operator(boot.target))
+        # Cached bytecode is checked by the second, so a quick edit could reload as the old code.
+        earlier, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+        operator = load_operator(boot.target)
+        sys.dont_write_bytecode = earlier
+        serve(boot, link, operator)
     except SetupError as error:
         link.send(BootFailed(str(error)))
         link.wait_for(Exit)  # Ending at once could lose the message.

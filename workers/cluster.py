@@ -22,6 +22,7 @@ class Cluster:
     def __init__(self, link: Link, operator_name: str, start: wire.Start) -> None:
         self.link = link
         self.operator_name = operator_name
+        self.own_namespace = start.access.namespace
         self.throttled = start.throttled
         self.state: Any = None
         self.kinds: dict[str, ResourceType] = {}

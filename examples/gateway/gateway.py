@@ -11,11 +11,9 @@ The Route `blog` was waiting for that Service, and is now in the table.
 """
 
 import json
-import os
 
-from reconciler import Context, Operator, Watch
+from reconciler import OWN_NAMESPACE, Context, Operator, Watch
 
-NAMESPACE = os.environ.get("GATEWAY_NAMESPACE", "default")
 TABLE = "routing-table"
 
 app = Operator("gateway")
@@ -26,7 +24,7 @@ app = Operator("gateway")
         Watch("routes.example.org", on="generation"),
         Watch("services", on=["spec.ports"]),
         # The output too, so that an edit of it is undone. Our own writes wake nothing.
-        Watch("configmaps", namespace=NAMESPACE, fields=f"metadata.name={TABLE}"),
+        Watch("configmaps", namespace=OWN_NAMESPACE, fields=f"metadata.name={TABLE}"),
     ],
     debounce=0.2,
 )
@@ -42,7 +40,7 @@ def routing_table(key: str, ctx: Context) -> None:
             backend = f"{spec['service']}.{namespace}.svc:{spec['port']}"
             backends.setdefault(spec["host"] + spec["path"], backend)
 
-    metadata = {"namespace": NAMESPACE, "name": TABLE}
+    metadata = {"namespace": OWN_NAMESPACE, "name": TABLE}
     data = {"routes.json": json.dumps(backends, indent=2, sort_keys=True)}
     ctx.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data})
     ctx.log.info("Serving %d of %d routes", len(backends), len(routes))

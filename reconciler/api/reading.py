@@ -13,7 +13,7 @@ from reconciler.kube.paths import canonical, path
 from reconciler.kube.query import matches
 from reconciler.kube.resource import ResourceType, object_key, split_key
 from reconciler.kube.selectors import name_selector, parse_labels
-from reconciler.wire import Answer, Get, List, Saw
+from reconciler.wire import OWN_NAMESPACE, Answer, Get, List, Saw
 
 PAGE_SIZE = "500"
 
@@ -39,6 +39,7 @@ def list_(
     live: bool,
 ) -> Steps[list[Any]]:
     resource = yield from session.resolve(kind)
+    namespace = _spelled_out(session, namespace)
     namespace = check_namespace(namespace) if namespace not in (None, "") else None
     labels = check_selector("labels", labels)
     parse_labels(labels)
@@ -68,7 +69,7 @@ def key_for(session: Session, resource: ResourceType, name: object, namespace: s
     name = check_text(f"The name of a {resource.kind}", name)
     if not resource.namespaced:
         namespace = ""
-    elif not (namespace := namespace or split_key(session.key)[0]):
+    elif not (namespace := _spelled_out(session, namespace) or split_key(session.key)[0]):
         raise ValueError(
             f"{resource.kind} {name} needs a namespace, and the key {session.key} has none "
             "to lend. Name the namespace."
@@ -114,6 +115,10 @@ def fetch_by_listing(
     seen = entries[0].version if entries else version
     session.host.report(Saw(session.run, resource, seen, version))
     return entries[0] if entries else None
+
+
+def _spelled_out(session: Session, namespace: str | None) -> str | None:
+    return session.host.own_namespace if namespace == OWN_NAMESPACE else namespace
 
 
 def _list(session: Session, kind: Kind, question: List) -> Steps[list[Any]]:

@@ -36,6 +36,7 @@ class Host(Protocol):
     """What a session needs from the process that it runs in."""
 
     operator_name: str
+    own_namespace: str
     state: Any
     kinds: dict[str, ResourceType]  # Resolved spellings.
 

@@ -2,11 +2,17 @@
 
 import sys
 from dataclasses import dataclass
-from typing import Any, Generic, Literal, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, cast
 
 Object = dict[str, Any]
 Scope = Literal["Namespaced", "Cluster"]
-T = TypeVar("T")
+
+if TYPE_CHECKING:
+    import typing_extensions
+
+    T = typing_extensions.TypeVar("T", default=Object)  # So that a bare `Event` is a whole type.
+else:
+    T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)

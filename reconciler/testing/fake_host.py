@@ -32,6 +32,7 @@ class FakeHost:
         self.server = FakeServer()
         self.events: list[RecordedEvent] = []
         self.enqueued: list[tuple[str, str]] = []
+        self.own_namespace = "default"
         self.namespaces: list[str] | None = None
         self._api_client = api_client
 

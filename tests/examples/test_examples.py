@@ -56,11 +56,13 @@ def test_website_keeps_its_children_and_follows_their_status(kube, run_example):
 
 def test_gateway_table_follows_routes_and_services(kube, namespace, run_example):
     def table():
-        return json.loads(kube.get("configmaps", "routing-table")["data"]["routes.json"])
+        return json.loads(
+            kube.get("configmaps", "routing-table", namespace="default")["data"]["routes.json"]
+        )
 
     shop = {"example.org/shop": f"shop.{namespace}.svc:8080"}
     blog = {"blog.example.org/": f"blog.{namespace}.svc:80"}
-    operator = run_example("gateway", env={"GATEWAY_NAMESPACE": namespace})
+    operator = run_example("gateway")
     assert eventually(table) == shop
 
     service = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "blog"}}
@@ -70,7 +72,7 @@ def test_gateway_table_follows_routes_and_services(kube, namespace, run_example)
     kube.patch("services", "shop", {"spec": {"ports": [{"port": 9090}]}})
     eventually(lambda: table() == blog)
 
-    kube.patch("configmaps", "routing-table", {"data": {"routes.json": "{}"}})
+    kube.patch("configmaps", "routing-table", {"data": {"routes.json": "{}"}}, namespace="default")
     eventually(lambda: table() == blog)
 
     kube.delete("routes.example.org", "blog")
