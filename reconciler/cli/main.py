@@ -8,6 +8,7 @@ from reconciler import __version__
 from reconciler.cli.cluster import cluster
 from reconciler.cli.demo import demo
 from reconciler.cli.manifests import manifests
+from reconciler.cli.reshape import reload, scale
 from reconciler.cli.run import run
 from reconciler.errors import SetupError
 
@@ -27,6 +28,8 @@ def main() -> None:
 
 
 main.add_command(run)
+main.add_command(scale)
+main.add_command(reload)
 main.add_command(manifests)
 main.add_command(cluster)
 main.add_command(demo)

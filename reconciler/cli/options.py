@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
@@ -75,6 +76,12 @@ def words(text: str) -> list[str]:
     return found
 
 
+def namespace(text: str) -> str:
+    from reconciler.api.names import check_namespace
+
+    return check_namespace(text)
+
+
 def namespaces(text: str) -> list[str]:
     from reconciler.api.names import check_namespaces
 
@@ -105,3 +112,10 @@ def limits(text: str) -> list[tuple[str, int]]:
 TEXT = Parsed("text", utf8)
 DURATION = Parsed("duration", duration)
 WORKERS = Parsed("N|auto", worker_count)
+
+control_option = click.option(
+    "--control",
+    type=click.Path(path_type=Path),
+    envvar="RECONCILER_CONTROL",
+    help="The dispatcher's control socket.  [default: this user's only dispatcher]",
+)

@@ -100,6 +100,46 @@ def _option(*names: str, **settings: Any) -> Callable[[F], F]:
     type=Parsed("size", options.size),
     help="Drain and replace a worker above this, such as 512Mi.",
 )
+@_option("--leader-elect", is_flag=True, help="Only the replica that holds a Lease runs handlers.")
+@_option(
+    "--replica-shards",
+    type=click.IntRange(1, 256),
+    metavar="N",
+    help="All replicas work, each on its share of N Leases.",
+)
+@_option(
+    "--leader-elect-lease-duration",
+    "lease_duration",
+    type=DURATION,
+    default="15s",
+    help="How long others wait for a Lease that is not renewed.",
+)
+@_option(
+    "--leader-elect-renew-deadline",
+    "renew_deadline",
+    type=DURATION,
+    default="10s",
+    help="How long after its last renewal a replica's workers are killed.",
+)
+@_option(
+    "--leader-elect-retry-period",
+    "retry_period",
+    type=DURATION,
+    default="2s",
+    help="How often Leases are renewed and read.",
+)
+@_option(
+    "--leader-elect-resource-namespace",
+    "lease_namespace",
+    type=Parsed("ns", options.namespace),
+    help="Where the Leases are.  [default: the pod's, else the context's]",
+)
+@_option("--reload", is_flag=True, help="Reload the operator when its source is edited.")
+@_option(
+    "--control",
+    type=click.Path(path_type=Path),
+    help="Also listen for commands such as `reconciler scale` on this socket.",
+)
 @_option("--log-format", type=click.Choice(["text", "json"]), default="text")
 @_option(
     "--log-level",
@@ -113,6 +153,7 @@ def run(local: bool, manifests: tuple[Path, ...], log_format: Any, **given: Any)
     Every option also reads RECONCILER_<OPTION>, such as RECONCILER_WORKERS.
     """
     _refuse_contradictions(local, manifests, given)
+    election = _election_options(given)
     given["concurrency"] = dict(chain(*given["concurrency"]))
     given["namespaces"] = sorted(set(chain(*given["namespaces"])))
     given["controllers"] = given["controllers"] or ()
@@ -122,9 +163,10 @@ def run(local: bool, manifests: tuple[Path, ...], log_format: Any, **given: Any)
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
         from reconciler.dispatcher import lifecycle
         from reconciler.dispatcher.logs import start_logging
-        from reconciler.dispatcher.settings import Settings
+        from reconciler.dispatcher.settings import ElectionSettings, Settings
 
         logs = start_logging(log_format, given["log_level"])
+        given["election"] = ElectionSettings(**election) if election else None
         provision = None
         if local:
             given["kubeconfig"], provision = stack.enter_context(_local_cluster(manifests))
@@ -141,6 +183,32 @@ def _refuse_contradictions(local: bool, manifests: tuple[Path, ...], given: dict
         raise click.UsageError("Give either --namespace or --namespace-selector, not both.")
     if given["kube_api_burst"] and not given["kube_api_qps"]:
         raise click.UsageError("--kube-api-burst needs a rate to exceed. Add --kube-api-qps.")
+
+
+def _election_options(given: dict[str, Any]) -> dict[str, Any] | None:
+    """Takes them out of `given`."""
+    leader_elect, shards = given.pop("leader_elect"), given.pop("replica_shards")
+    names = ("lease_duration", "renew_deadline", "retry_period")
+    duration, deadline, period = timings = [given.pop(name) for name in names]
+    namespace = given.pop("lease_namespace")
+    if leader_elect and shards not in (None, 1):
+        raise click.UsageError(
+            "--leader-elect lets one replica work, and --replica-shards all. Give one of the two."
+        )
+    if deadline >= duration:
+        raise click.UsageError(
+            f"A renew deadline of {deadline:g} s cannot fence a Lease of {duration:g} s: another "
+            "replica could take over while handlers still run. "
+            "Set --leader-elect-renew-deadline below --leader-elect-lease-duration."
+        )
+    if not 0 < period <= deadline / 1.2:
+        raise click.UsageError(
+            f"A retry period of {period:g} s cannot renew a Lease within {deadline:g} s. Set "
+            f"--leader-elect-retry-period above 0 and at most {deadline / 1.2:.3g}."
+        )
+    if not (leader_elect or shards):
+        return None
+    return {"shards": shards or 1, "namespace": namespace, **dict(zip(names, timings, strict=True))}
 
 
 @contextlib.contextmanager

@@ -235,7 +235,8 @@ class Source:
     def _announce_rest(self, store: Store) -> Job[None]:
         while keys := self._unannounced.get(store):
             for _ in range(min(STEP, len(keys))):
-                self._announce(store, store.entries[keys.popitem()[0]])
+                if entry := store.entries.get(keys.popitem()[0]):
+                    self._announce(store, entry)
             yield
         self._unannounced.pop(store, None)
 

@@ -113,6 +113,11 @@ class Store:
             yield
         self.settling, self.synced = False, True
 
+    def clear(self) -> None:
+        """Forget everything without announcing it. The next list is then a first list."""
+        self.entries, self._indexes, self.synced = {}, {}, False
+        self.position = self.changed_at = -math.inf
+
     def trails(self, other: "Store") -> bool:
         """Whether the other store has announced a change that is still on its way to this one."""
         ours, theirs = self.scope, other.scope

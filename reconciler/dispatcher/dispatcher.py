@@ -17,11 +17,13 @@ from reconciler.dispatcher.logs import LogWriter, log
 from reconciler.dispatcher.pool import Pool
 from reconciler.dispatcher.processes import Processes
 from reconciler.dispatcher.questions import Questions
+from reconciler.dispatcher.replica import Replica
 from reconciler.dispatcher.settings import Settings, configured_controllers, selected_controllers
 from reconciler.dispatcher.summary import describe_operator, describe_start
 from reconciler.dispatcher.tasks import Tasks
 from reconciler.dispatcher.watches import Watches
 from reconciler.dispatcher.worker import Worker
+from reconciler.errors import SetupError
 from reconciler.kube.async_client import AsyncClient
 from reconciler.kube.credentials import Credentials
 from reconciler.watchdog import Watchdog
@@ -54,6 +56,7 @@ class Dispatcher:
         self.engine = Engine(
             workers=settings.workers,
             sync_timeout=settings.cache_sync_timeout,
+            replica_shards=settings.election.shards if settings.election else None,
             seed=time.time_ns(),
         )
         self.credentials = Credentials(settings.kubeconfig, settings.context, directory)
@@ -69,6 +72,8 @@ class Dispatcher:
         )
         self.pool = Pool(settings, self.engine, self.processes, tasks, self._prepare, self.step)
         self._containment = Containment(self.engine, self._channel, sequential=settings.sequential)
+        self.replica: Replica | None = None  # With leader election or replica shards.
+        self._watchdog = watchdog
         self._provision = provision
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
@@ -88,13 +93,29 @@ class Dispatcher:
             await asyncio.gather(login, return_exceptions=True)
         self._connect()
         await self.pool.take_over(workers)
+        if self.settings.election:
+            self.replica = Replica(
+                self.settings.election,
+                workers[0].declared.operator.name,
+                client=self.client,
+                engine=self.engine,
+                pool=self.pool,
+                watches=self.watches,
+                watchdog=self._watchdog,
+                tasks=self.tasks,
+                step=self.step,
+            )
 
     async def drain(self, timeout: float) -> bool:
+        if self.replica:
+            self.replica.stop_campaigning()
         self.processes.broadcast(wire.Stopping())
         return await self.pool.close(timeout)
 
     async def close(self) -> None:
         await self.pool.kill_all()
+        if self.replica:
+            await self.replica.resign()
         await self.tasks.cancel_all()
         if self.connected:
             self.connected = False
@@ -105,7 +126,8 @@ class Dispatcher:
         """Let the engine act on everything that it has been fed."""
         engine, now = self.engine, time.monotonic()
         engine.advance(now)
-        for run, message in engine.step():
+        may_run = self.replica is None or now < self.replica.fenced_at
+        for run, message in engine.step(dispatch=may_run):
             worker = self.pool.seats[run.shard]
             worker.runs[run.id] = run
             self._channel.post(worker.id, message)
@@ -143,6 +165,8 @@ class Dispatcher:
 
     async def _prepare(self, declared: wire.Declared) -> Callable[[], None]:
         operator, earlier = declared.operator, self.pool.declared
+        if earlier and self.settings.election and operator.name != earlier.operator.name:
+            raise SetupError("The operator's name also names its Leases. Restart to change it.")
         if self._provision:
             await asyncio.to_thread(self._provision, declared.crds)
         if earlier is None:

@@ -18,11 +18,12 @@ from reconciler.errors import ApiError
 from reconciler.kube.async_client import AsyncClient
 from reconciler.kube.http import NoAnswer, Request
 from reconciler.kube.listwatch import PAGE_SIZE, Collection, Lines, stream_error
-from reconciler.kube.objects import Entry, Parser, version_number
+from reconciler.kube.objects import Entry, Page, Parser, version_number
 from reconciler.wire import EventType
 
 # HTTP/1.1 has no ping. A watch that the server must end this soon is found out if it stalls.
 WATCH_SECONDS = (45, 60)
+HURRIED_SECONDS = 3  # A bookmark comes about 2 s before a watch's end.
 HEALTHY_AFTER = 5  # Seconds for which a watch must last to end the backoff.
 LINES_PER_TURN = 200
 
@@ -46,6 +47,7 @@ class Informer:
         self.store = store
         self.state: Literal["listing", "watching", "waiting"] = "listing"
         self.lists = 0
+        self.failures = 0
         self.heard_at = time.monotonic()
         self._around = around
         self._engine = around.engine
@@ -58,20 +60,33 @@ class Informer:
         self._backoff = Backoff()
         self._complained = False
 
-    async def run(self) -> None:
+    async def run(self, *, relist: bool = False, hurry: bool = False) -> None:
+        """`hurry` makes the first watch so short that the server sends a bookmark at once."""
+        self._version = None if relist else self._version
         while True:
+            seconds, hurry = HURRIED_SECONDS if hurry else random.randint(*WATCH_SECONDS), False
             try:
                 if self._may_have_rewound and self._version is not None:
                     await self._check_for_rewind()
                 if self._version is None:
                     await self._list()
-                await self._watch(random.randint(*WATCH_SECONDS))
+                await self._watch(seconds)
             except ApiError as error:
                 await self._recover(error)
             except (ValueError, KeyError, msgspec.MsgspecError) as error:
                 self._version = None  # What could not be read may have been a change.
                 reason = f"The server sent something unreadable: {error}"
                 await self._recover(ApiError(0, "Unreadable", reason))
+
+    async def missing_version(self) -> int | None:
+        """The version that the store must reach to be current, or None if it is."""
+        page = await self._probe(PAGE_SIZE)
+        listed = {one.key: one.version for one in page.entries if self.store.scope.keeps(one)}
+        cached = self.store.entries
+        is_whole = not page.next and len(listed) == len(cached)
+        if is_whole and all(listed.get(key) == entry.version for key, entry in cached.items()):
+            return None
+        return version_number(page.resource_version)
 
     async def _list(self) -> None:
         self.state = "listing"
@@ -158,19 +173,20 @@ class Informer:
             self._around.step()
 
     async def _check_for_rewind(self) -> None:
-        if 0 <= await self._server_version() < self.store.position:
+        if 0 <= version_number((await self._probe(1)).resource_version) < self.store.position:
             log.warning("The cluster went back in time, so %s are listed again.", self.store.scope)
             self._version = None
         self._may_have_rewound = False
 
-    async def _server_version(self) -> int:
-        request = self._collection.probe()
+    async def _probe(self, size: int) -> Page:
+        request = self._collection.probe(size)
         response = await self._around.client.send(request, retry=False)
         response.raise_for_status(request)
-        return version_number(self._parser.page(response.body).resource_version)
+        return self._parser.page(response.body)
 
     async def _recover(self, error: ApiError) -> None:
         store, self.state = self.store, "waiting"
+        self.failures += 1
         expired = error.status == 410 or "Too large resource version" in error.message
         if expired or error.status == 404:
             self._version = None

@@ -8,14 +8,16 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from reconciler.control import FOLDER_PREFIX, SOCKET_NAME, runtime_parent
+from reconciler.dispatcher.commands import commands_of
+from reconciler.dispatcher.control_server import ControlServer
 from reconciler.dispatcher.dispatcher import Dispatcher, Provision
 from reconciler.dispatcher.logs import LogWriter, log
+from reconciler.dispatcher.reloading import follow_source, reload_quietly
 from reconciler.dispatcher.settings import Settings
 from reconciler.dispatcher.tasks import Tasks
 from reconciler.errors import SetupError
 from reconciler.watchdog import Watchdog
-
-MAX_FOLDER_LENGTH = 60  # The path of a unix socket may have about 100 bytes.
 
 
 def run(settings: Settings, logs: LogWriter, provision: Provision | None = None) -> bool:
@@ -46,12 +48,19 @@ class _Life:
             loop.add_signal_handler(number, self._signalled)
         tasks = Tasks(self._failed)
         dispatcher = Dispatcher(self._settings, directory, watchdog, logs, tasks, provision)
+        loop.add_signal_handler(signal.SIGHUP, lambda: tasks.start(reload_quietly(dispatcher.pool)))
+        control = ControlServer(commands_of(dispatcher), tasks)
         try:
+            for path in filter(None, (directory / SOCKET_NAME, self._settings.control)):
+                await control.listen(path)
+            if self._settings.reload:
+                tasks.start(follow_source(dispatcher.pool))
             starting = tasks.start(dispatcher.start())
             await self._stop.wait()
             starting.cancel()
             clean = await self._drain(dispatcher)
         finally:
+            control.close()
             await dispatcher.close()
         if self._failure:
             raise self._failure
@@ -88,9 +97,7 @@ class _Life:
 
 def _private_directory() -> Path:
     try:
-        parent = tempfile.gettempdir()
-        parent = parent if len(parent.encode()) <= MAX_FOLDER_LENGTH else "/tmp"
-        return Path(tempfile.mkdtemp(prefix="reconciler-", dir=parent))
+        return Path(tempfile.mkdtemp(prefix=FOLDER_PREFIX, dir=runtime_parent()))
     except OSError as error:
         raise SetupError(
             f"No temporary folder can be made: {error}. Point TMPDIR at a writable one."

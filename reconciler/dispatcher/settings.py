@@ -2,12 +2,22 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import msgspec
 
 from reconciler.errors import SetupError
 from reconciler.kube.resource import ResourceType
 from reconciler.wire import ControllerSpec, OperatorSpec
+
+
+@dataclass(frozen=True, kw_only=True)
+class ElectionSettings:
+    shards: int
+    lease_duration: float
+    renew_deadline: float
+    retry_period: float
+    namespace: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +38,9 @@ class Settings:
     kube_api_qps: float | None = None
     kube_api_burst: int | None = None
     max_worker_memory: int | None = None
+    election: ElectionSettings | None = None
+    control: Path | None = None
+    reload: bool = False
     log_level: int
 
     @property

@@ -1,12 +1,13 @@
 """Everything that the dispatcher reads from the cluster: kinds, and an informer for each store."""
 
 import asyncio
+import contextlib
 from collections.abc import Callable
 
 from reconciler.core.engine import Engine
 from reconciler.core.store import Store
 from reconciler.core.wiring import NAMESPACES
-from reconciler.dispatcher.informer import Informer, Surroundings
+from reconciler.dispatcher.informer import HURRIED_SECONDS, Informer, Surroundings
 from reconciler.dispatcher.kinds import Kinds
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.retrying import Complaints
@@ -35,6 +36,7 @@ class Watches:
         self._kinds_changed = kinds_changed
         self._running: dict[Store, asyncio.Task[None]] = {}
         self._revision = 0
+        self._catching_up = asyncio.Lock()
         self._complaints = Complaints()
         self._around = Surroundings(
             engine, client, self._complaints, step, self._refused, self.kinds.doubt
@@ -94,6 +96,50 @@ class Watches:
                 log.debug("Watching %s.", store.scope)
                 informer = self.informers[store] = Informer(store, self._around)
                 self._running[store] = self._tasks.start(informer.run())
+
+    async def catch_up(self) -> None:
+        """Return once nothing in the cache is older than the cluster was at this call."""
+        async with self._catching_up:
+            await asyncio.gather(*map(self._catch_up, list(self.informers.values())))
+
+    async def _catch_up(self, informer: Informer) -> None:
+        store = informer.store
+        if store.synced and informer.state == "watching":
+            with contextlib.suppress(ApiError, ValueError, TimeoutError):
+                async with asyncio.timeout(HURRIED_SECONDS + 1):
+                    if await self._catch_up_by_watching(informer):
+                        return
+        await self._until(store, lambda: not store.settling)
+        lists, failures = informer.lists, informer.failures
+        self._restart(informer, relist=True)
+        if store.synced:
+            await self._until(
+                store, lambda: (informer.lists, informer.failures) != (lists, failures)
+            )
+            if informer.lists == lists and not store.settling:
+                store.clear()  # Better unknown than old: one bad watch must not hold up the rest.
+                self._restart(informer, relist=True)
+
+    async def _catch_up_by_watching(self, informer: Informer) -> bool:
+        store, version = informer.store, await informer.missing_version()
+        if version is None:
+            return True
+        if version < 0:
+            return False
+        if store.position < version and informer.state == "watching":
+            self._restart(informer, hurry=True)
+        await self._until(store, lambda: store.position >= version)
+        return True
+
+    async def _until(self, store: Store, condition: Callable[[], bool]) -> None:
+        while store in self._running and not condition():
+            await asyncio.sleep(0.02)
+
+    def _restart(self, informer: Informer, *, relist: bool = False, hurry: bool = False) -> None:
+        if task := self._running.get(informer.store):
+            task.cancel()
+            again = informer.run(relist=relist, hurry=hurry)
+            self._running[informer.store] = self._tasks.start(again)
 
     def _rebind(self) -> None:
         self.bind_kinds()

@@ -35,9 +35,10 @@ class Collection:
         accept = self._accept.format("List")
         return Request("GET", self._path, query, accept=accept, timeout=LIST_TIMEOUT)
 
-    def probe(self) -> Request:
-        """The cheapest way to learn the server's current version."""
-        return Request("GET", self._path, {"limit": "1"}, accept=_METADATA.format("List"))
+    def probe(self, size: int = 1) -> Request:
+        """The server's current version, and some metadata. RBAC may insist on the selectors."""
+        query = self._selectors | {"limit": str(size)}
+        return Request("GET", self._path, query, accept=_METADATA.format("List"))
 
     def watch(self, version: str, seconds: int) -> Request:
         query = self._selectors | {

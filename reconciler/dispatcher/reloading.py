@@ -1,0 +1,70 @@
+"""Reloads that nobody waits for: on SIGHUP, and when `--reload` sees the source change."""
+
+import asyncio
+import contextlib
+import os
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+from reconciler.dispatcher.logs import log
+from reconciler.dispatcher.pool import Pool
+from reconciler.errors import SetupError
+
+POLL_SECONDS = 0.3
+
+_Stamps = dict[str, tuple[int, int]]
+
+
+async def reload_or_report(pool: Pool) -> None:
+    """Raises SetupError too, for a caller that waits."""
+    try:
+        await pool.reload()
+    except SetupError as error:
+        summary, _, trace = str(error).partition("\n")
+        log.error("The reload failed, so the old code runs on: %s", summary, extra={"trace": trace})
+        raise
+
+
+async def reload_quietly(pool: Pool) -> None:
+    with contextlib.suppress(SetupError):
+        await reload_or_report(pool)
+
+
+async def follow_source(pool: Pool) -> None:
+    imported_at = time.time_ns()
+    seen: _Stamps = {}
+    failed = False
+    while True:
+        await asyncio.sleep(POLL_SECONDS)
+        if pool.declared is None:
+            continue
+        # After a failure the file to be mended may be one that has never been imported.
+        stamps = await asyncio.to_thread(_stamps, pool.declared.sources, with_siblings=failed)
+        edited = [
+            file
+            for file, stamp in stamps.items()
+            if (stamp != seen[file] if file in seen else imported_at < stamp[0] <= time.time_ns())
+        ]
+        seen = stamps
+        if edited:
+            log.info("%s changed.", edited[0])
+            imported_at = time.time_ns()
+            try:
+                await reload_or_report(pool)
+                failed = False
+            except SetupError:
+                failed = True
+
+
+def _stamps(sources: Iterable[str], *, with_siblings: bool) -> _Stamps:
+    files = set(sources)
+    if with_siblings:
+        folders = {Path(file).parent for file in files}
+        files |= {str(sibling) for folder in folders for sibling in folder.glob("*.py")}
+    stamps = {}
+    for file in sorted(files):
+        with contextlib.suppress(OSError):  # An editor may be replacing it.
+            status = os.stat(file)
+            stamps[file] = (status.st_mtime_ns, status.st_size)
+    return stamps

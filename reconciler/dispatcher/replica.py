@@ -1,0 +1,77 @@
+"""This dispatcher as one of several replicas: what it does when its Leases say so."""
+
+import asyncio
+import contextlib
+import math
+import time
+from collections.abc import Callable
+
+from reconciler.core.engine import Engine
+from reconciler.dispatcher.election import Election
+from reconciler.dispatcher.pool import Pool
+from reconciler.dispatcher.settings import ElectionSettings
+from reconciler.dispatcher.tasks import Tasks
+from reconciler.dispatcher.watches import Watches
+from reconciler.kube.async_client import AsyncClient
+from reconciler.watchdog import Watchdog
+
+RESIGN_TIMEOUT = 2
+
+
+class Replica:
+    def __init__(
+        self,
+        settings: ElectionSettings,
+        operator: str,
+        *,
+        client: AsyncClient,
+        engine: Engine,
+        pool: Pool,
+        watches: Watches,
+        watchdog: Watchdog,
+        tasks: Tasks,
+        step: Callable[[], None],
+    ) -> None:
+        self.fenced_at = math.inf
+        self.election = Election(settings, operator, client, self, tasks)
+        self._engine = engine
+        self._pool = pool
+        self._watches = watches
+        self._watchdog = watchdog
+        self._step = step
+        self._campaign = tasks.start(self._campaign_when_warm())
+
+    def stop_campaigning(self) -> None:
+        """What is held is still renewed, for as long as the runs take to drain."""
+        self._campaign.cancel()
+
+    async def resign(self) -> None:
+        """Only after every worker has been reaped."""
+        self.stop_campaigning()
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self.election.resign(), RESIGN_TIMEOUT)
+
+    def fence(self, deadline: float | None) -> None:
+        self.fenced_at = math.inf if deadline is None else deadline
+        self._watchdog.set_deadline(deadline)
+
+    def serve(self, shards: frozenset[int]) -> None:
+        self._engine.advance(time.monotonic())
+        self._engine.own(shards)
+        self._step()
+
+    def is_running(self, shard: int) -> bool:
+        return bool(self._engine.runs_in(frozenset([shard])))
+
+    async def catch_up(self) -> None:
+        await self._watches.catch_up()
+
+    async def kill_workers(self) -> None:
+        await self._pool.kill_all()
+
+    async def _campaign_when_warm(self) -> None:
+        """A cold replica would take keys that it cannot serve yet."""
+        wiring = self._engine.wiring
+        while not any(controller.started for controller in wiring.controllers.values()):
+            await asyncio.sleep(0.05)
+        await self.election.campaign()

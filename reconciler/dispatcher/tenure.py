@@ -1,0 +1,187 @@
+"""The Leases that this replica holds: renewing them, and fencing the workers when that fails."""
+
+import asyncio
+import contextlib
+import math
+import time
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+from reconciler.dispatcher.logs import log
+from reconciler.dispatcher.retrying import Complaints
+from reconciler.dispatcher.summary import some
+from reconciler.dispatcher.tasks import Tasks
+from reconciler.errors import ApiError, Conflict, NotFound
+from reconciler.kube.leases import Lease, Leases
+
+# We stop the workers this much before the watchdog would, so that no key is blamed for it.
+HEAD_START = 0.05
+
+
+class Host(Protocol):
+    """The dispatcher, as the Leases steer it."""
+
+    def fence(self, deadline: float | None) -> None:
+        """Nothing may run after this time, whatever becomes of the dispatcher."""
+
+    def serve(self, shards: frozenset[int]) -> None: ...
+
+    def is_running(self, shard: int) -> bool: ...
+
+    async def catch_up(self) -> None:
+        """Return once the cache is no older than the cluster was at this call."""
+
+    async def kill_workers(self) -> None: ...
+
+
+@dataclass(eq=False)
+class Holding:
+    lease: Lease
+    renewed_at: float  # When the last good renewal was sent, since it counts from no earlier.
+    state: Literal["catching up", "serving", "draining"] = "catching up"
+    writing: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
+class Tenure:
+    def __init__(
+        self,
+        leases: Leases,
+        host: Host,
+        tasks: Tasks,
+        *,
+        identity: str,
+        renew_deadline: float,
+        retry_period: float,
+    ) -> None:
+        self.holdings: dict[int, Holding] = {}
+        self.fencing = False  # Workers of a lost Lease are still being killed.
+        self._leases = leases
+        self._host = host
+        self._tasks = tasks
+        self._identity = identity
+        self._renew_deadline = renew_deadline
+        self._retry_period = retry_period
+        self._deadline = math.inf
+        self._alarm: asyncio.TimerHandle | None = None
+        self._complaints = Complaints()
+
+    def add(self, taken: dict[int, Holding]) -> None:
+        self.holdings |= taken
+        self._move_fence()
+        for shard, holding in taken.items():
+            self._tasks.start(self._keep(shard, holding))
+        self._tasks.start(self._begin_serving(taken))
+
+    def hand_over(self, shard: int) -> None:
+        holding = self.holdings[shard]
+        holding.state = "draining"
+        self._publish()
+        self._tasks.start(self._release_when_drained(shard, holding))
+
+    async def release_all(self) -> None:
+        """Only after every worker has been reaped."""
+        await asyncio.gather(*(self._release(*held) for held in list(self.holdings.items())))
+
+    async def _begin_serving(self, taken: dict[int, Holding]) -> None:
+        await self._host.catch_up()
+        ready = [
+            holding
+            for shard, holding in taken.items()
+            if self.holdings.get(shard) is holding and holding.state == "catching up"
+        ]
+        for holding in ready:
+            holding.state = "serving"
+        if ready:
+            self._publish()
+            log.info("Acquired Lease %s.", some([holding.lease.name for holding in ready]))
+
+    async def _keep(self, shard: int, holding: Holding) -> None:
+        tried_at = holding.renewed_at
+        while True:
+            await asyncio.sleep(tried_at + self._retry_period - time.monotonic())
+            async with holding.writing:
+                if self.holdings.get(shard) is not holding:
+                    return
+                tried_at = time.monotonic()
+                try:
+                    await self._renew(shard, holding, tried_at)
+                except ApiError as error:
+                    message = f"Cannot renew Lease {holding.lease.name}: {error}"
+                    self._complaints.complain(str(error.status), message)
+
+    async def _renew(self, shard: int, holding: Holding, sent_at: float) -> None:
+        name = holding.lease.name
+        try:
+            lease = await self._leases.hold(name, holding.lease)
+        except (Conflict, NotFound):
+            # The answer to an earlier renewal was lost, or someone edited or deleted the Lease.
+            current = await self._leases.get(name)
+            if current and current.holder != self._identity:
+                if self.holdings.get(shard) is holding:
+                    self._lose(f"Lease {name} is now held by {current.holder or 'nobody'}")
+                return
+            lease = await self._leases.hold(name, current)
+        holding.lease = lease
+        if time.monotonic() >= self._deadline:
+            self._expire()  # We were frozen, and the workers are dead by now.
+        elif self.holdings.get(shard) is holding:
+            holding.renewed_at = sent_at
+            self._move_fence()
+
+    async def _release_when_drained(self, shard: int, holding: Holding) -> None:
+        while self._host.is_running(shard) and self.holdings.get(shard) is holding:
+            await asyncio.sleep(0.02)
+        await self._release(shard, holding)
+
+    async def _release(self, shard: int, holding: Holding) -> None:
+        async with holding.writing:
+            if self.holdings.get(shard) is not holding:
+                return
+            del self.holdings[shard]
+            self._publish()
+            self._move_fence()
+            name = holding.lease.name
+            with contextlib.suppress(ApiError):  # Then it expires by itself.
+                try:
+                    await self._leases.vacate(name, holding.lease)
+                except Conflict:
+                    current = await self._leases.get(name)
+                    if current is None or current.holder != self._identity:
+                        return
+                    await self._leases.vacate(name, current)
+                log.info("Released Lease %s.", name)
+
+    def _publish(self) -> None:
+        serving = (shard for shard, held in self.holdings.items() if held.state == "serving")
+        self._host.serve(frozenset(serving))
+
+    def _move_fence(self) -> None:
+        if self._alarm:
+            self._alarm.cancel()
+        if not self.holdings:
+            self._deadline = math.inf
+            if not self.fencing:
+                self._host.fence(None)
+            return
+        oldest = min(holding.renewed_at for holding in self.holdings.values())
+        self._deadline = oldest + self._renew_deadline
+        self._host.fence(self._deadline)
+        delay = self._deadline - HEAD_START - time.monotonic()
+        self._alarm = asyncio.get_running_loop().call_later(delay, self._expire)
+
+    def _expire(self) -> None:
+        if self.holdings:
+            self._lose(f"A Lease was not renewed within {self._renew_deadline:g} s")
+
+    def _lose(self, why: str) -> None:
+        """Workers serve all our shards at once, so to lose one Lease is to give up all."""
+        log.error("%s. The workers are killed, and this replica stands by.", why)
+        self.holdings, self.fencing = {}, True
+        self._publish()
+        self._move_fence()
+        self._tasks.start(self._kill_workers())
+
+    async def _kill_workers(self) -> None:
+        await self._host.kill_workers()
+        self.fencing = False
+        self._move_fence()

@@ -1,0 +1,137 @@
+"""Leases, in the form that client-go reads and writes.
+
+Replicas of different releases meet in these objects. Their names, the label and the annotation
+can therefore never change.
+"""
+
+import datetime
+import math
+from collections.abc import Mapping
+from hashlib import blake2b
+from typing import Any
+
+import msgspec
+
+from reconciler.errors import NotFound
+from reconciler.kube.async_client import AsyncClient
+from reconciler.kube.http import Request
+from reconciler.kube.resource import ResourceType
+
+LEASES = ResourceType("coordination.k8s.io", "v1", "leases", "Lease", namespaced=True)
+OPERATOR_LABEL = "sharded-reconciler/operator"
+SHARDS_ANNOTATION = "sharded-reconciler/replica-shards"
+
+
+def shard_lease_name(operator: str, shard: int) -> str:
+    """Leader election is the case of one shard."""
+    return f"{operator}-shard-{shard}" if shard else operator
+
+
+def member_lease_name(operator: str, identity: str = "") -> str:
+    """Without an identity, the prefix that all of them share."""
+    return f"{operator}-replica-{_digest(identity) if identity else ''}"
+
+
+def operator_label(operator: str) -> str:
+    return operator if len(operator) <= 63 else f"{operator[:46]}-{_digest(operator)}"
+
+
+class Lease:
+    """The whole object is kept, so that an update drops nothing that others put there."""
+
+    def __init__(self, body: dict[str, Any]) -> None:
+        self.body = body
+        self.name: str = body["metadata"]["name"]
+        self.spec: Mapping[str, Any] = body.get("spec") or {}
+        self.holder: str = self.spec.get("holderIdentity") or ""
+        self.duration: int = self.spec.get("leaseDurationSeconds") or 0
+        shards = body["metadata"].get("annotations", {}).get(SHARDS_ANNOTATION, "")
+        self.shards = int(shards) if shards.isdecimal() else 1
+
+
+class Leases:
+    """One replica's reads and writes. Every write is conditional on the version that was read."""
+
+    def __init__(
+        self,
+        client: AsyncClient,
+        *,
+        namespace: str,
+        operator: str,
+        identity: str,
+        shards: int,
+        duration: float,
+        timeout: float,
+    ) -> None:
+        self._client = client
+        self._namespace = namespace
+        self._label = operator_label(operator)
+        self._identity = identity
+        self._shards = shards
+        self._duration = math.ceil(duration)
+        self._timeout = timeout
+
+    async def get(self, name: str) -> Lease | None:
+        try:
+            return Lease(await self._send("GET", name))
+        except NotFound:
+            return None
+
+    async def all(self) -> list[Lease]:
+        found = await self._send("GET", query={"labelSelector": f"{OPERATOR_LABEL}={self._label}"})
+        return [Lease(item) for item in found["items"] or ()]
+
+    async def hold(self, name: str, lease: Lease | None) -> Lease:
+        """Create, take over or renew."""
+        now = _timestamp()
+        spec = {
+            "holderIdentity": self._identity,
+            "leaseDurationSeconds": self._duration,
+            "renewTime": now,
+        }
+        if lease is None or lease.holder != self._identity:
+            transitions = lease.spec.get("leaseTransitions", 0) + 1 if lease else 0
+            spec |= {"acquireTime": now, "leaseTransitions": transitions}
+        return await self._write(name, lease, spec)
+
+    async def vacate(self, name: str, lease: Lease | None) -> Lease:
+        """Leave it free for anyone at once, with our count of shards on record."""
+        spec = {"holderIdentity": "", "leaseDurationSeconds": 1, "renewTime": _timestamp()}
+        return await self._write(name, lease, spec)
+
+    async def delete(self, lease: Lease) -> None:
+        version = lease.body["metadata"]["resourceVersion"]
+        await self._send("DELETE", lease.name, {"preconditions": {"resourceVersion": version}})
+
+    async def _write(self, name: str, lease: Lease | None, spec: dict[str, Any]) -> Lease:
+        metadata: dict[str, Any] = dict(lease.body["metadata"]) if lease else {"name": name}
+        metadata.pop("managedFields", None)
+        labels = {**metadata.get("labels", {}), OPERATOR_LABEL: self._label}
+        annotations = {**metadata.get("annotations", {}), SHARDS_ANNOTATION: str(self._shards)}
+        body = {
+            "apiVersion": LEASES.api_version,
+            "kind": LEASES.kind,
+            "metadata": metadata | {"labels": labels, "annotations": annotations},
+            "spec": {**(lease.spec if lease else {}), **spec},
+        }
+        return Lease(
+            await (self._send("PUT", name, body) if lease else self._send("POST", "", body))
+        )
+
+    async def _send(
+        self, method: str, name: str = "", body: object = None, query: dict[str, str] | None = None
+    ) -> dict[str, Any]:
+        encoded = None if body is None else msgspec.json.encode(body)
+        url = LEASES.path(self._namespace, name)
+        request = Request(method, url, query or {}, encoded, timeout=self._timeout)
+        response = await self._client.send(request, retry=False)
+        response.raise_for_status(request)
+        return msgspec.json.decode(response.body, type=dict[str, Any])
+
+
+def _digest(text: str) -> str:
+    return blake2b(text.encode(), digest_size=8).hexdigest()
+
+
+def _timestamp() -> str:
+    return datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
