@@ -5,7 +5,7 @@ import math
 from collections import OrderedDict, defaultdict
 from dataclasses import dataclass, field
 
-from reconciler.core.jobs import STEP, Job, steps
+from reconciler.core.jobs import STEP, Job, finish, steps
 from reconciler.core.placement import worker_of
 
 # Two spare processes run one key at a time, so that a crash has only one possible cause.
@@ -178,6 +178,14 @@ class Scheduler:
             for item in line.values()
         ]
         return self._move(waiting)
+
+    def send_suspects_home(self) -> None:
+        """For when one suspect holds the spare so long that the others must not wait for it."""
+        lanes = [lane for lane in self._occupied if lane.shard.number == SUSPECTS]
+        items = [item for lane in lanes for item in (*lane.fresh.values(), *lane.backlog.values())]
+        for item in items:
+            item.apart = None
+        finish(self._move(items))
 
     def _move(self, items: list[Item]) -> Job[None]:
         for step in steps(items):
