@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from reconciler.core.store import Change
 
 MAX_BACKLOG_BYTES = 64 * 2**20
+MAX_FAILED_STATES = 8  # Of one object, kept for a mapping function to try again.
 
 
 class Backlog:
@@ -64,6 +65,45 @@ class Backlog:
         if net:
             self.changes[key] = deque(net)
             self.size += sum(map(_weight, net))
+
+
+class MappingBacklog(Backlog):
+    """Mapping needs no order, so a state that fails waits aside and holds back no later one."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._failed: dict[str, deque[Change]] = {}
+        self._retrying: dict[str, Change] = {}
+
+    def first(self, key: str) -> Change | None:
+        failed = self._failed.get(key)
+        return self._retrying.get(key) or super().first(key) or (failed[0] if failed else None)
+
+    def begin(self, key: str) -> Change | None:
+        if key not in self._retrying and key not in self.changes and key in self._failed:
+            self._retrying[key] = self._failed[key].popleft()
+            if not self._failed[key]:
+                del self._failed[key]
+        return self._retrying.get(key) or super().begin(key)
+
+    def pop(self, key: str) -> bool:
+        if self._retrying.pop(key, None) is None:
+            super().pop(key)
+        return self.first(key) is not None
+
+    def set_aside(self, key: str) -> bool:
+        """After a failure of the key's first change. True if something untried follows."""
+        change = self.first(key)
+        assert change is not None
+        self.pop(key)
+        if change.old:  # Only one of its two states may be at fault.
+            for state in (change.old, change.entry):
+                self.append(Change("ADDED", state, listed=True))
+        else:
+            failed = self._failed.setdefault(key, deque(maxlen=MAX_FAILED_STATES))
+            if all(other.entry.version != change.entry.version for other in failed):
+                failed.append(change)
+        return key in self.changes
 
 
 def _weight(change: Change) -> int:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from reconciler.core.backlog import Backlog
+from reconciler.core.backlog import Backlog, MappingBacklog
 from reconciler.core.queue import Cause, Item, Queue
 from reconciler.core.stats import Stats
 from reconciler.core.store import Change, Store, Writer
@@ -30,7 +30,9 @@ class Controller:
         self.started = False
         self.queue = ControllerQueue()
         self.queue.controller = self
-        self.backlog = Backlog() if spec.mode in ("events", "mapping") else None
+        self.backlog: Backlog | None = None
+        if spec.mode in ("events", "mapping"):
+            self.backlog = Backlog() if spec.mode == "events" else MappingBacklog()
         self.sources: dict[WatchSpec, Source] = {}
         self.primary: Source | None = None
         self.running: dict[str, Running] = {}

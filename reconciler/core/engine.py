@@ -41,7 +41,7 @@ class Engine:
         self.tracker = Tracker(self.cache, self.triggers)
         self.runs = Runs(self.wiring, self.triggers, self.writes, self.tracker, seed)
         self.just_started: list[Controller] = []
-        self._sync_timeout = sync_timeout
+        self.sync_timeout = sync_timeout
         self._tidy_at = -math.inf
         self._cache_revision = 0
 
@@ -54,6 +54,7 @@ class Engine:
         if self._cache_revision != self.cache.revision:
             self._cache_revision = self.cache.revision
             self.writes.drop_closed_stores()
+            self._tidy_at = min(self._tidy_at, now + 1)  # A namespace may have left.
         if now >= self._tidy_at:
             self._tidy_at = now + TIDY_SECONDS
             jobs.append(self._tidy())
@@ -63,7 +64,7 @@ class Engine:
             except StopIteration:
                 jobs.popleft()
         if self.wiring.starting:
-            self.just_started += self.wiring.start_ready(sync_timeout=self._sync_timeout)
+            self.just_started += self.wiring.start_ready(sync_timeout=self.sync_timeout)
         self.scheduler.fire_timers(now)
         self.runs.unfinished = False
         return self.runs.start() if dispatch else []
@@ -72,7 +73,7 @@ class Engine:
         """When `step` has something to do even if nothing else happens."""
         if self.triggers.jobs or self.runs.unfinished:
             return self.triggers.now
-        times = [one.created + self._sync_timeout for one in self.wiring.starting]
+        times = [one.created + self.sync_timeout for one in self.wiring.starting]
         due = self.scheduler.next_due()
         return min(self._tidy_at, math.inf if due is None else due, *times)
 
@@ -189,10 +190,12 @@ class Engine:
         controller = self.wiring.controllers.get(name)
         if controller is None or not self.triggers.owns(key):
             return True
-        if controller.primary is None or key in controller.queue.items:
+        if controller.primary is None or key in controller.running:
             return False
         store = controller.primary.store_for(key)
-        return store is None or key not in store.entries
+        if store is None and not controller.backlog:
+            return True
+        return key not in controller.queue.items and (store is None or key not in store.entries)
 
 
 def _lowest_positions(stores: Iterable[Store]) -> dict[str, float]:

@@ -3,6 +3,7 @@
 import random
 from typing import cast
 
+from reconciler.core.backlog import MappingBacklog
 from reconciler.core.controller import Controller, ControllerQueue, Running
 from reconciler.core.jobs import STEP
 from reconciler.core.queue import CULPRITS, SUSPECTS, backoff
@@ -87,7 +88,7 @@ class Runs:
             # It may have been stopped in the middle of a write.
             self._writes.doubt_everything(run.writer)
 
-        if succeeded or done.outcome == "permanent" or self._gives_up(run):
+        if succeeded or done.outcome == "permanent" or self._gives_up(run, done):
             item.failures, item.error = 0, ""
             if done.outcome == "requeue":
                 stats.delayed_requeues += done.after > 0
@@ -97,7 +98,9 @@ class Runs:
         else:
             item.failures, item.error = item.failures + 1, done.error
             stats.retries += 1
-            self._again(run, "retried", backoff(item.failures))
+            backlog = controller.backlog
+            untried = isinstance(backlog, MappingBacklog) and backlog.set_aside(item.key)
+            self._again(run, "retried", 0 if untried else backoff(item.failures))
         if resync := controller.spec.resync:
             delay = resync * (1 + RESYNC_JITTER * self._random.random())
             self._again(run, "resync", delay, urgent=False)
@@ -161,13 +164,14 @@ class Runs:
                 if source.origin_of(change) == (name, entry.version):
                     change.writer = run.writer
 
-    def _gives_up(self, run: Running) -> bool:
+    def _gives_up(self, run: Running, done: Done) -> bool:
         retries = run.controller.spec.retries
-        if retries is None or run.item.failures < retries:
+        # A first crash may have come from outside, and must not cost an event.
+        if retries is None or run.item.failures < max(retries, done.outcome == "crash"):
             return False
         self._triggers.warnings.append(
             f"Controller {run.controller.name} gave up on an event of {run.item.key} "
-            f"after {retries + 1} attempts."
+            f"after {run.item.failures + 1} attempts."
         )
         return True
 

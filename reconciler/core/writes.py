@@ -4,6 +4,8 @@ import heapq
 import math
 from dataclasses import dataclass, field
 
+import msgspec
+
 from reconciler.core.cache import Cache
 from reconciler.core.store import Store, Writer
 from reconciler.kube.objects import Entry
@@ -106,6 +108,8 @@ class Writes:
         # Concurrent writes of one async run may be reported out of order.
         if earlier is None or _supersedes(written, earlier):
             by_key[entry.key] = written
+            if earlier:  # It is never served again, yet a quiet watch may await it for a minute.
+                earlier.entry = msgspec.structs.replace(earlier.entry, raw=b"")
         if own:
             self._echoes[resource.name, entry.version] = writer
         for store in stores:

@@ -26,6 +26,7 @@ WATCH_SECONDS = (45, 60)
 HURRIED_SECONDS = 3  # A bookmark comes about 2 s before a watch's end.
 HEALTHY_AFTER = 5  # Seconds for which a watch must last to end the backoff.
 LINES_PER_TURN = 200
+SLOW_LIST_SECONDS = 10
 
 _REFUSALS = (400, 401, 403, 404, 405)
 
@@ -90,6 +91,27 @@ class Informer:
 
     async def _list(self) -> None:
         self.state = "listing"
+        patience = min(SLOW_LIST_SECONDS, self._engine.sync_timeout or SLOW_LIST_SECONDS)
+        reminder = asyncio.get_running_loop().call_later(patience, self._report_slow_list, patience)
+        try:
+            entries, page = await self._fetch_pages()
+        finally:
+            reminder.cancel()
+        self.store.refused = False
+        merging = self._engine.listed(self.store, entries, version_number(page.resource_version))
+        await in_steps(merging, self._around.step)
+        self._version, self._may_have_rewound = page.resource_version, False
+        self.lists += 1
+        self.heard_at = time.monotonic()
+        self._around.step()
+
+    def _report_slow_list(self, seconds: float) -> None:
+        scope = self.store.scope
+        message = f"Still listing {scope} after {seconds:g} s."
+        self._around.complaints.complain(f"slow {scope.resource.name}", message)
+
+    async def _fetch_pages(self) -> tuple[dict[str, Entry], Page]:
+        """All objects, and the last page."""
         store, size = self.store, PAGE_SIZE
         entries: dict[str, Entry] = {}
         token = ""
@@ -109,14 +131,7 @@ class Informer:
                     entry = store.reuse(entry)
                     entries[entry.key] = entry
             if not (token := page.next):
-                break
-        store.refused = False
-        merging = self._engine.listed(store, entries, version_number(page.resource_version))
-        await in_steps(merging, self._around.step)
-        self._version, self._may_have_rewound = page.resource_version, False
-        self.lists += 1
-        self.heard_at = time.monotonic()
-        self._around.step()
+                return entries, page
 
     async def _watch(self, seconds: int) -> None:
         assert self._version is not None
