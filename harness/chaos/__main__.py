@@ -1,0 +1,3 @@
+from harness.chaos.command import main
+
+main(prog_name="scripts/chaos")

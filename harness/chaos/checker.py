@@ -1,0 +1,106 @@
+"""Judging order and convergence from the handlers' records, and the runtime from its logs."""
+
+import json
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from harness.chaos.records import Record
+from reconciler.demo.checker import find_violations
+from reconciler.demo.records import Run
+from reconciler.local.client import Object
+
+_TRACEBACK = re.compile(r"Traceback \(most recent call last\)|Fatal Python error")
+_WORKER_CRASH = re.compile(r"[Ww]orker (\S+ )?(exited with status|was killed by (?!SIGKILL))")
+_TIMEOUT_STACK = "It was at:"
+
+
+@dataclass(frozen=True)
+class Violation:
+    kind: str
+    subject: str
+    detail: str
+
+    def __str__(self) -> str:
+        return f"{self.subject}: {self.kind}: {self.detail}"
+
+
+def check_order(runs: Sequence[Record]) -> Iterator[Violation]:
+    """`runs` are sorted by their start."""
+    timeline = [Run(_subject(run), run.version, run.pid, run.start, run.end) for run in runs]
+    for found in find_violations(timeline, {}, fixed_workers=False):
+        yield Violation(found.kind, found.key, found.detail)
+    yield from _check_events([run for run in runs if run.controller == "events"])
+
+
+def check_convergence(
+    runs: Sequence[Record],
+    objects: Sequence[Object],
+    held: Collection[str],
+    forced: Collection[str],
+) -> Iterator[Violation]:
+    """`held` UIDs were deleted with the finalizer on. From `forced` ones the editor removed it."""
+    done = [run for run in runs if run.outcome == "done"]
+    reconciled = {(run.uid, run.revision) for run in done if run.step == "reconcile"}
+    delivered = {(run.uid, run.version) for run in done if run.controller == "events"}
+    for obj in objects:
+        metadata, revision = obj["metadata"], obj["spec"]["revision"]
+        key, uid = f"{metadata['namespace']}/{metadata['name']}", metadata["uid"]
+        if "deletionTimestamp" in metadata:
+            yield Violation("not finalized", key, f"{uid} is still being deleted")
+            continue
+        if (uid, revision) not in reconciled:
+            yield Violation("not converged", key, f"no run of revision {revision} succeeded")
+        if (said := obj.get("status", {}).get("revision")) != revision:
+            yield Violation("wrong status", key, f"it says revision {said}, not {revision}")
+        if (uid, version := int(metadata["resourceVersion"])) not in delivered:
+            yield Violation("event lost", key, f"its last version, {version}, was not delivered")
+    # The finalizer goes on before the first run, so whatever has run is owed a cleanup.
+    owed = {*held, *(run.uid for run in runs if run.controller == "widgets")} - {*forced}
+    owed -= {obj["metadata"]["uid"] for obj in objects}
+    keys = {run.uid: run.key for run in runs}
+    for uid in sorted(owed - {run.uid for run in done if run.step == "finalize"}):
+        yield Violation("not finalized", keys.get(uid, uid), f"{uid} went without its cleanup")
+
+
+def check_proof(runs: Sequence[Record], faults: int) -> Iterator[Violation]:
+    """No violation among no runs, or under no fault, says nothing."""
+    steps = {run.step for run in runs if run.outcome == "done"}
+    missing = [f"{step} run" for step in ("reconcile", "finalize", "MODIFIED") if step not in steps]
+    for what in missing + ["fault"] * (not faults):
+        yield Violation("proved nothing", "this run", f"it had no {what}. Try a longer --duration")
+
+
+def check_log(name: str, text: str) -> Iterator[Violation]:
+    """The handlers never raise or crash, so every traceback is the runtime's."""
+    for number, line in enumerate(text.splitlines(), 1):
+        try:
+            entry = json.loads(line)
+            message, trace = entry["msg"], entry.get("traceback", "")
+        except (ValueError, KeyError, TypeError):  # The interpreter's own output.
+            message, trace = line, ""
+        if _TRACEBACK.search(message) or (trace and not trace.startswith(_TIMEOUT_STACK)):
+            yield Violation("traceback", f"{name}:{number}", message)
+        elif _WORKER_CRASH.search(message):
+            yield Violation("worker crashed", f"{name}:{number}", message)
+
+
+def _check_events(events: Sequence[Record]) -> Iterator[Violation]:
+    """What versions alone cannot show. An event may be repeated, but not skipped."""
+    deleted: set[str] = set()
+    handled: set[tuple[str, int]] = set()
+    for event in events:
+        if event.uid in deleted and event.step != "DELETED":
+            detail = f"{event.step} of {event.uid} came after its DELETED"
+            yield Violation("event out of order", _subject(event), detail)
+        if event.step == "MODIFIED" and (event.uid, event.old_version) not in handled:
+            detail = f"version {event.version} ran before {event.old_version} had been handled"
+            yield Violation("event skipped", _subject(event), detail)
+        if event.step == "DELETED":
+            deleted.add(event.uid)
+        if event.outcome == "done":
+            handled.add((event.uid, event.version))
+
+
+def _subject(run: Record) -> str:
+    return f"{run.controller} {run.key}"

@@ -1,0 +1,74 @@
+"""The cluster's user: it edits, deletes and recreates the objects."""
+
+import contextlib
+import itertools
+import random
+import threading
+from collections import Counter
+
+from support.objects import widget  # type: ignore[import-not-found]
+
+from reconciler.errors import ApiError, NotFound
+from reconciler.local.client import Client, Object
+
+KIND = "widgets.example.com"
+SLOW_EVERY = 8
+SLOW_SECONDS = 10.0  # Far longer than a Lease, so that a fence which fails shows as an overlap.
+
+
+class Editor:
+    def __init__(self, kube: Client, seed: int, objects: int) -> None:
+        self.counts: Counter[str] = Counter()
+        self.held: set[str] = set()  # UIDs that had the finalizer when they were to be deleted.
+        self.forced: set[str] = set()  # UIDs whose finalizer we may have removed.
+        self._kube = kube
+        self._chance = random.Random(f"edits {seed}")
+        self._names = [f"widget-{number}" for number in range(objects)]
+        self._revisions = itertools.count(1)
+
+    def objects(self) -> list[Object]:
+        return self._kube.list(KIND)
+
+    def touch_all(self) -> None:
+        """Give every name a new state that is quick to reconcile."""
+        for name in self._names:
+            spec = {"revision": next(self._revisions), "seconds": 0, "requeue": False}
+            self._change(name, spec, "edit")
+
+    def keep_editing(self, rate: float, until: threading.Event) -> None:
+        chance = self._chance
+        while not until.wait(chance.expovariate(rate)):
+            number = chance.randrange(len(self._names))
+            seconds = chance.choice([0, 0.02, 0.1, 0.5]) if number % SLOW_EVERY else SLOW_SECONDS
+            requeue = chance.random() < 0.1 and seconds < SLOW_SECONDS
+            spec = {"revision": next(self._revisions), "seconds": seconds, "requeue": requeue}
+            [action] = chance.choices(["edit", "delete", "replace"], [80, 14, 6])
+            # A lost race, or the server is down. What counts is the cluster's state at the end.
+            with contextlib.suppress(ApiError):
+                self._change(self._names[number], spec, action)
+
+    def _change(self, name: str, spec: Object, action: str) -> None:
+        try:
+            metadata = self._kube.get(KIND, name)["metadata"]
+        except NotFound:
+            self._kube.create(widget(name, spec))
+            self.counts["create"] += 1
+            return
+        if action == "edit":
+            self._kube.patch(KIND, name, {"spec": spec})
+        else:
+            self._delete(metadata)
+        if action == "replace":  # At once, under whatever run the old object is in.
+            self.forced.add(metadata["uid"])
+            with contextlib.suppress(NotFound):
+                self._kube.patch(KIND, name, {"metadata": {"finalizers": None}})
+            self._kube.create(widget(name, spec))
+        self.counts[action] += 1
+
+    def _delete(self, metadata: Object) -> None:
+        if metadata.get("finalizers"):
+            self.held.add(metadata["uid"])
+        # Without the precondition, the server may overlook a finalizer that is added meanwhile.
+        options = {"preconditions": {"resourceVersion": metadata["resourceVersion"]}}
+        path = f"/apis/example.com/v1/namespaces/{metadata['namespace']}/widgets"
+        self._kube.request("DELETE", f"{path}/{metadata['name']}", options)

@@ -1,0 +1,105 @@
+"""Following the workers' records, and their lives, which bound the runs that never end."""
+
+import contextlib
+import os
+import threading
+import time
+from pathlib import Path
+
+import msgspec
+import psutil
+
+from harness.chaos.records import Record
+
+POLL_INTERVAL = 0.02
+
+
+def is_alive(process: psutil.Process) -> bool:
+    """A stopped process is alive: it could go on at any moment."""
+    try:
+        return process.status() not in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD)
+    except psutil.NoSuchProcess:
+        return False
+
+
+class _Worker:
+    def __init__(self, path: Path) -> None:
+        self.process: psutil.Process | None = None
+        self.running: dict[tuple[str, str, float], Record] = {}
+        self._path = path
+        self._offset = 0
+        self._alive_at = 0.0
+        with contextlib.suppress(psutil.NoSuchProcess):
+            self.process = psutil.Process(int(path.name.partition("-")[0]))
+
+    def poll(self) -> list[Record]:
+        """The runs that have ended since the last call."""
+        now = time.monotonic()  # Before the look, so that it was surely alive at this time.
+        if self.process and is_alive(self.process):
+            self._alive_at = now
+        else:
+            self.process = None
+        ended = []
+        for record in self._read():
+            self._alive_at = max(self._alive_at, record.end)
+            identity = (record.step, record.key, record.start)
+            if record.outcome == "running":
+                self.running[identity] = record
+            else:
+                del self.running[identity]
+                ended.append(record)
+        if self.process is None:
+            ended += (msgspec.structs.replace(run, outcome="killed") for run in self.unfinished())
+            self.running.clear()
+        return ended
+
+    def unfinished(self) -> list[Record]:
+        return [msgspec.structs.replace(run, end=self._alive_at) for run in self.running.values()]
+
+    def _read(self) -> list[Record]:
+        if self._path.stat().st_size == self._offset:
+            return []
+        with self._path.open("rb") as file:
+            file.seek(self._offset)
+            *lines, _torn = file.read().split(b"\n")
+        self._offset += sum(len(line) + 1 for line in lines)
+        return [msgspec.json.decode(line, type=Record) for line in lines]
+
+
+class Journal:
+    """Thread-safe."""
+
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir()
+        self.folder = folder
+        self._lock = threading.Lock()
+        self._known: set[str] = set()
+        self._workers: list[_Worker] = []
+        self._ended: list[Record] = []
+
+    def follow(self, until: threading.Event) -> None:
+        while not until.wait(POLL_INTERVAL):
+            self.poll()
+
+    def poll(self) -> None:
+        with self._lock:
+            new = set(os.listdir(self.folder)) - self._known
+            self._known |= new
+            self._workers += (_Worker(self.folder / name) for name in sorted(new))
+            for worker in self._workers:
+                self._ended += worker.poll()
+            self._workers = [worker for worker in self._workers if worker.process]
+
+    def runs(self) -> list[Record]:
+        """By their start. One that was killed or still runs ends when last known to be alive."""
+        self.poll()
+        with self._lock:
+            unfinished = [run for worker in self._workers for run in worker.unfinished()]
+            return sorted(self._ended + unfinished, key=lambda run: run.start)
+
+    def workers(self, *, busy: bool = False) -> list[psutil.Process]:
+        """Those that are alive, oldest first."""
+        with self._lock:
+            return [
+                one.process for one in self._workers if one.process and (one.running or not busy)
+            ]

@@ -1,0 +1,195 @@
+"""One chaos run: start, disturb, heal, wait for quiet, judge."""
+
+import contextlib
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from support.objects import crd  # type: ignore[import-not-found]
+
+from harness.chaos.checker import Violation, check_convergence, check_log, check_order, check_proof
+from harness.chaos.editor import Editor
+from harness.chaos.faults import Faults
+from harness.chaos.journal import Journal
+from harness.chaos.records import Record
+from harness.chaos.replica import Replica
+from harness.chaos.schedule import Fault, plan
+from reconciler.local.control_plane import ControlPlane
+
+POLL_INTERVAL = 0.25
+QUIET_SECONDS = 1.5
+MAX_THREADS = 256
+
+# Short, so that faults of a few seconds outlast them.
+FLAGS = [
+    "--namespace=default",
+    "--workers=2",
+    "--timeout=12s",
+    "--leader-elect-lease-duration=4s",
+    "--leader-elect-renew-deadline=3s",
+    "--leader-elect-retry-period=750ms",
+    "--log-format=json",
+]
+
+
+@dataclass(frozen=True)
+class Options:
+    seed: int
+    duration: float
+    replicas: int
+    replica_shards: int | None  # None is --leader-elect.
+    objects: int
+    edits_per_second: float
+    patience: float
+
+    @property
+    def election_flag(self) -> str:
+        shards = self.replica_shards
+        return f"--replica-shards={shards}" if shards else "--leader-elect"
+
+
+@dataclass
+class Outcome:
+    faults: Counter[str] = field(default_factory=Counter)
+    edits: Counter[str] = field(default_factory=Counter)
+    runs: list[Record] = field(default_factory=list)
+    violations: list[Violation] = field(default_factory=list)
+
+
+def run_trial(options: Options, folder: Path, note: Callable[[str], None]) -> Outcome:
+    """However it ends, every process that it started is gone."""
+    note("Starting the local control plane")
+    with contextlib.ExitStack() as cleanup:
+        plane = cleanup.enter_context(ControlPlane())
+        plane.apply_objects([crd("Widget")])
+        threads = cleanup.enter_context(ThreadPoolExecutor(MAX_THREADS))
+        return _Trial(options, folder, note, plane, threads, cleanup).run()
+
+
+class _Trial:
+    def __init__(
+        self,
+        options: Options,
+        folder: Path,
+        note: Callable[[str], None],
+        plane: ControlPlane,
+        threads: ThreadPoolExecutor,
+        cleanup: contextlib.ExitStack,
+    ) -> None:
+        self._options = options
+        self._folder = folder
+        self._note = note
+        self._threads = threads
+        self._journal = Journal(folder / "records")
+        self._editor = Editor(plane.client, options.seed, options.objects)
+        self._replicas: list[Replica] = []
+        self._faults = Faults(plane, self._replicas, self._journal, note)
+        self._jobs: list[Future[None]] = []
+        self._inflicted: list[tuple[Fault, Future[None]]] = []
+        self._over = threading.Event()
+        cleanup.callback(self._over.set)
+        flags = [*FLAGS, options.election_flag]
+        self._healed = folder / "healed"
+        env = {
+            "CHAOS_RECORDS": str(self._journal.folder),
+            "CHAOS_HEALED": str(self._healed),
+            "PYTHONSAFEPATH": "1",
+        }
+        for number in range(options.replicas):
+            self._replicas.append(Replica(f"replica-{number}", plane, folder, flags, env))
+            cleanup.callback(self._replicas[-1].close)
+        cleanup.callback(self._faults.healing.set)
+        cleanup.callback(self._faults.abandoned.set)
+
+    def run(self) -> Outcome:
+        self._in_background(lambda: self._journal.follow(self._over))
+        self._editor.touch_all()
+        self._note(f"Starting {len(self._replicas)} replicas")
+        self._on_each_replica(Replica.start)
+        found = self._wait_for(self._unstarted) or self._disturb() or self._settle()
+        self._faults.abandoned.set()
+        self._note("Stopping the replicas")
+        self._on_each_replica(lambda replica: replica.stop(expect_clean=not found))
+        runs, faults = self._journal.runs(), self._faults.counts
+        found = [*check_order(runs), *found, *check_proof(runs, faults.total())]
+        for replica in self._replicas:
+            found += replica.violations
+        for log in sorted(self._folder.glob("replica-*.log")):
+            found += check_log(log.name, log.read_text(errors="replace"))
+        return Outcome(faults, self._editor.counts, runs, found)
+
+    def _disturb(self) -> list[Violation]:
+        options, faults, start = self._options, self._faults, time.monotonic()
+        editing = self._in_background(
+            lambda: self._editor.keep_editing(options.edits_per_second, faults.healing)
+        )
+        for fault in plan(options.seed, options.duration):
+            self._pause_until(start + fault.at)
+            self._inflicted.append((fault, self._threads.submit(faults.inflict, fault)))
+            self._jobs.append(self._inflicted[-1][1])
+        self._pause_until(start + options.duration)
+        self._note("Healing")
+        faults.healing.set()
+        self._healed.touch()
+        editing.result()
+        return self._wait_for(self._unhealed)
+
+    def _settle(self) -> list[Violation]:
+        self._note("Waiting for quiet")
+        if found := self._wait_for(self._unsettled):
+            return found
+        # A key that nobody serves any more may have converged earlier.
+        self._note("Editing every object once more")
+        self._editor.touch_all()
+        return self._wait_for(self._unsettled)
+
+    def _unstarted(self) -> list[Violation]:
+        if not self._journal.runs():
+            return [Violation("not started", "the operator", "no handler ran")]
+        return self._unready()
+
+    def _unready(self) -> list[Violation]:
+        unready = [replica.name for replica in self._replicas if not replica.ready]
+        return [Violation("not started", name, "no controller started") for name in unready]
+
+    def _unhealed(self) -> list[Violation]:
+        return [
+            Violation("stuck", fault.kind, f"the one at {fault.at:.1f} s never finished")
+            for fault, job in self._inflicted
+            if not job.done()
+        ]
+
+    def _unsettled(self) -> list[Violation]:
+        editor = self._editor
+        objects, runs = editor.objects(), self._journal.runs()
+        found = [*self._unready(), *check_convergence(runs, objects, editor.held, editor.forced)]
+        last = max(runs, key=lambda run: (run.outcome == "running", run.end))
+        if last.outcome == "running" or time.monotonic() - last.end < QUIET_SECONDS:
+            found.append(Violation("never quiet", last.key, f"{last.step} still runs"))
+        return found
+
+    def _wait_for(self, objections: Callable[[], list[Violation]]) -> list[Violation]:
+        """Those that remain when patience runs out."""
+        deadline = time.monotonic() + self._options.patience
+        while (found := objections()) and time.monotonic() < deadline:
+            self._pause_until(time.monotonic() + POLL_INTERVAL)
+        return found
+
+    def _pause_until(self, moment: float) -> None:
+        while (left := moment - time.monotonic()) > 0:
+            time.sleep(min(left, POLL_INTERVAL))
+            self._on_each_replica(Replica.revive)
+            for job in filter(Future.done, self._jobs):
+                job.result()
+
+    def _on_each_replica(self, act: Callable[[Replica], None]) -> None:
+        """Off the main thread, where Ctrl-C could strike between a fork and its bookkeeping."""
+        list(self._threads.map(act, self._replicas))
+
+    def _in_background(self, work: Callable[[], None]) -> Future[None]:
+        self._jobs.append(self._threads.submit(work))
+        return self._jobs[-1]
