@@ -1,5 +1,6 @@
 """Adding and removing our finalizer, whatever other controllers do to theirs meanwhile."""
 
+from reconciler.api.conversion import from_entry
 from reconciler.api.session import Session, Steps
 from reconciler.api.values import Object
 from reconciler.api.writing import update
@@ -8,11 +9,11 @@ from reconciler.kube.paths import finalizers_of
 
 
 def add(session: Session, entry: Entry, finalizer: str) -> Steps[Entry | None]:
-    """The object as it is afterwards. It lacks the finalizer only if its deletion has begun."""
+    """The object as it is afterwards. It lacks the finalizer only if the handler cannot run."""
 
     def decide(current: Entry) -> Object | None:
         finalizers = finalizers_of(current.raw)
-        if current.deleting or finalizer in finalizers:
+        if current.deleting or finalizer in finalizers or not _is_readable(session, current):
             return None
         return {"metadata": {"finalizers": [*finalizers, finalizer]}}
 
@@ -28,3 +29,13 @@ def remove(session: Session, finalizer: str) -> Steps[None]:
 
     if session.own and not session.own_is_gone:
         yield from update(session, (yield from session.resolve_own()), session.own, decide)
+
+
+def _is_readable(session: Session, entry: Entry) -> bool:
+    """`finalize=` cannot be called with any other, so a finalizer would only block its deletion."""
+    assert session.kind is not None
+    try:
+        from_entry(entry, session.kind)
+    except ValueError:
+        return False
+    return True

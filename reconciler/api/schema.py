@@ -16,14 +16,18 @@ from reconciler.api.structs import Condition, Resource, Struct, wire_names
 from reconciler.api.values import Object
 
 _ANYTHING = {"x-kubernetes-preserve-unknown-fields": True}
+_HOURS, _MINUTES, _SECONDS = r"\d{1,9}H", r"\d{1,9}M", r"\d{1,9}(\.\d+)?S"
+_WITHIN_A_DAY = f"T({_HOURS}({_MINUTES})?({_SECONDS})?|{_MINUTES}({_SECONDS})?|{_SECONDS})"
+_CLOCK = r"([01]\d|2[0-3]):[0-5]\d"
 _TEXT_FORMATS: dict[type, Object] = {
     types.BytesType: {"format": "byte"},
     types.DateTimeType: {"format": "date-time"},
     types.DateType: {"format": "date"},
     types.UUIDType: {"format": "uuid"},
-    types.TimeType: {},
-    types.TimeDeltaType: {},
-    types.DecimalType: {},
+    # The server has no formats for these, and must not store what the class cannot decode.
+    types.TimeType: {"pattern": rf"^{_CLOCK}:[0-5]\d(\.\d+)?(Z|[-+]{_CLOCK})?$"},
+    types.TimeDeltaType: {"pattern": rf"^-?P(\d{{1,8}}D|(\d{{1,8}}D)?{_WITHIN_A_DAY})$"},
+    types.DecimalType: {"pattern": r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,9})?$"},
 }
 # Lookarounds, backreferences, possessive repeats and \Z, once other escapes are out of the way.
 _NOT_IN_GO = re.compile(r"\(\?(<?[=!]|P=|[>#(])|\\[1-9Zu]|[*+?}]\+")

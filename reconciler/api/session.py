@@ -61,6 +61,7 @@ class Session:
         self.attempt = attempt
         self.kind = kind  # Of the handler's own object, if it has one.
         self.own: Entry | None = None  # Its newest state that this run knows.
+        self.given: Entry | None = None  # The state that the handler was called with.
         self.own_is_gone = False
         self.own_may_be_old = False  # An event shows the state as of then, not now.
         self.generation = 0  # The one that the handler was given, and its own changes since.
@@ -83,7 +84,8 @@ class Session:
 
     def adopt(self, entry: Entry) -> None:
         """Make this the state that the handler is given."""
-        self.own, self.generation = entry, entry.generation
+        self.own = self.given = entry
+        self.generation = entry.generation
 
     def check_writable(self) -> None:
         if self.read_only:

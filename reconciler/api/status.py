@@ -1,23 +1,28 @@
 """Status fields and conditions, gathered during a run and written once."""
 
+import contextlib
 import re
 import time
-from typing import Any
+from typing import Any, cast
+
+import msgspec
 
 from reconciler.api.conversion import to_builtins
 from reconciler.api.reading import fetch
 from reconciler.api.session import Session, Steps
-from reconciler.api.structs import Resource, Written, with_unknown
+from reconciler.api.structs import Resource, Struct, Written, wire_names, with_unknown
 from reconciler.api.values import Object, shown
 from reconciler.api.writing import update
 from reconciler.kube.objects import Entry
 from reconciler.kube.paths import path
 
 MAX_MESSAGE = 32768
+MAX_PRUNED = 100
 
 _STATUS = path("status")
-_CONDITIONS = path("status.conditions")
 _REASON = re.compile(r"[A-Za-z](?:[A-Za-z0-9_,:]{0,1022}[A-Za-z0-9_])?")
+
+_pruned: set[tuple[str, str]] = set()  # The controllers and fields that this worker has warned of.
 
 
 def set_status(session: Session, fields: object) -> None:
@@ -29,9 +34,10 @@ def set_status(session: Session, fields: object) -> None:
         # Unknown fields stay as they are stored, which may be newer than the struct's copy.
         plain = {name: value for name, value in plain.items() if name in plain.known}
         # Conditions are shared: a mere default or an untouched copy must not overwrite them.
-        assert session.own is not None
-        if plain.get("conditions") in ([], *_CONDITIONS.values(session.own.raw)):
-            plain.pop("conditions", None)
+        if "conditions" in plain and (
+            plain["conditions"] == [] or _has_seen_conditions(session, cast(Struct, fields))
+        ):
+            del plain["conditions"]
     session.status.update(plain)
 
 
@@ -69,9 +75,7 @@ def flush(session: Session) -> Steps[None]:
         own = latest
 
     def decide(entry: Entry) -> Object | None:
-        stored = next(iter(_STATUS.values(entry.raw)), None)
-        old: Object = stored if isinstance(stored, dict) else {}  # No schema, no guarantee.
-        generation = session.generation
+        old, generation = _status_of(entry), session.generation
         changes = _difference(old, _wanted(old, fields, conditions, generation))
         if (
             changes
@@ -83,7 +87,41 @@ def flush(session: Session) -> Steps[None]:
             changes = _difference(old, _wanted(old, fields, conditions, generation + 1))
         return {"status": changes} if changes else None
 
-    yield from update(session, resource, own, decide, "status" if resource.has_status else None)
+    subresource = "status" if resource.has_status else None
+    result = yield from update(session, resource, own, decide, subresource)
+    if result and result is not own:
+        _warn_of_pruning(session, result, fields | ({"conditions": True} if conditions else {}))
+
+
+def _has_seen_conditions(session: Session, struct: Struct) -> bool:
+    """Whether they are a copy from this run. Compared decoded, since a time has many spellings."""
+    name = wire_names(type(struct))["conditions"]
+    for entry in (session.given, session.own, *session.own_changes.values()):
+        if entry and session.own and entry.uid == session.own.uid:
+            with contextlib.suppress(msgspec.ValidationError):
+                seen = msgspec.convert(_status_of(entry), type(struct), str_keys=True)
+                if getattr(seen, name) == getattr(struct, name):
+                    return True
+    return False
+
+
+def _warn_of_pruning(session: Session, result: Entry, written: Object) -> None:
+    stored = _status_of(result)
+    for name, value in written.items():
+        field = (session.controller, name)
+        # Built-in kinds leave out what is empty.
+        if value and name not in stored and field not in _pruned and len(_pruned) < MAX_PRUNED:
+            _pruned.add(field)
+            session.log.warning(
+                "The server did not keep status.%s, so every run writes it again. "
+                "Use its name on the wire, or add it to the kind's schema.",
+                name,
+            )
+
+
+def _status_of(entry: Entry) -> Object:
+    stored = next(iter(_STATUS.values(entry.raw)), None)
+    return stored if isinstance(stored, dict) else {}  # No schema, no guarantee.
 
 
 def _check_has_object(session: Session) -> None:

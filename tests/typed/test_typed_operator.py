@@ -1,11 +1,13 @@
 """Typed objects in a running operator, and under mypy."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
 
+import yaml
 from support.command import run_command, write_files
-from support.objects import widget
+from support.objects import custom_object, widget
 
 from reconciler.testing import eventually
 
@@ -128,6 +130,68 @@ def test_a_status_struct_does_not_undo_a_condition_that_was_set_meanwhile(lab, k
     lab.gate().open()
     eventually(lambda: kube.get("widgets", "a")["status"]["note"])
     assert kube.get("widgets", "a")["status"] == newer | {"note": "seen", "parts": []}
+
+
+def test_a_copy_of_the_conditions_undoes_nothing_however_old_or_oddly_spelled(lab, kube):
+    theirs = {"type": "Theirs", "status": "True", "lastTransitionTime": "2020-01-01T00:00:00+00:00"}
+    kube.create(widget("a", {"parts": []}))
+    kube.patch_status("widgets", "a", {"conditions": [theirs]})
+    handler = """
+    @app.reconcile(Widget)
+    def widgets(obj, ctx):
+        ctx.set_condition("Started", True, "Started")
+        ctx.flush_status()
+        ctx.set_status(replace(obj.status, note="seen"))
+    """
+    lab.run(SOURCE.partition("    @app.")[0] + handler)
+    eventually(lambda: kube.get("widgets", "a")["status"]["note"])
+    first, second = kube.get("widgets", "a")["status"]["conditions"]
+    assert first == theirs and second["type"] == "Started"
+
+
+def test_an_object_that_never_decoded_gets_no_finalizer_to_stick(lab, kube):
+    kube.create(widget("bad", {"parts": "none"}))
+    handler = """
+    @app.reconcile(Widget, finalize=lambda obj, ctx: None)
+    def widgets(obj, ctx):
+        record(finalizers=obj.metadata.finalizers)
+    """
+    lab.run(SOURCE.partition("    @app.")[0] + handler).wait_for_log("waits for its next change")
+    assert "finalizers" not in kube.get("widgets", "bad")["metadata"]
+    kube.patch("widgets", "bad", {"spec": {"parts": []}})
+    assert lab.wait_for_records()[0]["finalizers"] == ["test/finalizer"]
+
+
+def test_status_that_the_schema_lacks_is_reported_once(lab, kube, control_plane):
+    source = """
+    from probe import record
+    from reconciler import Operator, Requeue, Resource, Struct, custom_resource
+
+    class Status(Struct):
+        ready_count: int | None = None
+
+    @custom_resource(group="pruned.example.com", version="v1")
+    class Sieve(Resource):
+        status: Status | None = None
+
+    app = Operator("test")
+
+    @app.reconcile(Sieve)
+    def sieves(obj, ctx):
+        ctx.set_status({"readyCount": 1, "ready_count": 1})
+        ctx.set_condition("Ready", True, "Done")
+        ctx.flush_status()
+        record()
+        return None if obj.status else Requeue()
+    """
+    path = lab.write(source)
+    printed = run_command("manifests", path.name, "--crds", cwd=path.parent).stdout
+    control_plane.apply_objects(list(yaml.safe_load_all(printed)))
+    kube.create(custom_object("Sieve", "a", group="pruned.example.com"))
+    operator = lab.run(source)
+    lab.wait_for_records(2)
+    assert operator.stop() == 0
+    assert re.findall(r"did not keep status\.(\w+)", operator.log) == ["ready_count", "conditions"]
 
 
 def test_run_local_installs_the_crd_before_the_manifests(tmp_path):

@@ -3,7 +3,8 @@
 import dataclasses
 import enum
 import uuid
-from datetime import datetime
+from datetime import UTC, datetime, time, timedelta
+from decimal import Decimal
 from typing import Annotated, Any, Literal
 
 import pytest
@@ -39,6 +40,9 @@ class Spec(Struct):
     values: dict[str, Any] | None = None
     anything: Any = None
     since: datetime | None = None
+    pauses: list[timedelta] | None = None
+    times: list[time] | None = None
+    prices: list[Decimal] | None = None
     key: bytes | None = None
     token: uuid.UUID = field(default_factory=uuid.uuid4)
     later: "Later | None" = None
@@ -138,6 +142,9 @@ def test_every_type_comes_back_from_the_server_as_it_went(version, kube):
         values={"a": {"b": [1]}},
         anything=[1, "a"],
         since=datetime.now().astimezone(),
+        pauses=[timedelta(0), timedelta(days=2), -timedelta(days=1, hours=1, microseconds=5)],
+        times=[time(23, 59), time(0, 0, 1, 5, UTC)],
+        prices=[Decimal("-1.50"), Decimal("1e30"), Decimal(7)],
         key=b"\xff",
         later=Later(),
     )
@@ -147,6 +154,7 @@ def test_every_type_comes_back_from_the_server_as_it_went(version, kube):
 
 def test_the_server_refuses_what_the_types_forbid(version, kube):
     wrong = {"hostName": "A", "replicas": 10, "ratio": 0, "tier": "x", "mode": "c", "port": True}
+    wrong |= {"pauses": ["5m"], "times": ["12:00"], "prices": ["1,50"]}
     for name, value in (wrong | {"holes": [1, 2, 3], "since": "noon"}).items():
         with pytest.raises(ApiError, match=f"spec.{name}"):
             kube.create(policy("wrong", **{name: value}))
