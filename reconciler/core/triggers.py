@@ -20,6 +20,7 @@ class Triggers:
         self.owned = frozenset[int]() if replica_shards else frozenset([0])
         self.jobs: deque[Job[None]] = deque()
         self.warnings: list[str] = []
+        self._misaddressed: set[str] = set()  # Controllers that have been warned of.
 
     def owns(self, key: str) -> bool:
         if len(self.owned) == self.replica_shards:
@@ -37,6 +38,9 @@ class Triggers:
         writer: Writer | None = None,
     ) -> None:
         """Ask for a run. Give `origin` only for a change that may be the key's own write."""
+        resource = controller.primary and controller.primary.resource
+        if resource and resource.namespaced != ("/" in key):
+            self._warn_of_key(controller, key, resource.namespaced)
         if not self.owns(key):
             return
         if origin is not None:
@@ -70,6 +74,15 @@ class Triggers:
             self.warnings.append(
                 f"Controller {controller.name} is more than {backlog.limit >> 20} MiB of events "
                 "behind, so it gets only the net change of each object until it catches up."
+            )
+
+    def _warn_of_key(self, controller: Controller, key: str, namespaced: bool) -> None:
+        if controller.name not in self._misaddressed:
+            self._misaddressed.add(controller.name)
+            form = "namespace/name" if namespaced else "a name without a namespace"
+            self.warnings.append(
+                f"A to= of controller {controller.name} gave {key!r}, which is no key of it and "
+                f"wakes nothing. Its keys are {form}."
             )
 
     def _request(

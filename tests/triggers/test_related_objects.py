@@ -201,3 +201,26 @@ def test_an_index_follows_changes_and_enqueue_wakes_another_controller(lab, kube
     runs = lab.wait_for_records(2, name="widgets")
     assert [run["found"] for run in runs] == [["x", "y"], ["y", "z"]]
     assert len(proxy.requests("list", "gadgets")) == 1
+
+
+def test_a_cluster_scoped_owner_finds_its_children_in_a_pinned_namespace(lab, kube, namespace):
+    source = """
+        from probe import record
+        from reconciler import Operator, Requeue, Watch
+
+        app = Operator("test")
+
+        @app.reconcile("regions", labels="of=HOME", owns=[Watch("cm", namespace="HOME-pinned")])
+        def regions(obj, ctx):
+            children = ctx.children("configmaps")
+            record(children=len(children))
+            if not children:
+                metadata = {"generateName": "child-", "namespace": "HOME-pinned"}
+                ctx.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata})
+                return Requeue()
+    """
+    new_namespace(kube, "pinned")
+    kube.create(region(namespace, labels={"of": namespace}))
+    lab.run(source.replace("HOME", namespace))
+    assert [run["children"] for run in lab.wait_for_records(2)] == [0, 1]
+    kube.delete("regions", namespace)
