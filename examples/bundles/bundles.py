@@ -15,6 +15,9 @@ from typing import Any
 from reconciler import Context, Operator
 
 app = Operator("bundles")
+# For `reconciler manifests`: the kinds that a Bundle may then list.
+for kind in ("configmaps", "deployments.apps"):
+    app.permit(kind, ["get", "list", "watch", "create", "patch", "delete"])
 
 
 @app.reconcile("bundles.example.org", on="generation")

@@ -17,6 +17,7 @@ from reconciler import OWN_NAMESPACE, Context, Operator, Watch
 TABLE = "routing-table"
 
 app = Operator("gateway")
+app.permit("configmaps", ["create", "patch"], namespace=OWN_NAMESPACE)
 
 
 @app.aggregate(

@@ -20,6 +20,7 @@ LABEL = "example.org/tenant"
 
 # No namespace at first. Tenants are cluster-scoped, so they are watched all the same.
 app = Operator("tenants", namespaces=[])
+app.permit("configmaps", ["patch"])
 
 
 @app.aggregate([Watch(TENANTS, on="generation")])

@@ -1,6 +1,8 @@
-"""Each example, on its own manifests, tested with the public plugin alone."""
+"""Each example, on its own manifests and generated RBAC, tested with the public plugin alone."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -17,13 +19,34 @@ def _crds(control_plane):
 
 
 @pytest.fixture
-def run_example(kube, run_operator):
+def with_generated_rights(control_plane, kube, tmp_path):
+    """A kubeconfig for the ServiceAccount that `reconciler manifests` prints for a target."""
+
+    def kubeconfig_for(target):
+        command = [sys.executable, "-m", "reconciler", "manifests", target, "--image", "none"]
+        account, *rbac, _ = yaml.safe_load_all(subprocess.check_output(command))
+        control_plane.apply_objects([account, *rbac])
+        path = f"/api/v1/namespaces/default/serviceaccounts/{account['metadata']['name']}/token"
+        token = json.loads(kube.request("POST", path, {"spec": {}}))["status"]["token"]
+        config = yaml.safe_load(control_plane.kubeconfig.read_text())
+        config["users"][0]["user"] = {"token": token}
+        kubeconfig = tmp_path / "account.kubeconfig"
+        kubeconfig.write_text(json.dumps(config))
+        return kubeconfig
+
+    return kubeconfig_for
+
+
+@pytest.fixture
+def run_example(kube, run_operator, with_generated_rights):
     """Apply an example's samples, by default in the test's namespace, and start its operator."""
 
     def run(name, **options):
+        target = EXAMPLES / name / f"{name}.py"
+        kubeconfig = with_generated_rights(target)
         for sample in yaml.safe_load_all((EXAMPLES / name / "manifests/samples.yaml").read_text()):
             kube.apply(sample)
-        return run_operator(EXAMPLES / name / f"{name}.py", **options)
+        return run_operator(target, kubeconfig=kubeconfig, **options)
 
     return run
 
