@@ -1,5 +1,6 @@
 """How a command finds a running dispatcher and talks to it: one JSON line each way."""
 
+import errno
 import json
 import os
 import socket
@@ -22,9 +23,10 @@ def runtime_parent() -> Path:
 
 
 def is_listening(path: Path) -> bool:
+    """Also true if the listener is too busy to accept, or is another user's."""
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(1)
-        return connection.connect_ex(str(path)) == 0
+        return connection.connect_ex(str(path)) in (0, errno.EAGAIN, errno.EACCES)
 
 
 def find_dispatcher(given: Path | None) -> Path:
@@ -48,6 +50,8 @@ def find_dispatcher(given: Path | None) -> Path:
 
 def call(path: Path, command: str, *, patient: bool = False, **arguments: Any) -> Any:
     """A `patient` call waits for as long as the work takes."""
+    if patient:
+        call(path, "identify")  # But not for a dispatcher that is frozen.
     try:
         with socket.socket(socket.AF_UNIX) as connection:
             connection.settimeout(None if patient else ANSWER_TIMEOUT)
@@ -84,6 +88,8 @@ def _explain(path: Path, error: Exception) -> str:
     match error:
         case FileNotFoundError():
             return f"There is no control socket at {path}. Check --control, or start the operator."
+        case OSError() if os.path.exists(path) and not path.is_socket():
+            return f"{path} is not a socket. Give --control the path that `reconciler run` got."
         case ConnectionRefusedError():
             return f"Nothing listens on {path}: its dispatcher has ended. Start the operator again."
         case PermissionError():

@@ -18,6 +18,7 @@ ALL_NAMESPACES = ""
 OWN_NAMESPACE = "<own namespace>"
 
 AGGREGATE_KEY = "all"
+DISPATCHER_SOCKET = "in"
 
 Mode = Literal["reconcile", "aggregate", "events", "mapping"]
 Route = Literal["self", "owner", "fixed", "label", "reference", "function", "finalizer", "none"]
@@ -118,6 +119,8 @@ class Answer(_Message):
 
 
 class Cancel(_Message):
+    """Ask a run to stop, and say where it is. A repeat only asks where it is."""
+
     run: int
 
 
@@ -261,18 +264,53 @@ class Requests(_Message):
     counts: list[tuple[str, int, int]]  # Method, status, how many since the last such message.
 
 
+class Garbled(_Message):
+    """Stands in for a message that could not be decoded."""
+
+    kind: str
+    number: int  # A question's id, or else the run. 0 if it has neither.
+    reason: str
+
+
 ToWorker = Start | Run | Answer | Cancel | NewAccess | KindsChanged | Stopping | Exit
-ToDispatcher = (
-    Declared | BootFailed | Ready | Ask | Report | Done | Cancelled | Debugging | Requests
-)
+Booting = Declared | BootFailed | Ready
+ToDispatcher = Booting | Ask | Report | Done | Cancelled | Debugging | Requests | Garbled
 
 encode = msgspec.msgpack.Encoder().encode
 decode_for_worker = msgspec.msgpack.Decoder(list[ToWorker]).decode
-decode_for_dispatcher = msgspec.msgpack.Decoder(tuple[int, list[ToDispatcher]]).decode
+_decode_frame = msgspec.msgpack.Decoder(tuple[int, list[ToDispatcher]]).decode
+
+UNDECODABLE = (msgspec.MsgspecError, ValueError, RecursionError)
+
+
+class _Head(msgspec.Struct, array_like=True):
+    kind: str
+    first: Any = None
+
+
+def decode_for_dispatcher(frame: bytes) -> tuple[int, list[ToDispatcher]]:
+    """The sender and its messages. Encoding checks no types, so a handler can spoil one."""
+    try:
+        return _decode_frame(frame)
+    except UNDECODABLE:
+        worker, parts = msgspec.msgpack.decode(frame, type=tuple[int, list[msgspec.Raw]])
+        return worker, [_decode_alone(part) for part in parts]
+
+
+def _decode_alone(part: msgspec.Raw) -> ToDispatcher:
+    try:
+        return _decode_frame(encode((0, [part])))[1][0]
+    except UNDECODABLE as error:
+        reason = str(error)
+    try:
+        head = msgspec.msgpack.decode(part, type=_Head)
+    except UNDECODABLE:
+        return Garbled("unknown", 0, reason)
+    return Garbled(head.kind, head.first if type(head.first) is int else 0, reason)
 
 
 def dispatcher_address(directory: str) -> str:
-    return f"ipc://{directory}/in"
+    return f"ipc://{directory}/{DISPATCHER_SOCKET}"
 
 
 def worker_address(directory: str, worker: int) -> str:

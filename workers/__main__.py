@@ -1,7 +1,6 @@
 """A worker's life: import the operator, declare it, serve runs, tear down."""
 
 import faulthandler
-import os
 import signal
 import sys
 
@@ -11,6 +10,7 @@ from reconciler.api.target import load_operator
 from reconciler.errors import SetupError
 from reconciler.wire import Boot, BootFailed, Exit
 
+from . import ending
 from .link import Link
 from .logs import send_logs_to
 from .runtime import serve
@@ -18,9 +18,7 @@ from .runtime import serve
 
 def main() -> None:
     boot = msgspec.json.decode(sys.argv.pop(), type=Boot)
-    # A service manager signals the whole tree, and draining is the dispatcher's call.
-    signal.signal(signal.SIGTERM, lambda number, frame: None)
-    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
+    ending.leave_signals_to_the_dispatcher()
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)
     send_logs_to(boot.log_fd, boot.log_level)
@@ -32,9 +30,13 @@ def main() -> None:
         sys.dont_write_bytecode = earlier
         serve(boot, link, operator)
     except SetupError as error:
-        link.send(BootFailed(str(error)))
+        link.send(BootFailed(str(error).encode(errors="backslashreplace").decode()))
         link.wait_for(Exit)  # Ending at once could lose the message.
     link.close()
 
 
-main()
+try:
+    main()
+except BaseException as failure:
+    ending.end_after_failure(failure)
+ending.end_cleanly()

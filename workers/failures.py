@@ -30,7 +30,7 @@ class Failures:
         if isinstance(error, Conflict):
             is_race = session.attempt < QUIET_CONFLICTS and error.reason != "NotOwned"
             log = session.log.debug if is_race else session.log.warning
-            log("Will retry after a conflict: %s", summary)
+            log("Failed on a conflict: %s", summary)
             if not is_race:
                 events.record(session, "ReconcileFailed", summary, warning=True)
             return wire.Done(session.run, "conflict", error=summary)

@@ -3,12 +3,13 @@
 import contextlib
 import inspect
 import logging
-import os
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from reconciler.api.tracebacks import user_traceback
 from reconciler.errors import SetupError
+
+from .ending import abandon
 
 if TYPE_CHECKING:
     from .loop import LoopRunner
@@ -69,5 +70,4 @@ def _on_loop(function: Any, loop: "LoopRunner") -> Iterator[Any]:
 
 def _abandon(error: BaseException | None) -> NoReturn:
     """A task of the lifespan's brought it down. Runs must not go on with its state closed."""
-    log.error("The lifespan ended early, so this worker is replaced.", exc_info=error)
-    os._exit(1)
+    abandon("The lifespan ended early", error)

@@ -17,6 +17,7 @@ from reconciler.kube.access import Access
 from reconciler.kube.http import Request, Response
 
 from .cluster import Cluster
+from .ending import abandon
 from .execution import Execution
 from .logs import current_session
 
@@ -75,14 +76,19 @@ class LoopRunner:
             entry = self._tasks[execution.run.id] = _Task(execution, asyncio.Event())
             task = self._loop.create_task(self._execute(entry))
             self._alive.add(task)
-            task.add_done_callback(self._alive.discard)
+            task.add_done_callback(self._ended)
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        self._alive.discard(task)
+        if error := asyncio.CancelledError() if task.cancelled() else task.exception():
+            abandon("A run could not be concluded", error)  # Else it would never end.
 
     def _cancel(self, run: int) -> None:
         if entry := self._tasks.get(run):
-            entry.execution.timed_out = True
+            is_repeat, entry.execution.timed_out = entry.execution.timed_out, True
             entry.stopping.set()
             self._link.send(wire.Cancelled(run, _stack_of(entry.task) if entry.task else ""))
-            if entry.task:
+            if entry.task and not is_repeat:
                 entry.task.cancel()
 
     def _stop(self) -> None:

@@ -1,5 +1,6 @@
 """The worker's main thread: it takes the dispatcher's messages and hands runs to a runner."""
 
+import importlib
 import inspect
 import sys
 import sysconfig
@@ -48,6 +49,9 @@ class _Runtime:
             for number, function in ((None, declaration.handler), *mappers):
                 if is_async(function):
                     self._async_functions.add((name, number))
+        if self._async_functions:
+            # Now, for on the loop this slow import would count against every run's timeout.
+            importlib.import_module("reconciler.kube.async_client")
 
     def loop(self) -> "LoopRunner":
         if self._loop is None:
@@ -115,6 +119,7 @@ def _source_files() -> list[str]:
     """The files that the operator imported, apart from Python's own and installed packages."""
     installed = tuple(sysconfig.get_paths()[name] for name in ("stdlib", "purelib", "platlib"))
     loaded = sys.modules.copy()  # A thread that the operator started may be importing.
-    modules = [module for name, module in loaded.items() if name.split(".")[0] != "reconciler"]
+    ours = ("reconciler", "__main__")
+    modules = [module for name, module in loaded.items() if name.split(".")[0] not in ours]
     files = {vars(module).get("__file__") for module in modules if inspect.ismodule(module)}
     return sorted(file for file in files if file and not file.startswith(installed))

@@ -14,6 +14,7 @@ from reconciler.api.context import Context
 from reconciler.api.tracebacks import is_plumbing
 
 from .cluster import Cluster
+from .ending import abandon
 from .execution import Execution
 from .logs import current_session
 
@@ -60,6 +61,12 @@ class ThreadRunner:
             task.context.stopping.set()
 
     def _work(self) -> None:
+        try:
+            self._serve()
+        except BaseException as error:  # Else its run would hold a slot, and never end.
+            abandon("A run could not be concluded", error)
+
+    def _serve(self) -> None:
         while True:
             task = self._queue.get()
             if task is None:

@@ -7,6 +7,7 @@ from typing import cast
 import zmq
 
 from reconciler import wire
+from reconciler.dispatcher.logs import log
 
 FRAMES_PER_TURN = 64
 
@@ -67,7 +68,12 @@ class Channel:
         for _ in range(FRAMES_PER_TURN):
             if not cast(int, self._inbound.get(_EVENTS)) & _POLLIN:
                 break
-            self._received(*wire.decode_for_dispatcher(self._inbound.recv(_DONTWAIT)))
+            try:
+                worker, messages = wire.decode_for_dispatcher(self._inbound.recv(_DONTWAIT))
+            except wire.UNDECODABLE as error:
+                log.error("A frame from a worker cannot be decoded, and is dropped: %s", error)
+            else:
+                self._received(worker, messages)
         else:
             self._loop.call_soon(self.read)
         self._drained()

@@ -11,12 +11,14 @@ from reconciler.dispatcher.worker import Worker
 
 GRACE = 2.0  # From setting `ctx.stopping` to ending the process.
 DUMP_SECONDS = 0.2
+REPEAT_STACK_AFTER = 600
 
 
 @dataclass
 class _Overdue:
     since: float
     stack: str | None = None  # Set if the worker still answers.
+    latest_stack: str = ""  # Where it went after it was asked to stop.
     dumped: bool = False
     killed: bool = False
 
@@ -27,6 +29,7 @@ class Containment:
         self._engine = engine
         self._channel = channel
         self._overdue: dict[int, _Overdue] = {}
+        self._shown: dict[tuple[str, str], float] = {}  # When a controller's stack was logged.
 
     def check(self, worker: Worker, now: float) -> bool:
         """True if the worker has been killed."""
@@ -41,7 +44,8 @@ class Containment:
 
     def cancelled(self, message: wire.Cancelled) -> None:
         if overdue := self._overdue.get(message.run):
-            overdue.stack = message.stack
+            overdue.stack = overdue.stack or message.stack
+            overdue.latest_stack = message.stack or overdue.latest_stack
 
     def finished(self, worker: Worker, run: Running, done: wire.Done) -> None:
         overdue = self._overdue.pop(run.id, None) if self._overdue else None
@@ -49,7 +53,8 @@ class Containment:
             worker.killed = True  # It ended just too late. The runs left are not to blame.
         if overdue and done.outcome == "timeout":
             done.error = _timed_out(run)
-            _log_failure(worker, run, f"{done.error} It stopped when asked.", overdue.stack)
+            trace = self._trace(run, overdue.stack, overdue.since)
+            log_failure(worker, run, f"{done.error} It stopped when asked.", trace)
 
     def died(self, worker: Worker) -> None:
         """Settle the runs of a process that has been reaped."""
@@ -61,6 +66,8 @@ class Containment:
         expected = worker.killed or worker.told_to_exit_at or not worker.ready
         if not (timed_out or expected):
             log.error("Worker %s %s, with %d runs in it.", worker.name, worker.fate, len(runs))
+        elif worker.ready and worker.told_to_exit_at and worker.failed and not worker.killed:
+            log.warning("Worker %s %s in its teardown.", worker.name, worker.fate)
         for run in runs:
             if worker.killed:
                 self._engine.runs.abandon(run.id)
@@ -78,9 +85,10 @@ class Containment:
     def _press(self, worker: Worker, run: Running, now: float) -> bool:
         overdue = self._overdue.get(run.id)
         if overdue is None:
-            self._overdue[run.id] = _Overdue(now)
+            overdue = self._overdue[run.id] = _Overdue(now)
+        if now - overdue.since <= GRACE:
             self._channel.send(worker.id, wire.Cancel(run.id))
-        elif now - overdue.since > GRACE and not overdue.killed:
+        elif not overdue.killed:
             if overdue.stack is None and not overdue.dumped:
                 overdue.dumped, overdue.since = True, now - GRACE + DUMP_SECONDS
                 worker.dump_stacks()
@@ -97,25 +105,40 @@ class Containment:
         else:
             done = wire.Done(run.id, "crash", error=f"Its process {worker.fate}.")
             message = done.error
+        attempt = run.item.failures + 1
         if self._sequential:  # A spare process would be a second run at once.
-            settle, advice = self._engine.runs.finish, "The key is retried."
+            self._engine.runs.finish(done)
+            sequel = "The key is retried."
         else:
-            settle = self._engine.runs.charge
-            advice = "The key is retried in a process of its own until it succeeds."
-        _log_failure(worker, run, f"{message} {advice}", overdue.stack if overdue else None)
-        settle(done)
+            self._engine.runs.charge(done)
+            sequel = "The key is retried in a process of its own."
+        if not run.item.failures:
+            sequel = "Its retries are used up, so this event is dropped."
+        trace = self._trace(run, overdue.latest_stack, overdue.since) if overdue else ""
+        log_failure(worker, run, f"{message} {sequel}", trace, attempt)
+
+    def _trace(self, run: Running, stack: str | None, now: float) -> str:
+        """A stack that repeats is spelled out only once."""
+        if not stack:
+            return ""
+        self._shown = {one: at for one, at in self._shown.items() if now - at < REPEAT_STACK_AFTER}
+        if (run.controller.name, stack) in self._shown:
+            return "It was at the same place as before."
+        self._shown[run.controller.name, stack] = now
+        return f"It was at:\n{stack}"
 
 
 def _timed_out(run: Running) -> str:
     return f"The run timed out after {run.controller.spec.timeout:g} s."
 
 
-def _log_failure(worker: Worker, run: Running, message: str, stack: str | None) -> None:
+def log_failure(
+    worker: Worker, run: Running, message: str, trace: str = "", attempt: int = 0
+) -> None:
     fields = {
         "controller": run.controller.name,
         "key": run.item.key,
-        "attempt": run.item.failures + 1,
+        "attempt": attempt or run.item.failures + 1,
         "worker": worker.name,
     }
-    trace = f"It was at:\n{stack}" if stack else ""
     log.error("%s", message, extra={"run_fields": fields, "trace": trace})

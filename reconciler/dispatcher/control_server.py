@@ -41,24 +41,28 @@ class ControlServer:
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.closing(writer), contextlib.suppress(OSError, ValueError):
             if line := await asyncio.wait_for(reader.readline(), REQUEST_TIMEOUT):
-                writer.write(json.dumps(await self._answer(line)).encode() + b"\n")
+                writer.write((await self._answer(line)).encode() + b"\n")
                 await asyncio.wait_for(writer.drain(), REQUEST_TIMEOUT)
 
-    async def _answer(self, line: bytes) -> dict[str, Any]:
+    async def _answer(self, line: bytes) -> str:
         try:
             request = json.loads(line)
             command, arguments = self._commands[request["command"]], request["arguments"]
             inspect.signature(command).bind(**arguments)
         except (ValueError, KeyError, TypeError, RecursionError):
-            return {"error": "The dispatcher does not know this request. Use its own release."}
+            return _refusal("The dispatcher does not know this request. Use its own release.")
         try:
             result = command(**arguments)
-            return {"result": await result if inspect.isawaitable(result) else result}
+            return json.dumps({"result": await result if inspect.isawaitable(result) else result})
         except (ValueError, SetupError) as error:
-            return {"error": str(error)}
+            return _refusal(str(error))
         except Exception:  # A question about the operator must never end it.
             log.exception("A control request failed.")
-            return {"error": "The dispatcher failed to answer. See its log."}
+            return _refusal("The dispatcher failed to answer. See its log.")
+
+
+def _refusal(message: str) -> str:
+    return json.dumps({"error": message})
 
 
 def _bind(path: Path) -> socket.socket:
@@ -72,6 +76,9 @@ def _bind(path: Path) -> socket.socket:
             raise SetupError(f"{path} exists and is not a socket. Choose another --control.")
         listener.bind(str(path))
         path.chmod(0o600)  # Before it listens, so nobody else can ever connect.
+    except SetupError:
+        listener.close()
+        raise
     except OSError as error:
         listener.close()
         raise SetupError(

@@ -12,7 +12,8 @@ from reconciler import wire
 from reconciler.core.controller import Controller
 from reconciler.core.engine import Engine
 from reconciler.dispatcher.channel import Channel
-from reconciler.dispatcher.containment import Containment
+from reconciler.dispatcher.containment import Containment, log_failure
+from reconciler.dispatcher.folder import keep_folder
 from reconciler.dispatcher.logs import LogWriter, log
 from reconciler.dispatcher.pool import Pool
 from reconciler.dispatcher.processes import Processes
@@ -73,6 +74,7 @@ class Dispatcher:
         self.pool = Pool(settings, self.engine, self.processes, tasks, self._prepare, self.step)
         self._containment = Containment(self.engine, self._channel, sequential=settings.sequential)
         self.replica: Replica | None = None  # With leader election or replica shards.
+        self._directory = directory
         self._watchdog = watchdog
         self._provision = provision
         self._loop = asyncio.get_running_loop()
@@ -81,6 +83,7 @@ class Dispatcher:
 
     async def start(self) -> None:
         self.tasks.start(self._tick())
+        self.tasks.start(keep_folder(self._directory))
         login = asyncio.ensure_future(self.credentials.load())
         try:
             # Side by side, but a mistake in the operator is reported before one in the kubeconfig.
@@ -207,10 +210,7 @@ class Dispatcher:
         for message in messages:
             match message:
                 case wire.Done():
-                    self._containment.finished(worker, worker.runs.pop(message.run), message)
-                    worker.finished_runs += 1
-                    worker.debugging = False
-                    self.engine.runs.finish(message)
+                    self._finish(worker, message)
                 case wire.Ask():
                     self._questions.answer(worker.id, message)
                 case wire.Wrote() | wire.Saw() | wire.Doubt() | wire.Track():
@@ -223,10 +223,36 @@ class Dispatcher:
                     self._containment.cancelled(message)
                 case wire.Debugging():
                     worker.debugging = True
+                case wire.Garbled():
+                    self._make_up_for(worker, message)
                 case _:
                     self.processes.booted(worker, message)
         if worker.leaving:
             self.processes.dismiss(worker)
+
+    def _finish(self, worker: Worker, done: wire.Done) -> None:
+        self._containment.finished(worker, worker.runs.pop(done.run), done)
+        worker.finished_runs += 1
+        worker.debugging = False
+        self.engine.runs.finish(done)
+
+    def _make_up_for(self, worker: Worker, lost: wire.Garbled) -> None:
+        """Nobody may be left waiting for the message, or for its answer."""
+        problem = (
+            f"Worker {worker.name} sent a {lost.kind} message that cannot be decoded: "
+            f"{lost.reason}. Check the types of the values given to ctx and to the decorators."
+        )
+        if lost.kind == "Ask":
+            self._channel.post(worker.id, wire.Answer(lost.number, error=problem))
+        elif not worker.ready:
+            self.processes.booted(worker, wire.BootFailed(problem))
+        elif run := worker.runs.get(lost.number):
+            log_failure(worker, run, problem)
+            self.engine.writes.doubt_everything(run.writer)  # It may have told of a write.
+            if lost.kind == "Done":
+                self._finish(worker, wire.Done(run.id, "error", error=problem))
+        else:
+            log.error("%s", problem)
 
     def _worker_ended(self, worker: Worker) -> None:
         self.engine.advance(time.monotonic())

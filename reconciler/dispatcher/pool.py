@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from reconciler.core.engine import Engine
 from reconciler.core.queue import CULPRITS, SUSPECTS
 from reconciler.dispatcher.logs import log
-from reconciler.dispatcher.processes import Processes
+from reconciler.dispatcher.processes import MIN_TEARDOWN, Processes
 from reconciler.dispatcher.retrying import Backoff
 from reconciler.dispatcher.settings import Settings
 from reconciler.dispatcher.tasks import Tasks
@@ -18,6 +18,7 @@ from reconciler.errors import SetupError
 from reconciler.wire import Declared
 
 SPARE_IDLE_SECONDS = 30
+SUSPECTS_PATIENCE = 5  # How long they wait behind one that holds their spare.
 STABLE_AFTER = 10  # A worker that dies idle and younger than this counts as a failed boot.
 
 # Checks new declarations, and returns the call that puts them into force.
@@ -49,6 +50,7 @@ class Pool:
         self._backoffs: dict[int, Backoff] = defaultdict(lambda: Backoff(0.5, 30))
         self._reshaping = asyncio.Lock()
         self._closed = False
+        self._suspects_sent_home_at = 0.0
 
     async def import_operator(self) -> list[Worker]:
         """New workers for all seats, which agree on what the operator declares."""
@@ -61,8 +63,11 @@ class Pool:
             )
         return workers
 
-    async def take_over(self, workers: list[Worker]) -> None:
-        """Put these in the place of all others, or leave everything as it was and raise."""
+    async def take_over(self, workers: list[Worker]) -> list[Worker]:
+        """Put these in the place of all others, or leave everything as it was and raise.
+
+        Returns the others, which may still be finishing their runs.
+        """
         declared = workers[0].declared
         assert declared is not None
         try:
@@ -71,25 +76,35 @@ class Pool:
         except BaseException:
             self._dismiss(workers)
             raise
+        # There is no way back from here, so a failure must stop the dispatcher.
+        return await self._tasks.start(self._swap(workers, declared, install))
+
+    async def _swap(
+        self, workers: list[Worker], declared: Declared, install: Callable[[], None]
+    ) -> list[Worker]:
         earlier = [one for one in self._processes.workers.values() if one not in workers]
         differs = not _agree(declared, self.declared)
         self.declared = None  # No seat is filled meanwhile.
         self._stop_filling()
         self._dismiss(earlier)
-        if differs:
+        if differs and any(worker.runs for worker in earlier):
+            log.info("The declarations changed, so new runs wait until the old ones have ended.")
             await self._wait_until_idle(earlier)
         install()
         self.declared = declared
         self.boot_errors.clear()
+        self._backoffs.clear()
         for worker in workers:
             self._seat(worker)
-        await _until_gone(earlier)
+        return earlier
 
-    async def reload(self) -> None:
+    async def reload(self) -> list[Worker]:
+        """Returns the old workers as soon as the new ones serve."""
         async with self._reshaping:
             self._check_running()
-            await self.take_over(await self.import_operator())
-            log.info("Reloaded %s.", self._settings.target)
+            earlier = await self.take_over(await self.import_operator())
+        log.info("Reloaded %s.", self._settings.target)
+        return earlier
 
     async def resize(self, size: int) -> None:
         async with self._reshaping:
@@ -114,8 +129,8 @@ class Pool:
             self._dismiss(removed)
             self.boot_errors = {seat: why for seat, why in self.boot_errors.items() if seat < size}
             self._step()
-            await _until_gone(removed)
-            log.info("Scaled to %d workers.", size)
+        log.info("Scaled to %d worker%s.", size, "s" * (size != 1))
+        await until_gone(removed)  # Unlocked, so that a long run holds up no other change.
 
     def ended(self, worker: Worker, *, was_idle: bool) -> None:
         if self.seats.get(worker.shard) is worker:
@@ -132,6 +147,7 @@ class Pool:
         for worker in list(self.seats.values()):
             if self._is_spent(worker):
                 self._dismiss([worker])
+        self._relieve_suspects()
         spares = [
             shard for shard in (SUSPECTS, CULPRITS) if self._engine.scheduler.waiting_on(shard)
         ]
@@ -150,22 +166,23 @@ class Pool:
         self._stop_filling()
         workers = list(self._processes.workers.values())
         self._dismiss(workers)
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(_until_gone(workers), timeout)
-        late = [worker for worker in workers if worker.ready and not worker.gone.is_set()]
-        for worker in late:
-            keys = ", ".join(run.item.key for run in worker.runs.values())
-            doing = f"running {keys}" if keys else "tearing down"
-            log.warning("Worker %s is still %s, and is killed.", worker.name, doing)
+        began = time.monotonic()
+        busy = [one for one in await _alive_at(began + timeout, workers) if one.runs]
+        for worker in busy:
+            self._cut_short(worker)
+        idle = [one for one in workers if one.ready and one not in busy]
+        slow = await _alive_at(began + MIN_TEARDOWN, idle)
+        for worker in slow:
+            self._cut_short(worker)
         await self.kill_all()
-        return not late
+        return not (busy or slow)
 
     async def kill_all(self) -> None:
         workers = list(self._processes.workers.values())
         for worker in workers:
             self.withdraw(worker)
             self._processes.kill(worker)
-        await _until_gone(workers)
+        await until_gone(workers)
 
     async def _fill(self, shard: int) -> None:
         backoff = self._backoffs[shard]
@@ -198,6 +215,31 @@ class Pool:
         except SetupError as error:
             return error
         return None
+
+    def _relieve_suspects(self) -> None:
+        """Most of them are innocent, and must not starve behind one long run."""
+        now, scheduler = time.monotonic(), self._engine.scheduler
+        # Not at once again: if the culprit is among them, it kills its worker each time.
+        if now - self._suspects_sent_home_at < SUSPECTS_PATIENCE:
+            return
+        is_blocked = SUSPECTS in self.boot_errors or any(
+            now - run.started > SUSPECTS_PATIENCE
+            for worker in self._processes.workers.values()
+            if worker.shard == SUSPECTS
+            for run in worker.runs.values()
+        )
+        if is_blocked and (count := scheduler.waiting_on(SUSPECTS)):
+            message = "Worker %s is held up, so %d waiting keys go back to their own workers."
+            log.warning(message, seat_name(SUSPECTS), count)
+            self._suspects_sent_home_at = now
+            scheduler.send_suspects_home()
+            self._step()
+
+    def _cut_short(self, worker: Worker) -> None:
+        keys = ", ".join(run.item.key for run in worker.runs.values())
+        doing = f"running {keys}" if keys else "tearing down"
+        log.warning("Worker %s is still %s, and is killed.", worker.name, doing)
+        self._processes.kill(worker)
 
     def _is_spent(self, worker: Worker) -> bool:
         limit = self._settings.max_worker_memory
@@ -248,7 +290,8 @@ class Pool:
         while busy := [worker for worker in workers if worker.runs]:
             if time.monotonic() > deadline:
                 for worker in busy:
-                    self._processes.kill(worker)
+                    if not worker.killed:
+                        self._cut_short(worker)
             await asyncio.sleep(0.01)
 
     async def _started(self, worker: Worker) -> Worker:
@@ -271,6 +314,13 @@ def _agree(one: Declared | None, other: Declared | None) -> bool:
     return one is not None and other is not None and one.operator == other.operator
 
 
-async def _until_gone(workers: Iterable[Worker]) -> None:
+async def _alive_at(deadline: float, workers: list[Worker]) -> list[Worker]:
+    """Returns sooner if all have ended."""
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(until_gone(workers), deadline - time.monotonic())
+    return [worker for worker in workers if not worker.has_ended]
+
+
+async def until_gone(workers: Iterable[Worker]) -> None:
     for worker in workers:
         await worker.gone.wait()

@@ -17,6 +17,7 @@ from reconciler.errors import SetupError
 from reconciler.watchdog import Watchdog
 
 BOOT_TIMEOUT = 300
+MIN_TEARDOWN = 3  # What an idle worker gets to exit, however short --shutdown-timeout is.
 LAST_WORDS = 0.02  # For messages that were on their way when a process died.
 
 
@@ -71,7 +72,7 @@ class Processes:
         self._channel.send(worker.id, self.start_message())
         await self._boot_step(worker, lambda: worker.ready, "in its lifespan")
 
-    def booted(self, worker: Worker, message: wire.Declared | wire.BootFailed | wire.Ready) -> None:
+    def booted(self, worker: Worker, message: wire.Booting) -> None:
         if worker.declared is None:
             self._channel.connect(worker.id)
         match message:
@@ -102,9 +103,10 @@ class Processes:
         self._channel.flush()
 
     def end_slow_exits(self, now: float) -> None:
+        limit = max(self._settings.shutdown_timeout, MIN_TEARDOWN)
         for worker in self.workers.values():
             since = worker.told_to_exit_at
-            if since and now - since > self._settings.shutdown_timeout and not worker.killed:
+            if since and now - since > limit and not worker.killed:
                 log.warning("Worker %s did not finish its teardown in time.", worker.name)
                 self.kill(worker)
 

@@ -1,29 +1,33 @@
-"""Reloads that nobody waits for: on SIGHUP, and when `--reload` sees the source change."""
+"""Reloads: on request, on SIGHUP, and when `--reload` sees the source change."""
 
 import asyncio
 import contextlib
 import os
+import re
 import time
 from collections.abc import Iterable
 from pathlib import Path
 
 from reconciler.dispatcher.logs import log
-from reconciler.dispatcher.pool import Pool
+from reconciler.dispatcher.pool import Pool, until_gone
 from reconciler.errors import SetupError
 
 POLL_SECONDS = 0.3
 
 _Stamps = dict[str, tuple[int, int]]
+_FILE_IN_ERROR = re.compile(r'(/[^"\n]+?\.py)"?, line \d')
 
 
-async def reload_or_report(pool: Pool) -> None:
+async def reload_or_report(pool: Pool, *, until_drained: bool = True) -> None:
     """Raises SetupError too, for a caller that waits."""
     try:
-        await pool.reload()
+        earlier = await pool.reload()
     except SetupError as error:
         summary, _, trace = str(error).partition("\n")
         log.error("The reload failed, so the old code runs on: %s", summary, extra={"trace": trace})
         raise
+    if until_drained:
+        await until_gone(earlier)
 
 
 async def reload_quietly(pool: Pool) -> None:
@@ -34,32 +38,32 @@ async def reload_quietly(pool: Pool) -> None:
 async def follow_source(pool: Pool) -> None:
     imported_at = time.time_ns()
     seen: _Stamps = {}
-    failed = False
+    failure = ""
     while True:
         await asyncio.sleep(POLL_SECONDS)
         if pool.declared is None:
             continue
-        # After a failure the file to be mended may be one that has never been imported.
-        stamps = await asyncio.to_thread(_stamps, pool.declared.sources, with_siblings=failed)
+        stamps = await asyncio.to_thread(_stamps, pool.declared.sources, failure)
         edited = [
             file
             for file, stamp in stamps.items()
             if (stamp != seen[file] if file in seen else imported_at < stamp[0] <= time.time_ns())
         ]
-        seen = stamps
+        seen |= stamps  # A file that is missing now may come back with an older date.
         if edited:
             log.info("%s changed.", edited[0])
             imported_at = time.time_ns()
             try:
-                await reload_or_report(pool)
-                failed = False
-            except SetupError:
-                failed = True
+                await reload_or_report(pool, until_drained=False)
+                failure = ""
+            except SetupError as error:
+                failure = str(error)
 
 
-def _stamps(sources: Iterable[str], *, with_siblings: bool) -> _Stamps:
+def _stamps(sources: Iterable[str], failure: str) -> _Stamps:
     files = set(sources)
-    if with_siblings:
+    if failure:  # The file to be mended may be one that has never been imported.
+        files.update(_FILE_IN_ERROR.findall(failure))
         folders = {Path(file).parent for file in files}
         files |= {str(sibling) for folder in folders for sibling in folder.glob("*.py")}
     stamps = {}

@@ -74,6 +74,10 @@ class Worker:
         return self._process.poll() is not None
 
     @property
+    def failed(self) -> bool:
+        return bool(self._process.returncode)
+
+    @property
     def fate(self) -> str:
         code = self._process.returncode
         if code >= 0:

@@ -1,0 +1,41 @@
+"""Keeping the private folder, which cleaners of temporary files would remove."""
+
+import asyncio
+import contextlib
+import os
+import time
+from pathlib import Path
+
+from reconciler import wire
+from reconciler.control import SOCKET_NAME
+from reconciler.errors import SetupError
+
+CHECK_SECONDS = 1
+TOUCH_SECONDS = 600
+
+
+async def keep_folder(folder: Path) -> None:
+    """Raises SetupError once it is gone: no worker could start, and no command could get in."""
+    touched_at = time.monotonic()
+    while True:
+        await asyncio.sleep(CHECK_SECONDS)
+        _check(folder)
+        if time.monotonic() - touched_at > TOUCH_SECONDS:
+            touched_at = time.monotonic()
+            _touch(folder)
+
+
+def _check(folder: Path) -> None:
+    for name in (wire.DISPATCHER_SOCKET, SOCKET_NAME):
+        if not os.path.exists(folder / name):
+            raise SetupError(
+                f"{folder / name} was removed, and the operator cannot run without it. "
+                "Point TMPDIR at a folder that nothing cleans, and start it again."
+            )
+
+
+def _touch(folder: Path) -> None:
+    """Cleaners go by age."""
+    for path in (folder, *folder.glob("*")):
+        with contextlib.suppress(OSError):
+            os.utime(path)
