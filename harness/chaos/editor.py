@@ -12,7 +12,7 @@ from reconciler.errors import ApiError, NotFound
 from reconciler.local.client import Client, Object
 
 KIND = "widgets.example.com"
-SLOW_EVERY = 8
+SLOW_EVERY = 4
 SLOW_SECONDS = 10.0  # Far longer than a Lease, so that a fence which fails shows as an overlap.
 
 

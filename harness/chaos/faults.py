@@ -3,6 +3,7 @@
 import contextlib
 import signal
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -17,6 +18,8 @@ from reconciler.errors import SetupError
 from reconciler.local.control_plane import ControlPlane
 
 RETRY_INTERVAL = 0.25
+AMBUSH_SECONDS = 10
+LONG_RUN_AGES = (0.7, 2.5)  # Older than any short run, with most of a long one still ahead.
 
 
 class _NoTarget(Exception):
@@ -47,11 +50,11 @@ class Faults:
             "freeze dispatcher": self._freeze_dispatcher,
             "resize": lambda fault: self._command(fault, "scale", workers=fault.amount),
             "reload": lambda fault: self._command(fault, "reload"),
-            "cut watches": lambda fault: self._cut(fault, "watch"),
+            "cut watches": lambda fault: self._cut(fault, self._watching_replica(fault), "watch"),
             "lag watches": lambda fault: self._delay_watches(fault, fault.amount),
             "stall watches": lambda fault: self._delay_watches(fault, float("inf")),
             "expire watches": self._expire_watches,
-            "partition": lambda fault: self._cut(fault, None),
+            "partition": self._partition,
             API_RESTART: self._restart_api_server,
         }
 
@@ -84,7 +87,10 @@ class Faults:
             worker.resume()
 
     def _restart(self, fault: Fault, end: Callable[[Replica], None]) -> None:
-        with self._claimed(fault) as replica:
+        # On a slow machine, restarts would otherwise leave nothing running for most of the time.
+        if not (self._rivals() or self.healing.is_set()):
+            raise _NoTarget
+        with self._claimed(self._unclaimed_replica(fault)) as replica:
             self._note(f"{fault.kind}: {replica.name}")
             end(replica)
             self.healing.wait(fault.seconds)
@@ -92,13 +98,13 @@ class Faults:
             replica.start()
 
     def _freeze_dispatcher(self, fault: Fault) -> None:
-        with self._claimed(fault) as replica:
+        with self._claimed(self._ambush(fault) or self._unclaimed_replica(fault)) as replica:
             replica.send_signal(signal.SIGSTOP)
             self._last(fault, replica.name)
             replica.send_signal(signal.SIGCONT)
 
     def _command(self, fault: Fault, command: str, **arguments: Any) -> None:
-        replica = self._replica(fault)
+        replica = self._unclaimed_replica(fault)
         self._note(f"{fault.kind}: {replica.name} {arguments or ''}".rstrip())
         try:
             call(replica.control, command, patient=True, **arguments)
@@ -106,8 +112,10 @@ class Faults:
             self._note(f"{fault.kind} failed, and is tried again: {error}")
             raise _NoTarget from None
 
-    def _cut(self, fault: Fault, verb: str | None) -> None:
-        replica = self._watching_replica(fault)
+    def _partition(self, fault: Fault) -> None:
+        self._cut(fault, self._ambush(fault) or self._watching_replica(fault), None)
+
+    def _cut(self, fault: Fault, replica: Replica, verb: str | None) -> None:
         rule = replica.proxy.on(verb).cut()
         for watch in replica.proxy.watches():
             watch.cut()
@@ -144,12 +152,31 @@ class Faults:
         self.healing.wait(fault.seconds)
 
     @contextlib.contextmanager
-    def _claimed(self, fault: Fault) -> Iterator[Replica]:
-        replica = self._replica(fault, lambda replica: not replica.claim.locked())
+    def _claimed(self, replica: Replica) -> Iterator[Replica]:
         with replica.claim:
             if not replica.ready:
                 raise _NoTarget
             yield replica
+
+    def _ambush(self, fault: Fault) -> Replica | None:
+        """Wait for what tests a fence: a long run has just begun, and a rival could take over."""
+        deadline = time.monotonic() + AMBUSH_SECONDS * fault.at_work
+        youngest, oldest = LONG_RUN_AGES
+        while time.monotonic() < deadline and not self.healing.wait(RETRY_INTERVAL):
+            running = self._journal.running()
+            pids = {run.pid for run in running if youngest < run.end - run.start < oldest}
+            for replica in self._rivals():
+                if any(worker.pid in pids for worker in self._workers_of(replica)):
+                    return replica
+        return None
+
+    def _rivals(self) -> list[Replica]:
+        """The replicas that are up, if one could take over from another or there is but one."""
+        able = [one for one in self._replicas if one.ready and not one.claim.locked()]
+        return able if len(able) >= min(2, len(self._replicas)) else []
+
+    def _unclaimed_replica(self, fault: Fault) -> Replica:
+        return self._replica(fault, lambda replica: not replica.claim.locked())
 
     def _watching_replica(self, fault: Fault) -> Replica:
         return self._replica(fault, lambda replica: bool(replica.proxy.watches()))

@@ -103,3 +103,7 @@ class Journal:
             return [
                 one.process for one in self._workers if one.process and (one.running or not busy)
             ]
+
+    def running(self) -> list[Record]:
+        with self._lock:
+            return [run for worker in self._workers for run in worker.unfinished()]

@@ -91,7 +91,9 @@ class Replica:
         if process := self._take(keep=True):
             descendants = _descendants(process)
             try:
-                if (status := process.stop(timeout=STOP_TIMEOUT)) not in (0, int(not expect_clean)):
+                status = process.stop(timeout=STOP_TIMEOUT)
+                orderly = status == 1 and '"Stopped."' in process.log and not expect_clean
+                if status and not orderly:
                     self._violated("unclean stop", f"it exited with status {status}")
             except AssertionError:
                 self._violated("unclean stop", f"it ran on {STOP_TIMEOUT:g} s after SIGTERM")

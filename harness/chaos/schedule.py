@@ -4,7 +4,7 @@ import itertools
 import random
 from dataclasses import dataclass
 
-INTERVAL = 2.5  # Mean seconds between faults.
+INTERVAL = 3.0  # Mean seconds between faults.
 API_RESTART = "restart API server"
 ROUNDS_PER_API_RESTART = 3  # Little else happens while it is down.
 
@@ -14,7 +14,7 @@ KINDS: dict[str, tuple[float, float]] = {
     "freeze worker": (1, 16),
     "kill dispatcher": (0, 6),
     "stop dispatcher": (0, 3),
-    "freeze dispatcher": (2, 10),
+    "freeze dispatcher": (3, 12),
     "resize": (0, 0),
     "reload": (0, 0),
     "cut watches": (0, 3),
