@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+_DELETED = object()
+
 
 @dataclass(slots=True)
 class _Sighting:
     state: object
+    held_for: float
     expires: float
     renewed: bool
 
@@ -24,7 +27,7 @@ class Sightings:
         """`held_for` is the Lease's duration, or 0 if it has no holder."""
         earlier = self._seen.get(name)
         if earlier is None or earlier.state != state:
-            self._seen[name] = _Sighting(state, now + held_for, renewed=earlier is not None)
+            self._seen[name] = _Sighting(state, held_for, now + held_for, earlier is not None)
 
     def is_held(self, name: str, now: float) -> bool:
         """Also true of a Lease that was deleted under a holder who may not know yet."""
@@ -34,9 +37,11 @@ class Sightings:
         return self.is_held(name, now) and self._seen[name].renewed
 
     def forget_all_but(self, names: set[str], now: float) -> None:
-        self._seen = {
-            name: seen for name, seen in self._seen.items() if name in names or now < seen.expires
-        }
+        """The others were deleted, perhaps just after a renewal that we did not see."""
+        for name in self._seen.keys() - names:
+            self.saw(name, _DELETED, held_for=self._seen[name].held_for, now=now)
+            if not self.is_held(name, now):
+                del self._seen[name]
 
 
 def fair_share(identity: str, members: Sequence[str], shards: int) -> int:

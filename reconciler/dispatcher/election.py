@@ -6,6 +6,7 @@ its own, and takes or hands over shards until it has its share.
 
 import asyncio
 import contextlib
+import math
 import random
 import secrets
 import socket
@@ -19,7 +20,14 @@ from reconciler.dispatcher.tasks import Tasks
 from reconciler.dispatcher.tenure import Holding, Host, Tenure
 from reconciler.errors import ApiError, Conflict, NotFound, SetupError
 from reconciler.kube.async_client import AsyncClient
-from reconciler.kube.leases import Lease, Leases, member_lease_name, shard_lease_name
+from reconciler.kube.leases import (
+    Lease,
+    Leases,
+    is_shard_or_member,
+    member_lease_name,
+    shard_lease_name,
+    verbs_needed,
+)
 
 
 class Election:
@@ -39,6 +47,7 @@ class Election:
         self._settings = settings
         self._operator = operator
         self._host = host
+        self._tasks = tasks
         self._leases = Leases(
             client,
             namespace=self.namespace,
@@ -63,6 +72,10 @@ class Election:
         self._sightings = Sightings()
         self._complaints = Complaints()
         self._standing_by = False
+        self._count_is_agreed = settings.shards == 1
+        self._unlisted = {self.names[0]}  # Read by name if the list by label lacks them.
+        self._reached_for: set[int] = set()  # May name us, though we never heard so.
+        self._withdrawal: asyncio.Task[None] | None = None
 
     async def campaign(self) -> None:
         period = self._settings.retry_period
@@ -73,40 +86,72 @@ class Election:
                 await self._round()
                 self.problem = None
             except Conflict:
-                pass  # Another replica was faster.
+                self.problem = None  # Another replica was faster.
             except ApiError as error:
-                self.problem = str(error).rstrip(".")
+                self.problem = self._explain(error)
                 message = f"Cannot use the Leases in {self.namespace}: {self.problem}. Retrying."
                 self._complaints.complain(self.problem, message)
             await asyncio.sleep(started + period * random.uniform(0.8, 1) - time.monotonic())
 
+    def leave(self) -> None:
+        """After the campaign has been cancelled. One long run must not hold back every shard."""
+        if self._settings.shards > 1 and self._withdrawal is None:
+            self._withdrawal = self._tasks.start(self._withdraw())
+            self._keep_at_most(0)
+
     async def resign(self) -> None:
-        """After the campaign has been cancelled and every worker has been reaped."""
-        await asyncio.gather(self.tenure.release_all(), self._withdraw())
+        """After `leave`, once every worker has been reaped."""
+        named = {shard for shard, name in enumerate(self.names) if self._names_us(name)}
+        strays = (named | self._reached_for) - {*self.tenure.holdings, *self.tenure.releasing}
+        await asyncio.gather(self.tenure.release_all(), *map(self._release_stray, strays))
+        if self._withdrawal:
+            await self._withdrawal
+
+    async def _release_stray(self, shard: int) -> None:
+        with contextlib.suppress(ApiError):  # Then it expires by itself.
+            await self._leases.release(self.names[shard])
 
     async def _withdraw(self) -> None:
-        if self._settings.shards > 1:
-            with contextlib.suppress(ApiError):
-                if member := await self._leases.get(self._member_name):
-                    await self._leases.delete(member)
+        with contextlib.suppress(ApiError):
+            await self._leases.delete(self._member_name)
+
+    def _explain(self, error: ApiError) -> str:
+        text = str(error).rstrip(".")
+        if error.status == 403 and "cannot " in error.message:
+            verbs = ", ".join(verbs_needed(self._settings.shards))
+            return f"{text}. In all, {_flag(self._settings.shards)} needs {verbs} on them"
+        if error.status == 404:
+            return f"{text}. Create it, or name another with --leader-elect-resource-namespace"
+        return text
 
     async def _round(self) -> None:
+        if self.tenure.fencing:
+            return  # Unannounced, so that others take our share if a worker will not die.
+        started = time.monotonic()
         if self._settings.shards > 1:
             await self._announce()
         await self._look()
         if not await self._agree_on_count():
             return
         share = fair_share(self.identity, self._members(), self._settings.shards)
-        holdings = self.tenure.holdings
-        kept = [shard for shard, holding in holdings.items() if holding.state != "draining"]
-        for shard in sorted(kept, key=lambda one: (not self._host.is_running(one), one))[share:]:
-            self.tenure.hand_over(shard)
-        if len(kept) < share and not self.tenure.fencing:
-            await self._take(share - len(kept))
+        kept = self._keep_at_most(share)
+        if kept < share and not self.tenure.fencing:
+            await self._take(share - kept, started)
         if not self.tenure.holdings and not self._standing_by:
             log.info("Standing by, with warm caches: no Lease is free for this replica yet.")
         self._standing_by = not self.tenure.holdings
-        await self._remove_dead_members()
+        if self._settings.shards > 1:
+            await self._remove_leftovers()
+
+    def _keep_at_most(self, share: int) -> int:
+        """Idle shards go first, and last those with the oldest runs, which may be hanging."""
+        holdings = self.tenure.holdings
+        kept = [shard for shard, holding in holdings.items() if holding.state != "draining"]
+        if len(kept) > share:
+            kept.sort(key=lambda shard: min(self._host.runs_of(shard), default=(math.inf, "")))
+            for shard in kept[share:]:
+                self.tenure.hand_over(shard)
+        return min(len(kept), share)
 
     async def _announce(self) -> None:
         """Before looking, so that of two replicas that start together one sees the other."""
@@ -121,11 +166,13 @@ class Election:
         found = {}
         if self._settings.shards == 1 and (lease := await self._leases.get(first)):
             found[first] = lease
-        if self._settings.shards > 1 or (first in found and found[first].shards > 1):
+        were_shards = not self._count_is_agreed or (first in found and found[first].shards > 1)
+        if self._settings.shards > 1 or were_shards:
             found |= {lease.name: lease for lease in await self._leases.all()}
             # One that another program made, or that lost its label, is not in the list.
-            if first not in found and (lease := await self._leases.get(first)):
-                found[first] = lease
+            for name in self._unlisted - found.keys():
+                if lease := await self._leases.get(name):
+                    found[name] = lease
         now = time.monotonic()
         for name, lease in found.items():
             held_for = (lease.duration or self._settings.lease_duration) if lease.holder else 0
@@ -136,21 +183,30 @@ class Election:
     async def _agree_on_count(self) -> bool:
         """With different counts, two replicas would both own some keys."""
         shards, first, now = self._settings.shards, self.seen.get(self.names[0]), time.monotonic()
-        if first.shards == shards if first else shards == 1:
+        is_on_record = first.shards == shards if first else shards == 1
+        if is_on_record and self._count_is_agreed:
             return True
         others = [
             lease
             for lease in self.seen.values()
             if lease.shards != shards and self._sightings.is_held(lease.name, now)
         ]
+        # Whoever started under the earlier record has announced itself, and must leave first.
+        self._count_is_agreed = is_on_record and not others
+        if is_on_record:
+            return self._count_is_agreed
         for lease in others:
             if self._sightings.is_being_renewed(lease.name, now):
                 raise SetupError(
                     f"Replica {lease.holder} runs with {_flag(lease.shards)}, and this one with "
                     f"{_flag(shards)}. Use the same, or stop all replicas before you change it."
                 )
+        if others:
+            holder = f"{others[0].holder} with {_flag(others[0].shards)}"
+            message = f"Lease {others[0].name} was held by {holder}. Waiting for it to expire."
+            self._complaints.complain("count", message)
         if others or self._sightings.is_held(self.names[0], now):
-            return False  # They may have died. Time will tell.
+            return False
         await self._leases.vacate(self.names[0], first)
         await self._look()
         return await self._agree_on_count()
@@ -170,44 +226,52 @@ class Election:
         prefix = member_lease_name(self._operator)
         return [lease for name, lease in self.seen.items() if name.startswith(prefix)]
 
-    async def _take(self, most: int) -> None:
+    async def _take(self, most: int, round_started: float) -> None:
         now = time.monotonic()
         free = [
             shard
             for shard, name in enumerate(self.names)
             if shard not in self.tenure.holdings
+            and shard not in self.tenure.releasing
             and (self._names_us(name) or not self._sightings.is_held(name, now))
         ]
         random.shuffle(free)  # Replicas that look together then reach for different ones.
         wanted = sorted(free, key=lambda shard: not self._names_us(self.names[shard]))[:most]
-        results = await asyncio.gather(
-            *(self._leases.hold(name, self.seen.get(name)) for name in map(self._name, wanted)),
-            return_exceptions=True,
-        )
+        self._reached_for = set(wanted)
+        results = await asyncio.gather(*map(self._claim, wanted), return_exceptions=True)
         taken = {
             shard: Holding(lease, now)
             for shard, lease in zip(wanted, results, strict=True)
             if isinstance(lease, Lease)
         }
-        # If the workers are being killed meanwhile, these still name us at the next look.
-        if taken and not self.tenure.fencing:
+        # After so long we may have passed for dead, and the count may have been changed.
+        is_stale = time.monotonic() - round_started > self._settings.lease_duration
+        # What is not added still names us at the next look.
+        if taken and not (is_stale or self.tenure.fencing):
             self.tenure.add(taken)
         for result in results:
             if isinstance(result, BaseException):
                 raise result
 
-    def _name(self, shard: int) -> str:
-        return self.names[shard]
+    async def _claim(self, shard: int) -> Lease | None:
+        name = self.names[shard]
+        try:
+            return await self._leases.hold(name, self.seen.get(name))
+        except Conflict:
+            if name not in self.seen:
+                self._unlisted.add(name)
+            return None
 
     def _names_us(self, name: str) -> bool:
         return name in self.seen and self.seen[name].holder == self.identity
 
-    async def _remove_dead_members(self) -> None:
-        now = time.monotonic()
-        for lease in self._member_leases():
-            if lease.name != self._member_name and not self._sightings.is_held(lease.name, now):
-                with contextlib.suppress(NotFound):
-                    await self._leases.delete(lease)
+    async def _remove_leftovers(self) -> None:
+        """Of dead replicas, and of a larger count. Each newcomer would wait for them to expire."""
+        now, ours = time.monotonic(), {self._member_name, *self.names}
+        for name, lease in self.seen.items():
+            is_leftover = name not in ours and is_shard_or_member(self._operator, name)
+            if is_leftover and not self._sightings.is_held(name, now):
+                await self._leases.delete(name, unless_changed=lease)
 
 
 def _flag(shards: int) -> str:

@@ -1,13 +1,13 @@
 """This dispatcher as one of several replicas: what it does when its Leases say so."""
 
 import asyncio
-import contextlib
 import math
 import time
 from collections.abc import Callable
 
 from reconciler.core.engine import Engine
 from reconciler.dispatcher.election import Election
+from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.pool import Pool
 from reconciler.dispatcher.settings import ElectionSettings
 from reconciler.dispatcher.tasks import Tasks
@@ -44,12 +44,15 @@ class Replica:
     def stop_campaigning(self) -> None:
         """What is held is still renewed, for as long as the runs take to drain."""
         self._campaign.cancel()
+        self.election.leave()
 
     async def resign(self) -> None:
         """Only after every worker has been reaped."""
         self.stop_campaigning()
-        with contextlib.suppress(TimeoutError):
+        try:
             await asyncio.wait_for(self.election.resign(), RESIGN_TIMEOUT)
+        except TimeoutError:
+            log.warning("The API server does not answer, so the Leases are left to expire.")
 
     def fence(self, deadline: float | None) -> None:
         self.fenced_at = math.inf if deadline is None else deadline
@@ -62,6 +65,10 @@ class Replica:
 
     def is_running(self, shard: int) -> bool:
         return bool(self._engine.runs_in(frozenset([shard])))
+
+    def runs_of(self, shard: int) -> list[tuple[float, str]]:
+        runs = self._engine.runs_in(frozenset([shard]))
+        return sorted((run.started, run.item.key) for run in runs)
 
     async def catch_up(self) -> None:
         await self._watches.catch_up()

@@ -1,7 +1,6 @@
 """The Leases that this replica holds: renewing them, and fencing the workers when that fails."""
 
 import asyncio
-import contextlib
 import math
 import time
 from dataclasses import dataclass, field
@@ -27,6 +26,9 @@ class Host(Protocol):
     def serve(self, shards: frozenset[int]) -> None: ...
 
     def is_running(self, shard: int) -> bool: ...
+
+    def runs_of(self, shard: int) -> list[tuple[float, str]]:
+        """The start and the key of each run in progress, oldest first."""
 
     async def catch_up(self) -> None:
         """Return once the cache is no older than the cluster was at this call."""
@@ -54,6 +56,8 @@ class Tenure:
         retry_period: float,
     ) -> None:
         self.holdings: dict[int, Holding] = {}
+        # No longer held, and not to be taken again until the write that frees them has ended.
+        self.releasing: dict[int, Holding] = {}
         self.fencing = False  # Workers of a lost Lease are still being killed.
         self._leases = leases
         self._host = host
@@ -80,7 +84,9 @@ class Tenure:
 
     async def release_all(self) -> None:
         """Only after every worker has been reaped."""
-        await asyncio.gather(*(self._release(*held) for held in list(self.holdings.items())))
+        # For those that are being released already, this waits.
+        everything = self.releasing | self.holdings
+        await asyncio.gather(*(self._release(*held) for held in everything.items()))
 
     async def _begin_serving(self, taken: dict[int, Holding]) -> None:
         await self._host.catch_up()
@@ -129,7 +135,12 @@ class Tenure:
             self._move_fence()
 
     async def _release_when_drained(self, shard: int, holding: Holding) -> None:
+        report_at = time.monotonic() + self._renew_deadline
         while self._host.is_running(shard) and self.holdings.get(shard) is holding:
+            if time.monotonic() > report_at:
+                name, keys = holding.lease.name, some([key for _, key in self._host.runs_of(shard)])
+                message = f"Lease {name} is handed over once {keys} has run. Its other keys wait."
+                self._complaints.complain(f"draining {shard}", message)
             await asyncio.sleep(0.02)
         await self._release(shard, holding)
 
@@ -137,19 +148,17 @@ class Tenure:
         async with holding.writing:
             if self.holdings.get(shard) is not holding:
                 return
-            del self.holdings[shard]
+            self.releasing[shard] = self.holdings.pop(shard)
             self._publish()
             self._move_fence()
             name = holding.lease.name
-            with contextlib.suppress(ApiError):  # Then it expires by itself.
-                try:
-                    await self._leases.vacate(name, holding.lease)
-                except Conflict:
-                    current = await self._leases.get(name)
-                    if current is None or current.holder != self._identity:
-                        return
-                    await self._leases.vacate(name, current)
-                log.info("Released Lease %s.", name)
+            try:
+                if await self._leases.release(name, holding.lease):
+                    log.info("Released Lease %s.", name)
+            except ApiError as error:
+                log.warning("Cannot release Lease %s, so it is left to expire: %s", name, error)
+            finally:
+                del self.releasing[shard]
 
     def _publish(self) -> None:
         serving = (shard for shard, held in self.holdings.items() if held.state == "serving")

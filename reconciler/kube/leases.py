@@ -4,6 +4,7 @@ Replicas of different releases meet in these objects. Their names, the label and
 can therefore never change.
 """
 
+import contextlib
 import datetime
 import math
 from collections.abc import Mapping
@@ -12,7 +13,7 @@ from typing import Any
 
 import msgspec
 
-from reconciler.errors import NotFound
+from reconciler.errors import ApiError, Conflict, NotFound
 from reconciler.kube.async_client import AsyncClient
 from reconciler.kube.http import Request
 from reconciler.kube.resource import ResourceType
@@ -20,6 +21,11 @@ from reconciler.kube.resource import ResourceType
 LEASES = ResourceType("coordination.k8s.io", "v1", "leases", "Lease", namespaced=True)
 OPERATOR_LABEL = "sharded-reconciler/operator"
 SHARDS_ANNOTATION = "sharded-reconciler/replica-shards"
+
+
+def verbs_needed(shards: int) -> tuple[str, ...]:
+    """Leader election lists only when it finds that replica shards were in use."""
+    return ("get", "list", "create", "update", *(("delete",) if shards > 1 else ()))
 
 
 def shard_lease_name(operator: str, shard: int) -> str:
@@ -30,6 +36,10 @@ def shard_lease_name(operator: str, shard: int) -> str:
 def member_lease_name(operator: str, identity: str = "") -> str:
     """Without an identity, the prefix that all of them share."""
     return f"{operator}-replica-{_digest(identity) if identity else ''}"
+
+
+def is_shard_or_member(operator: str, name: str) -> bool:
+    return name.startswith((f"{operator}-shard-", member_lease_name(operator)))
 
 
 def operator_label(operator: str) -> str:
@@ -50,7 +60,7 @@ class Lease:
 
 
 class Leases:
-    """One replica's reads and writes. Every write is conditional on the version that was read."""
+    """One replica's reads and writes. Every update is conditional on the version that was read."""
 
     def __init__(
         self,
@@ -73,13 +83,13 @@ class Leases:
 
     async def get(self, name: str) -> Lease | None:
         try:
-            return Lease(await self._send("GET", name))
+            return _lease(await self._send("GET", name))
         except NotFound:
             return None
 
     async def all(self) -> list[Lease]:
         found = await self._send("GET", query={"labelSelector": f"{OPERATOR_LABEL}={self._label}"})
-        return [Lease(item) for item in found["items"] or ()]
+        return [_lease(item) for item in found.get("items") or ()]
 
     async def hold(self, name: str, lease: Lease | None) -> Lease:
         """Create, take over or renew."""
@@ -99,9 +109,24 @@ class Leases:
         spec = {"holderIdentity": "", "leaseDurationSeconds": 1, "renewTime": _timestamp()}
         return await self._write(name, lease, spec)
 
-    async def delete(self, lease: Lease) -> None:
-        version = lease.body["metadata"]["resourceVersion"]
-        await self._send("DELETE", lease.name, {"preconditions": {"resourceVersion": version}})
+    async def release(self, name: str, lease: Lease | None = None) -> bool:
+        """Vacate it if it names us. `lease` is what we last knew of it."""
+        if lease is not None:
+            with contextlib.suppress(Conflict, NotFound):
+                await self.vacate(name, lease)
+                return True
+        current = await self.get(name)
+        if current is None or current.holder != self._identity:
+            return False
+        await self.vacate(name, current)
+        return True
+
+    async def delete(self, name: str, *, unless_changed: Lease | None = None) -> None:
+        conditions = {}
+        if unless_changed:
+            conditions["resourceVersion"] = unless_changed.body["metadata"]["resourceVersion"]
+        with contextlib.suppress(NotFound):
+            await self._send("DELETE", name, {"preconditions": conditions})
 
     async def _write(self, name: str, lease: Lease | None, spec: dict[str, Any]) -> Lease:
         metadata: dict[str, Any] = dict(lease.body["metadata"]) if lease else {"name": name}
@@ -114,7 +139,7 @@ class Leases:
             "metadata": metadata | {"labels": labels, "annotations": annotations},
             "spec": {**(lease.spec if lease else {}), **spec},
         }
-        return Lease(
+        return _lease(
             await (self._send("PUT", name, body) if lease else self._send("POST", "", body))
         )
 
@@ -126,7 +151,22 @@ class Leases:
         request = Request(method, url, query or {}, encoded, timeout=self._timeout)
         response = await self._client.send(request, retry=False)
         response.raise_for_status(request)
-        return msgspec.json.decode(response.body, type=dict[str, Any])
+        try:
+            return msgspec.json.decode(response.body, type=dict[str, Any])
+        except (msgspec.MsgspecError, UnicodeDecodeError):
+            raise _unreadable() from None
+
+
+def _lease(body: dict[str, Any]) -> Lease:
+    try:
+        return Lease(body)
+    except (KeyError, TypeError, AttributeError):
+        raise _unreadable() from None
+
+
+def _unreadable() -> ApiError:
+    message = "The answer is not a Lease: check any proxy in front of the API server"
+    return ApiError(0, "Unreadable", message)
 
 
 def _digest(text: str) -> str:
