@@ -7,6 +7,7 @@ from reconciler.kube.http import Request, Response, error_from
 
 PAGE_SIZE = 500
 LIST_TIMEOUT = 65  # The server gives up after 60 s.
+PROBE_TIMEOUT = 10
 WATCH_GRACE = 5  # After the server should have ended a watch, it counts as stalled.
 MAX_LINE_BYTES = 128 * 2**20
 
@@ -38,7 +39,8 @@ class Collection:
     def probe(self, size: int = 1) -> Request:
         """The server's current version, and some metadata. RBAC may insist on the selectors."""
         query = self._selectors | {"limit": str(size)}
-        return Request("GET", self._path, query, accept=_METADATA.format("List"))
+        accept = _METADATA.format("List")
+        return Request("GET", self._path, query, accept=accept, timeout=PROBE_TIMEOUT)
 
     def watch(self, version: str, seconds: int) -> Request:
         query = self._selectors | {
@@ -60,14 +62,14 @@ class Lines:
 
     def feed(self, chunk: bytes) -> list[bytes]:
         *lines, rest = chunk.split(b"\n")
+        if self._size + len(lines[0] if lines else rest) > MAX_LINE_BYTES:
+            raise ValueError(f"a line is longer than {MAX_LINE_BYTES >> 20} MiB")
         if lines and self._partial:
             lines[0] = b"".join([*self._partial, lines[0]])
             self._partial, self._size = [], 0
         if rest:
             self._partial.append(rest)
             self._size += len(rest)
-            if self._size > MAX_LINE_BYTES:
-                raise ValueError(f"a line is longer than {MAX_LINE_BYTES >> 20} MiB")
         return lines
 
 

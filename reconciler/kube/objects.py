@@ -1,9 +1,9 @@
 """Objects as bytes: only their identity is decoded, and `managedFields` is dropped."""
 
 import re
-import secrets
 import zlib
 from collections.abc import Callable
+from itertools import accumulate
 from typing import Any, TypeVar
 
 import msgspec
@@ -84,7 +84,8 @@ _encode = msgspec.json.Encoder().encode
 
 # The encoder never writes that space, so no stored object can start like this.
 _UNREADABLE = b'{ "unreadable":'
-_PRUNED = b'"pruned-%s"' % secrets.token_hex(8).encode()
+_DEPTH_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")  # As signed bytes.
+_NOT_STRUCTURE = bytes(byte for byte in range(256) if byte not in b'"[{]}')
 _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"|([\[{])|([\]}])')
 
 
@@ -106,28 +107,27 @@ class Parser:
         }
 
     def object(self, body: bytes) -> Entry:
-        fields, pruned = _decode_deep(_decode_fields, body)
-        return self._entry(fields, _decode_identity(fields.get("metadata", b"{}")), pruned)
+        fields = _decode_deep(_decode_fields, body)
+        return self._entry(fields, _decode_identity(fields.get("metadata", b"{}")))
 
     def page(self, body: bytes) -> Page:
-        page, pruned = _decode_deep(_decode_list, body)
+        page = _decode_deep(_decode_list, body)
         entries = [
-            self._entry(item, _decode_identity(item["metadata"]), pruned)
-            for item in page.items or ()
+            self._entry(item, _decode_identity(item["metadata"])) for item in page.items or ()
         ]
         return Page(entries, page.metadata.resource_version, page.metadata.next)
 
     def event(self, line: bytes) -> WatchEvent:
-        event, pruned = _decode_deep(_decode_line, line)
+        event = _decode_deep(_decode_line, line)
         if event.type == "ERROR":
             return WatchEvent(event.type, status=_encode(event.object))
         identity = _decode_identity(event.object.get("metadata", b"{}"))
         if event.type == "BOOKMARK":
             return WatchEvent(event.type, identity.resource_version)
-        entry = self._entry(event.object, identity, pruned)
+        entry = self._entry(event.object, identity)
         return WatchEvent(event.type, identity.resource_version, entry)
 
-    def _entry(self, fields: Fields, identity: _Identity, pruned: bool) -> Entry:
+    def _entry(self, fields: Fields, identity: _Identity) -> Entry:
         if len(identity.managed_fields):
             metadata = _decode_fields(fields["metadata"])
             del metadata["managedFields"]
@@ -138,7 +138,7 @@ class Parser:
         raw = bytes(memoryview(_encode(fields)))
         if len(raw) > MAX_OBJECT_BYTES:
             raw = self._stub(fields, f"it is larger than {MAX_OBJECT_BYTES >> 20} MiB")
-        elif pruned and _PRUNED in raw:
+        elif _is_too_deep(raw):
             raw = self._stub(fields, f"it is nested more than {MAX_DEPTH} levels deep")
         return Entry(
             f"{identity.namespace}/{identity.name}" if identity.namespace else identity.name,
@@ -165,22 +165,31 @@ def decode(entry: Entry) -> dict[str, Any]:
     return body
 
 
-def _decode_deep(decoder: Callable[[bytes], T], body: bytes) -> tuple[T, bool]:
+def _decode_deep(decoder: Callable[[bytes], T], body: bytes) -> T:
     try:
-        return decoder(body), False
+        return decoder(body)
     except RecursionError:
-        return decoder(_prune(body)), True
+        return decoder(_prune(body))
+
+
+def _is_too_deep(raw: bytes) -> bool:
+    """Measured, because where a decoder gives up depends on the Python and on its stack."""
+    if len(raw) <= 2 * MAX_DEPTH or raw.count(b"{") + raw.count(b"[") <= MAX_DEPTH:
+        return False
+    unescaped = raw.replace(b"\\\\", b"").replace(b'\\"', b"")
+    outside_strings = unescaped.translate(_DEPTH_STEPS, _NOT_STRUCTURE).split(b'"')[::2]
+    return max(accumulate(memoryview(b"".join(outside_strings)).cast("b"))) > MAX_DEPTH
 
 
 def _prune(body: bytes) -> bytes:
     """Cut out what lies too deep, without recursion, so that the rest can be decoded."""
-    limit = MAX_DEPTH + 2  # A list wraps its items in two levels.
+    limit = MAX_DEPTH + 3  # Still too deep, even inside the two levels of a list.
     parts, depth, kept_from = [], 0, 0
     for token in _STRING_OR_BRACKET.finditer(body):
         if token.lastindex == 1:
             depth += 1
             if depth == limit + 1:
-                parts += [body[kept_from : token.start()], _PRUNED]
+                parts += [body[kept_from : token.start()], b"null"]
         elif token.lastindex == 2:
             depth -= 1
             if depth == limit:
