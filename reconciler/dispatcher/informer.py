@@ -10,6 +10,7 @@ from typing import Literal, cast
 import msgspec
 
 from reconciler.core.engine import Engine
+from reconciler.core.jobs import Job, finish
 from reconciler.core.store import Store
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.retrying import Backoff, Complaints
@@ -27,6 +28,9 @@ HURRIED_SECONDS = 3  # A bookmark comes about 2 s before a watch's end.
 HEALTHY_AFTER = 5  # Seconds for which a watch must last to end the backoff.
 LINES_PER_TURN = 200
 SLOW_LIST_SECONDS = 10
+MAX_RETRY_AFTER = 300  # One odd header must not leave a watch deaf for a day.
+
+UNREADABLE = (ValueError, KeyError, msgspec.MsgspecError)
 
 _REFUSALS = (400, 401, 403, 404, 405)
 
@@ -59,13 +63,17 @@ class Informer:
         self._version: str | None = None  # Where to resume. None asks for a list.
         self._may_have_rewound = False
         self._backoff = Backoff()
-        self._complained = False
+        self._stalled = False
+        self._complained_of: set[str] = set()
+        self._forgotten: dict[str, Entry] = {}
 
     async def run(self, *, relist: bool = False, hurry: bool = False) -> None:
         """`hurry` makes the first watch so short that the server sends a bookmark at once."""
         self._version = None if relist else self._version
         while True:
-            seconds, hurry = HURRIED_SECONDS if hurry else random.randint(*WATCH_SECONDS), False
+            # After a stall, only a short watch soon shows whether the next one stalls too.
+            seconds = HURRIED_SECONDS if hurry or self._stalled else random.randint(*WATCH_SECONDS)
+            hurry = False
             try:
                 if self._may_have_rewound and self._version is not None:
                     await self._check_for_rewind()
@@ -74,20 +82,29 @@ class Informer:
                 await self._watch(seconds)
             except ApiError as error:
                 await self._recover(error)
-            except (ValueError, KeyError, msgspec.MsgspecError) as error:
+            except UNREADABLE as error:
                 self._version = None  # What could not be read may have been a change.
                 reason = f"The server sent something unreadable: {error}"
                 await self._recover(ApiError(0, "Unreadable", reason))
 
-    async def missing_version(self) -> int | None:
-        """The version that the store must reach to be current, or None if it is."""
-        page = await self._probe(PAGE_SIZE)
+    async def snapshot(self) -> Page:
+        """The cluster's version now, and the metadata of a page of its objects."""
+        return await self._probe(PAGE_SIZE)
+
+    def skip_to(self, page: Page) -> bool:
+        """If the store equals this snapshot, make that the place to resume at. Then restart."""
         listed = {one.key: one.version for one in page.entries if self.store.scope.keeps(one)}
         cached = self.store.entries
         is_whole = not page.next and len(listed) == len(cached)
-        if is_whole and all(listed.get(key) == entry.version for key, entry in cached.items()):
-            return None
-        return version_number(page.resource_version)
+        if not is_whole or any(listed.get(key) != entry.version for key, entry in cached.items()):
+            return False
+        finish(self._merge(dict(cached), page))
+        return True
+
+    def forget(self) -> None:
+        """Serve nothing until the next list, which will still announce what was deleted."""
+        self._forgotten = self.store.entries
+        self.store.clear()
 
     async def _list(self) -> None:
         self.state = "listing"
@@ -98,12 +115,18 @@ class Informer:
         finally:
             reminder.cancel()
         self.store.refused = False
-        merging = self._engine.listed(self.store, entries, version_number(page.resource_version))
-        await in_steps(merging, self._around.step)
-        self._version, self._may_have_rewound = page.resource_version, False
+        await in_steps(self._merge(entries, page), self._around.step)
         self.lists += 1
-        self.heard_at = time.monotonic()
         self._around.step()
+
+    def _merge(self, entries: dict[str, Entry], page: Page) -> Job[None]:
+        for key, old in self._forgotten.items():
+            if key not in entries or entries[key].uid != old.uid:
+                self.store.entries[key] = old  # For the merge to remove.
+        self._forgotten = {}
+        yield from self._engine.listed(self.store, entries, version_number(page.resource_version))
+        self._version, self._may_have_rewound = page.resource_version, False
+        self.heard_at = time.monotonic()
 
     def _report_slow_list(self, seconds: float) -> None:
         scope = self.store.scope
@@ -141,6 +164,8 @@ class Informer:
             self.state = "watching"
             # Errors arrive inside a 200 as well, so only a watch that lasts is proof of health.
             recovery = asyncio.get_running_loop().call_later(1, self._recovered)
+            if self._stalled:
+                recovery.cancel()  # A stalled watch lasts too.
             try:
                 lines = Lines()
                 async for chunk in chunks:
@@ -153,6 +178,7 @@ class Informer:
             except NoAnswer:
                 if time.monotonic() - started < request.timeout:
                     raise
+                self._stalled = True
                 raise NoAnswer(f"The watch stalled: it was not ended after {seconds} s") from None
             finally:
                 recovery.cancel()
@@ -161,10 +187,13 @@ class Informer:
         lasted = time.monotonic() - started
         # Not even a bookmark: that is how a watch from the future of a restored etcd looks.
         self._may_have_rewound = self._version == resumed_at and lasted > HEALTHY_AFTER
+        if lasted >= 1:
+            self._backoff.reset()
+            self._recovered()
+        elif self._version == resumed_at and self._backoff.failures > 1:
+            raise ApiError(0, "Ended", "The server ends every watch at once, with no event")
         if lasted < seconds - 1:
             self._around.kinds_may_have_changed()
-            if lasted < 1 and self._version == resumed_at and self._backoff.failures > 1:
-                raise ApiError(0, "Ended", "The server ends every watch at once, with no event")
             await asyncio.sleep(self._backoff.next_delay())
 
     def _apply(self, request: Request, lines: list[bytes]) -> None:
@@ -184,11 +213,22 @@ class Informer:
                 else:
                     engine.event(store, cast(EventType, event.type), event.entry)
                 self._version = event.resource_version
+            if store.problem:
+                self._recovered()
         finally:
             self._around.step()
 
     async def _check_for_rewind(self) -> None:
-        if 0 <= version_number((await self._probe(1)).resource_version) < self.store.position:
+        try:
+            page = await self._probe(1)
+        except ApiError as error:
+            if error.status in (401, 429):  # A list would fare no better.
+                raise
+            # Refused, or the server is away. One that returns from a backup may have passed our
+            # version by the time we ask again, so only a list can tell.
+            self._version = None
+            return
+        if 0 <= version_number(page.resource_version) < self.store.position:
             log.warning("The cluster went back in time, so %s are listed again.", self.store.scope)
             self._version = None
         self._may_have_rewound = False
@@ -217,13 +257,16 @@ class Informer:
         if store.problem:
             cause = f"{store.scope.resource.name}: {store.problem}"
             message = f"Cannot watch {store.scope}: {store.problem}. Retrying."
-            self._complained |= self._around.complaints.complain(cause, message)
+            if self._around.complaints.complain(cause, message):
+                self._complained_of.add(cause)
         self._around.step()
-        await asyncio.sleep(max(self._backoff.next_delay(), error.retry_after or 0))
+        asked = min(error.retry_after or 0, MAX_RETRY_AFTER)
+        await asyncio.sleep(max(self._backoff.next_delay(), asked))
 
     def _recovered(self) -> None:
         store = self.store
-        if self._complained:
-            self._around.complaints.forget(f"{store.scope.resource.name}: {store.problem}")
+        if self._complained_of:
             log.info("Watching %s again.", store.scope)
-        store.problem, store.refused, self._complained = None, False, False
+        while self._complained_of:
+            self._around.complaints.forget(self._complained_of.pop())
+        store.problem, store.refused, self._stalled = None, False, False

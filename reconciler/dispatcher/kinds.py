@@ -40,7 +40,8 @@ class Kinds:
         """For a kind that may have been installed a moment ago."""
         with contextlib.suppress(SetupError):
             return self.resolve(spelling)
-        await self._refresh()
+        if not await self._refresh():
+            raise SetupError(f"The kind {spelling!r} cannot be looked up. {self.problem}")
         return self.resolve(spelling)
 
     def doubt(self) -> None:

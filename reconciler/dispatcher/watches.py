@@ -7,7 +7,7 @@ from collections.abc import Callable
 from reconciler.core.engine import Engine
 from reconciler.core.store import Store
 from reconciler.core.wiring import NAMESPACES
-from reconciler.dispatcher.informer import HURRIED_SECONDS, Informer, Surroundings
+from reconciler.dispatcher.informer import HURRIED_SECONDS, UNREADABLE, Informer, Surroundings
 from reconciler.dispatcher.kinds import Kinds
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.retrying import Complaints
@@ -15,6 +15,7 @@ from reconciler.dispatcher.tasks import Tasks
 from reconciler.errors import ApiError, SetupError
 from reconciler.kube.async_client import AsyncClient
 from reconciler.kube.discovery import UnknownKind
+from reconciler.kube.objects import version_number
 from reconciler.wire import ControllerSpec
 
 
@@ -105,7 +106,7 @@ class Watches:
     async def _catch_up(self, informer: Informer) -> None:
         store = informer.store
         if store.synced and informer.state == "watching":
-            with contextlib.suppress(ApiError, ValueError, TimeoutError):
+            with contextlib.suppress(ApiError, TimeoutError, *UNREADABLE):
                 async with asyncio.timeout(HURRIED_SECONDS + 1):
                     if await self._catch_up_by_watching(informer):
                         return
@@ -116,17 +117,22 @@ class Watches:
             await self._until(
                 store, lambda: (informer.lists, informer.failures) != (lists, failures)
             )
-            if informer.lists == lists and not store.settling:
-                store.clear()  # Better unknown than old: one bad watch must not hold up the rest.
-                self._restart(informer, relist=True)
+            await self._until(store, lambda: not store.settling)
+            if informer.lists == lists:
+                informer.forget()  # Better unknown than old: one bad watch must not hold up all.
 
     async def _catch_up_by_watching(self, informer: Informer) -> bool:
-        store, version = informer.store, await informer.missing_version()
-        if version is None:
+        store, page = informer.store, await informer.snapshot()
+        version = version_number(page.resource_version)
+        if 0 <= version <= store.position:
+            return True
+        if informer.state == "watching" and informer.skip_to(page):
+            self._restart(informer)  # The old watch may yet bring objects that have come and gone.
+            self._step()
             return True
         if version < 0:
             return False
-        if store.position < version and informer.state == "watching":
+        if informer.state == "watching":
             self._restart(informer, hurry=True)
         await self._until(store, lambda: store.position >= version)
         return True

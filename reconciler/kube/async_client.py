@@ -76,8 +76,9 @@ class AsyncClient:
         access, route = self._access, self._route
         now = asyncio.get_running_loop().time()
         deadline = now + request.timeout
+        opening_deadline = min(deadline, now + STREAM_HEADERS_TIMEOUT)
         try:
-            async with _guard(route, min(deadline, now + STREAM_HEADERS_TIMEOUT)):
+            async with _guard(route, opening_deadline):
                 answer = await self._open(request)
                 refusal = None if answer.status == 200 else await _read(answer)
         except NoAnswer:
@@ -87,7 +88,7 @@ class AsyncClient:
             self._observe(request.method, answer.status)
             if refusal is not None:
                 if refusal.status == 401:
-                    await self._replace(access, deadline)
+                    await self._replace(access, opening_deadline)
                 raise error_from(request, refusal)
             yield _Chunks(answer, route, deadline)
 

@@ -17,13 +17,14 @@ class Account:
     token: str = field(repr=False)
     kubeconfig: Path
 
-    def grant(self, kind, verbs, *, cluster_wide=False, namespace=None):
+    def grant(self, kind, verbs, *, cluster_wide=False, namespace=None, name=None):
         """Allow verbs on `plural[.group][/subresource]`, and return once that is in force."""
         admin = self.admin.in_namespace(namespace or self.admin.namespace)
         resource, slash, subresource = kind.partition("/")
         plural, _, group = resource.partition(".")
         role_kind = "ClusterRole" if cluster_wide else "Role"
         rule = {"apiGroups": [group], "resources": [plural + slash + subresource], "verbs": verbs}
+        rule |= {"resourceNames": [name]} if name else {}
         common = {"apiVersion": f"{_RBAC}/v1", "metadata": {"generateName": f"{self.name}-"}}
         role = admin.create({**common, "kind": role_kind, "rules": [rule]})
         subject = {"kind": "ServiceAccount", "name": self.name, "namespace": self.admin.namespace}
@@ -39,6 +40,7 @@ class Account:
                 "user": f"system:serviceaccount:{self.admin.namespace}:{self.name}",
                 "resourceAttributes": {
                     **action,
+                    "name": name or "",
                     "namespace": "" if cluster_wide else admin.namespace,
                 },
             },

@@ -34,11 +34,12 @@ class SeenRequest:
     def json(self):
         return json.loads(self.body)
 
-    def matches(self, verb=None, path="", *, method=None, query=None):
+    def matches(self, verb=None, path="", *, method=None, query=None, token=None):
         """`path` is searched as a pattern. In `query`, True means present and False absent."""
         return (
             verb in (None, self.verb)
             and method in (None, self.method)
+            and (token is None or self.headers.get("authorization") == f"Bearer {token}")
             and re.search(path, self.path) is not None
             and all(
                 bool(self.query.get(name)) == wanted

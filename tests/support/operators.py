@@ -16,3 +16,16 @@ RECORDER = """
         time.sleep(spec.get("seconds", 0))
         record(key=ctx.key, name=obj["metadata"]["name"], size=spec.get("size"), began=began)
 """
+
+# Records each run, and copies the widget's size to its status.
+MIRROR = """
+    from probe import record
+    from reconciler import Operator
+
+    app = Operator("test")
+
+    @app.reconcile("widgets")
+    def widgets(obj, ctx):
+        record(name=obj["metadata"]["name"], size=obj["spec"]["size"], attempt=ctx.attempt)
+        ctx.set_status({"size": obj["spec"]["size"]})
+"""

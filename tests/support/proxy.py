@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import secrets
 import socket
 import ssl
 import threading
@@ -34,13 +35,14 @@ class FaultProxy:
         self._listener = _Listener(("127.0.0.1", 0), _Exchange)
         self._listener.proxy = self
         self.server = f"https://127.0.0.1:{self._listener.server_port}"
-        self.kubeconfig = write_kubeconfig(
-            directory / f"proxy-{self._listener.server_port}.kubeconfig",
-            server=self.server,
-            ca_file=self.ca_file,
-            user={"token": control_plane.token},
-        )
+        self._directory = directory
+        self.kubeconfig = self.kubeconfig_for({"token": control_plane.token})
         threading.Thread(target=self._listener.serve_forever, args=[0.05], daemon=True).start()
+
+    def kubeconfig_for(self, user):
+        """A new kubeconfig that leads through the proxy, with this `user` entry."""
+        path = self._directory / f"proxy-{secrets.token_hex(4)}.kubeconfig"
+        return write_kubeconfig(path, server=self.server, ca_file=self.ca_file, user=user)
 
     def on(self, verb=None, path="", *, times=None, **criteria):
         """A rule for the next `times` matching requests, or all. Rules apply oldest first."""

@@ -1,0 +1,80 @@
+"""The API server goes away under a running operator, and may come back from a backup."""
+
+from support.objects import widget
+from support.operators import MIRROR
+
+from reconciler.testing import eventually
+
+GATED = MIRROR.replace("import record", "import gate, record").replace(
+    "ctx.set_status", "gate(); ctx.set_status"
+)
+
+
+def wait_for_status(kube, name, size):
+    eventually(lambda: kube.get("widgets", name)["status"]["size"] == size, timeout=90)
+
+
+def test_a_write_during_an_outage_is_made_after_the_restart(lab, kube, control_plane):
+    operator = lab.run(GATED)
+    kube.create(widget("a", {"size": 1}))
+    lab.gate().wait_for_arrivals()
+    control_plane.stop_api_server()
+    lab.gate().open()
+    operator.wait_for_log("Cannot watch widgets.*No answer")
+    operator.wait_for_log("Failed.*No answer")
+    control_plane.start_api_server()
+
+    wait_for_status(kube, "a", 1)
+    kube.create(widget("b", {"size": 2}))
+    wait_for_status(kube, "b", 2)
+    operator.wait_for_log("Watching widgets.* again")
+    assert operator.stop() == 0
+    assert "Traceback" not in operator.log
+
+
+def test_a_restored_etcd_is_noticed_even_when_its_versions_have_caught_up(
+    lab, kube, control_plane, make_proxy
+):
+    def version_after_edit(name, size):
+        edited = kube.patch("widgets", name, {"spec": {"size": size}})
+        return int(edited["metadata"]["resourceVersion"])
+
+    # One operator asks when the cluster is still behind it. The other is told to wait meanwhile.
+    early, late = make_proxy(), make_proxy()
+    for name in ("early", "late"):
+        kube.create(widget(name, {"size": 1}, labels={"for": name}))
+    operators = [
+        lab.run(
+            MIRROR.replace('("widgets")', f'("widgets", labels="for={name}")'),
+            kubeconfig=proxy.kubeconfig,
+        )
+        for name, proxy in (("early", early), ("late", late))
+    ]
+    for name in ("early", "late"):
+        wait_for_status(kube, name, 1)
+    backup = control_plane.save_etcd()
+    for size in range(2, 100):
+        version_after_edit("late", size)
+        reached = version_after_edit("early", size)
+    for name in ("early", "late"):
+        wait_for_status(kube, name, 99)
+
+    throttle = early.on(None, "widgets").answer(429)
+    outage = late.on(None, "widgets").answer(503)
+    control_plane.restore_etcd(backup)
+    lab.write("", "records.jsonl")
+    throttle.release()
+    operators[0].wait_for_log("went back in time", timeout=60)
+    lab.wait_for_records(name="early", size=1)
+
+    kube.create(widget("filler"))
+    sizes = iter(range(10_000))
+    while version_after_edit("filler", next(sizes)) < reached + 300:
+        pass
+    outage.release()
+    lab.wait_for_records(name="late", size=1, timeout=60)
+
+    for name in ("early", "late"):
+        version_after_edit(name, 7)
+        wait_for_status(kube, name, 7)
+    assert not any("Traceback" in operator.log for operator in operators)

@@ -1,0 +1,265 @@
+"""Whatever the server does to a watch, it shows while it lasts and ends unaided."""
+
+import time
+from functools import partial
+from itertools import pairwise
+
+import pytest
+from support.objects import config_map, crd, custom_object, widget
+from support.operators import RECORDER
+from support.watch_rig import watching
+
+from reconciler.errors import SetupError
+from reconciler.kube.listwatch import PAGE_SIZE
+from reconciler.testing import eventually
+
+CRDS = "customresourcedefinitions.apiextensions.k8s.io"
+FULL_LIST = {"limit": str(PAGE_SIZE)}
+PROBE = {"limit": "1"}
+TWO_KINDS = (
+    RECORDER
+    + """
+    @app.reconcile("configmaps")
+    def maps(obj, ctx):
+        record(name=obj["metadata"]["name"])
+"""
+)
+
+
+@pytest.fixture
+def rig_for(proxy, control_plane, namespace):
+    return partial(watching, proxy, control_plane.token, namespace)
+
+
+def test_after_a_reset_an_attempt_that_hangs_before_its_headers_is_given_up(lab, kube, proxy):
+    kube.create(widget("a", {"size": 1}))
+    kube.create(config_map("first"))
+    operator = lab.run(TWO_KINDS, kubeconfig=proxy.kubeconfig)
+    watches = [proxy.watch("widgets"), proxy.watch("configmaps")]
+    # Neither is ever released: for one kind the watch hangs, for the other the probe before it.
+    holds = [proxy.on("watch", "widgets", times=1), proxy.on("list", "configmaps", times=1)]
+    for hold, watch in zip(holds, watches, strict=True):
+        hold.hold()
+        watch.cut()
+        hold.wait_for_hits()
+    kube.patch("widgets", "a", {"spec": {"size": 2}})
+    kube.create(config_map("meanwhile"))
+
+    lab.wait_for_records(name="a", size=2)
+    lab.wait_for_records(name="meanwhile")
+    operator.wait_for_log("Cannot watch widgets.*timed out")
+
+
+def test_watches_that_end_at_once_are_backed_off(rig_for, kube, proxy):
+    ending = proxy.on("watch", "widgets").end_empty()
+    with rig_for("widgets") as rig:
+        began = ending.wait_for_hits()[0].time
+        assert "ends every watch" in eventually(lambda: rig.store("widgets").problem)
+        eventually(lambda: time.monotonic() > began + 10 or not rig.store("widgets").problem)
+        assert rig.store("widgets").problem
+        # Every request counts, discovery too.
+        assert len([one for one in proxy.requests() if began <= one.time <= began + 10]) <= 20
+        ending.release()
+        kube.create(widget("a"))
+        eventually(lambda: "a" in rig.cached("widgets"))
+        rig.wait_until_healthy("widgets")
+
+
+@pytest.mark.parametrize("from_the_start", [True, False])
+def test_a_401_and_then_a_403_for_one_kind_show_and_pass(lab, kube, proxy, from_the_start):
+    unauthorized, forbidden = proxy.on(None, "widgets"), proxy.on(None, "widgets")
+    if from_the_start:
+        unauthorized.answer(401)
+    operator = lab.run(TWO_KINDS, kubeconfig=proxy.kubeconfig)
+    if not from_the_start:
+        watch = proxy.watch("widgets")
+        unauthorized.answer(401)
+        watch.end()
+    forbidden.answer(403)
+
+    for rule, advice in ((unauthorized, "rejected the credentials"), (forbidden, "Grant")):
+        operator.wait_for_log(f"Cannot watch widgets.*{advice}")
+        name = f"during-{rule.hits[0].status}"
+        kube.create(widget(f"widget-{name}"))
+        kube.create(config_map(name))
+        lab.wait_for_records(name=name)
+        assert not lab.records(name=f"widget-{name}")
+        assert " again" not in operator.log
+        rule.release()
+    lab.wait_for_records(name="widget-during-401")
+    lab.wait_for_records(name="widget-during-403")
+    operator.wait_for_log("Watching widgets.* again")
+    assert "Cannot watch configmaps" not in operator.log
+
+
+def test_a_problem_is_set_while_a_watch_fails_and_only_then(rig_for, kube, proxy):
+    with rig_for("widgets", "configmaps") as rig:
+        informer, store = rig.informer("widgets"), rig.store("widgets")
+        proxy.watch("widgets").inject_error(410)  # Routine, as is a clean end.
+        eventually(lambda: informer.lists == 2 or store.problem)
+        assert store.problem is None
+
+        watch = proxy.watch("widgets")
+        refusal = proxy.on("watch", "widgets").stream_error(403)
+        watch.end()
+        assert "403" in eventually(lambda: store.problem)
+        failures = informer.failures
+        eventually(lambda: informer.failures > failures or not store.problem)
+        assert store.problem and store.refused and store.synced
+        assert rig.store("configmaps").problem is None
+
+        refusal.release()
+        kube.create(widget("a"))
+        eventually(lambda: "a" in rig.cached("widgets"))
+        rig.wait_until_healthy("widgets")
+        assert not store.refused
+
+
+def test_a_429_is_waited_out_and_loses_nothing(lab, kube, proxy):
+    source = """
+        from probe import record
+        from reconciler import Operator
+
+        app = Operator("test")
+
+        @app.events("widgets")
+        def widgets(event, ctx):
+            record(size=event.object["spec"]["size"])
+    """
+    kube.create(widget("a", {"size": 0}))
+    proxy.on("list", "widgets", times=1).answer(429, retry_after=2)
+    lab.run(source, kubeconfig=proxy.kubeconfig)
+    watch = proxy.watch("widgets")
+    throttles = [
+        proxy.on("watch", "widgets", times=1).answer(429, retry_after=2, text=text)
+        for text in (None, "Too many requests, please try again later.")
+    ]
+    watch.end()
+    for size, throttle in enumerate(throttles, 1):
+        throttle.wait_for_hits()
+        kube.patch("widgets", "a", {"spec": {"size": size}})
+
+    assert [event["size"] for event in lab.wait_for_records(3)] == [0, 1, 2]
+    pairs = pairwise(proxy.requests(None, "widgets"))
+    waits = [later.time - one.time for one, later in pairs if one.status == 429]
+    assert len(waits) == 3 and min(waits) >= 2
+
+
+def test_a_retry_after_of_a_day_is_cut_short(rig_for, proxy, monkeypatch):
+    monkeypatch.setattr("reconciler.dispatcher.informer.MAX_RETRY_AFTER", 0.1)
+    proxy.on("watch", "widgets", times=1).answer(429, retry_after=86_400)
+    with rig_for("widgets") as rig:
+        rig.wait_until_healthy("widgets")
+        assert rig.informer("widgets").failures == 1
+
+
+def test_a_kind_is_not_called_missing_when_discovery_fails(rig_for, proxy):
+    with rig_for() as rig:
+        proxy.on(None, "^/apis$").answer(403)
+        with pytest.raises(SetupError, match=r"'gizmos' cannot be looked up.*403"):
+            rig.submit(rig.watches.kinds.resolve_afresh("gizmos")).result(30)
+
+
+def test_a_410_inside_the_resumed_stream_costs_one_list(lab, kube, proxy):
+    source = """
+        from probe import record
+        from reconciler import Operator
+
+        app = Operator("test")
+
+        @app.events("widgets")
+        def widgets(event, ctx):
+            record(type=event.type, uid=event.object["metadata"]["uid"])
+    """
+    uids = {
+        name: kube.create(widget(name))["metadata"]["uid"]
+        for name in ("same", "edited", "deleted", "replaced")
+    }
+    lab.run(source, kubeconfig=proxy.kubeconfig)
+    lab.wait_for_records(4)
+    watch = proxy.watch("widgets")
+    hold = proxy.on("watch", "widgets", times=1).hold()
+    proxy.on("watch", "widgets", times=1).stream_error(410)
+    watch.cut()
+    hold.wait_for_hits()
+    kube.patch("widgets", "edited", {"spec": {"size": 1}})
+    kube.delete("widgets", "deleted")
+    kube.delete("widgets", "replaced")
+    successor = kube.create(widget("replaced"))["metadata"]["uid"]
+    hold.release()
+
+    assert {(event["type"], event["uid"]) for event in lab.wait_for_records(8)[4:]} == {
+        ("MODIFIED", uids["edited"]),
+        ("DELETED", uids["deleted"]),
+        ("DELETED", uids["replaced"]),
+        ("ADDED", successor),
+    }
+    proxy.watch("widgets")
+    assert len(proxy.requests("list", "widgets", query=FULL_LIST)) == 2
+
+
+def test_no_part_of_a_list_is_served_when_its_continue_token_expires(
+    rig_for, kube, proxy, monkeypatch
+):
+    monkeypatch.setattr("reconciler.dispatcher.informer.PAGE_SIZE", 2)
+    for name in "abc":
+        kube.create(widget(name))
+    proxy.on("list", "widgets", times=1).expire_continue()
+    second_start = proxy.on("list", "widgets", query={"limit": "8"}).hold()
+    with rig_for("widgets") as rig:
+        second_start.wait_for_hits()
+        assert not (rig.store("widgets").synced or rig.cached("widgets") or rig.changes)
+        kube.delete("widgets", "a")  # It was on the page that did arrive.
+        second_start.release()
+        rig.wait_until_healthy("widgets")
+        assert rig.changes == [("ADDED", "b"), ("ADDED", "c")]
+
+
+@pytest.mark.parametrize("status", [403, 406, 500])
+def test_a_refused_rewind_probe_falls_back_to_a_list(rig_for, kube, proxy, status):
+    probes = proxy.on("list", "widgets", query=PROBE).answer(status)
+    with rig_for("widgets") as rig:
+        watch = proxy.watch("widgets")
+        watch.stall()
+        kube.create(widget("a"))
+        watch.cut()
+        eventually(lambda: "a" in rig.cached("widgets"))
+        rig.wait_until_healthy("widgets")
+        assert (len(probes.hits), rig.informer("widgets").lists) == (1, 2)
+
+
+def test_a_role_for_one_name_is_enough_to_resume_a_cut_watch(lab, kube, proxy, service_account):
+    account = service_account()
+    account.grant("widgets.example.com", ["list", "watch"], name="a")
+    kube.create(widget("a", {"size": 1}))
+    source = RECORDER.replace('("widgets")', '("widgets", fields="metadata.name=a")')
+    lab.run(source, kubeconfig=proxy.kubeconfig_for({"token": account.token}))
+    watch = proxy.watch("widgets")
+    watch.stall()
+    kube.patch("widgets", "a", {"spec": {"size": 2}})
+    watch.cut()
+    lab.wait_for_records(size=2)
+    assert [probe.status for probe in proxy.requests("list", "widgets", query=PROBE)] == [200]
+
+
+def test_a_crd_that_is_deleted_is_awaited_and_may_come_back_in_another_version(
+    lab, kube, namespace, control_plane
+):
+    group = f"{namespace}.example.com"
+    definition, sprocket = crd("Sprocket", group=group), partial(custom_object, "Sprocket")
+    control_plane.apply_objects([definition])
+    kube.create(sprocket("before", group=group))
+    operator = lab.run(RECORDER.replace('"widgets"', f'"sprockets.{group}"'))
+    lab.wait_for_records(name="before")
+
+    for count, version in enumerate(["v1", "v2"], 1):
+        kube.delete(CRDS, f"sprockets.{group}")
+        operator.wait_for_log("Cannot watch sprockets.*Waiting for it to be installed", count=count)
+        definition["spec"]["versions"][0]["name"] = version
+        control_plane.apply_objects([definition])
+        kube.create(sprocket(version, group=group) | {"apiVersion": f"{group}/{version}"})
+        lab.wait_for_records(name=version, timeout=60)
+        operator.wait_for_log("Watching sprockets.* again")
+    kube.delete(CRDS, f"sprockets.{group}")
+    assert operator.stop() == 0
+    assert "Traceback" not in operator.log

@@ -1,0 +1,94 @@
+"""The dispatcher's watches without its workers, for tests that look at the cache itself."""
+
+import asyncio
+import contextlib
+import threading
+import time
+
+from reconciler.core.engine import Engine
+from reconciler.dispatcher.tasks import Tasks
+from reconciler.dispatcher.watches import Watches
+from reconciler.kube.access import Access
+from reconciler.kube.async_client import AsyncClient
+from reconciler.testing import eventually
+from reconciler.wire import ControllerSpec, WatchSpec
+
+
+@contextlib.contextmanager
+def watching(proxy, token, namespace, *kinds):
+    """Watch these kinds through the proxy, on a loop in another thread."""
+    access = Access(
+        server=proxy.server, ca_file=str(proxy.ca_file), authorization=f"Bearer {token}"
+    )
+    loop = asyncio.new_event_loop()
+    thread = threading.Thread(target=loop.run_forever, daemon=True)
+    thread.start()
+    rig = WatchRig(loop, access)
+    try:
+        rig.submit(rig.start(namespace, kinds)).result(60)
+        yield rig
+    finally:
+        rig.submit(rig.stop()).result(60)
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()
+        loop.close()
+    if rig.crashes:
+        raise rig.crashes[0]
+
+
+class WatchRig:
+    def __init__(self, loop, access):
+        self.changes = []  # The type and name of each change that a store announced.
+        self.crashes = []
+        self._loop = loop
+        self._engine = Engine(workers=1)
+        self._client = AsyncClient(access)
+        self._tasks = Tasks(self.crashes.append)
+        self.watches = Watches(self._engine, self._client, self._tasks, self._step, lambda: None)
+
+    def submit(self, coroutine):
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop)
+
+    def informer(self, plural):
+        informers = list(self.watches.informers.values())
+        (found,) = [one for one in informers if one.store.scope.resource.plural == plural]
+        return found
+
+    def store(self, plural):
+        return self.informer(plural).store
+
+    def cached(self, plural):
+        """The version of each object, by name."""
+        entries = dict(self.store(plural).entries)
+        return {key.rpartition("/")[2]: entry.version for key, entry in entries.items()}
+
+    def wait_until_healthy(self, plural):
+        informer = self.informer(plural)
+        eventually(lambda: informer.state == "watching" and informer.store.problem is None)
+
+    def changed(self, store, change):
+        self.changes.append((change.type, change.entry.key.rpartition("/")[2]))
+
+    def listed(self, store):
+        pass
+
+    async def start(self, namespace, kinds):
+        await self.watches.start()
+        self._engine.wiring.set_namespaces(frozenset([namespace]))
+        primaries = [WatchSpec(kind=kind, route="self") for kind in kinds]
+        self._engine.declare(
+            [ControllerSpec(name=one.kind, mode="reconcile", primary=one) for one in primaries]
+        )
+        self.watches.bind_kinds()
+        for scope in list(self._engine.cache.stores):
+            self._engine.cache.subscribe(scope, self)
+        self._step()
+
+    async def stop(self):
+        await self._tasks.cancel_all()
+        await self._client.close()
+
+    def _step(self):
+        self._engine.advance(time.monotonic())
+        self._engine.step(dispatch=False)
+        self.watches.follow_cache()
