@@ -208,6 +208,7 @@ def _exchange(
     with contextlib.suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
         sock.sendall(message)
         written = True
+    sock.settimeout(_time_left(deadline))  # Less what a slow upload took.
     with http.client.HTTPResponse(sock, method=method) as answer:
         answer.begin()
         body = _read_body(answer, sock, deadline)
