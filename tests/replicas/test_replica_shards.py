@@ -90,6 +90,7 @@ def test_stop_hands_over_idle_shards_while_a_run_goes_on(fleet, lab):
 def test_shard_is_not_taken_back_while_its_release_is_under_way(fleet, kube, proxy):
     replica = fleet.start("only", "--replica-shards", 2, kubeconfig=proxy.kubeconfig, **NO_EXPIRY)
     fleet.wait_for_shares({replica: 2})
+    replica.wait_for_log("Acquired Lease")
     releasing, go_on = threading.Event(), threading.Event()
 
     def delay_the_release(request):
