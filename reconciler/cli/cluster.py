@@ -17,18 +17,29 @@ import click
     type=click.Path(exists=True, path_type=Path),
     help="A manifest, or a folder of them, to apply at the start. Repeatable.",
 )
-def cluster(paths: tuple[Path, ...]) -> None:
+@click.option(
+    "--write-kubeconfig",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Once it is ready, also put its kubeconfig here, until it stops.",
+)
+def cluster(paths: tuple[Path, ...], write_kubeconfig: Path | None) -> None:
     """Run a throwaway local control plane until Ctrl-C.
 
     It is a real API server with no nodes, so objects are stored but no Pod runs.
     """
     from reconciler.local.control_plane import ControlPlane
+    from reconciler.local.credentials import claim_kubeconfig_path, exported_kubeconfig
     from reconciler.local.manifests import read_manifests
 
     objects = read_manifests(paths)  # First, so that a typo does not cost a start-up.
+    if write_kubeconfig:
+        claim_kubeconfig_path(write_kubeconfig)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with contextlib.suppress(KeyboardInterrupt), ControlPlane() as plane:
+    with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
+        plane = stack.enter_context(ControlPlane())
         plane.apply_objects(objects)
+        if write_kubeconfig:
+            stack.enter_context(exported_kubeconfig(plane.kubeconfig, write_kubeconfig))
         click.echo(f"{plane.hint()}\nPress Ctrl-C to stop it and discard its data.")
         while True:
             time.sleep(1)

@@ -7,10 +7,12 @@ import click
 from reconciler import __version__
 from reconciler.cli.cluster import cluster
 from reconciler.cli.demo import demo
+from reconciler.cli.inspection import explain, status, top, trigger
 from reconciler.cli.manifests import manifests
 from reconciler.cli.reshape import reload, scale
 from reconciler.cli.run import run
 from reconciler.errors import SetupError
+from reconciler.text import printable
 
 
 class _Commands(click.Group):
@@ -18,7 +20,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except SetupError as error:
-            raise click.ClickException(str(error)) from None
+            raise click.ClickException("\n".join(map(printable, str(error).split("\n")))) from None
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -27,9 +29,5 @@ def main() -> None:
     """Run Kubernetes operators written in Python, on every core."""
 
 
-main.add_command(run)
-main.add_command(scale)
-main.add_command(reload)
-main.add_command(manifests)
-main.add_command(cluster)
-main.add_command(demo)
+for command in (run, status, top, explain, trigger, scale, reload, manifests, cluster, demo):
+    main.add_command(command)

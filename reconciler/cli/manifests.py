@@ -5,6 +5,7 @@ import sys
 
 import click
 
+from reconciler.cli import options
 from reconciler.cli.options import TEXT, Parsed, utf8
 from reconciler.errors import SetupError
 
@@ -15,25 +16,30 @@ def _image(text: str) -> str:
     return utf8(text)
 
 
-def _namespace(text: str) -> str:
-    from reconciler.api.names import check_namespace
-
-    return check_namespace(text)
-
-
 @click.command()
 @click.argument("target", type=TEXT)
 @click.option("--image", type=Parsed("image", _image), help="The image that holds TARGET.")
 @click.option(
     "--namespace",
     "-n",
-    type=Parsed("ns", _namespace),
+    type=Parsed("ns", options.namespace),
     default="default",
     show_default=True,
     help="The namespace that the operator runs in.",
 )
+@click.option("--leader-elect", is_flag=True, help="Two replicas, of which one works.")
+@click.option(
+    "--replica-shards", type=options.SHARDS, metavar="N", help="Two replicas that share N Leases."
+)
 @click.option("--crds", is_flag=True, help="Print only the CRDs. Needs no --image.")
-def manifests(target: str, image: str | None, namespace: str, crds: bool) -> None:
+def manifests(
+    target: str,
+    image: str | None,
+    namespace: str,
+    leader_elect: bool,
+    replica_shards: int | None,
+    crds: bool,
+) -> None:
     """Print the CRDs, ServiceAccount, RBAC and Deployment of the operator in TARGET.
 
     Pipe them to `kubectl apply -f -`. No cluster is contacted. The Deployment runs
@@ -41,13 +47,15 @@ def manifests(target: str, image: str | None, namespace: str, crds: bool) -> Non
     """
     if not (image or crds):
         raise click.UsageError("Name the operator's image with --image, or pass --crds.")
+    shards = options.shard_count(leader_elect, replica_shards)
     from reconciler.api.target import load_operator
-    from reconciler.manifests.installation import installation
+    from reconciler.manifests.installation import Deployment, installation
     from reconciler.manifests.printing import to_yaml
 
     with contextlib.redirect_stdout(sys.stderr):  # What it prints must not end up in the YAML.
         operator = load_operator(target)
-    objects = operator._crds() if crds else installation(operator, target, image or "", namespace)
+    deployment = Deployment(target=target, image=image or "", namespace=namespace, shards=shards)
+    objects = operator._crds() if crds else installation(operator, deployment)
     if not objects:
         raise SetupError(
             f"Operator {operator.name} defines no CRD. Name a @custom_resource class in a "

@@ -63,6 +63,15 @@ def worker_count(text: str) -> int:
     return int(text)
 
 
+def address(text: str) -> tuple[str, int] | None:
+    if text == "0":  # As controller-runtime spells "off".
+        return None
+    match = re.fullmatch(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9._-]*)):([0-9]{1,5})", text, re.IGNORECASE)
+    if not match or int(match[3]) > 65535:
+        raise ValueError(f"{text!r} is not an address. Write one like :8080 or 127.0.0.1:8080.")
+    return match[1] or match[2], int(match[3])
+
+
 def utf8(text: str) -> str:
     if re.search("[\ud800-\udfff]", text):
         raise ValueError(f"{text!r} is not valid UTF-8. Rename it, or link to it by a plain name.")
@@ -109,9 +118,20 @@ def limits(text: str) -> list[tuple[str, int]]:
     return found
 
 
+def shard_count(leader_elect: bool, shards: int | None) -> int | None:
+    """Leader election is the case of one shard."""
+    if leader_elect and shards not in (None, 1):
+        raise click.UsageError(
+            "--leader-elect lets one replica work, and --replica-shards all. Give one of the two."
+        )
+    return 1 if leader_elect else shards
+
+
 TEXT = Parsed("text", utf8)
 DURATION = Parsed("duration", duration)
+ADDRESS = Parsed("[host]:port", address)
 WORKERS = Parsed("N|auto", worker_count)
+SHARDS = click.IntRange(1, 256)
 
 control_option = click.option(
     "--control",

@@ -12,7 +12,9 @@ from typing import Any, TypeVar
 import click
 
 from reconciler.cli import options
-from reconciler.cli.options import DURATION, TEXT, WORKERS, Parsed
+from reconciler.cli.init_process import leave_an_init_behind
+from reconciler.cli.options import ADDRESS, DURATION, TEXT, WORKERS, Parsed
+from reconciler.errors import SetupError
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -103,7 +105,7 @@ def _option(*names: str, **settings: Any) -> Callable[[F], F]:
 @_option("--leader-elect", is_flag=True, help="Only the replica that holds a Lease runs handlers.")
 @_option(
     "--replica-shards",
-    type=click.IntRange(1, 256),
+    type=options.SHARDS,
     metavar="N",
     help="All replicas work, each on its share of N Leases.",
 )
@@ -134,6 +136,12 @@ def _option(*names: str, **settings: Any) -> Callable[[F], F]:
     type=Parsed("ns", options.namespace),
     help="Where the Leases are.  [default: the pod's, else the context's]",
 )
+@_option("--metrics-bind-address", type=ADDRESS, help="Serve /metrics here, such as :8080.")
+@_option(
+    "--health-probe-bind-address",
+    type=ADDRESS,
+    help="Serve /healthz and /readyz here, such as :8081.",
+)
 @_option("--reload", is_flag=True, help="Reload the operator when its source is edited.")
 @_option(
     "--control",
@@ -158,19 +166,28 @@ def run(local: bool, manifests: tuple[Path, ...], log_format: Any, **given: Any)
     given["namespaces"] = sorted(set(chain(*given["namespaces"])))
     given["controllers"] = given["controllers"] or ()
     given["log_level"] = logging.getLevelNamesMapping()[given["log_level"].upper()]
+    leave_an_init_behind()
     # Until the dispatcher takes the signals over, either of them is a clean stop.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
         from reconciler.dispatcher import lifecycle
-        from reconciler.dispatcher.logs import start_logging
+        from reconciler.dispatcher.logs import log, start_logging
         from reconciler.dispatcher.settings import ElectionSettings, Settings
 
         logs = start_logging(log_format, given["log_level"])
         given["election"] = ElectionSettings(**election) if election else None
         provision = None
-        if local:
-            given["kubeconfig"], provision = stack.enter_context(_local_cluster(manifests))
-        if not lifecycle.run(Settings(**given), logs, provision):
+        try:
+            if local:
+                given["kubeconfig"], provision = stack.enter_context(_local_cluster(manifests))
+            clean = lifecycle.run(Settings(**given), logs, provision)
+        except SetupError as error:
+            if log_format == "text":
+                raise
+            log.error("%s", error)  # The last line is the one that a log's reader needs most.
+            logs.flush()
+            clean = False
+        if not clean:
             raise SystemExit(1)
 
 
@@ -187,14 +204,10 @@ def _refuse_contradictions(local: bool, manifests: tuple[Path, ...], given: dict
 
 def _election_options(given: dict[str, Any]) -> dict[str, Any] | None:
     """Takes them out of `given`."""
-    leader_elect, shards = given.pop("leader_elect"), given.pop("replica_shards")
+    shards = options.shard_count(given.pop("leader_elect"), given.pop("replica_shards"))
     names = ("lease_duration", "renew_deadline", "retry_period")
     duration, deadline, period = timings = [given.pop(name) for name in names]
     namespace = given.pop("lease_namespace")
-    if leader_elect and shards not in (None, 1):
-        raise click.UsageError(
-            "--leader-elect lets one replica work, and --replica-shards all. Give one of the two."
-        )
     if deadline >= duration:
         raise click.UsageError(
             f"A renew deadline of {deadline:g} s cannot fence a Lease of {duration:g} s: another "
@@ -206,9 +219,9 @@ def _election_options(given: dict[str, Any]) -> dict[str, Any] | None:
             f"A retry period of {period:g} s cannot renew a Lease within {deadline:g} s. Set "
             f"--leader-elect-retry-period above 0 and at most {deadline / 1.2:.3g}."
         )
-    if not (leader_elect or shards):
+    if not shards:
         return None
-    return {"shards": shards or 1, "namespace": namespace, **dict(zip(names, timings, strict=True))}
+    return {"shards": shards, "namespace": namespace, **dict(zip(names, timings, strict=True))}
 
 
 @contextlib.contextmanager

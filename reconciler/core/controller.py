@@ -9,6 +9,7 @@ from reconciler.core.stats import Stats
 from reconciler.core.store import Change, Store, Writer
 from reconciler.core.writes import Origin
 from reconciler.kube.objects import Entry
+from reconciler.kube.resource import ResourceType, split_key
 from reconciler.wire import ControllerSpec, Track, WatchSpec
 
 if TYPE_CHECKING:
@@ -38,6 +39,18 @@ class Controller:
         self.running: dict[str, Running] = {}
         self.stats = Stats()
         self.maps_for: Source | None = None
+
+    def check_key(self, key: str) -> None:
+        resource = self.primary and self.primary.resource
+        if resource and resource.namespaced != bool(split_key(key)[0]):
+            form = "namespace/name" if resource.namespaced else "a name without a namespace"
+            raise ValueError(f"{key!r} is not a key of {self.name}. Its keys are {form}.")
+
+    def owned_namespaces(self, resource: ResourceType) -> list[str]:
+        owning = (source for spec, source in self.sources.items() if spec.route == "owner")
+        stores = (store for source in owning for store in source.stores.values())
+        scopes = (store.scope for store in stores if store.scope.resource.name == resource.name)
+        return sorted({scope.namespace for scope in scopes})
 
     def is_woken_by(self, store: Store) -> bool:
         return any(

@@ -16,8 +16,7 @@ from reconciler.core.triggers import Triggers
 from reconciler.core.wiring import Wiring
 from reconciler.core.writes import Writes
 from reconciler.kube.objects import Entry
-from reconciler.kube.resource import split_key
-from reconciler.wire import Answer, ControllerSpec, EventType, Get, List, Run
+from reconciler.wire import ALL_NAMESPACES, Answer, ControllerSpec, EventType, Get, List, Run
 
 TIDY_SECONDS = 30
 
@@ -111,21 +110,33 @@ class Engine:
 
     def list_(self, run: int, question: List) -> Job[Answer]:
         namespaces = self.wiring.namespaces_of(question.resource, question.namespace)
+        if question.owner and question.namespace is None:
+            # A cluster-scoped object's children are wherever its controller's `owns` looks.
+            owned = self.runs.running[run].controller.owned_namespaces(question.resource)
+            namespaces = [ALL_NAMESPACES] if ALL_NAMESPACES in owned else owned or namespaces
         return reads.list_(self.cache, self._reader(run), question, namespaces)
 
     def enqueue(self, name: str, key: str, *, why: str = "enqueued") -> None:
-        controller = self.controller(name)
-        if controller.backlog:
-            raise ValueError(f"{name} handles events, so only an event can run it.")
-        resource = controller.primary and controller.primary.resource
-        if resource and resource.namespaced != bool(split_key(key)[0]):
-            form = "namespace/name" if resource.namespaced else "a name without a namespace"
-            raise ValueError(f"{key!r} is not a key of {name}. Its keys are {form}.")
+        controller = self._wakeable(name)
+        controller.check_key(key)
         if not self.triggers.owns(key):
             raise ValueError(f"{key} belongs to another replica, and only that one can wake it.")
         self.triggers.wake(controller, key, (why, "", ""))
 
+    def enqueue_all(self, name: str) -> None:
+        """As a backlog, which fresh changes overtake."""
+        controller = self._wakeable(name)
+        if not self.triggers.owned:
+            raise ValueError("This replica holds no Lease, so it runs nothing. Ask one that does.")
+        if controller.primary is None:
+            self.wiring.replay(controller)
+            return
+        keys = [key for store in controller.primary.stores.values() for key in store.entries]
+        self.triggers.jobs.append(self._wake_each(controller, keys))
+
     def controller(self, name: str) -> Controller:
+        if not self.wiring.controllers:
+            raise ValueError("The operator is still starting. `reconciler status` shows how far.")
         if name not in self.wiring.controllers:
             choices = ", ".join(self.wiring.controllers)
             raise ValueError(f"No controller named {name!r} is running. There are: {choices}.")
@@ -151,8 +162,8 @@ class Engine:
                 if backlog := controller.backlog:
                     for key in [key for key in backlog.changes if not self.triggers.owns(key)]:
                         backlog.drop(key)
-        if gained:
-            self.wiring.replay(gained)
+        for controller in self.wiring.controllers.values() if gained else ():
+            self.wiring.replay(controller, gained)
 
     def runs_in(self, shards: frozenset[int]) -> Sequence[Running]:
         count = self.triggers.replica_shards
@@ -161,6 +172,18 @@ class Engine:
             for run in self.runs.running.values()
             if not run.controller.maps_for and replica_shard_of(run.item.key, count) in shards
         ]
+
+    def _wakeable(self, name: str) -> Controller:
+        controller = self.controller(name)
+        if controller.backlog:
+            raise ValueError(f"{name} handles events, so only an event can run it.")
+        return controller
+
+    def _wake_each(self, controller: Controller, keys: list[str]) -> Job[None]:
+        for step in steps(keys):
+            for key in step:
+                self.triggers.wake(controller, key, ("triggered", "", ""), urgent=False)
+            yield
 
     def _reader(self, run_id: int) -> reads.Reader:
         run = self.runs.running[run_id]

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from reconciler.core.cache import Cache
 from reconciler.core.jobs import STEP, Job, steps
-from reconciler.core.sources import Source
 from reconciler.core.store import Store
 from reconciler.core.writes import View
 from reconciler.kube.objects import Entry
@@ -14,7 +13,7 @@ from reconciler.kube.paths import canonical, label_path
 from reconciler.kube.query import matches
 from reconciler.kube.resource import ResourceType, split_key
 from reconciler.kube.selectors import parse_labels
-from reconciler.wire import ALL_NAMESPACES, Answer, Get, List
+from reconciler.wire import Answer, Get, List
 
 
 class Reader(NamedTuple):
@@ -45,9 +44,6 @@ def list_(cache: Cache, reader: Reader, question: List, namespaces: Collection[s
     view = reader.view
     entries: list[Entry] = []
     live: list[str] = []
-    if question.owner and question.namespace is None and ALL_NAMESPACES not in namespaces:
-        # A cluster-scoped object may own children outside the watched namespaces.
-        namespaces = {*namespaces, *_owned_namespaces(cache, reader, question.resource)}
     for namespace in namespaces:
         store = None if question.live else _store_for(cache, reader, question, namespace)
         found = None if store is None else (yield from _search(store, view, question, namespace))
@@ -58,15 +54,6 @@ def list_(cache: Cache, reader: Reader, question: List, namespaces: Collection[s
     answer = _live(cache, view, question.resource, live)
     answer.entries = sorted(entries, key=attrgetter("key"))
     return answer
-
-
-def _owned_namespaces(cache: Cache, reader: Reader, resource: ResourceType) -> list[str]:
-    return [
-        store.scope.namespace
-        for store in cache.stores_of(resource)
-        if reader.is_woken_by(store)
-        and any(isinstance(one, Source) and one.spec.route == "owner" for one in store.subscribers)
-    ]
 
 
 def _live(cache: Cache, view: View, resource: ResourceType, namespaces: list[str]) -> Answer:

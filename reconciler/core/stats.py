@@ -1,5 +1,6 @@
 """What a controller has done: counts for metrics, and a bounded history of its keys."""
 
+import math
 from bisect import bisect_left
 from collections import Counter, OrderedDict
 from dataclasses import dataclass, field
@@ -8,6 +9,10 @@ from reconciler.core.queue import Cause
 from reconciler.wire import Outcome
 
 HISTORY_KEYS = 2000
+HEAT_SECONDS = 60
+
+FAILURES: tuple[Outcome, ...] = ("error", "conflict", "permanent", "timeout", "crash")
+REPEATS = ("retried", "repeated")  # Causes that only carry on what woke the key before.
 
 # The bounds of controller_runtime_reconcile_time_seconds, and a few more at each end.
 BUCKETS = (
@@ -34,8 +39,11 @@ class KeyHistory:
     outcome: Outcome
     finished: float
     seconds: float  # Of the last run.
-    runs: int = 1
     error: str = ""  # The last one, even if a run has succeeded since.
+    heat: float = 1  # Its runs, each of which fades, so at a steady rate those of one minute.
+
+    def heat_at(self, now: float) -> float:
+        return self.heat * math.exp((self.finished - now) / HEAT_SECONDS)
 
 
 @dataclass(slots=True)
@@ -57,9 +65,10 @@ class Stats:
         self.outcomes[outcome] += 1
         self.worked.observe(seconds)
         earlier = self.history.pop(key, None)
-        latest = self.history[key] = KeyHistory(cause, outcome, now, seconds, error=error)
+        latest = self.history[key] = KeyHistory(cause, outcome, now, seconds, error)
         if earlier is not None:
-            latest.runs += earlier.runs
+            latest.heat += earlier.heat_at(now)
+            latest.cause = earlier.cause if cause[0] in REPEATS else cause
             latest.error = error or earlier.error
         elif len(self.history) > HISTORY_KEYS:
             self.history.popitem(last=False)

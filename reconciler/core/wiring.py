@@ -39,7 +39,7 @@ class Wiring:
                 del earlier[spec.name]
                 unused += self._redeclare(controller, spec)
                 if spec.mode != "events":
-                    self._replay(controller, None)  # New code should see every key.
+                    self.replay(controller)  # New code should see every key.
             else:
                 controller = Controller(spec, self._triggers.now)
                 self._redeclare(controller, spec)
@@ -104,11 +104,8 @@ class Wiring:
             self._wake_fixed_keys(controller)
         return ready
 
-    def replay(self, shards: frozenset[int]) -> None:
-        for controller in self.controllers.values():
-            self._replay(controller, shards)
-
-    def _replay(self, controller: Controller, shards: frozenset[int] | None) -> None:
+    def replay(self, controller: Controller, shards: frozenset[int] | None = None) -> None:
+        """Wake its keys as at its start, in all or some replica shards."""
         for source in controller.sources.values():
             if controller.primary is None or source.spec.route in ("self", "finalizer"):
                 source.replay(shards)

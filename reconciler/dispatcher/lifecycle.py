@@ -13,6 +13,7 @@ from reconciler.dispatcher.commands import commands_of
 from reconciler.dispatcher.control_server import ControlServer
 from reconciler.dispatcher.dispatcher import Dispatcher, Provision
 from reconciler.dispatcher.logs import LogWriter, log
+from reconciler.dispatcher.observe.status import Observer
 from reconciler.dispatcher.reloading import follow_source, reload_quietly
 from reconciler.dispatcher.settings import Settings
 from reconciler.dispatcher.tasks import Tasks
@@ -49,8 +50,15 @@ class _Life:
         tasks = Tasks(self._failed)
         dispatcher = Dispatcher(self._settings, directory, watchdog, logs, tasks, provision)
         loop.add_signal_handler(signal.SIGHUP, lambda: tasks.start(reload_quietly(dispatcher.pool)))
-        control = ControlServer(commands_of(dispatcher), tasks)
-        try:
+        observer = Observer(dispatcher)
+        control = ControlServer(commands_of(observer), tasks)
+        async with contextlib.AsyncExitStack() as endings:
+            endings.push_async_callback(dispatcher.close)
+            endings.callback(control.close)
+            if self._settings.metrics_bind_address or self._settings.health_probe_bind_address:
+                from reconciler.dispatcher.observe.endpoints import serving
+
+                await endings.enter_async_context(serving(observer, directory, logs))
             for path in filter(None, (directory / SOCKET_NAME, self._settings.control)):
                 await control.listen(path)
             if self._settings.reload:
@@ -58,10 +66,8 @@ class _Life:
             starting = tasks.start(dispatcher.start())
             await self._stop.wait()
             starting.cancel()
+            observer.stopping = True
             clean = await self._drain(dispatcher)
-        finally:
-            control.close()
-            await dispatcher.close()
         if self._failure:
             raise self._failure
         log.info("Stopped.")

@@ -12,21 +12,16 @@ from typing import Literal
 
 import msgspec
 
+from reconciler.text import UNSAFE, printable
 from reconciler.wire import LogRecord
 
 LogFormat = Literal["text", "json"]
 
 MAX_BUFFERED_BYTES = 4 * 2**20
 
-# Controls, line and paragraph separators, and the overrides that reorder what is displayed.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _COLOURS = {logging.DEBUG: "2", logging.WARNING: "33", logging.ERROR: "31", logging.CRITICAL: "31"}
 
 log = logging.getLogger("reconciler")
-
-
-def printable(text: str) -> str:
-    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 class LogWriter(logging.Handler):
@@ -128,4 +123,4 @@ def _json_line(record: LogRecord) -> bytes:
     if record.traceback:
         line["traceback"] = record.traceback.encode(errors="backslashreplace").decode()
     text = msgspec.json.encode(line).decode()
-    return (_UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n").encode()
+    return (UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n").encode()

@@ -10,6 +10,8 @@ from reconciler.errors import SetupError
 from reconciler.kube.resource import ResourceType
 from reconciler.wire import ControllerSpec, OperatorSpec
 
+Address = tuple[str, int]  # An empty host is every interface.
+
 
 @dataclass(frozen=True, kw_only=True)
 class ElectionSettings:
@@ -39,6 +41,8 @@ class Settings:
     kube_api_burst: int | None = None
     max_worker_memory: int | None = None
     election: ElectionSettings | None = None
+    metrics_bind_address: Address | None = None
+    health_probe_bind_address: Address | None = None
     control: Path | None = None
     reload: bool = False
     log_level: int

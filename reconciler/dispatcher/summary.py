@@ -1,11 +1,13 @@
 """The log's account of what is watched, where, and by how many workers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from reconciler import __version__
 from reconciler.core.controller import Controller
 from reconciler.core.engine import Engine
 from reconciler.dispatcher.settings import Settings
+from reconciler.text import count as count
+from reconciler.text import some as some
 from reconciler.wire import WatchSpec
 
 _VERBS = {"self": "handles", "owner": "owns", "none": "reads"}
@@ -38,15 +40,6 @@ def describe_start(controller: Controller) -> tuple[str, bool]:
         return f"Controller {controller.name} started, still without {some(lacking)}.", False
     cached = sum(len(store.entries) for store in set(stores))
     return f"Controller {controller.name} started, with {count(cached, 'object')} cached.", True
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def some(names: Sequence[str], most: int = 5) -> str:
-    rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
 
 
 def _describe(spec: WatchSpec) -> str:

@@ -1,12 +1,17 @@
 """The keys and kubeconfigs of a local control plane."""
 
+import base64
+import contextlib
 import json
 import os
 import subprocess
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from reconciler.errors import SetupError
+
+_EXPORTED = [{"name": "sharded-reconciler", "extension": {"throwaway": True}}]
 
 # Our own configuration, because the system's differs between OpenSSL and LibreSSL, or is absent.
 _CLIENT_CERTIFICATE = """\
@@ -59,3 +64,41 @@ def write_kubeconfig(
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
         json.dump(config, file, indent=2)
     return path
+
+
+def claim_kubeconfig_path(path: Path) -> None:
+    """Remove what an earlier control plane left there, but never anyone else's file."""
+    try:
+        if os.path.lexists(path):
+            if not _was_exported(path):
+                raise SetupError(f"{path} exists. Give --write-kubeconfig the path of a new file.")
+            path.unlink()
+        tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise SetupError(
+            f"Cannot write {path}: {error.strerror}. Give --write-kubeconfig a writable folder."
+        ) from None
+
+
+@contextlib.contextmanager
+def exported_kubeconfig(source: Path, path: Path) -> Iterator[None]:
+    """A copy that needs no other file, and that a reader sees whole or not at all."""
+    config = json.loads(source.read_text()) | {"extensions": _EXPORTED}
+    cluster = config["clusters"][0]["cluster"]
+    authority = Path(cluster.pop("certificate-authority")).read_bytes()
+    cluster["certificate-authority-data"] = base64.b64encode(authority).decode()
+    with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as file:
+        json.dump(config, file, indent=2)
+    os.replace(file.name, path)
+    try:
+        yield
+    finally:
+        if _was_exported(path):
+            path.unlink()
+
+
+def _was_exported(path: Path) -> bool:
+    try:
+        return bool(json.loads(path.read_bytes())["extensions"] == _EXPORTED)
+    except (OSError, ValueError, KeyError, TypeError):
+        return False

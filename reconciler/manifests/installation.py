@@ -1,29 +1,50 @@
 """Every object that runs an operator in a cluster, in the order to apply them."""
 
+from dataclasses import dataclass
 from hashlib import blake2b
 
 from reconciler.api.operator import Operator
 from reconciler.api.values import Object
+from reconciler.manifests.kinds import Known
 from reconciler.manifests.rbac import Permissions
 
 _USER = 65532  # A number, since the kubelet cannot tell whether a named user is root.
+_METRICS_PORT = 8080
+_PROBE_PORT = 8081
+_LEASES = Known("coordination.k8s.io", "leases", namespaced=True, has_status=False)
 
 
-def installation(operator: Operator, target: str, image: str, namespace: str) -> list[Object]:
+@dataclass(frozen=True, kw_only=True)
+class Deployment:
+    target: str
+    image: str
+    namespace: str
+    shards: int | None  # 1 is leader election, and None a lone replica.
+
+
+def installation(operator: Operator, deployment: Deployment) -> list[Object]:
+    namespace, shards = deployment.namespace, deployment.shards
+    permissions = Permissions(operator, namespace)
+    if shards:
+        # Shards need a look at all replicas, and so does a leader that follows them.
+        verbs = ["get", "list", "create", "update", *(["delete"] if shards > 1 else [])]
+        permissions.allow(_LEASES, verbs, namespace)
     labels = {"app.kubernetes.io/name": _label_value(operator.name)}
     metadata = {"name": operator.name, "namespace": namespace, "labels": labels}
-    pod = _pod(operator.name, _container(target, image))
-    deployment = {
-        "replicas": 1,
-        "strategy": {"type": "Recreate"},  # Two at once would run one key twice.
+    pod = _pod(operator.name, _container(deployment))
+    scraping = {"prometheus.io/scrape": "true", "prometheus.io/port": str(_METRICS_PORT)}
+    spec = {
+        "replicas": 2 if shards else 1,
+        # Without Leases, two at once would run one key twice.
+        "strategy": {"type": "RollingUpdate" if shards else "Recreate"},
         "selector": {"matchLabels": labels},
-        "template": {"metadata": {"labels": labels}, "spec": pod},
+        "template": {"metadata": {"labels": labels, "annotations": scraping}, "spec": pod},
     }
     return [
         *operator._crds(),
         {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata},
-        *Permissions(operator, namespace).objects(operator.name, labels),
-        {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": deployment},
+        *permissions.objects(operator.name, labels),
+        {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec},
     ]
 
 
@@ -43,12 +64,26 @@ def _pod(account: str, container: Object) -> Object:
     }
 
 
-def _container(target: str, image: str) -> Object:
+def _container(deployment: Deployment) -> Object:
+    arguments = [
+        "run",
+        deployment.target.replace("$", "$$"),  # The kubelet expands $(NAME).
+        f"--metrics-bind-address=:{_METRICS_PORT}",
+        f"--health-probe-bind-address=:{_PROBE_PORT}",
+    ]
+    if shards := deployment.shards:
+        arguments.append("--leader-elect" if shards == 1 else f"--replica-shards={shards}")
     return {
         "name": "operator",
-        "image": image,
+        "image": deployment.image,
         "command": ["reconciler"],
-        "args": ["run", target.replace("$", "$$")],  # The kubelet expands $(NAME).
+        "args": arguments,
+        "ports": [
+            {"name": "metrics", "containerPort": _METRICS_PORT},
+            {"name": "probes", "containerPort": _PROBE_PORT},
+        ],
+        "livenessProbe": _probe("/healthz", period=20),
+        "readinessProbe": _probe("/readyz", period=5),
         "securityContext": {
             "allowPrivilegeEscalation": False,
             "readOnlyRootFilesystem": True,
@@ -56,6 +91,12 @@ def _container(target: str, image: str) -> Object:
         },
         "volumeMounts": [{"name": "tmp", "mountPath": "/tmp"}],
     }
+
+
+def _probe(path: str, *, period: int) -> Object:
+    # A pod that its workers hold at its CPU limit is throttled as a whole.
+    request = {"path": path, "port": "probes"}
+    return {"httpGet": request, "periodSeconds": period, "timeoutSeconds": 5}
 
 
 def _label_value(name: str) -> str:

@@ -25,15 +25,19 @@ def test_the_table_of_built_in_kinds_agrees_with_discovery(control_plane):
     assert set(builtin_kinds()) == set(preferred.values())
 
 
-@pytest.mark.parametrize("fixed", [False, True], ids=["cluster-role", "roles"])
+@pytest.mark.parametrize(
+    ("fixed", "replicas"),
+    [(False, []), (True, ["--leader-elect"]), (True, ["--replica-shards=2"])],
+    ids=["cluster-role", "roles-and-a-leader", "roles-and-shards"],
+)
 def test_the_example_runs_under_its_generated_rbac_alone(
-    fixed, control_plane, kube, namespace, run_operator, tmp_path
+    fixed, replicas, control_plane, kube, namespace, run_operator, tmp_path
 ):
     source = EXAMPLE.read_text()
     if fixed:
         source = source.replace('Operator("websites")', f'Operator("websites", ["{namespace}"])')
     (tmp_path / "website.py").write_text(source)
-    arguments = ["website.py", "--image", "example.com/websites:1", "-n", namespace]
+    arguments = ["website.py", "--image", "example.com/websites:1", "-n", namespace, *replicas]
     printed = run_command("manifests", *arguments, cwd=tmp_path).stdout
     role = "Role" if fixed else "ClusterRole"
     objects = list(yaml.safe_load_all(printed))
@@ -50,7 +54,18 @@ def test_the_example_runs_under_its_generated_rbac_alone(
     eventually(lambda: kube.serves("websites.typed.example.com"))
     pod = kube.get("deployments.apps", "websites")["spec"]["template"]["spec"]
     [container] = pod["containers"]
-    assert container["command"] + container["args"] == ["reconciler", "run", "website.py"]
+    assert container["command"] + container["args"][:2] == ["reconciler", "run", "website.py"]
+    ports = {port["name"]: port["containerPort"] for port in container["ports"]}
+    probes = [container[f"{name}Probe"]["httpGet"] for name in ("liveness", "readiness")]
+    assert [(probe["path"], ports[probe["port"]]) for probe in probes] == [
+        ("/healthz", 8081),
+        ("/readyz", 8081),
+    ]
+    assert container["args"][2:] == [
+        f"--metrics-bind-address=:{ports['metrics']}",
+        "--health-probe-bind-address=:8081",
+        *replicas,
+    ]
     assert container["securityContext"]["readOnlyRootFilesystem"]
 
     path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{pod['serviceAccountName']}/token"
@@ -62,7 +77,7 @@ def test_the_example_runs_under_its_generated_rbac_alone(
         user={"token": token},
         namespace=namespace,
     )
-    operator = run_operator(tmp_path / "website.py", kubeconfig=kubeconfig, scoped=False)
+    operator = run_operator(tmp_path / "website.py", *replicas, kubeconfig=kubeconfig, scoped=False)
     kind = "websites.typed.example.com"
     type_ = {"apiVersion": "typed.example.com/v1", "kind": "Website"}
     kube.create({**type_, "metadata": {"name": "a"}, "spec": {"hostName": "a.test"}})
@@ -77,4 +92,6 @@ def test_the_example_runs_under_its_generated_rbac_alone(
     eventually(lambda: not kube.list(kind))
     assert operator.stop() == 0
     assert "a.test is no longer served" in operator.log
+    assert ("Released Lease" in operator.log) == bool(replicas)
+    assert not any(lease["spec"].get("holderIdentity") for lease in kube.list("leases"))
     assert "forbidden" not in operator.log.lower()

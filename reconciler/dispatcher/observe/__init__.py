@@ -1,0 +1,1 @@
+"""What a dispatcher shows of itself: status, explanations, metrics and probes."""

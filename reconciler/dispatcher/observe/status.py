@@ -1,0 +1,132 @@
+"""A snapshot of the controllers, workers, watches and Leases."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator
+from typing import Literal
+
+import psutil
+
+from reconciler import __version__
+from reconciler.core.controller import Controller
+from reconciler.core.stats import FAILURES
+from reconciler.dispatcher.dispatcher import Dispatcher
+from reconciler.dispatcher.observe import health
+from reconciler.dispatcher.worker import seat_name
+from reconciler.reports import (
+    Check,
+    ControllerStatus,
+    LeaseStatus,
+    Status,
+    WatchState,
+    WatchStatus,
+    WorkerStatus,
+)
+
+
+class Observer:
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self.dispatcher = dispatcher
+        self.stopping = False
+        self._started = time.monotonic()
+
+    def checks(self) -> list[Check]:
+        return health.checks(self.dispatcher, stopping=self.stopping)
+
+    def status(self) -> Status:
+        dispatcher, checks = self.dispatcher, self.checks()
+        declared, replica = dispatcher.pool.declared, dispatcher.replica
+        return Status(
+            operator=declared.operator.name if declared else None,
+            version=__version__,
+            pid=os.getpid(),
+            server=dispatcher.credentials.access.server if dispatcher.connected else None,
+            replica=replica.election.identity if replica else None,
+            uptime_seconds=round(time.monotonic() - self._started, 3),
+            ready=health.is_ready(checks),
+            checks=checks,
+            controllers=list(map(self._controller, dispatcher.engine.wiring.controllers.values())),
+            workers=list(map(self._worker, self._seats())),
+            watches=list(self._watches()),
+            leases=list(self._leases()),
+        )
+
+    def _controller(self, controller: Controller) -> ControllerStatus:
+        queue, outcomes, primary = controller.queue, controller.stats.outcomes, controller.primary
+        slots = self.dispatcher.pool.size * self.dispatcher.settings.threads
+        waiting, kind = queue.depth, primary.spec.kind if primary else None
+        return ControllerStatus(
+            name=controller.name,
+            kind=primary.resource.name if primary and primary.resource else kind,
+            started=controller.started,
+            limit=int(min(queue.limit, slots)),
+            running=queue.running,
+            waiting=waiting,
+            delayed=len(queue.items) - queue.running - waiting,
+            failing=sum(1 for item in queue.items.values() if item.failures),
+            runs=outcomes.total(),
+            errors=sum(outcomes[outcome] for outcome in FAILURES),
+        )
+
+    def _seats(self) -> list[int]:
+        pool = self.dispatcher.pool
+        spares = {shard for shard in (*pool.seats, *pool.restarts, *pool.boot_errors) if shard < 0}
+        return [*range(pool.size), *sorted(spares, reverse=True)]
+
+    def _worker(self, seat: int) -> WorkerStatus:
+        pool, scheduler = self.dispatcher.pool, self.dispatcher.engine.scheduler
+        worker, shard = pool.seats.get(seat), scheduler.shard(seat)
+        problem, waiting = pool.boot_errors.get(seat), scheduler.waiting_on(seat)
+        cpu = 0.0
+        with contextlib.suppress(psutil.Error):
+            cpu = sum(worker.usage.cpu_times()[:2]) if worker else 0.0
+        absent: Literal["starting", "stopped"] = "starting" if seat >= 0 or waiting else "stopped"
+        return WorkerStatus(
+            name=seat_name(seat),
+            state="ready" if worker else "failing" if problem else absent,
+            pid=worker.pid if worker else None,
+            slots=shard.slots,
+            busy=shard.running,
+            waiting=waiting,
+            runs=worker.finished_runs if worker else 0,
+            cpu_seconds=round(cpu, 3),
+            memory_bytes=worker.memory() if worker else 0,
+            restarts=pool.restarts[seat],
+            problem=problem and problem.partition("\n")[0],
+        )
+
+    def _watches(self) -> Iterator[WatchStatus]:
+        informers = self.dispatcher.watches.informers if self.dispatcher.connected else {}
+        now = time.monotonic()
+        for store, informer in informers.items():
+            scope = store.scope
+            listing = informer.state == "listing" or not store.synced
+            state: WatchState = "failing" if store.problem else "listing" if listing else "watching"
+            yield WatchStatus(
+                resource=scope.resource.name,
+                namespace=scope.namespace,
+                labels=scope.labels,
+                fields=scope.fields,
+                metadata_only=scope.metadata_only,
+                state=state,
+                objects=len(store.entries),
+                relists=max(informer.lists - 1, 0),
+                age_seconds=round(now - informer.heard_at, 3),
+                problem=store.problem,
+            )
+
+    def _leases(self) -> Iterator[LeaseStatus]:
+        if self.dispatcher.replica is None:
+            return
+        election = self.dispatcher.replica.election
+        for shard, name in enumerate(election.names):
+            holding, seen = election.tenure.holdings.get(shard), election.seen.get(name)
+            other = seen.holder if seen and seen.holder != election.identity else None
+            yield LeaseStatus(
+                name=name,
+                namespace=election.namespace,
+                shard=shard,
+                holder=election.identity if holding else other or None,
+                state=holding.state if holding else None,
+            )

@@ -1,0 +1,58 @@
+"""conda-forge packages in the user's cache directory, installed on first use."""
+
+import fcntl
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from reconciler.errors import SetupError
+
+
+def installed_prefix(name: str, packages: Sequence[str], what: str, advice: str = "") -> Path:
+    """`what` names the packages in messages, and `advice` follows the cure of a failure."""
+    default = Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache")
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or default).absolute()
+    prefix = cache / "sharded-reconciler" / f"{name}-{platform.machine()}"
+    try:
+        failure = _install(prefix, packages, what)
+    except OSError as error:
+        raise SetupError(
+            f"Cannot install {what} in {prefix}: {error.strerror}. "
+            f"Set XDG_CACHE_HOME to a folder that you can write to. {advice}"
+        ) from error
+    if failure is not None:
+        raise SetupError(
+            f"Cannot install {what}: {failure}\n"
+            f"Check that this machine can reach conda-forge. {advice}"
+        )
+    return prefix
+
+
+def _install(prefix: Path, packages: Sequence[str], what: str) -> str | None:
+    complete = prefix / ".complete"  # Written last, so an interrupted install is done again.
+    if complete.exists():
+        return None
+    prefix.parent.mkdir(parents=True, exist_ok=True)
+    with open(prefix.parent / "install.lock", "w") as lock:
+        message = f"Installing {what} from conda-forge into {prefix}, on first use only..."
+        print(message, file=sys.stderr, flush=True)
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if complete.exists():
+            return None
+        shutil.rmtree(prefix, ignore_errors=True)
+        # In a process of its own, so that rattler's threads and memory do not stay with us.
+        installer = subprocess.run(
+            [sys.executable, "-P", "-m", "reconciler.local.installer", str(prefix), *packages],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            pass_fds=[lock.fileno()],  # It keeps the lock even if we are killed.
+        )
+        if installer.returncode != 0:
+            return installer.stderr.strip()[-1000:]
+        complete.touch()
+    return None

@@ -1,0 +1,1 @@
+"""How `status`, `top` and `explain` look in a terminal."""

@@ -1,0 +1,151 @@
+"""The live view of `reconciler top`."""
+
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
+from typing import Any
+
+from rich.console import Group, RenderableType
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from reconciler.reports import Activity, NotableKey
+from reconciler.text import span
+from reconciler.views import tables
+from reconciler.views.tables import Cell, alarming, mebibytes, plain, table
+
+WINDOW = 5  # Seconds over which rates and latencies are taken.
+BAR = 10
+
+
+def show_top(ask: Callable[[], Any]) -> None:
+    console = tables.console()
+    samples = deque([tables.read(ask(), Activity)], maxlen=WINDOW + 1)
+
+    def next_frame(height: int) -> Group:
+        time.sleep(1)
+        latest = tables.read(ask(), Activity)
+        if latest.status.uptime_seconds <= samples[-1].status.uptime_seconds:
+            samples.clear()  # A new dispatcher listens there.
+        samples.append(latest)
+        return Group(*_Frame(samples[0], latest).parts(height))
+
+    if not (sys.stdout.isatty() and console.is_interactive):
+        console.print(next_frame(height=0))
+        return
+    with Live("Measuring...", console=console, screen=True, auto_refresh=False) as live:
+        live.refresh()
+        while True:
+            live.update(next_frame(console.height), refresh=True)
+
+
+class _Frame:
+    def __init__(self, before: Activity, after: Activity) -> None:
+        self._before = before
+        self._after = after
+        self._seconds = (after.status.uptime_seconds - before.status.uptime_seconds) or 1
+
+    def parts(self, height: int) -> Iterator[RenderableType]:
+        """A `height` of 0 is unknown."""
+        status, troubles = self._after.status, tables.troubles(self._after.status)
+        yield tables.headline(status)
+        for line in troubles:
+            line.no_wrap, line.overflow = bool(height), "ellipsis"
+            yield line
+        yield from ("", self._controllers(), "", self._workers())
+        lists = [
+            ("SLOWEST", "TOOK", self._after.slowest, span),
+            ("HOTTEST", "RUNS/MIN", self._after.hottest, "{:,.0f}".format),
+            ("FAILING", "FAILURES", self._after.failing, "{:,.0f}".format),
+        ]
+        lists = [one for one in lists if one[2]]
+        used = 5 + len(troubles) + len(status.controllers) + len(status.workers)
+        rows = max((height - used) // max(len(lists), 1) - 2, 1) if height else 3
+        for title, unit, keys, show in lists:
+            yield from ("", _keys(title, unit, keys[:rows], show))
+
+    def _controllers(self) -> Table:
+        earlier = {one.name: one for one in self._before.status.controllers}
+        rows: list[Sequence[Cell]] = []
+        for now in self._after.status.controllers:
+            then = earlier.get(now.name, now)
+            rates = self._rate(then.runs, now.runs), self._rate(then.errors, now.errors)
+            rows.append(
+                (
+                    now.name,
+                    *map(_figure, rates),
+                    now.waiting,
+                    alarming(now.failing),
+                    self._latency(self._before.waited, self._after.waited, now.name),
+                    self._latency(self._before.worked, self._after.worked, now.name),
+                )
+            )
+        headings = ["CONTROLLER", ">RUNS/S", ">ERR/S", ">QUEUE", ">FAILING"]
+        return table([*headings, ">WAIT p50/p99", ">RUN p50/p99"], rows)
+
+    def _workers(self) -> Table:
+        earlier = {one.pid: one for one in self._before.status.workers}
+        workers = self._after.status.workers
+        pairs = [(earlier.get(now.pid, now), now) for now in workers]
+        total = sum(self._rate(then.runs, now.runs) for then, now in pairs)
+        rows: list[Sequence[Cell]] = []
+        for then, now in pairs:
+            rate, cpu = (
+                self._rate(then.runs, now.runs),
+                self._rate(then.cpu_seconds, now.cpu_seconds),
+            )
+            share = rate / total if total else 0
+            rows.append(
+                (
+                    *(now.name, _figure(rate), f"{share:4.0%} {'#' * round(share * BAR):{BAR}}"),
+                    f"{now.busy}/{now.slots}"
+                    if now.state == "ready"
+                    else tables.coloured(now.state),
+                    *(
+                        now.waiting,
+                        f"{cpu:.0%}",
+                        mebibytes(now.memory_bytes),
+                        alarming(now.restarts),
+                    ),
+                )
+            )
+        headings = ["WORKER", ">RUNS/S", "SHARE", ">BUSY", ">QUEUE", ">CPU", ">MEMORY", ">RESTARTS"]
+        return table(headings, rows)
+
+    def _rate(self, then: float, now: float) -> float:
+        return max(now - then, 0) / self._seconds
+
+    def _latency(self, then: dict[str, list[int]], now: dict[str, list[int]], name: str) -> str:
+        counts = [max(b - a, 0) for a, b in zip(then.get(name, now[name]), now[name], strict=True)]
+        if not any(counts):
+            return "-"
+        return "/".join(span(quantile(self._after.bounds, counts, part)) for part in (0.5, 0.99))
+
+
+def quantile(bounds: Sequence[float], counts: Sequence[int], part: float) -> float:
+    """Interpolated within its bucket, as Prometheus does."""
+    rank = part * sum(counts)
+    bucket, total = next((i, total) for i, total in enumerate(accumulate(counts)) if total >= rank)
+    if bucket == len(bounds):
+        return bounds[-1]
+    low = bounds[bucket - 1] if bucket else 0
+    return bounds[bucket] - (bounds[bucket] - low) * (total - rank) / counts[bucket]
+
+
+def _figure(rate: float) -> str:
+    return f"{rate:,.{1 if rate < 100 else 0}f}"
+
+
+def _keys(title: str, unit: str, keys: Sequence[NotableKey], show: Callable[[float], str]) -> Group:
+    """One line for each, cut at the edge, since an error can be pages long."""
+    lines = [Text(f"{unit:>8}  {title}", "bold")]
+    for one in keys:
+        line = plain(f"{show(one.value):>8}  {one.controller} {one.key}")
+        if one.note:
+            line.append(plain(f"  {one.note}", "dim"))
+        line.no_wrap, line.overflow = True, "ellipsis"
+        lines.append(line)
+    return Group(*lines)

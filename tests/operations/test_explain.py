@@ -1,0 +1,115 @@
+"""`reconciler explain` gives the true reason, and `trigger` runs what can run."""
+
+import re
+
+from oncall import SOURCE
+from support.objects import widget
+
+from reconciler.core.placement import worker_of
+from reconciler.core.stats import HISTORY_KEYS, Stats
+from reconciler.testing import eventually
+
+
+def test_a_failing_key_shows_its_error_backoff_and_what_woke_it(observe, lab, kube):
+    observed, key = observe("--workers", 2), f"{kube.namespace}/a"
+    kube.create(widget("a", {"fail": "disk [bold]full\x1b[2J"}))
+    lab.wait_for_records(1, attempt=8)
+    text = observed.explain_when("backing off", key)
+    assert re.search(r"failed \d+ times in a row. The next attempt is at \d\d:\d\d:\d\d", text)
+    assert r"RuntimeError: disk [bold]full\x1b[2J" in text
+    assert f"widgets.example.com {key} being added" in text
+    assert f"{worker_of(key, 2)} (process {lab.records()[0]['pid']})" in text
+
+    kube.patch("widgets", "a", {"spec": {"fail": None, "permanent": "no such size"}})
+    assert "no such size" in observed.explain_when("failed", key)
+    kube.patch("widgets", "a", {"spec": {"permanent": None, "requeue": 3600}})
+    assert "its handler asked" in observed.explain_when("delayed", key)
+    kube.create(widget("b", {}))
+    lab.wait_for_records(1, name="b")
+    text = observed.explain_when("idle", f"{kube.namespace}/b")
+    assert "Only updates of generation count" in text
+    assert "succeeded" in text
+
+
+def test_a_waiting_key_names_the_limit_that_holds_it(observe, lab, kube):
+    kube.create(widget("first", {"gate": "gate"}))
+    limited = observe("--concurrency", "widgets=1")
+    lab.gate().wait_for_arrivals()
+    kube.create(widget("second", {}))
+    kube.create(widget("third", {}))
+    text = limited.explain_when("waiting", f"{kube.namespace}/third")
+    assert "behind 1 key: widgets is at its concurrency limit of 1." in text
+    kube.patch("widgets", "first", {"spec": {"size": 2}})
+    first = f"{kube.namespace}/first"
+    eventually(lambda: "one more run follows" in limited.explain_when("running", first))
+    limited.operator.kill()
+
+    crowded = observe("--threads", 1)
+    lab.gate().wait_for_arrivals(2)
+    text = crowded.explain_when("waiting", f"{kube.namespace}/third")
+    assert "every slot of worker 0 is busy" in text
+
+
+def test_a_forbidden_namespace_is_the_reason_but_fails_no_probe(observe, service_account, kube):
+    account = service_account()
+    account.grant("widgets.example.com", ["list", "watch"])
+    observed = observe("-n", f"{kube.namespace},default", kubeconfig=account.kubeconfig)
+
+    text = observed.explain_when("not synced", "default/a")
+    assert "Cannot watch widgets.example.com in default" in text
+    assert "403" in text or "orbidden" in text
+    assert "Namespace shop is not watched" in observed.explain_when("out of scope", "shop/a")
+    assert "no such Widget" in observed.explain_when("not found", f"{kube.namespace}/a")
+    assert observed.get("/healthz") == observed.get("/readyz") == (200, "ok")
+    assert (
+        "[!]watches degraded: widgets.example.com in default" in observed.get("/readyz?verbose")[1]
+    )
+    states = {watch["namespace"]: watch["state"] for watch in observed.status()["watches"]}
+    assert states["default"] == "failing"
+    assert "Cannot watch" in observed.command("trigger", "widgets", "default/a").stderr
+
+
+def test_trigger_runs_one_key_or_all_and_refuses_what_cannot_run(observe, lab, kube):
+    source = (
+        SOURCE.replace('on="generation"', 'labels="!ignored"')
+        + """
+    @app.aggregate(watches=["widgets"])
+    def summary(key, ctx):
+        record(name=key)
+
+    @app.events("widgets")
+    def audit(event, ctx): ...
+    """
+    )
+    for name in "ab":
+        kube.create(widget(name, {}))
+    observed, key = observe(source=source), f"{kube.namespace}/a"
+    lab.wait_for_records(3)
+
+    assert observed.output("trigger", "widgets", key) == f"Triggered {key} of widgets.\n"
+    lab.wait_for_records(2, name="a")
+    assert "reconciler trigger" in observed.explain_when("idle", key)
+    observed.output("trigger", "widgets")
+    observed.output("trigger", "summary")
+    expected = ["a", "a", "a", "all", "all", "b", "b"]
+    eventually(lambda: sorted(record["name"] for record in lab.records()) == expected)
+
+    for arguments, message in {
+        ("explain", "widget", key): "There are: widgets, summary, audit.",
+        ("explain", "widgets", "a"): "Its keys are namespace/name.",
+        ("trigger", "widgets", f"{key}x"): "does not exist, or does not match !ignored.",
+        ("trigger", "audit"): "audit handles events",
+    }.items():
+        result = observed.command(*arguments)
+        assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+        assert message in result.stderr
+
+
+def test_the_history_is_bounded_and_keeps_the_latest_keys():
+    stats = Stats()
+    for number in range(HISTORY_KEYS * 2):
+        for key in (f"k{number}", "busy"):
+            stats.record(key, ("added", "", ""), "success", "", 0.1, number)
+    assert len(stats.history) == HISTORY_KEYS
+    assert "k0" not in stats.history
+    assert round(stats.history["busy"].heat) in (60, 61)  # One run a second.

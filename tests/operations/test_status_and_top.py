@@ -1,0 +1,108 @@
+"""`reconciler status` and `top`, with no flags and in a terminal."""
+
+import contextlib
+import fcntl
+import os
+import pty
+import re
+import signal
+import struct
+import subprocess
+import termios
+
+import pytest
+from support.command import RECONCILER, run_command
+from support.objects import widget
+
+from reconciler.testing import eventually
+from reconciler.text import span
+from reconciler.views.top import quantile
+
+
+@contextlib.contextmanager
+def in_terminal(*arguments, env):
+    """Gives the process, and a function that returns all that it has drawn at 80 by 24."""
+    ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("HHHH", 24, 80, 0, 0))
+    os.set_blocking(ours, False)
+    env = {"TERM": "xterm", "LANG": "C.UTF-8", **env}
+    process = subprocess.Popen(
+        [RECONCILER, *arguments], stdin=theirs, stdout=theirs, stderr=theirs, env=env
+    )
+    drawn = bytearray()
+
+    def screen():
+        with contextlib.suppress(BlockingIOError):
+            while True:
+                drawn.extend(os.read(ours, 65536))
+        return drawn.decode(errors="replace")
+
+    try:
+        yield process, screen
+    finally:
+        process.kill()
+        process.wait()
+        os.close(ours)
+        os.close(theirs)
+
+
+def lines_of(drawn):
+    return re.sub(r"\x1b\[[0-9;?]*[a-zA-Z]", "", drawn.replace("\x1b[H", "\n")).splitlines()
+
+
+def test_commands_find_the_dispatcher_and_fit_80_columns(observe, lab, kube, short_folder):
+    env = {"TMPDIR": str(short_folder)}
+    observed = observe("--workers", 2, "--threads", 2, env=env)
+    kube.create(widget("slow", {"gate": "gate"}))
+    kube.create(widget("hot", {"requeue": 0.1}))
+    kube.create(widget("bad", {"fail": "\x1b]0;title\x07[/red]" + "long " * 50}))
+    lab.wait_for_records(1, name="bad", attempt=3)
+    lab.wait_for_records(3, name="hot")
+    lab.gate().wait_for_arrivals()
+
+    report = observed.status()
+    assert (report["operator"], report["ready"], report["leases"]) == ("test", True, [])
+    [controller], [watch] = report["controllers"], report["watches"]
+    assert (controller["kind"], controller["failing"]) == ("widgets.example.com", 1)
+    assert (watch["state"], watch["objects"], watch["relists"]) == ("watching", 3, 0)
+    assert {run["pid"] for run in lab.records()} <= {one["pid"] for one in report["workers"]}
+
+    for arguments in (["status"], ["explain", "widgets", f"{kube.namespace}/bad"]):
+        with in_terminal(*arguments, env=env) as (process, screen):
+            eventually(lambda process=process: screen() and process.poll() is not None)
+            assert process.returncode == 0
+            assert "\x1b]" not in screen()
+            assert max(map(len, lines_of(screen()))) <= 80
+
+    with in_terminal("top", env=env) as (process, screen):
+        eventually(lambda: screen().count("HOTTEST") >= 2)
+        process.send_signal(signal.SIGINT)
+        eventually(lambda: screen() and process.poll() == 0)
+        assert "\x1b]" not in screen()
+        assert "\x1b[?1049l" in screen()  # The terminal is given back.
+        assert max(map(len, lines_of(screen()))) <= 80
+
+    frame = run_command("top", cwd=short_folder, env=env).stdout
+    assert re.search(r"SLOWEST\n.* widgets \S+/slow  running\n", frame)
+    assert re.search(r"HOTTEST\n.* widgets \S+/hot\n", frame)
+    assert re.search(r"FAILING\n.* widgets \S+/bad  RuntimeError: \\x1b]0;title", frame)
+
+
+@pytest.mark.parametrize(
+    "arguments", [["status"], ["top"], ["explain", "a", "b"], ["trigger", "a"]]
+)
+def test_without_a_dispatcher_each_says_so(arguments, short_folder):
+    result = run_command(*arguments, cwd=short_folder, env={"TMPDIR": str(short_folder)})
+    assert (result.returncode, result.stdout) == (1, "")
+    assert result.stderr.startswith("Error: No dispatcher of this user is running")
+
+
+def test_quantiles_are_interpolated_within_their_bucket():
+    assert quantile([1, 2, 4], [0, 10, 10, 0], 0.5) == 2
+    assert quantile([1, 2, 4], [0, 10, 10, 0], 0.75) == 3
+    assert quantile([1, 2, 4], [0, 0, 0, 5], 0.5) == 4
+
+
+def test_durations_are_rounded_before_their_unit_is_chosen():
+    seconds = [0.00012, 0.0251, 0.9996, 12.4, 59.7, 3599.9, 200_000]
+    assert list(map(span, seconds)) == ["0.1ms", "25ms", "1.0s", "12s", "1m0s", "1h0m", "2d7h"]
