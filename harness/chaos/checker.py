@@ -12,7 +12,7 @@ from reconciler.local.client import Object
 
 _TRACEBACK = re.compile(r"Traceback \(most recent call last\)|Fatal Python error")
 _WORKER_CRASH = re.compile(r"[Ww]orker (\S+ )?(exited with status|was killed by (?!SIGKILL))")
-_TIMEOUT_STACK = "It was at:"
+_TIMEOUT_STACK = "It was at"  # Where a run was at its timeout, which is no exception.
 
 
 @dataclass(frozen=True)

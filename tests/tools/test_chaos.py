@@ -247,6 +247,7 @@ def test_a_run_that_did_too_little_proves_nothing():
         ({"msg": "Worker 0 was killed by SIGSEGV, with 0 runs in it."}, ["worker crashed"]),
         ({"msg": "Worker 0 was killed by SIGKILL, with 0 runs in it."}, []),
         ({"msg": "The run timed out.", "traceback": "It was at:\n  File"}, []),
+        ({"msg": "The run timed out.", "traceback": "It was at the same place as before."}, []),
     ],
 )
 def test_the_checker_catches_failures_in_a_log(entry, expected):
