@@ -116,6 +116,7 @@ class Answer(_Message):
     access: Access | None = None
     delay: float = 0
     error: str | None = None
+    unavailable: bool = False  # The error is an outage, so the kind may well exist.
 
 
 class Cancel(_Message):

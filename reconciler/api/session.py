@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 from reconciler.api.conversion import Kind, spelling_of
 from reconciler.errors import ApiError, NotFound
 from reconciler.kube.filters import On
-from reconciler.kube.http import Request, Response
+from reconciler.kube.http import NoAnswer, Request, Response, warnings_from
 from reconciler.kube.objects import Entry, Parser
 from reconciler.kube.resource import ResourceType
 from reconciler.wire import Answer, Doubt, Question, Report, Resolve, Track, Wrote
@@ -20,7 +20,10 @@ from reconciler.wire import Answer, Doubt, Question, Report, Resolve, Track, Wro
 T = TypeVar("T")
 Steps = Generator[Request | Question, Any, T]
 
+MAX_WARNINGS = 1000
+
 parser_for = lru_cache(maxsize=256)(Parser)
+_warned: set[tuple[str, str, str]] = set()
 
 
 class Notice(NamedTuple):
@@ -105,6 +108,8 @@ class Session:
         if resource is None:
             self.host.meet(kind)
             answer: Answer = yield Resolve(spelling)
+            if answer.unavailable:
+                raise NoAnswer(answer.error or spelling, sent=False)
             if answer.resource is None:
                 raise NotFound(404, "UnknownKind", answer.error or spelling)
             resource = self.host.kinds[spelling] = answer.resource
@@ -125,7 +130,17 @@ class Session:
             raise
         if response.status >= 500 or (response.repeated and not response.ok):
             self.doubt(resource)
+        if response.warnings:
+            self._pass_on(resource, warnings_from(request, response))
         return response
+
+    def _pass_on(self, resource: ResourceType, warnings: list[str]) -> None:
+        """A misspelled field is dropped with no more than such a warning."""
+        for text in warnings:
+            news = (self.controller, resource.name, text)
+            if news not in _warned and len(_warned) < MAX_WARNINGS:
+                _warned.add(news)
+                self.log.warning("The server warns of a write of %s: %s", resource.name, text)
 
     def doubt(self, resource: ResourceType) -> None:
         self.host.report(Doubt(self.run, resource))

@@ -14,6 +14,7 @@ class Backlog:
         self.limit = limit
         self.size = 0
         self.collapsed = 0  # Events that were folded into a net change.
+        self.overflow_reported = False  # Since it was last well below its limit.
         # The first change of a key is the one that runs, or is retried, until it is done.
         self.changes: dict[str, deque[Change]] = {}
         self._begun: set[str] = set()  # Keys whose first change a handler has been given.

@@ -42,6 +42,7 @@ class Item:
     running_in: "Lane | None" = None
     failures: int = 0
     error: str = ""
+    has_crashed: bool = False
     apart: int | None = None  # SUSPECTS or CULPRITS.
 
 

@@ -89,7 +89,7 @@ class Runs:
             self._writes.doubt_everything(run.writer)
 
         if succeeded or done.outcome == "permanent" or self._gives_up(run, done):
-            item.failures, item.error = 0, ""
+            item.failures, item.error, item.has_crashed = 0, "", False
             if done.outcome == "requeue":
                 stats.delayed_requeues += done.after > 0
                 self._again(run, "requeued", done.after)
@@ -166,8 +166,14 @@ class Runs:
 
     def _gives_up(self, run: Running, done: Done) -> bool:
         retries = run.controller.spec.retries
-        # A first crash may have come from outside, and must not cost an event.
-        if retries is None or run.item.failures < max(retries, done.outcome == "crash"):
+        if retries is None:
+            return False
+        if done.outcome == "crash" and not run.item.has_crashed:
+            run.item.has_crashed = (
+                True  # It may have come from outside, and must not cost an event.
+            )
+            return False
+        if run.item.failures < retries:
             return False
         self._triggers.warnings.append(
             f"Controller {run.controller.name} gave up on an event of {run.item.key} "

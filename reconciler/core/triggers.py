@@ -66,11 +66,13 @@ class Triggers:
         if not (self.owned if controller.maps_for else self.owns(key)):
             return
         collapsed = backlog.collapsed
+        backlog.overflow_reported &= backlog.size > backlog.limit / 2
         if backlog.append(change):
             self._request(controller, key, cause, self.now, not change.initial)
         elif not change.initial and (item := controller.queue.items.get(key)) and item.waiting_in:
             self._request(controller, key, cause, self.now, True)
-        if (backlog.collapsed - 1) // 10_000 > (collapsed - 1) // 10_000:
+        if backlog.collapsed > collapsed and not backlog.overflow_reported:
+            backlog.overflow_reported = True
             self.warnings.append(
                 f"Controller {controller.name} is more than {backlog.limit >> 20} MiB of events "
                 "behind, so it gets only the net change of each object until it catches up."

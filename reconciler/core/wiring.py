@@ -139,6 +139,8 @@ class Wiring:
         for watch in dict.fromkeys(_watches_of(spec)):
             source = earlier.pop(watch, None) or self._new_source(controller, watch)
             controller.sources[watch] = source
+            if mapper := source.mapper:
+                mapper.spec = msgspec.structs.replace(mapper.spec, timeout=spec.timeout)
         controller.primary = controller.sources[spec.primary] if spec.primary else None
         return list(earlier.values())
 
@@ -146,7 +148,7 @@ class Wiring:
         source = Source(controller, watch, self._cache, self._triggers)
         if watch.route == "function":
             name = f"{controller.name}/to-{watch.argument}"
-            spec = ControllerSpec(name=name, mode="mapping", timeout=controller.spec.timeout)
+            spec = ControllerSpec(name=name, mode="mapping")
             mapper = source.mapper = Controller(spec, self._triggers.now)
             mapper.maps_for = source
             mapper.started = mapper.queue.active = True

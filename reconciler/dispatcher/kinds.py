@@ -41,7 +41,8 @@ class Kinds:
         with contextlib.suppress(SetupError):
             return self.resolve(spelling)
         if not await self._refresh():
-            raise SetupError(f"The kind {spelling!r} cannot be looked up. {self.problem}")
+            message = f"The kind {spelling!r} cannot be looked up. {self.problem}"
+            raise ApiError(0, "NoAnswer", message)
         return self.resolve(spelling)
 
     def doubt(self) -> None:

@@ -53,8 +53,8 @@ class _Life:
         observer = Observer(dispatcher)
         control = ControlServer(commands_of(observer), tasks)
         async with contextlib.AsyncExitStack() as endings:
+            endings.callback(control.close)  # Last: until the end, a missing socket is a fault.
             endings.push_async_callback(dispatcher.close)
-            endings.callback(control.close)
             if self._settings.metrics_bind_address or self._settings.health_probe_bind_address:
                 from reconciler.dispatcher.observe.endpoints import serving
 

@@ -12,7 +12,7 @@ from reconciler.dispatcher.channel import Channel
 from reconciler.dispatcher.kinds import Kinds
 from reconciler.dispatcher.settings import Settings
 from reconciler.dispatcher.tasks import Tasks, in_steps
-from reconciler.errors import SetupError
+from reconciler.errors import ApiError, SetupError
 from reconciler.kube.credentials import Credentials
 
 MAX_CHUNK_BYTES = 2**20
@@ -104,6 +104,8 @@ class Questions:
             )
         except SetupError as error:
             answer = wire.Answer(number, error=str(error))
+        except ApiError as error:
+            answer = wire.Answer(number, error=str(error), unavailable=True)
         self._channel.send(worker, answer)
 
     async def _renew(self, worker: int, number: int, question: wire.RenewAccess) -> None:

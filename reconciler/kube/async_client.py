@@ -185,7 +185,8 @@ def _no_answer(route: Route, error: BaseException) -> NoAnswer:
 async def _read(answer: aiohttp.ClientResponse) -> Response:
     async with answer:
         body = await answer.read()
-    return Response(answer.status, body, parse_retry_after(answer.headers.get("Retry-After")))
+    retry_after = parse_retry_after(answer.headers.get("Retry-After"))
+    return Response(answer.status, body, retry_after, warnings=answer.headers.getall("Warning", ()))
 
 
 def _new_session() -> aiohttp.ClientSession:

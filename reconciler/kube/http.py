@@ -2,6 +2,7 @@
 
 import random
 import re
+from collections.abc import Sequence
 from http import HTTPStatus
 from urllib.parse import urlencode
 
@@ -40,6 +41,7 @@ class Response(msgspec.Struct, frozen=True):
     body: bytes
     retry_after: float | None = None
     repeated: bool = False  # An earlier attempt may have been applied.
+    warnings: Sequence[str] = ()  # The Warning headers.
 
     @property
     def ok(self) -> bool:
@@ -145,6 +147,13 @@ def error_from(request: Request, response: Response) -> ApiError:
     error = error_type(response.status, status.reason[:100] or _reason(response.status), message)
     error.retry_after = response.retry_after
     return error
+
+
+def warnings_from(request: Request, response: Response) -> list[str]:
+    quoted = re.findall(r'299 \S+ "((?:[^"\\]|\\.)*)"', ",".join(response.warnings))
+    texts = (re.sub(r"\\(.)", r"\1", text) for text in quoted)
+    hidden = (without_secret_values(text, request.path, request.body) for text in texts)
+    return [text[:MAX_MESSAGE_LENGTH] for text in hidden]
 
 
 def _reason(status: int) -> str:

@@ -217,7 +217,9 @@ def _exchange(
     retry_after = None
     if answer.status >= 400:
         retry_after = parse_retry_after(answer.headers.get("Retry-After"))
-    return Response(answer.status, body, retry_after), written and not answer.will_close
+    warnings = answer.headers.get_all("Warning", ())
+    response = Response(answer.status, body, retry_after, warnings=warnings)
+    return response, written and not answer.will_close
 
 
 def _read_body(answer: http.client.HTTPResponse, sock: socket.socket, deadline: float) -> bytes:

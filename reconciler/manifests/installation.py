@@ -5,6 +5,7 @@ from hashlib import blake2b
 
 from reconciler.api.operator import Operator
 from reconciler.api.values import Object
+from reconciler.kube.leases import verbs_needed
 from reconciler.manifests.kinds import Known
 from reconciler.manifests.rbac import Permissions
 
@@ -26,9 +27,7 @@ def installation(operator: Operator, deployment: Deployment) -> list[Object]:
     namespace, shards = deployment.namespace, deployment.shards
     permissions = Permissions(operator, namespace)
     if shards:
-        # Shards need a look at all replicas, and so does a leader that follows them.
-        verbs = ["get", "list", "create", "update", *(["delete"] if shards > 1 else [])]
-        permissions.allow(_LEASES, verbs, namespace)
+        permissions.allow(_LEASES, verbs_needed(shards), namespace)
     labels = {"app.kubernetes.io/name": _label_value(operator.name)}
     metadata = {"name": operator.name, "namespace": namespace, "labels": labels}
     pod = _pod(operator.name, _container(deployment))

@@ -18,7 +18,7 @@ MANY = """
     async def life():
         yield asyncio.Barrier(500)
 
-    @app.aggregate()
+    @app.aggregate(reads=["namespaces"])
     async def many(key, ctx):
         if key == "all":
             for number in range(520):
@@ -26,7 +26,7 @@ MANY = """
             return
         record(step="began", key=key)
         await ctx.state.wait()
-        assert await ctx.get("namespaces", "default", live=True)
+        assert await ctx.get("namespaces", "default", live=key.endswith("00"))
         record(step="read")
         await ctx.stopping.wait()
         record(step="stopped")

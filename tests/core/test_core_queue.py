@@ -182,6 +182,25 @@ def test_a_collapse_keeps_the_deletion_of_an_object_whose_addition_was_attempted
     assert "net change" in rig.engine.triggers.warnings[0]
 
 
+def test_each_overflow_of_a_backlog_is_reported_once():
+    rig = Rig(controller(mode="events"))
+    rig.engine.controller("main").backlog.limit = 0
+    rig.end(rig.sync(entry("ns/a", 1)), "success")
+    for overflows in (1, 2):
+        for version in range(10 * overflows, 10 * overflows + 5):
+            rig.event(WIDGETS, "MODIFIED", entry("ns/a", version))
+        rig.drain()
+        assert len(rig.engine.triggers.warnings) == overflows
+
+
+def test_a_first_crash_costs_no_event_even_on_its_last_attempt():
+    rig = Rig(controller(mode="events", retries=1))
+    rig.end(rig.sync(entry("ns/a", 1)), "error")
+    assert [run.attempt for run in rig.end(rig.start(1), "crash")] == [2]
+    assert [run.attempt for run in rig.end(rig.start(2), "crash")] == [3]
+    assert not rig.start(100)
+
+
 def test_a_failing_event_holds_back_its_object_until_the_retries_are_used_up():
     rig = Rig(controller(mode="events", retries=1))
     rig.end(rig.sync(entry("ns/a", 1)), "error")

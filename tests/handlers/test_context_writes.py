@@ -224,3 +224,11 @@ def test_a_bad_write_names_its_field(ctx):
         ctx.patch(ctx.own, {"metadata": "a"})
     with pytest.raises(ApiError, match=r"\.data\.a"):
         ctx.apply(config_map(ctx.name, {"a": 1}))
+
+
+def test_a_field_that_the_server_drops_is_warned_of_once(stage, ctx):
+    for name in ("first", "second"):
+        ctx.create(core_object("ConfigMap", f"misspelled-{name}") | {"dta": {"a": "b"}})
+    ctx.create(core_object("ConfigMap", "misspelled-last") | {"last": 1})
+    stage.operator.wait_for_log('warns of a write of configmaps: unknown field "last"')
+    assert stage.operator.log.count('unknown field "dta"') == 1

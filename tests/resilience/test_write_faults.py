@@ -95,3 +95,26 @@ def test_a_write_waits_as_told_and_ends_at_its_deadline(lab, kube, proxy):
     (run,) = eventually(lambda: lab.records(name="hung"), timeout=60)
     assert run["status"] == 0 and run["took"] >= 30
     assert len(hung.hits) == 1
+
+
+def test_a_kind_that_cannot_be_looked_up_is_not_reported_as_missing(lab, kube, proxy):
+    source = """
+        from probe import record
+        from reconciler import ApiError, Operator
+
+        app = Operator("test")
+
+        @app.reconcile("widgets")
+        def widgets(obj, ctx):
+            try:
+                ctx.get("latecomers.example.com", "a")
+            except ApiError as error:
+                record(type=type(error).__name__, status=error.status)
+    """
+    lab.run(source, kubeconfig=proxy.kubeconfig)
+    outage = proxy.on(None, "^/apis?$").answer(403)
+    kube.create(widget("a", {}))
+    assert lab.wait_for_records()[0]["status"] == 0
+    outage.release()
+    kube.create(widget("b", {}))
+    assert lab.wait_for_records(2)[1]["type"] == "NotFound"

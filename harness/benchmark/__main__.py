@@ -1,0 +1,3 @@
+from harness.benchmark.command import main
+
+main(prog_name="scripts/benchmark")

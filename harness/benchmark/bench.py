@@ -1,0 +1,51 @@
+"""The control plane and the objects that all runs of one benchmark share."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.benchmark import samples
+from harness.benchmark.replay import Replay, serving
+from harness.benchmark.subject import Task
+from reconciler.local.client import Client
+from reconciler.local.control_plane import ControlPlane
+
+
+@dataclass(frozen=True)
+class Figure:
+    title: str
+    unit: str
+    more_is_better: bool = False
+
+
+Readings = dict[Figure, float]
+
+
+class Bench:
+    def __init__(self, plane: ControlPlane, scale: float) -> None:
+        self.plane = plane
+        self.folder: Path = plane.directory
+        self.revisions = itertools.count(2)  # For edits. They rise from run to run.
+        self.scale = scale
+        self._namespaces: dict[str, Client] = {}
+        plane.apply_objects([samples.CRD])
+        self.model = samples.create(self.stored("model", 0), 0)
+
+    def scaled(self, count: int) -> int:
+        return max(round(count * self.scale), 2)
+
+    def stored(self, namespace: str, objects: int, first: int = 0) -> Client:
+        """A namespace on the real server, filled on first use."""
+        if namespace not in self._namespaces:
+            indexes = range(first, first + objects)
+            client = samples.create_namespace(self.plane.client, namespace, indexes)
+            self._namespaces[namespace] = client
+        return self._namespaces[namespace]
+
+    @contextlib.contextmanager
+    def replayed(self, objects: int, passes: int = 0) -> Iterator[tuple[Replay, Task]]:
+        replay, kubeconfig = Replay(self.model, objects, passes), self.folder / "replay.kubeconfig"
+        with serving(replay, self.plane, kubeconfig):
+            yield replay, Task(kubeconfig=kubeconfig, namespace=replay.namespace, objects=objects)

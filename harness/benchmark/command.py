@@ -1,0 +1,98 @@
+"""The benchmark's command line."""
+
+import json
+import os
+import platform
+import signal
+from collections.abc import Collection
+from pathlib import Path
+
+import click
+
+from harness.benchmark import chart, comparisons, growth
+from harness.benchmark.bench import Bench, Figure
+from harness.benchmark.report import Result, as_json, print_tables, rounded
+from harness.benchmark.runtimes import NAMES, OURS, Runtime, prepare
+from reconciler.cli.options import Parsed, rate, words
+from reconciler.cores import usable_cores
+from reconciler.errors import SetupError
+from reconciler.local.control_plane import ControlPlane
+
+WORKLOADS = comparisons.WORKLOADS | growth.WORKLOADS
+
+
+def _some_of(choices: Collection[str]) -> Parsed:
+    def parse(text: str) -> list[str]:
+        if unknown := [word for word in words(text) if word not in choices]:
+            raise ValueError(f"There is no {unknown[0]!r}. Choose from: {', '.join(choices)}.")
+        return [choice for choice in choices if choice in words(text)]
+
+    return Parsed("a,b", parse)
+
+
+def _writable(text: str) -> Path:
+    path = Path(text)
+    if path.is_dir() or not os.access(path.parent, os.W_OK):
+        raise ValueError(f"{text!r} cannot be written. Name a file in a folder that exists.")
+    return path
+
+
+@click.command(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.option("--only", type=_some_of(WORKLOADS), default=", ".join(WORKLOADS), help="Workloads.")
+@click.option("--runtimes", type=_some_of(NAMES), default=", ".join(NAMES))
+@click.option("--runs", type=click.IntRange(min=1), default=3, help="Of each, on each runtime.")
+@click.option(
+    "--scale",
+    type=Parsed("factor", rate),
+    default="1",
+    help="Multiplies every count, though not in the titles. For trying the script.",
+)
+@click.option("--json", "json_path", type=Parsed("path", _writable), help="Write every reading.")
+@click.option("--chart", "chart_path", type=Parsed("path", _writable), help="Write an SVG.")
+def main(
+    only: list[str],
+    runtimes: list[str],
+    runs: int,
+    scale: float,
+    json_path: Path | None,
+    chart_path: Path | None,
+) -> None:
+    """Run the same handler on each runtime in turn, on a local control plane.
+
+    Run nothing else on the machine meanwhile.
+    """
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        prepared = list(map(prepare, runtimes))
+        with ControlPlane() as plane:
+            bench = Bench(plane, scale)
+            results = _measure(bench, only, prepared, runs)
+    except SetupError as error:
+        raise click.ClickException(str(error)) from None
+    setting = {
+        "machine": f"{usable_cores()} cores, {platform.system()} {platform.machine()}",
+        **{runtime.name: runtime.version for runtime in prepared},
+        "object_bytes": len(json.dumps(bench.model, separators=(",", ":"))),
+        "scale": scale,
+    }
+    click.echo("; ".join(f"{name}: {value}" for name, value in setting.items()) + "\n")
+    print_tables(results, runtimes)
+    if json_path:
+        json_path.write_text(json.dumps(setting | {"results": as_json(results)}, indent=2) + "\n")
+    if chart_path:
+        chart_path.write_text(chart.draw(results))
+
+
+def _measure(bench: Bench, names: list[str], runtimes: list[Runtime], runs: int) -> list[Result]:
+    results: dict[Figure, Result] = {}
+    for name in names:
+        able = [one for one in runtimes if name in comparisons.WORKLOADS or one.name == OURS]
+        # In turns, so that a machine whose speed drifts treats all alike.
+        for runtime in able * runs:
+            readings = WORKLOADS[name](bench, runtime)
+            shown = ", ".join(f"{rounded(value)} {one.unit}" for one, value in readings.items())
+            click.echo(f"{name} on {runtime.name}: {shown}", err=True)
+            for figure, value in readings.items():
+                result = results.setdefault(figure, Result(figure))
+                result.values.setdefault(runtime.name, []).append(value)
+    return list(results.values())

@@ -1,0 +1,119 @@
+"""The work that every runtime does."""
+
+import contextlib
+import statistics
+import time
+from collections.abc import Callable
+
+from harness.benchmark import samples
+from harness.benchmark.bench import Bench, Figure, Readings
+from harness.benchmark.runtimes import OURS, Runtime
+from harness.benchmark.subject import Subject, Task, cpu_seconds_of, running
+from reconciler.local.client import Client
+
+PASSES = 5
+
+HEAVY = Figure("CPU-bound reconciles", "a second", more_is_better=True)
+REPLAYED = Figure("Replayed edits", "a second", more_is_better=True)
+WRITING = Figure("CPU for a reconcile that writes status", "ms")
+MEMORY = Figure("Memory", "MiB")
+LATENCY = Figure("From an edit to its handler", "ms")
+START = Figure("From launch to the first run", "s")
+FOOTPRINT = Figure("Memory with two objects", "MiB")
+DISPATCHER_WRITING = Figure("Dispatcher's CPU for a lone edit, its run and its echo", "µs")
+
+
+def start(
+    bench: Bench, runtime: Runtime, task: Task, *, workers: int
+) -> contextlib.AbstractContextManager[Subject]:
+    flags = [f"--workers={workers}"] if runtime.name == OURS else []
+    return running([*runtime.command(task.namespace), *flags], task, bench.folder)
+
+
+def cpu(bench: Bench, runtime: Runtime) -> Readings:
+    objects = bench.scaled(500)
+    bench.stored("cpu", objects)
+    task = Task(kubeconfig=bench.plane.kubeconfig, namespace="cpu", objects=objects, cpu=0.02)
+    with start(bench, runtime, task, workers=2) as subject:
+        subject.wait_for_revision(1)
+        return {HEAVY: objects / (max(subject.board.ends) - min(subject.board.starts))}
+
+
+def replay(bench: Bench, runtime: Runtime) -> Readings:
+    objects = bench.scaled(10_000)
+    with (
+        bench.replayed(objects, PASSES) as (server, task),
+        start(bench, runtime, task, workers=1) as subject,
+    ):
+        subject.wait_for_revision(1)
+        subject.wait(server.watching.is_set)
+        subject.wait_until_quiet()
+        began = time.monotonic()
+        server.released.set()
+        subject.wait_for_revision(1 + PASSES)
+        return {REPLAYED: objects * PASSES / (max(subject.board.ends) - began)}
+
+
+def status(bench: Bench, runtime: Runtime) -> Readings:
+    objects = bench.scaled(1000)
+    kube = bench.stored("status", objects)
+    task = Task(
+        kubeconfig=bench.plane.kubeconfig, namespace="status", objects=objects, writes_status=True
+    )
+    with start(bench, runtime, task, workers=2) as subject:
+        subject.wait_for_revision(1)
+        _edit_until_written(subject, kube, bench.scaled(50), next(bench.revisions))  # A warm-up.
+        before = subject.cpu_seconds(), cpu_seconds_of(subject.process)
+        _edit_until_written(subject, kube, objects, next(bench.revisions))
+        readings = {WRITING: 1e3 * (subject.cpu_seconds() - before[0]) / objects}
+        if runtime.name == OURS:
+            used = cpu_seconds_of(subject.process) - before[1]
+            readings[DISPATCHER_WRITING] = 1e6 * used / objects
+        return readings
+
+
+def _edit_until_written(subject: Subject, kube: Client, objects: int, revision: int) -> None:
+    for index in range(objects):
+        samples.edit(kube, index, revision)
+    subject.wait_until_quiet()
+
+    def all_written() -> bool:
+        stored = kube.list(samples.KIND)
+        return sum(obj["status"]["revision"] == revision for obj in stored) == objects
+
+    subject.wait(all_written, interval=1)
+    subject.wait_until_quiet()
+
+
+def memory(bench: Bench, runtime: Runtime) -> Readings:
+    with (
+        bench.replayed(bench.scaled(50_000)) as (_, task),
+        start(bench, runtime, task, workers=2) as subject,
+    ):
+        subject.wait_for_revision(1)
+        time.sleep(6 * min(bench.scale, 1))  # kopf ends an object's task after 5 idle seconds.
+        subject.wait_until_quiet()
+        return {MEMORY: subject.mebibytes()}
+
+
+def latency(bench: Bench, runtime: Runtime) -> Readings:
+    kube = bench.stored("latency", 2)
+    task = Task(kubeconfig=bench.plane.kubeconfig, namespace="latency", objects=2)
+    with start(bench, runtime, task, workers=1) as subject:
+        subject.wait_for_revision(1)
+        first_run = min(subject.board.starts) - subject.launched
+        subject.wait_until_quiet()
+        waits = []
+        for _ in range(bench.scaled(200)):
+            revision, sent = next(bench.revisions), time.monotonic()
+            samples.edit(kube, 0, revision)
+            time.sleep(0.02)
+            subject.wait_for_revision(revision, objects=1)
+            waits.append(subject.board.starts[0] - sent)
+        median = 1e3 * statistics.median(waits)
+        return {LATENCY: median, START: first_run, FOOTPRINT: subject.mebibytes()}
+
+
+WORKLOADS: dict[str, Callable[[Bench, Runtime], Readings]] = {
+    workload.__name__: workload for workload in (cpu, replay, status, memory, latency)
+}

@@ -1,0 +1,117 @@
+"""One runtime's processes while they are measured."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from harness.benchmark.board import Board
+from reconciler.errors import SetupError
+from reconciler.watchdog import Watchdog
+
+PATIENCE = 600
+_AMBIENT = ("KUBE", "RECONCILER_", "KOPF_", "CLOUDCOIL_")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    kubeconfig: Path
+    namespace: str
+    objects: int
+    cpu: float = 0
+    writes_status: bool = False
+
+
+class Subject:
+    def __init__(self, process: psutil.Popen, board: Board, log: Path) -> None:
+        self.process = process
+        self.board = board
+        self.log = log
+        self.launched = time.monotonic()
+
+    def wait(self, condition: Callable[[], object], interval: float = 0.05) -> None:
+        deadline = time.monotonic() + PATIENCE
+        while not condition():
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                what = "exited" if self.process.poll() is not None else f"took over {PATIENCE} s"
+                raise SetupError(
+                    f"The runtime {what}. Its log ends:\n{self.log.read_text()[-3000:]}"
+                )
+            time.sleep(interval)
+
+    def wait_for_revision(self, revision: int, objects: int | None = None) -> None:
+        """Of the first `objects`, or of all."""
+        revisions, done = self.board.revisions[:objects], 0
+
+        def all_done() -> bool:
+            nonlocal done
+            while done < len(revisions) and revisions[done] >= revision:
+                done += 1
+            return done == len(revisions)
+
+        self.wait(all_done)
+
+    def wait_until_quiet(self) -> None:
+        readings = [-1.0]
+
+        def is_quiet() -> bool:
+            readings.append(self.cpu_seconds())
+            return readings[-1] - readings[-2] < 0.015
+
+        self.wait(is_quiet, interval=0.3)
+
+    def family(self) -> list[psutil.Process]:
+        return [self.process, *self.process.children(recursive=True)]
+
+    def cpu_seconds(self) -> float:
+        return sum(map(cpu_seconds_of, self.family()))
+
+    def mebibytes(self) -> float:
+        """Summed PSS, in which a page that processes share counts once. USS where there is none."""
+        memories = [process.memory_full_info() for process in self.family()]
+        return sum(getattr(memory, "pss", memory.uss) for memory in memories) / 2**20
+
+
+def cpu_seconds_of(process: psutil.Process) -> float:
+    return float(sum(process.cpu_times()[:4]))  # With the children that have ended.
+
+
+@contextlib.contextmanager
+def running(command: Sequence[str], task: Task, folder: Path) -> Iterator[Subject]:
+    board, log = folder / "board", folder / "runtime.log"
+    env = {name: value for name, value in os.environ.items() if not name.startswith(_AMBIENT)} | {
+        "KUBECONFIG": str(task.kubeconfig),
+        "no_proxy": "127.0.0.1",
+        "PYTHONPATH": str(Path(__file__).parents[2]),
+        "BENCHMARK_BOARD": str(board),
+        "BENCHMARK_NAMESPACE": task.namespace,
+        "BENCHMARK_CPU": str(task.cpu),
+        "BENCHMARK_STATUS": "1" * task.writes_status,
+    }
+    board.unlink(missing_ok=True)  # An earlier one may still be mapped.
+    shared = Board(board, task.objects)
+    with log.open("w") as output, contextlib.closing(Watchdog()) as watchdog:
+        process = psutil.Popen(
+            command,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+        watchdog.guard(process.pid)
+        subject = Subject(process, shared, log)
+        try:
+            yield subject
+        finally:
+            with contextlib.suppress(psutil.Error, ProcessLookupError):
+                family = subject.family()
+                os.killpg(process.pid, signal.SIGKILL)
+                psutil.wait_procs(family, timeout=2)
+            watchdog.release(process.pid)
