@@ -261,8 +261,11 @@ class Debugging(_Message):
     """A breakpoint was hit, so the run's timeout no longer applies."""
 
 
-class Requests(_Message):
-    counts: list[tuple[str, int, int]]  # Method, status, how many since the last such message.
+class Requested(_Message):
+    """One request to the API server, for the metrics."""
+
+    method: str
+    status: int
 
 
 class Garbled(_Message):
@@ -275,7 +278,7 @@ class Garbled(_Message):
 
 ToWorker = Start | Run | Answer | Cancel | NewAccess | KindsChanged | Stopping | Exit
 Booting = Declared | BootFailed | Ready
-ToDispatcher = Booting | Ask | Report | Done | Cancelled | Debugging | Requests | Garbled
+ToDispatcher = Booting | Ask | Report | Done | Cancelled | Debugging | Requested | Garbled
 
 encode = msgspec.msgpack.Encoder().encode
 decode_for_worker = msgspec.msgpack.Decoder(list[ToWorker]).decode

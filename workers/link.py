@@ -4,7 +4,7 @@ import itertools
 import os
 import signal
 import threading
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -31,7 +31,6 @@ class Link:
         self._outbound.setsockopt(zmq.SNDHWM, 0)
         self._outbound.connect(wire.dispatcher_address(boot.directory))
         self._unsent: deque[msgspec.Raw] = deque()
-        self._requests: deque[tuple[str, int]] = deque()
         self._sending = threading.Lock()
         self._question_ids = itertools.count(1)
         self._asking: dict[int, Callable[[wire.Answer], None]] = {}
@@ -80,14 +79,11 @@ class Link:
     def flush(self) -> None:
         with self._sending:
             messages: list[object] = [self._unsent.popleft() for _ in range(len(self._unsent))]
-            if self._requests:
-                counts = Counter(self._requests.popleft() for _ in range(len(self._requests)))
-                messages.append(wire.Requests([(*what, count) for what, count in counts.items()]))
             if messages and not self._outbound.closed:
                 self._outbound.send(wire.encode((self._id, messages)))
 
     def count_request(self, method: str, status: int) -> None:
-        self._requests.append((method, status))
+        self._queue(wire.Requested(method, status))
 
     def ask(self, run: int, question: wire.Question, then: Callable[[wire.Answer], None]) -> None:
         """`then` is called on the main thread."""

@@ -76,10 +76,12 @@ class ThreadRunner:
             task.thread = threading.get_ident()
             # A context of its own, so that nothing a handler sets reaches the next run.
             self._link.post(contextvars.copy_context().run(self._execute, task))
-            if not self._flush_is_queued:
+            del self._tasks[task.execution.run.id], task
+            if self._queue.empty():
+                self._link.flush()  # Nothing could join it, so no other thread need wake.
+            elif not self._flush_is_queued:
                 self._flush_is_queued = True
                 self._queue.put(None)
-            del self._tasks[task.execution.run.id], task
 
     def _execute(self, task: _Task) -> wire.Done:
         execution, drive = task.execution, self._cluster.drive

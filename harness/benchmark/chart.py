@@ -2,11 +2,11 @@
 
 from html import escape
 
-from harness.benchmark.comparisons import HEAVY, LATENCY, MEMORY, REPLAYED, WRITING
+from harness.benchmark.comparisons import HEAVY, LATENCY, MEMORY, REPLAYED, WRITING, WRITING_ALONE
 from harness.benchmark.report import Result, rounded
 from harness.benchmark.runtimes import OURS
 
-HEADLINES = (HEAVY, REPLAYED, WRITING, MEMORY, LATENCY)
+HEADLINES = (HEAVY, REPLAYED, WRITING, WRITING_ALONE, MEMORY, LATENCY)
 
 _WIDTH, _MARGIN, _LABELS, _LONGEST_BAR, _ROW = 640, 16, 140, 400, 20
 

@@ -15,7 +15,8 @@ PASSES = 5
 
 HEAVY = Figure("CPU-bound reconciles", "a second", more_is_better=True)
 REPLAYED = Figure("Replayed edits", "a second", more_is_better=True)
-WRITING = Figure("CPU for a reconcile that writes status", "ms")
+WRITING = Figure("CPU for a reconcile that writes status, from a backlog", "ms")
+WRITING_ALONE = Figure("CPU for a reconcile that writes status, one edit at a time", "ms")
 MEMORY = Figure("Memory", "MiB")
 LATENCY = Figure("From an edit to its handler", "ms")
 START = Figure("From launch to the first run", "s")
@@ -62,19 +63,28 @@ def status(bench: Bench, runtime: Runtime) -> Readings:
     )
     with start(bench, runtime, task, workers=2) as subject:
         subject.wait_for_revision(1)
-        _edit_until_written(subject, kube, bench.scaled(50), next(bench.revisions))  # A warm-up.
-        before = subject.cpu_seconds(), cpu_seconds_of(subject.process)
-        _edit_until_written(subject, kube, objects, next(bench.revisions))
-        readings = {WRITING: 1e3 * (subject.cpu_seconds() - before[0]) / objects}
+        # To open the connections, and to load whatever is imported on first use.
+        _edit_until_written(subject, kube, bench.scaled(200), next(bench.revisions), backlog=True)
+        readings = {}
+        for figure, backlog in ((WRITING, True), (WRITING_ALONE, False)):
+            before = subject.cpu_seconds(), cpu_seconds_of(subject.process)
+            _edit_until_written(subject, kube, objects, next(bench.revisions), backlog=backlog)
+            readings[figure] = 1e3 * (subject.cpu_seconds() - before[0]) / objects
         if runtime.name == OURS:
             used = cpu_seconds_of(subject.process) - before[1]
             readings[DISPATCHER_WRITING] = 1e6 * used / objects
         return readings
 
 
-def _edit_until_written(subject: Subject, kube: Client, objects: int, revision: int) -> None:
+def _edit_until_written(
+    subject: Subject, kube: Client, objects: int, revision: int, *, backlog: bool
+) -> None:
+    """For a `backlog` the runtime is paused meanwhile, and then finds all the edits at once."""
+    if backlog:
+        subject.process.suspend()
     for index in range(objects):
         samples.edit(kube, index, revision)
+    subject.process.resume()
     subject.wait_until_quiet()
 
     def all_written() -> bool:

@@ -41,7 +41,7 @@ def name_of(index: int) -> str:
 
 def create(kube: Client, index: int) -> dict[str, Any]:
     """At revision 1, with a status that says so."""
-    variables = [{"name": f"SETTING_{n}", "value": f"value-of-setting-{n}"} for n in range(9)]
+    variables = [{"name": f"SETTING_{n}", "value": f"value-of-setting-{n}"} for n in range(12)]
     spec = {
         "index": index,
         "revision": 1,

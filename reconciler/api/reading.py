@@ -1,5 +1,6 @@
 """`get`, `list` and `children`: from the dispatcher's cache, or live where it cannot answer."""
 
+import gc
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,6 +17,8 @@ from reconciler.kube.selectors import name_selector, parse_labels
 from reconciler.wire import OWN_NAMESPACE, Answer, Get, List, Saw
 
 PAGE_SIZE = "500"
+
+MANY_OBJECTS = 200
 
 
 def get(
@@ -134,11 +137,20 @@ def _list(session: Session, kind: Kind, question: List) -> Steps[list[Any]]:
     if answer.live:
         entries.sort(key=lambda entry: entry.key)
     found = []
-    for entry in entries:
-        try:
-            found.append(from_entry(entry, kind))
-        except ValueError as error:
-            session.log.warning("The list leaves out %s %s: %s.", resource.kind, entry.key, error)
+    # The collector would search the growing list again and again, for cycles that JSON lacks.
+    pausing = len(entries) > MANY_OBJECTS and gc.isenabled()
+    try:
+        if pausing:
+            gc.disable()
+        for entry in entries:
+            try:
+                found.append(from_entry(entry, kind))
+            except ValueError as error:
+                message = "The list leaves out %s %s: %s."
+                session.log.warning(message, resource.kind, entry.key, error)
+    finally:
+        if pausing:
+            gc.enable()
     return found
 
 

@@ -74,6 +74,7 @@ class Session:
         self.conditions: dict[str, dict[str, Any]] = {}
         self.tracked: list[tuple[str, Entry, On]] = []
         self.versions: dict[str, int] = {}  # By UID: what this run's last write made of each.
+        self.applied: dict[tuple[str, int], tuple[int, ...]] = {}  # By UID and version.
         self.own_changes: dict[tuple[str, int], Entry] = {}  # By UID and the version before.
 
     @property
@@ -150,6 +151,9 @@ class Session:
     ) -> None:
         self.host.report(Wrote(self.run, resource, entry, base, gone))
         self.versions[entry.uid] = entry.version
+        if entry.applied:
+            entry.note_applied(self.applied.get((entry.uid, entry.version), ()))
+            self.applied[entry.uid, entry.version] = entry.applied
         if base and base != entry.version:
             self.own_changes[entry.uid, base] = entry
         own = self.own
@@ -168,4 +172,5 @@ class Session:
             # What the run itself did to the object afterwards is no drift.
             while later := self.own_changes.get((entry.uid, entry.version)):
                 entry = later
+            entry.applied = self.applied.get((entry.uid, entry.version), ())
             self.host.report(Track(self.run, resource, entry, on))

@@ -95,13 +95,13 @@ def apply(
     query |= {"force": "true"} if force else {}
     url = resource.path(*split_key(key), subresource)
     digest = blake2b(canonical([url, query, manifest]), digest_size=7).digest()
-    fingerprint = int.from_bytes(digest) + 1
+    fingerprint = int.from_bytes(digest)
     pinned = metadata.get("resourceVersion")
 
     answer = yield from session.ask(Get(resource, key))
     is_known = owning or not answer.live or "uid" in metadata
     current = (yield from resolve_answer(session, resource, key, answer)) if is_known else None
-    if current and current.manifest == fingerprint:
+    if current and fingerprint in current.applied:
         return like(obj, current)
     is_fresh = bool(answer.live)
     for attempts_left in reversed(range(ATTEMPTS)):
@@ -125,7 +125,7 @@ def apply(
     _raise_for_status(resource, key, request, response)
     expected = metadata.get("resourceVersion")
     base = 0 if response.status == 201 else version_number(expected) if expected else None
-    entry = _result(session, resource, response, base, subresource, fingerprint)
+    entry = _result(session, resource, response, base, subresource, (fingerprint,))
     return like(obj, entry or response.body)
 
 
@@ -322,7 +322,7 @@ def _result(
     response: Response,
     base: int | None,
     subresource: str | None,
-    manifest: int = 0,
+    applied: tuple[int, ...] = (),
 ) -> Entry | None:
     """Report a successful write. None if the answer is of another kind, as a Scale is."""
     is_other_kind = subresource not in (None, "", "status") and (
@@ -332,7 +332,7 @@ def _result(
         session.doubt(resource)
         return None
     entry = parser_for(resource).object(response.body)
-    entry.manifest = manifest
+    entry.applied = applied
     # The answer to the write that removes the last finalizer still shows the object.
     session.wrote(resource, entry, base, gone=entry.deleting and not _lingers(resource, entry))
     return entry

@@ -23,13 +23,14 @@ class Baseline:
     key: str
     on: On
     version: int = 0
+    applied: tuple[int, ...] = ()  # For a watch that started after those applies.
     state: tuple[str, bool, bytes] | None = None  # None while the object is known to be gone.
 
     def state_of(self, entry: Entry | None) -> tuple[str, bool, bytes] | None:
         return (entry.uid, entry.deleting, fingerprint(self.on, entry)) if entry else None
 
     def move_to(self, entry: Entry) -> None:
-        self.version, self.state = entry.version, self.state_of(entry)
+        self.version, self.applied, self.state = entry.version, entry.applied, self.state_of(entry)
 
 
 class Tracker:
@@ -97,7 +98,10 @@ class Tracker:
             return
         entry = store.entries.get(baseline.key)
         earlier, baseline.state = baseline.state, baseline.state_of(entry)
-        if earlier != baseline.state and not (entry and entry.version == baseline.version):
+        if entry and entry.version == baseline.version:
+            if earlier == baseline.state:
+                entry.note_applied(baseline.applied)
+        elif earlier != baseline.state:
             cause = ("drifted", store.scope.resource.name, baseline.key)
             self._triggers.wake(controller, key, cause)
 

@@ -160,8 +160,8 @@ class Writes:
             if cached and written.gone and cached.uid == ours.uid:
                 self._graves.setdefault(store, {}).setdefault(ours.uid, []).append(written)
                 continue
-            if cached and cached.version == ours.version and ours.manifest:
-                cached.manifest = ours.manifest
+            if cached and cached.version == ours.version and ours.applied:
+                cached.note_applied(ours.applied)
             self._caught_up(written)
 
     def removed(self, store: Store, uid: str) -> None:

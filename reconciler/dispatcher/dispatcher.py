@@ -145,7 +145,9 @@ class Dispatcher:
         if due < self._timer_at:
             if self._timer:
                 self._timer.cancel()
-            self._timer, self._timer_at = self._loop.call_later(due - now, self._on_timer), due
+            # The loop counts whole milliseconds, and would spin through a shorter wait.
+            delay = max(due - now, 0.001) if due > now else 0
+            self._timer, self._timer_at = self._loop.call_later(delay, self._on_timer), due
 
     def _on_timer(self) -> None:
         self._timer, self._timer_at = None, math.inf
@@ -216,9 +218,8 @@ class Dispatcher:
                 case wire.Wrote() | wire.Saw() | wire.Doubt() | wire.Track():
                     if message.run in worker.runs:
                         self.engine.runs.report(message)
-                case wire.Requests():
-                    for method, status, count in message.counts:
-                        self.requests[method, status] += count
+                case wire.Requested():
+                    self.requests[message.method, message.status] += 1
                 case wire.Cancelled():
                     self._containment.cancelled(message)
                 case wire.Debugging():

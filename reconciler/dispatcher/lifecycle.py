@@ -2,11 +2,14 @@
 
 import asyncio
 import contextlib
+import gc
 import resource
 import signal
 import tempfile
 from pathlib import Path
 from typing import Any
+
+import uvloop
 
 from reconciler.control import FOLDER_PREFIX, SOCKET_NAME, runtime_parent
 from reconciler.dispatcher.commands import commands_of
@@ -24,10 +27,11 @@ from reconciler.watchdog import Watchdog
 def run(settings: Settings, logs: LogWriter, provision: Provision | None = None) -> bool:
     """Returns whether the stop was clean. Raises SetupError for what the user must mend."""
     _allow_many_connections()
+    gc.freeze()  # The modules stay, and a search of them would hold up the loop for nothing.
     directory = _private_directory()
     watchdog = Watchdog(remove=directory)
     try:
-        return asyncio.run(_Life(settings).live(directory, watchdog, logs, provision))
+        return uvloop.run(_Life(settings).live(directory, watchdog, logs, provision))
     finally:
         watchdog.close()
         logs.flush()

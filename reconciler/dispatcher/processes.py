@@ -44,7 +44,13 @@ class Processes:
         self._ended = ended
         self._ids = itertools.count(1)
         self._dying: set[Worker] = set()
-        asyncio.get_running_loop().add_signal_handler(signal.SIGCHLD, self.reap)
+        loop = asyncio.get_running_loop()
+
+        def child_ended(*_: object) -> None:
+            if not loop.is_closed():
+                loop.call_soon_threadsafe(self.reap)
+
+        signal.signal(signal.SIGCHLD, child_ended)  # uvloop's add_signal_handler refuses this one.
 
     async def spawn(self, shard: int) -> Worker:
         """A new process that has imported the operator. Raises SetupError with the reason."""

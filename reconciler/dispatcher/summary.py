@@ -6,8 +6,7 @@ from reconciler import __version__
 from reconciler.core.controller import Controller
 from reconciler.core.engine import Engine
 from reconciler.dispatcher.settings import Settings
-from reconciler.text import count as count
-from reconciler.text import some as some
+from reconciler.text import count, some
 from reconciler.wire import WatchSpec
 
 _VERBS = {"self": "handles", "owner": "owns", "none": "reads"}

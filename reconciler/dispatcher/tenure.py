@@ -8,10 +8,10 @@ from typing import Literal, Protocol
 
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.retrying import Complaints
-from reconciler.dispatcher.summary import some
 from reconciler.dispatcher.tasks import Tasks
 from reconciler.errors import ApiError, Conflict, NotFound
 from reconciler.kube.leases import Lease, Leases
+from reconciler.text import some
 
 # We stop the workers this much before the watchdog would, so that no key is blamed for it.
 HEAD_START = 0.05

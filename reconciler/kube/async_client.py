@@ -90,7 +90,12 @@ class AsyncClient:
                 if refusal.status == 401:
                     await self._replace(access, opening_deadline)
                 raise error_from(request, refusal)
-            yield _Chunks(answer, route, deadline)
+            # One timer for the stream: one for each chunk cost a tenth of a lone event.
+            timer = asyncio.get_running_loop().call_at(deadline, _time_out, answer.content)
+            try:
+                yield _Chunks(answer, route)
+            finally:
+                timer.cancel()
 
     async def close(self) -> None:
         self._closed = True
@@ -148,23 +153,26 @@ class AsyncClient:
 class _Chunks:
     """Not a generator, which would need closing when its reader leaves early."""
 
-    def __init__(self, answer: aiohttp.ClientResponse, route: Route, deadline: float) -> None:
+    def __init__(self, answer: aiohttp.ClientResponse, route: Route) -> None:
         self._content = answer.content
         self._route = route
-        self._deadline = deadline
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> bytes:
         try:
-            async with asyncio.timeout_at(self._deadline):
-                chunk = await self._content.readany()
+            chunk = await self._content.readany()
         except _TRANSPORT_ERRORS as error:
             raise _no_answer(self._route, error) from None
         if not chunk:
             raise StopAsyncIteration
         return chunk
+
+
+def _time_out(content: aiohttp.StreamReader) -> None:
+    if not content.is_eof():
+        content.set_exception(TimeoutError())
 
 
 @contextlib.asynccontextmanager

@@ -10,7 +10,7 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from subprocess import PIPE
+from subprocess import PIPE, Popen
 
 import msgspec
 
@@ -137,12 +137,14 @@ class Credentials:
 async def _run_login(kubeconfig: str | None, context: str | None) -> Grant:
     request = LoginRequest(kubeconfig, context, SERVICE_ACCOUNT, LOGIN_TIMEOUT)
     command = (sys.executable, "-P", "-m", "reconciler.kube.login")
-    process = await asyncio.create_subprocess_exec(
-        *command, stdin=PIPE, stdout=PIPE, stderr=PIPE, start_new_session=True
+    # Not through the loop: uvloop would then take SIGCHLD, which tells of dead workers.
+    process = Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE, start_new_session=True)
+    talk = asyncio.ensure_future(
+        asyncio.to_thread(process.communicate, msgspec.json.encode(request))
     )
     try:
         async with asyncio.timeout(LOGIN_TIMEOUT):
-            output, errors = await process.communicate(msgspec.json.encode(request))
+            output, errors = await asyncio.shield(talk)
     except TimeoutError:
         raise SetupError(
             f"The login did not finish in {LOGIN_TIMEOUT:g} s. If the kubeconfig's exec plugin "
@@ -152,7 +154,7 @@ async def _run_login(kubeconfig: str | None, context: str | None) -> Grant:
         if process.returncode is None:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)  # The group, to reach the plugin too.
-            await process.communicate()
+            await talk
     if process.returncode:
         last_words = errors.decode(errors="replace").strip().rpartition("\n")[2][:200]
         raise SetupError(

@@ -11,6 +11,7 @@ from msgspec import Raw
 
 from reconciler.kube.resource import ResourceType
 
+MAX_APPLIED = 8
 MAX_DEPTH = 500
 MAX_OBJECT_BYTES = 16 * 2**20
 
@@ -27,8 +28,11 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     generation: int
     deleting: bool
     raw: bytes
-    # The digest of an apply that is known to leave this very state unchanged.
-    manifest: int = 0
+    # The digests of applies that are known to leave this very state unchanged.
+    applied: tuple[int, ...] = ()
+
+    def note_applied(self, digests: tuple[int, ...]) -> None:
+        self.applied = tuple(dict.fromkeys(digests + self.applied))[:MAX_APPLIED]
 
     @property
     def unreadable(self) -> str | None:

@@ -1,8 +1,7 @@
 """The blocking client that workers write through. Thread-safe, and lean for every request."""
 
-import contextlib
-import gzip
 import http.client
+import math
 import re
 import socket
 import ssl
@@ -13,11 +12,13 @@ from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
+from httptools import HttpParserError, HttpParserUpgrade
 from urllib3.connection import HTTPConnection, HTTPSConnection, ProxyConfig
 from urllib3.exceptions import HTTPError
 
 from reconciler.kube.access import Access
-from reconciler.kube.http import NoAnswer, Request, Response, Retries, parse_retry_after
+from reconciler.kube.answers import AnswerReader
+from reconciler.kube.http import NoAnswer, Request, Response, Retries
 from reconciler.kube.route import (
     CONNECT_TIMEOUT,
     MAX_IDLE_SECONDS,
@@ -28,7 +29,11 @@ from reconciler.kube.route import (
 
 MAX_IDLE_CONNECTIONS = 64
 _READ_SIZE = 1 << 16
-_TRANSPORT_ERRORS = (OSError, http.client.HTTPException, HTTPError, zlib.error, EOFError)
+_TIMEOUT_SLACK = 0.05  # Setting a socket's timeout is a system call, and gives up the GIL.
+_TRANSPORT_ERRORS = (
+    *(OSError, http.client.HTTPException, HTTPError, HttpParserError, HttpParserUpgrade),
+    *(zlib.error, EOFError),
+)
 _UNESCAPED = re.compile(r"[^!-~]")
 
 
@@ -173,7 +178,7 @@ def _attempt(session: _Session, request: Request, deadline: float) -> Response |
         return pool.route.no_answer(error, sent=False)
     reusable = False
     try:
-        response, reusable = _exchange(connection.sock, message, request.method, deadline)
+        response, reusable = _exchange(connection.sock, message, deadline)
     except _TRANSPORT_ERRORS as error:
         return pool.route.no_answer(error, sent=True)
     finally:
@@ -198,41 +203,25 @@ def _encode(session: _Session, request: Request) -> bytes:
     return head.encode() + request.body
 
 
-def _exchange(
-    sock: socket.socket, message: bytes, method: str, deadline: float
-) -> tuple[Response, bool]:
+def _exchange(sock: socket.socket, message: bytes, deadline: float) -> tuple[Response, bool]:
     """The answer, and whether the connection can take another request."""
-    sock.settimeout(_time_left(deadline))
-    written = False
-    # The server may refuse a large body and hang up before its end. The answer says why.
-    with contextlib.suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
+    _limit(sock, deadline)
+    try:
         sock.sendall(message)
         written = True
-    sock.settimeout(_time_left(deadline))  # Less what a slow upload took.
-    with http.client.HTTPResponse(sock, method=method) as answer:
-        answer.begin()
-        body = _read_body(answer, sock, deadline)
-    if answer.headers.get("Content-Encoding") == "gzip":
-        body = gzip.decompress(body)
-    retry_after = None
-    if answer.status >= 400:
-        retry_after = parse_retry_after(answer.headers.get("Retry-After"))
-    warnings = answer.headers.get_all("Warning", ())
-    response = Response(answer.status, body, retry_after, warnings=warnings)
-    return response, written and not answer.will_close
+    except (BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
+        written = False  # The server may refuse a large body before its end. The answer says why.
+    reader = AnswerReader()
+    while not reader.complete:
+        _limit(sock, deadline)  # Anew, so that a trickle cannot outlast it.
+        reader.feed(sock.recv(_READ_SIZE))
+    return reader.response(), written and reader.keeps_alive
 
 
-def _read_body(answer: http.client.HTTPResponse, sock: socket.socket, deadline: float) -> bytes:
-    chunks = []
-    while answer.length != 0:
-        sock.settimeout(_time_left(deadline))  # Anew, so that a trickle cannot outlast it.
-        chunk = answer.read1(_READ_SIZE)
-        if not chunk:
-            if answer.length:
-                raise http.client.IncompleteRead(b"", answer.length)
-            break
-        chunks.append(chunk)
-    return b"".join(chunks)
+def _limit(sock: socket.socket, deadline: float) -> None:
+    left = _time_left(deadline)
+    if abs((sock.gettimeout() or math.inf) - left) > _TIMEOUT_SLACK:
+        sock.settimeout(left)
 
 
 def _time_left(deadline: float) -> float:
