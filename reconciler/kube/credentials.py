@@ -138,7 +138,7 @@ async def _run_login(kubeconfig: str | None, context: str | None) -> Grant:
     request = LoginRequest(kubeconfig, context, SERVICE_ACCOUNT, LOGIN_TIMEOUT)
     command = (sys.executable, "-P", "-m", "reconciler.kube.login")
     # Not through the loop: uvloop would then take SIGCHLD, which tells of dead workers.
-    process = Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE, start_new_session=True)
+    process = Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE, start_new_session=True)  # noqa: ASYNC220
     talk = asyncio.ensure_future(
         asyncio.to_thread(process.communicate, msgspec.json.encode(request))
     )

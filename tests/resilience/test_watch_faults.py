@@ -9,7 +9,6 @@ from support.objects import config_map, crd, custom_object, widget
 from support.operators import RECORDER
 from support.watch_rig import watching
 
-from reconciler.errors import SetupError
 from reconciler.kube.listwatch import PAGE_SIZE
 from reconciler.testing import eventually
 
@@ -151,13 +150,6 @@ def test_a_retry_after_of_a_day_is_cut_short(rig_for, proxy, monkeypatch):
     with rig_for("widgets") as rig:
         rig.wait_until_healthy("widgets")
         assert rig.informer("widgets").failures == 1
-
-
-def test_a_kind_is_not_called_missing_when_discovery_fails(rig_for, proxy):
-    with rig_for() as rig:
-        proxy.on(None, "^/apis$").answer(403)
-        with pytest.raises(SetupError, match=r"'gizmos' cannot be looked up.*403"):
-            rig.submit(rig.watches.kinds.resolve_afresh("gizmos")).result(30)
 
 
 def test_a_410_inside_the_resumed_stream_costs_one_list(lab, kube, proxy):

@@ -109,12 +109,14 @@ def test_a_kind_that_cannot_be_looked_up_is_not_reported_as_missing(lab, kube, p
             try:
                 ctx.get("latecomers.example.com", "a")
             except ApiError as error:
-                record(type=type(error).__name__, status=error.status)
+                record(type=type(error).__name__, status=error.status, message=error.message)
     """
     lab.run(source, kubeconfig=proxy.kubeconfig)
     outage = proxy.on(None, "^/apis?$").answer(403)
     kube.create(widget("a", {}))
-    assert lab.wait_for_records()[0]["status"] == 0
+    [failure] = lab.wait_for_records()
+    assert failure["status"] == 0
+    assert "cannot be looked up" in failure["message"]
     outage.release()
     kube.create(widget("b", {}))
     assert lab.wait_for_records(2)[1]["type"] == "NotFound"
