@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import signal
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -87,6 +86,7 @@ def running(command: Sequence[str], task: Task, folder: Path) -> Iterator[Subjec
     board, log = folder / "board", folder / "runtime.log"
     env = {name: value for name, value in os.environ.items() if not name.startswith(_AMBIENT)} | {
         "KUBECONFIG": str(task.kubeconfig),
+        "TMPDIR": str(folder),  # So that what a killed runtime leaves goes with it.
         "no_proxy": "127.0.0.1",
         "PYTHONPATH": str(Path(__file__).parents[2]),
         "BENCHMARK_BOARD": str(board),
@@ -110,8 +110,9 @@ def running(command: Sequence[str], task: Task, folder: Path) -> Iterator[Subjec
         try:
             yield subject
         finally:
-            with contextlib.suppress(psutil.Error, ProcessLookupError):
-                family = subject.family()
-                os.killpg(process.pid, signal.SIGKILL)
-                psutil.wait_procs(family, timeout=2)
+            with contextlib.suppress(psutil.Error):
+                for member in subject.family():
+                    with contextlib.suppress(psutil.Error):
+                        member.kill()
+            process.wait()
             watchdog.release(process.pid)

@@ -1,7 +1,8 @@
 """The login process: a `LoginRequest` on stdin, a `Grant` or a `Refusal` on stdout.
 
 It is a process of its own so that the dispatcher never holds the `kubernetes` package in memory,
-and so that a hung exec plugin can be killed.
+and so that a hung exec plugin can be killed. That package takes longer to import than the rest of
+an operator takes to start, so a plain token or certificate does without it.
 """
 
 # kubernetes.config has no annotations.
@@ -16,15 +17,9 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import msgspec
-from kubernetes.client import Configuration
-from kubernetes.client.rest import should_bypass_proxies
-from kubernetes.config.config_exception import ConfigException
-from kubernetes.config.incluster_config import InClusterConfigLoader
-from kubernetes.config.kube_config import KubeConfigLoader
 
 from reconciler.errors import SetupError
 from reconciler.kube.access import Access
-from reconciler.kube.exec_plugin import with_plugin_credential
 from reconciler.kube.grant import Grant, LoginRequest, Refusal, Source
 from reconciler.kube.kubeconfig import Selection, User, find_kubeconfigs, select_context
 
@@ -46,6 +41,10 @@ def log_in(request: LoginRequest) -> Grant:
 
 
 def _from_service_account(folder: Path) -> Grant:
+    from kubernetes.client import Configuration
+    from kubernetes.config.config_exception import ConfigException
+    from kubernetes.config.incluster_config import InClusterConfigLoader
+
     token, authority, namespace = folder / "token", folder / "ca.crt", folder / "namespace"
     settings = Configuration()
     try:
@@ -86,7 +85,7 @@ def _from_kubeconfig(selection: Selection) -> Grant:
         access=Access(
             server=server,
             namespace=selection.context.namespace or "default",
-            authorization=_fixed_authorization(server, user),
+            authorization=_fixed_authorization(user),
             verify_tls=not cluster.insecure_skip_tls_verify,
             tls_server_name=cluster.tls_server_name or None,
             proxy=proxy,
@@ -101,6 +100,8 @@ def _from_kubeconfig(selection: Selection) -> Grant:
     )
     # As in kubectl, any other credential makes the plugin unnecessary.
     if user.plugin and not (grant.access.authorization or grant.token or grant.certificate):
+        from reconciler.kube.exec_plugin import with_plugin_credential
+
         return with_plugin_credential(grant, user.plugin, cluster)
     return grant
 
@@ -118,22 +119,15 @@ def _refuse_unsupported(user: User, name: str) -> None:
         )
 
 
-def _fixed_authorization(server: str, user: User) -> str | None:
+def _fixed_authorization(user: User) -> str | None:
     # An OIDC token is used as it stands. Renewing it would spend the refresh token, and the new
     # one could be kept only by writing to the user's kubeconfig.
     token = user.auth_provider.config["id-token"] if user.auth_provider else user.token
-    fields = {"token": token.strip()}
+    if token.strip():
+        return f"Bearer {token.strip()}"
     if user.username:
-        fields |= {"username": user.username, "password": user.password}
-    # The loader gets no file: it would read it once, or make a copy that ends with this process.
-    document = {
-        "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
-        "clusters": [{"name": "it", "cluster": {"server": server}}],
-        "users": [{"name": "it", "user": fields}],
-    }
-    settings = Configuration()
-    KubeConfigLoader(document, active_context="it").load_and_set(settings)
-    return settings.api_key.get("BearerToken")
+        return "Basic " + base64.b64encode(f"{user.username}:{user.password}".encode()).decode()
+    return None
 
 
 def _pem(field: str, encoded: str, path: str) -> Source | None:
@@ -170,9 +164,11 @@ def _environment_proxy(server: str) -> str | None:
     variable = f"{parts.scheme.upper()}_PROXY"
     proxy = os.getenv(variable) or os.getenv(variable.lower())
     exempt = (os.getenv("NO_PROXY") or os.getenv("no_proxy") or "").replace("*.", ".")
-    if not proxy or _is_loopback(parts.hostname or "") or should_bypass_proxies(server, exempt):
+    if not proxy or _is_loopback(parts.hostname or ""):
         return None
-    return _url(proxy, variable, "http")
+    from kubernetes.client.rest import should_bypass_proxies
+
+    return None if should_bypass_proxies(server, exempt) else _url(proxy, variable, "http")
 
 
 def _is_loopback(host: str) -> bool:
