@@ -3,6 +3,14 @@ rule_files: [alerts.yml]
 tests:
   - interval: 1m
     input_series:
+      - {series: 'reconciler_build_info{job="ill",operator="a"}', values: 1 1 stale}
+      - {series: 'reconciler_build_info{job="well",operator="a",instance="old"}', values: 1 1 stale}
+      - {series: 'reconciler_build_info{job="well",operator="a",instance="new"}', values: _ _ 1+0x20}
+      - {series: 'reconciler_shards{job="ill",operator="neighbour"}', values: 4+0x20}
+      - {series: 'reconciler_shards_held{job="ill",operator="neighbour"}', values: 4+0x20}
+      - {series: 'reconciler_worker_slots{job="well",worker="starting"}', values: 0+0x20}
+      - {series: 'reconciler_worker_busy_slots{job="well",worker="starting"}', values: 0+0x20}
+      - {series: 'reconciler_worker_queue_depth{job="well",worker="starting"}', values: 5+0x20}
       - {series: 'reconciler_ready{job="ill"}', values: 0+0x20}
       - {series: 'reconciler_ready{job="well"}', values: 1+0x20}
       - {series: 'reconciler_shards{job="ill"}', values: 4+0x20}
@@ -26,6 +34,7 @@ tests:
       - expr: sum by (alertname, job) (ALERTS{alertstate="firing"})
         eval_time: 20m
         exp_samples:
+          - {labels: '{alertname="ReconcilerDown",job="ill"}', value: 1}
           - {labels: '{alertname="ReconcilerNotReady",job="ill"}', value: 1}
           - {labels: '{alertname="ReconcilerShardsNotHeld",job="ill"}', value: 1}
           - {labels: '{alertname="ReconcilerWatchFailing",job="ill"}', value: 1}

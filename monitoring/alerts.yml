@@ -1,6 +1,15 @@
 groups:
   - name: sharded-reconciler
     rules:
+      - alert: ReconcilerDown
+        expr: >-
+          max by (job, namespace, operator) (last_over_time(reconciler_build_info{operator!=""}[6h]))
+          unless on (job, namespace, operator) reconciler_build_info
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "No replica of {{ $labels.operator }} answers, though one did in the last 6 hours."
+
       - alert: ReconcilerNotReady
         expr: reconciler_ready == 0
         for: 10m
@@ -10,12 +19,12 @@ groups:
 
       - alert: ReconcilerShardsNotHeld
         expr: >-
-          sum by (job, namespace) (reconciler_shards_held)
-          < max by (job, namespace) (reconciler_shards)
+          sum by (job, namespace, operator) (reconciler_shards_held)
+          < max by (job, namespace, operator) (reconciler_shards)
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "No replica of {{ $labels.job }} holds one of its Leases, so some keys do not run."
+          summary: "A Lease of {{ $labels.operator }} has no holder, so some keys do not run."
 
       - alert: ReconcilerWatchFailing
         expr: reconciler_watches{state="failing"} > 0
@@ -39,7 +48,7 @@ groups:
 
       - alert: ReconcilerWorkerSaturated
         expr: >-
-          reconciler_worker_busy_slots >= reconciler_worker_slots
+          reconciler_worker_busy_slots >= (reconciler_worker_slots > 0)
           and reconciler_worker_queue_depth > 0
         for: 15m
         labels: {severity: warning}

@@ -24,9 +24,12 @@ class ControllerStatus(Struct, kw_only=True):
     errors: int
 
 
+WorkerState = Literal["ready", "starting", "failing", "stopping", "stopped"]
+
+
 class WorkerStatus(Struct, kw_only=True):
     name: str
-    state: Literal["ready", "starting", "failing", "stopped"]  # Only a spare is ever stopped.
+    state: WorkerState
     pid: int | None
     slots: int
     busy: int
@@ -59,7 +62,9 @@ class LeaseStatus(Struct, kw_only=True):
     namespace: str
     shard: int
     holder: str | None
-    state: str | None  # What this replica does with it, if it holds it.
+    state: (
+        Literal["catching up", "serving", "draining"] | None
+    )  # None unless this replica holds it.
 
 
 class Status(Struct, kw_only=True):

@@ -61,5 +61,5 @@ def trigger(controller: str, key: str | None, control: Path | None) -> None:
     """Run one key of a controller now, or all of its keys."""
     from reconciler.text import printable
 
-    call(find_dispatcher(control), "trigger", controller=controller, key=key)
-    click.echo(printable(f"Triggered {key or 'every key'} of {controller}."))
+    for line in call(find_dispatcher(control), "trigger", controller=controller, key=key):
+        click.echo(printable(line))

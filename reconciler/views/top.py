@@ -9,7 +9,6 @@ from typing import Any
 
 from rich.console import Group, RenderableType
 from rich.live import Live
-from rich.table import Table
 from rich.text import Text
 
 from reconciler.reports import Activity, NotableKey
@@ -19,6 +18,7 @@ from reconciler.views.tables import Cell, alarming, mebibytes, plain, table
 
 WINDOW = 5  # Seconds over which rates and latencies are taken.
 BAR = 10
+FIGURES = 62  # The columns that a controller's figures may need.
 
 
 def show_top(ask: Callable[[], Any]) -> None:
@@ -31,7 +31,7 @@ def show_top(ask: Callable[[], Any]) -> None:
         if latest.status.uptime_seconds <= samples[-1].status.uptime_seconds:
             samples.clear()  # A new dispatcher listens there.
         samples.append(latest)
-        return Group(*_Frame(samples[0], latest).parts(height))
+        return Group(*Frame(samples[0], latest, console.width).parts(height))
 
     if not (sys.stdout.isatty() and console.is_interactive):
         console.print(next_frame(height=0))
@@ -42,8 +42,9 @@ def show_top(ask: Callable[[], Any]) -> None:
             live.update(next_frame(console.height), refresh=True)
 
 
-class _Frame:
-    def __init__(self, before: Activity, after: Activity) -> None:
+class Frame:
+    def __init__(self, before: Activity, after: Activity, width: int) -> None:
+        self._longest_name = max(width - FIGURES, 10)
         self._before = before
         self._after = after
         self._seconds = (after.status.uptime_seconds - before.status.uptime_seconds) or 1
@@ -55,27 +56,33 @@ class _Frame:
         for line in troubles:
             line.no_wrap, line.overflow = bool(height), "ellipsis"
             yield line
-        yield from ("", self._controllers(), "", self._workers())
         lists = [
             ("SLOWEST", "TOOK", self._after.slowest, span),
             ("HOTTEST", "RUNS/MIN", self._after.hottest, "{:,.0f}".format),
             ("FAILING", "FAILURES", self._after.failing, "{:,.0f}".format),
         ]
         lists = [one for one in lists if one[2]]
-        used = 5 + len(troubles) + len(status.controllers) + len(status.workers)
-        rows = max((height - used) // max(len(lists), 1) - 2, 1) if height else 3
-        for title, unit, keys, show in lists:
-            yield from ("", _keys(title, unit, keys[:rows], show))
+        sizes = [len(status.controllers), len(status.workers)]
+        lengths = [min(len(one[2]), 3) for one in lists]
+        if height:
+            room = height - 1 - len(troubles) - 2 * (len(sizes) + len(lists))
+            sizes = _share(room - len(lists), sizes)
+            lengths = _share(room - sum(sizes), [len(one[2]) for one in lists])
+        yield from ("", self._controllers(sizes[0]), "", self._workers(sizes[1]))
+        for (title, unit, keys, show), length in zip(lists, lengths, strict=True):
+            yield from ("", self._keys(title, unit, keys[:length], show))
 
-    def _controllers(self) -> Table:
+    def _controllers(self, lines: int) -> Group:
         earlier = {one.name: one for one in self._before.status.controllers}
         rows: list[Sequence[Cell]] = []
+        loads = []
         for now in self._after.status.controllers:
             then = earlier.get(now.name, now)
             rates = self._rate(then.runs, now.runs), self._rate(then.errors, now.errors)
+            loads.append((now.failing > 0, now.waiting, rates[0]))
             rows.append(
                 (
-                    now.name,
+                    self._shortened(now.name),
                     *map(_figure, rates),
                     now.waiting,
                     alarming(now.failing),
@@ -84,20 +91,22 @@ class _Frame:
                 )
             )
         headings = ["CONTROLLER", ">RUNS/S", ">ERR/S", ">QUEUE", ">FAILING"]
-        return table([*headings, ">WAIT p50/p99", ">RUN p50/p99"], rows)
+        return _busiest([*headings, ">WAIT p50/p99", ">RUN p50/p99"], rows, loads, lines)
 
-    def _workers(self) -> Table:
+    def _workers(self, lines: int) -> Group:
         earlier = {one.pid: one for one in self._before.status.workers}
         workers = self._after.status.workers
         pairs = [(earlier.get(now.pid, now), now) for now in workers]
         total = sum(self._rate(then.runs, now.runs) for then, now in pairs)
         rows: list[Sequence[Cell]] = []
+        loads = []
         for then, now in pairs:
             rate, cpu = (
                 self._rate(then.runs, now.runs),
                 self._rate(then.cpu_seconds, now.cpu_seconds),
             )
             share = rate / total if total else 0
+            loads.append((now.state not in ("ready", "stopped"), now.waiting, rate))
             rows.append(
                 (
                     *(now.name, _figure(rate), f"{share:4.0%} {'#' * round(share * BAR):{BAR}}"),
@@ -113,7 +122,25 @@ class _Frame:
                 )
             )
         headings = ["WORKER", ">RUNS/S", "SHARE", ">BUSY", ">QUEUE", ">CPU", ">MEMORY", ">RESTARTS"]
-        return table(headings, rows)
+        return _busiest(headings, rows, loads, lines)
+
+    def _keys(
+        self, title: str, unit: str, keys: Sequence[NotableKey], show: Callable[[float], str]
+    ) -> Group:
+        """One line for each, cut at the edge, since an error can be pages long."""
+        lines = [Text(f"{unit:>8}  {title}", "bold")]
+        for one in keys:
+            line = plain(f"{show(one.value):>8}  {self._shortened(one.controller)} {one.key}")
+            if one.note:
+                line.append(plain(f"  {one.note}", "dim"))
+            line.no_wrap, line.overflow = True, "ellipsis"
+            lines.append(line)
+        return Group(*lines)
+
+    def _shortened(self, name: str) -> str:
+        """In the middle, since related names share a start or an end."""
+        half = (self._longest_name - 1) // 2
+        return name if len(name) <= self._longest_name else f"{name[:half]}…{name[-half:]}"
 
     def _rate(self, then: float, now: float) -> float:
         return max(now - then, 0) / self._seconds
@@ -139,13 +166,24 @@ def _figure(rate: float) -> str:
     return f"{rate:,.{1 if rate < 100 else 0}f}"
 
 
-def _keys(title: str, unit: str, keys: Sequence[NotableKey], show: Callable[[float], str]) -> Group:
-    """One line for each, cut at the edge, since an error can be pages long."""
-    lines = [Text(f"{unit:>8}  {title}", "bold")]
-    for one in keys:
-        line = plain(f"{show(one.value):>8}  {one.controller} {one.key}")
-        if one.note:
-            line.append(plain(f"  {one.note}", "dim"))
-        line.no_wrap, line.overflow = True, "ellipsis"
-        lines.append(line)
-    return Group(*lines)
+def _share(room: int, wanted: Sequence[int]) -> list[int]:
+    """Lines for each section, dealt in turn. Each gets one, even if there is no room."""
+    given = [min(most, 1) for most in wanted]
+    for turn in range(1, max(wanted, default=0)):
+        for index, most in enumerate(wanted):
+            given[index] += turn < most and sum(given) < room
+    return given
+
+
+def _busiest(
+    headings: Sequence[str],
+    rows: Sequence[Sequence[Cell]],
+    loads: Sequence[tuple[bool, int, float]],
+    lines: int,
+) -> Group:
+    """A table of so many lines. The rows with the least load give way."""
+    if len(rows) <= lines:
+        return Group(table(headings, rows))
+    ranked = sorted(range(len(rows)), key=loads.__getitem__, reverse=True)
+    kept = [rows[index] for index in sorted(ranked[: max(lines - 1, 1)])]
+    return Group(table(headings, kept), plain(f"and {len(rows) - len(kept)} more", "dim"))

@@ -136,7 +136,10 @@ def test_every_metric_is_documented_and_a_standby_is_ready(observe, kube):
     assert standby.get("/readyz") == (200, "ok")
     assert "standby" in standby.output("status")
     holder = leader.status()["replica"]
-    assert holder in standby.explain_when("on another replica", f"{kube.namespace}/a", "audit")
+    text = standby.explain_when("on another replica", f"{kube.namespace}/a", "audit")
+    assert holder in text
+    assert "Worker" not in text  # It would be one of the wrong replica.
+    assert leader.total("reconciler_shards", operator="test") == 1
 
     page = leader.get("/metrics")[1]
     assert "private-name" not in page

@@ -45,6 +45,18 @@ def test_ready_follows_the_sync_an_outage_and_the_stop_while_alive_stays(observe
     assert observed.operator.wait() == 0
 
 
+def test_not_ready_names_a_silent_server_and_then_unlisted_namespaces(observe, proxy):
+    outage, held = proxy.on(None, "").cut(), proxy.on("list", "namespaces").hold()
+    flags = ["--namespace-selector=team=a", "--cache-sync-timeout=10ms"]
+    observed = observe(*flags, kubeconfig=proxy.kubeconfig, wait=False)
+    eventually(lambda: "[-]controllers failed: No answer from" in observed.get("/readyz")[1])
+    outage.release()
+    observed.operator.wait_for_log("Controller widgets started")
+    assert "[-]controllers failed: the namespaces to watch" in observed.get("/readyz")[1]
+    held.release()
+    eventually(lambda: observed.get("/readyz") == (200, "ok"))
+
+
 def test_probes_answer_while_a_handler_holds_the_gil_and_clients_misbehave(observe, lab, kube):
     source = (
         SOURCE

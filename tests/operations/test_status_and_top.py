@@ -10,13 +10,17 @@ import struct
 import subprocess
 import termios
 
+import msgspec
 import pytest
+from rich.console import Console, Group
 from support.command import RECONCILER, run_command
 from support.objects import widget
 
+from reconciler.control import call
+from reconciler.reports import Activity
 from reconciler.testing import eventually
 from reconciler.text import span
-from reconciler.views.top import quantile
+from reconciler.views.top import Frame, quantile
 
 
 @contextlib.contextmanager
@@ -86,6 +90,16 @@ def test_commands_find_the_dispatcher_and_fit_80_columns(observe, lab, kube, sho
     assert re.search(r"SLOWEST\n.* widgets \S+/slow  running\n", frame)
     assert re.search(r"HOTTEST\n.* widgets \S+/hot\n", frame)
     assert re.search(r"FAILING\n.* widgets \S+/bad  RuntimeError: \\x1b]0;title", frame)
+
+    crowd = msgspec.convert(call(observed.control, "activity"), Activity)
+    crowd.status.workers *= 16
+    name = crowd.status.controllers[0].name = "widgets" * 8
+    crowd.waited[name] = crowd.worked[name] = crowd.worked["widgets"]
+    crowd.status.controllers *= 12
+    console = Console(width=80)
+    lines = console.render_lines(Group(*Frame(crowd, crowd, width=80).parts(height=24)))
+    assert len(lines) <= 24
+    assert "/bad" in "".join(segment.text for segment in lines[-1])
 
 
 @pytest.mark.parametrize(

@@ -58,6 +58,10 @@ def _failing(controller: Controller, now: float) -> Iterator[_Candidate]:
     for key, item in items.items():
         if item.failures:
             yield item.failures, controller.name, key, item.error
+    for spec, source in controller.sources.items():
+        for key, item in source.mapper.queue.items.items() if source.mapper else ():
+            if item.failures:
+                yield item.failures, controller.name, f"(to= of {spec.kind} {key})", item.error
     for key, last in controller.stats.history.items():
         retried = key in items and items[key].failures
         if last.outcome == "permanent" and not retried and _exists(controller, key):
@@ -67,5 +71,6 @@ def _failing(controller: Controller, now: float) -> Iterator[_Candidate]:
 def _exists(controller: Controller, key: str) -> bool:
     if controller.primary is None:
         return True
-    store = controller.primary.store_for(key)
-    return store is not None and key in store.entries
+    sources = controller.sources.items()
+    stores = (one.store_for(key) for spec, one in sources if spec.route in ("self", "finalizer"))
+    return any(store and key in store.entries for store in stores)

@@ -8,11 +8,13 @@ from reconciler.core.placement import replica_shard_of, worker_of
 from reconciler.core.queue import CULPRITS, Cause, Item, Lane
 from reconciler.core.stats import HISTORY_KEYS, REPEATS
 from reconciler.core.store import Store
-from reconciler.dispatcher.dispatcher import Dispatcher
+from reconciler.dispatcher.observe.status import Observer
 from reconciler.dispatcher.worker import seat_name
+from reconciler.kube.objects import Entry
+from reconciler.kube.paths import finalizers_of
 from reconciler.kube.resource import split_key
 from reconciler.reports import Explanation
-from reconciler.text import count, span
+from reconciler.text import count, some, span
 
 MAX_TROUBLES = 5
 
@@ -37,17 +39,20 @@ _OUTCOMES = {
 }
 
 
-def explain(dispatcher: Dispatcher, name: str, key: str) -> Explanation:
-    controller = dispatcher.engine.controller(name)
+def explain(observer: Observer, name: str, key: str) -> Explanation:
+    controller = observer.dispatcher.engine.controller(name)
+    if not key:
+        raise ValueError("The key is empty. Give namespace/name, or a name.")
     controller.check_key(key)
-    inquiry = _Inquiry(dispatcher, controller, key)
+    inquiry = _Inquiry(observer, controller, key)
     return Explanation(*inquiry.verdict(), list(inquiry.facts()))
 
 
 class _Inquiry:
-    def __init__(self, dispatcher: Dispatcher, controller: Controller, key: str) -> None:
-        self._dispatcher = dispatcher
-        self._engine = dispatcher.engine
+    def __init__(self, observer: Observer, controller: Controller, key: str) -> None:
+        self._stopping = observer.stopping
+        self._dispatcher = observer.dispatcher
+        self._engine = observer.dispatcher.engine
         self._controller = controller
         self._key = key
         self._item = controller.queue.items.get(key)
@@ -57,10 +62,17 @@ class _Inquiry:
 
     def verdict(self) -> tuple[str, str]:
         if run := self._run:
-            again = run.held or (run.item.due is not None and run.item.due <= self._now)
+            # A trigger that is only held may yet turn out to be the run's own write.
+            is_due = run.item.due is not None
+            again = (
+                " It was woken meanwhile, so one more run follows."
+                if is_due
+                else " Something changed meanwhile. Unless it wrote that, one more run follows."
+            )
+            follows = (is_due or run.held) and not self._stopping
             return "running", (
                 f"Attempt {run.item.failures + 1} has run for {span(self._now - run.started)}."
-                + (" It was woken meanwhile, so one more run follows." if again else "")
+                + (again if follows else "")
             )
         if not self._engine.triggers.owns(self._key):
             return self._elsewhere()
@@ -73,12 +85,14 @@ class _Inquiry:
         return self._waiting(item, item.waiting_in) if item.waiting_in else self._delayed(item)
 
     def facts(self) -> Iterator[tuple[str, str]]:
-        yield "Worker", self._worker()
+        if self._run or self._engine.triggers.owns(self._key):
+            yield "Worker", self._worker()
         if self._dispatcher.replica:
             yield "Replica", self._replica()
         current, last = self._run or self._item, self._last
         is_due = self._run or (self._item and self._item.waiting_in)
-        if current and current.cause[0] not in REPEATS and (is_due or not last):
+        is_timer = current and current.cause[0] in ("requeued", "resync") and not is_due
+        if current and current.cause[0] not in REPEATS and not (is_timer and last):
             yield "Woken by", _describe(current.cause)
         elif last:
             yield "Woken by", _describe(last.cause)
@@ -86,7 +100,11 @@ class _Inquiry:
             ago, took = span(self._now - last.finished), span(last.seconds)
             yield "Last run", f"{_OUTCOMES[last.outcome]} {ago} ago, after {took}"
         if error := (self._item and self._item.error) or (last and last.error):
-            yield "Last error", error
+            is_past = last and last.outcome in ("success", "requeue")
+            yield "Past error" if is_past else "Last error", error
+        if (entry := self._entry("self", "finalizer")) and entry.deleting:
+            finalizers = finalizers_of(entry.raw)
+            yield "Deletion", f"waits for {some(finalizers)}" if finalizers else "has begun"
         if (backlog := self._controller.backlog) and (events := backlog.changes.get(self._key)):
             yield "Backlog", count(len(events), "event")
         for trouble in list(dict.fromkeys(self._troubles()))[:MAX_TROUBLES]:
@@ -96,10 +114,14 @@ class _Inquiry:
         holder, state = self._holder()
         if state:
             return "changing hands", f"This replica holds its Lease, and is {state}."
-        if holder:
-            return "on another replica", f"Replica {holder} holds its Lease. Ask there."
         replica = self._dispatcher.replica
         problem = replica and replica.election.problem
+        if holder and problem:
+            return "on another replica", f"Replica {holder} last held its Lease, but: {problem}."
+        if holder:
+            return "on another replica", f"Replica {holder} holds its Lease. Ask there."
+        if not any(one.started for one in self._engine.wiring.controllers.values()):
+            problem = "this one reads the Leases only once its caches have synced"
         return "without a replica", "No replica is known to hold its Lease" + (
             f": {problem}." if problem else " yet."
         )
@@ -109,36 +131,54 @@ class _Inquiry:
         if primary is None:
             if self._item or self._last:
                 return None
+            if not self._controller.started:
+                return "not synced", f"{self._controller.name} starts when its caches have synced."
             return "not known", "No watched object has mapped to this key lately."
         if primary.resource is None:
             return "not synced", wiring.missing_kinds.get(primary.spec.kind, "Its kind is unknown.")
         store = primary.store_for(key)
         if store is None:
-            if (namespaces := wiring.namespace_store) and (trouble := _trouble_of(namespaces)):
+            if (namespaces := wiring.namespace_store) and (trouble := trouble_of(namespaces)):
                 return "not synced", trouble
             selector = self._dispatcher.settings.namespace_selector
             why = f": it does not exist, or does not match {selector}" if selector else ""
             return "out of scope", f"Namespace {split_key(key)[0]} is not watched{why}."
-        if key in store.entries or (self._item and store.scope.filtered):
+        leaver = self._entry("finalizer")
+        if key in store.entries or (leaver and leaver.deleting):
             return None
-        if trouble := _trouble_of(store):
+        if trouble := trouble_of(store):
             return "not synced", trouble
         selectors = ",".join(filter(None, (store.scope.labels, store.scope.fields)))
+        if leaver:
+            return "out of scope", f"It no longer matches {selectors}. Deleting it finalizes it."
         if selectors:
             return "out of scope", f"It does not exist, or does not match {selectors}."
         return "not found", f"There is no such {primary.resource.kind} in the cluster."
 
+    def _entry(self, *routes: str) -> Entry | None:
+        for spec, source in self._controller.sources.items():
+            store = source.store_for(self._key) if spec.route in routes else None
+            if store and self._key in store.entries:
+                return store.entries[self._key]
+        return None
+
     def _waiting(self, item: Item, lane: Lane) -> tuple[str, str]:
         queue, shard, name = item.queue, lane.shard, self._controller.name
         worker = f"worker {seat_name(shard.number)}"
-        if not self._controller.started:
+        if self._stopping:
+            why = "the operator is stopping, so its successor will run it"
+        elif not self._controller.started:
             why = f"{name} starts when its caches have synced"
+        elif self._dispatcher.pool.declared is None:
+            why = "a reload changed the declarations, and waits for the old runs to end"
         elif error := self._dispatcher.pool.boot_errors.get(shard.number):
             why = f"{worker} cannot start: " + error.partition("\n")[0].rstrip(".")
         elif not shard.slots:
             why = f"{worker} is starting"
         elif queue.running >= queue.limit:
             why = f"{name} is at its concurrency limit of {queue.limit:g}"
+        elif shard.running >= shard.slots and shard.number < 0:
+            why = f"{worker} is busy, and runs one key at a time"
         elif shard.running >= shard.slots:
             why = f"every slot of {worker} is busy ({shard.slots}, from --threads)"
         else:
@@ -152,13 +192,17 @@ class _Inquiry:
         left = (item.due or self._now) - self._now
         clock = time.strftime("%H:%M:%S %Z", time.localtime(time.time() + left))
         when = f"at {clock}, in {span(left)}"
-        if item.cause[0] == "retried":
+        # A resync that comes before the end of the backoff takes the retry's place.
+        if item.failures and item.cause[0] in ("retried", "resync"):
+            has_events = self._controller.backlog
+            sequel = ". Its later events wait." if has_events else ", or as soon as it changes."
+            failures = count(item.failures, "time")
             return "backing off", (
-                f"It has failed {count(item.failures, 'time')} in a row. The next attempt is "
-                f"{when}, or as soon as it changes."
+                f"It has failed {failures} in a row. The next attempt is {when}{sequel}"
             )
         if item.cause[0] == "resync":
             state, reason = self._idle()
+            reason = "It is not retried." if state == "failed" else reason
             return state, f"{reason} Its next resync is {when}."
         why = "its handler asked" if item.cause[0] == "requeued" else "debounce= holds it till then"
         return "delayed", f"It runs {when}: {why}."
@@ -166,10 +210,12 @@ class _Inquiry:
     def _idle(self) -> tuple[str, str]:
         last, primary = self._last, self._controller.primary
         if last and last.outcome not in ("success", "requeue"):
+            if self._controller.backlog:
+                return "failed", "Its last event was dropped. The next one will be handled."
             return "failed", "It is not retried until something changes."
         store = primary and primary.store_for(self._key)
         if store and store.problem:
-            return "not synced", f"{_trouble_of(store)} Changes are not seen meanwhile."
+            return "not synced", f"{trouble_of(store)} Changes are not seen meanwhile."
         reason = "Nothing has woken it since its last run."
         if last is None:
             reason += f" Only the runs of the latest {HISTORY_KEYS:,} keys are remembered."
@@ -182,6 +228,9 @@ class _Inquiry:
         home = worker_of(self._key, self._engine.scheduler.workers) if apart is None else apart
         seat = self._run.shard if self._run else home
         worker = self._dispatcher.pool.seats.get(seat)
+        if run := self._run:  # After a reload, it is still in the old process.
+            processes = self._dispatcher.processes.workers.values()
+            worker = next((one for one in processes if run.id in one.runs), worker)
         text = seat_name(seat) + (f" (process {worker.pid})" if worker else "")
         if apart is None:
             return text
@@ -209,6 +258,8 @@ class _Inquiry:
     def _troubles(self) -> Iterator[str]:
         """Whatever else may keep a change from reaching this key."""
         controller = self._controller
+        if self._stopping:
+            yield "The operator is stopping, and starts no more runs."
         for source in controller.sources.values():
             if source is controller.primary:
                 store = source.store_for(self._key)
@@ -219,13 +270,17 @@ class _Inquiry:
             else:
                 near = controller.primary and source.store_for(self._key)
                 stores = [near] if near else list(source.stores.values())
-            yield from filter(None, map(_trouble_of, stores))
-            for item in source.mapper.queue.items.values() if source.mapper else ():
+            yield from filter(None, map(trouble_of, stores))
+            items = source.mapper.queue.items.values() if source.mapper else ()
+            if unmapped := sum(not item.failures for item in items):
+                changes = count(unmapped, "changed object")
+                yield f"The to= function of {source.spec.kind} has yet to map {changes}."
+            for item in items:
                 if item.failures:
                     yield f"The to= function fails on {source.spec.kind} {item.key}: {item.error}"
 
 
-def _trouble_of(store: Store) -> str | None:
+def trouble_of(store: Store) -> str | None:
     if store.problem:
         return f"Cannot watch {store.scope}: {store.problem}."
     return None if store.synced else f"The first list of {store.scope} has not finished."

@@ -10,7 +10,7 @@ from reconciler.text import count, some
 def checks(dispatcher: Dispatcher, *, stopping: bool) -> list[Check]:
     found = [
         Check("shutdown", "failed", "it is stopping") if stopping else Check("shutdown", "ok"),
-        _workers(dispatcher),
+        Check("workers", "ok") if stopping else _workers(dispatcher),
         _controllers(dispatcher),
         _watches(dispatcher),
     ]
@@ -28,6 +28,8 @@ def _workers(dispatcher: Dispatcher) -> Check:
         return Check("workers", "failed", f"worker {seat_name(shard)} cannot start: {why}")
     if not dispatcher.engine.wiring.controllers:
         return Check("workers", "failed", "they are starting")
+    if pool.declared is None:
+        return Check("workers", "degraded", "a reload waits for the old runs to end")
     # One poisonous key must not make the whole replica flap.
     if empty := [str(shard) for shard in range(pool.size) if shard not in pool.seats]:
         return Check("workers", "degraded", f"worker {some(empty)} is being replaced")
@@ -37,7 +39,10 @@ def _workers(dispatcher: Dispatcher) -> Check:
 def _controllers(dispatcher: Dispatcher) -> Check:
     wiring = dispatcher.engine.wiring
     if not wiring.controllers:
-        return Check("controllers", "failed", "they are starting")
+        problem = dispatcher.connected and dispatcher.watches.kinds.problem
+        return Check("controllers", "failed", problem or "they are starting")
+    if wiring.namespace_store and not wiring.namespace_store.synced:
+        return Check("controllers", "failed", "the namespaces to watch have not been listed")
     if wiring.starting:
         names = some([controller.name for controller in wiring.starting])
         return Check("controllers", "failed", f"the caches of {names} have not synced")

@@ -169,18 +169,22 @@ def _requests(server: str, counts: Mapping[tuple[str, int], int]) -> Iterator[_S
 
 
 def _process(status: Status, dropped_logs: int) -> Iterator[_Series]:
-    yield {"version": status.version}, [("reconciler_build_info", 1, "The runtime's version.")]
+    # Scraped by annotation, all operators share one `job`, so sums over replicas need this label.
+    named = {"operator": status.operator or ""}
+    build = ("reconciler_build_info", 1, "The operator's name and the runtime's version.")
+    yield named | {"version": status.version}, [build]
     rows: list[_Row] = [
         ("ready", status.ready, "1 while /readyz passes."),
         ("log_lines_dropped_total", dropped_logs, "Lines lost while nobody read the log."),
     ]
+    yield {}, _prefixed("reconciler_", rows)
     if status.leases:
         held = sum(lease.state is not None for lease in status.leases)
-        rows += [
+        rows = [
             ("shards", len(status.leases), "Replica shards in all. 1 with leader election."),
             ("shards_held", held, "Replica shards whose Lease this replica holds."),
         ]
-    yield {}, _prefixed("reconciler_", rows)
+        yield named, _prefixed("reconciler_", rows)
     for lease in status.leases:
         row = ("leader_election_master_status", bool(lease.state), "1 while it holds this Lease.")
         yield {"name": lease.name}, [row]

@@ -4,7 +4,6 @@ import contextlib
 import os
 import time
 from collections.abc import Iterator
-from typing import Literal
 
 import psutil
 
@@ -13,7 +12,7 @@ from reconciler.core.controller import Controller
 from reconciler.core.stats import FAILURES
 from reconciler.dispatcher.dispatcher import Dispatcher
 from reconciler.dispatcher.observe import health
-from reconciler.dispatcher.worker import seat_name
+from reconciler.dispatcher.worker import Worker, seat_name
 from reconciler.reports import (
     Check,
     ControllerStatus,
@@ -21,6 +20,7 @@ from reconciler.reports import (
     Status,
     WatchState,
     WatchStatus,
+    WorkerState,
     WorkerStatus,
 )
 
@@ -36,7 +36,10 @@ class Observer:
 
     def status(self) -> Status:
         dispatcher, checks = self.dispatcher, self.checks()
-        declared, replica = dispatcher.pool.declared, dispatcher.replica
+        # The pool has no declarations at the start, nor in the middle of a reload.
+        imported = (worker.declared for worker in dispatcher.processes.workers.values())
+        declared = dispatcher.pool.declared or next(filter(None, imported), None)
+        replica = dispatcher.replica
         return Status(
             operator=declared.operator.name if declared else None,
             version=__version__,
@@ -55,6 +58,8 @@ class Observer:
     def _controller(self, controller: Controller) -> ControllerStatus:
         queue, outcomes, primary = controller.queue, controller.stats.outcomes, controller.primary
         slots = self.dispatcher.pool.size * self.dispatcher.settings.threads
+        mappers = (source.mapper for source in controller.sources.values() if source.mapper)
+        queues = (queue, *(mapper.queue for mapper in mappers))
         waiting, kind = queue.depth, primary.spec.kind if primary else None
         return ControllerStatus(
             name=controller.name,
@@ -64,7 +69,7 @@ class Observer:
             running=queue.running,
             waiting=waiting,
             delayed=len(queue.items) - queue.running - waiting,
-            failing=sum(1 for item in queue.items.values() if item.failures),
+            failing=sum(1 for one in queues for item in one.items.values() if item.failures),
             runs=outcomes.total(),
             errors=sum(outcomes[outcome] for outcome in FAILURES),
         )
@@ -78,13 +83,21 @@ class Observer:
         pool, scheduler = self.dispatcher.pool, self.dispatcher.engine.scheduler
         worker, shard = pool.seats.get(seat), scheduler.shard(seat)
         problem, waiting = pool.boot_errors.get(seat), scheduler.waiting_on(seat)
+        state: WorkerState = "stopped"
+        if worker:
+            state = "ready"
+        elif problem:
+            state = "failing"
+        elif worker := self._leaving(seat):
+            state = "stopping"
+        elif (seat >= 0 or waiting) and not self.stopping:
+            state = "starting"
         cpu = 0.0
         with contextlib.suppress(psutil.Error):
             cpu = sum(worker.usage.cpu_times()[:2]) if worker else 0.0
-        absent: Literal["starting", "stopped"] = "starting" if seat >= 0 or waiting else "stopped"
         return WorkerStatus(
             name=seat_name(seat),
-            state="ready" if worker else "failing" if problem else absent,
+            state=state,
             pid=worker.pid if worker else None,
             slots=shard.slots,
             busy=shard.running,
@@ -95,6 +108,10 @@ class Observer:
             restarts=pool.restarts[seat],
             problem=problem and problem.partition("\n")[0],
         )
+
+    def _leaving(self, seat: int) -> Worker | None:
+        workers = self.dispatcher.processes.workers.values()
+        return next((w for w in workers if w.shard == seat and w.ready and w.leaving), None)
 
     def _watches(self) -> Iterator[WatchStatus]:
         informers = self.dispatcher.watches.informers if self.dispatcher.connected else {}
