@@ -76,12 +76,15 @@ class ThreadRunner:
             task.thread = threading.get_ident()
             # A context of its own, so that nothing a handler sets reaches the next run.
             self._link.post(contextvars.copy_context().run(self._execute, task))
-            del self._tasks[task.execution.run.id], task
-            if self._queue.empty():
-                self._link.flush()  # Nothing could join it, so no other thread need wake.
-            elif not self._flush_is_queued:
+            is_alone = self._queue.empty()
+            if not (is_alone or self._flush_is_queued):
                 self._flush_is_queued = True
                 self._queue.put(None)
+            # Only now, or a new run could get ahead of that None and take its free thread.
+            del self._tasks[task.execution.run.id]
+            if is_alone:
+                self._link.flush()  # Nothing could join it, so no other thread need wake.
+            del task
 
     def _execute(self, task: _Task) -> wire.Done:
         execution, drive = task.execution, self._cluster.drive

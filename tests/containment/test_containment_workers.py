@@ -10,6 +10,7 @@ from containment_tools import OBEDIENT, converge, create, edit
 from support.processes import is_gone, worker_pids
 
 from reconciler import wire
+from reconciler.control import call
 from reconciler.kube.objects import Entry
 from reconciler.kube.resource import ResourceType
 from reconciler.testing import eventually
@@ -138,3 +139,21 @@ def test_an_undecodable_message_spares_the_rest_of_its_frame():
     first, track, number, last = messages
     assert (worker, first, last) == (9, before, after)
     assert (track.kind, track.number, number.kind) == ("Track", 4, "unknown")
+
+
+def test_an_ended_run_is_acknowledged_though_its_thread_goes_on_to_a_long_one(
+    lab, kube, start, temp
+):
+    # Freeing the context pauses the thread after the run, as a switch of the GIL would.
+    pause = "ctx.stopping.kept = type('Slow', (), {'__del__': lambda _: gate('freed')})()"
+    create(kube, "short", pause)
+    start(OBEDIENT, "--threads", 2, "--control", temp / "control")
+    freed, long = lab.gate("freed"), lab.gate("long")
+    freed.wait_for_arrivals()
+    create(kube, "long", "gate('long')")
+    eventually(lambda: "/long" in str(call(temp / "control", "activity")["slowest"]))
+    freed.open()
+    long.wait_for_arrivals()
+    edit(kube, ["short"], do="", size=1)
+    lab.wait_for_records(at="end", name="short", size=1)
+    long.open()
