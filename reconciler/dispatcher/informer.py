@@ -16,7 +16,7 @@ from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.retrying import Backoff, Complaints
 from reconciler.dispatcher.tasks import in_steps
 from reconciler.errors import ApiError
-from reconciler.kube.async_client import AsyncClient
+from reconciler.kube.async_client import AsyncClient, Overdue
 from reconciler.kube.http import NoAnswer, Request
 from reconciler.kube.listwatch import PAGE_SIZE, Collection, Lines, stream_error
 from reconciler.kube.objects import Entry, Page, Parser, version_number
@@ -175,9 +175,7 @@ class Informer:
                         self._apply(request, whole[start : start + LINES_PER_TURN])
                         if len(whole) > 1:
                             await asyncio.sleep(0)  # A full buffer is read without yielding.
-            except NoAnswer:
-                if time.monotonic() - started < request.timeout:
-                    raise
+            except Overdue:
                 self._stalled = True
                 raise NoAnswer(f"The watch stalled: it was not ended after {seconds} s") from None
             finally:

@@ -25,6 +25,10 @@ _TRANSPORT_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSEr
 _BEFORE_SENDING = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
 
 
+class Overdue(NoAnswer):
+    """A stream was still open at its deadline. No clock can tell: timers may fire early."""
+
+
 class AsyncClient:
     def __init__(
         self,
@@ -91,9 +95,10 @@ class AsyncClient:
                     await self._replace(access, opening_deadline)
                 raise error_from(request, refusal)
             # One timer for the stream: one for each chunk cost a tenth of a lone event.
-            timer = asyncio.get_running_loop().call_at(deadline, _time_out, answer.content)
+            chunks = _Chunks(answer, route)
+            timer = asyncio.get_running_loop().call_at(deadline, chunks.time_out)
             try:
-                yield _Chunks(answer, route)
+                yield chunks
             finally:
                 timer.cancel()
 
@@ -169,10 +174,12 @@ class _Chunks:
             raise StopAsyncIteration
         return chunk
 
-
-def _time_out(content: aiohttp.StreamReader) -> None:
-    if not content.is_eof():
-        content.set_exception(TimeoutError())
+    def time_out(self) -> None:
+        if not self._content.is_eof():
+            error = Overdue(str(_no_answer(self._route, TimeoutError())))
+            self._content.set_exception(error)
+            # A reader that the bare end of a chunk has just woken waits again without looking.
+            asyncio.get_running_loop().call_soon(self._content.set_exception, error)
 
 
 @contextlib.asynccontextmanager

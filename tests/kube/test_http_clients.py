@@ -218,3 +218,38 @@ from reconciler.kube import sync_client
 assert not {"aiohttp", "kubernetes"} & set(sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+def raw(text):
+    """One byte at a time, so that the answer may be split anywhere."""
+    return lambda handler: [handler.wfile.write(bytes([byte])) for byte in text]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\n{\r\n1\r\n}\r\n0\r\n\r\n",
+        b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\n{}",
+        b"HTTP/1.0 200 OK\r\n\r\n{}",
+    ],
+    ids=["chunked", "interim", "ended by the connection"],
+)
+def test_every_framing_of_an_answer_is_read(connect, text):
+    with Scripted(in_turn(raw(text), hang_up)) as server:
+        response = connect(server.access).send(PUT)
+    assert (response.status, response.body) == (200, b"{}")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        b"SSH-2.0-OpenSSH\r\n",
+        b"HTTP/1.1 200 OK\r\nContent-Le",
+        b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\n{}\r\n",
+        b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\nContent-Length: 2\r\n\r\n{}",
+    ],
+    ids=["not HTTP", "half a head", "no last chunk", "not gzip"],
+)
+def test_a_broken_answer_counts_as_lost(connect, text):
+    with Scripted(in_turn(raw(text), hang_up)) as server:
+        assert failure_of(connect(server.access), PUT).sent

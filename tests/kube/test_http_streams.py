@@ -1,12 +1,15 @@
 import asyncio
 import contextlib
+import threading
+import time
 
 import pytest
+import uvloop
 from loopback import Scripted, admin_access, answer, certificate_access, hang_up, in_turn, stall
 
 from reconciler.errors import ApiError
 from reconciler.kube import async_client
-from reconciler.kube.async_client import AsyncClient
+from reconciler.kube.async_client import AsyncClient, Overdue
 from reconciler.kube.http import NoAnswer, Request
 
 WATCH = Request("GET", "/api/v1/pods", {"watch": "1"})
@@ -21,7 +24,7 @@ def read_stream(client, request=WATCH):
         async with client, client.stream(request) as chunks:
             return b"".join([chunk async for chunk in chunks])
 
-    return asyncio.run(read())
+    return uvloop.run(read())
 
 
 def test_a_watch_outlives_new_credentials_and_has_no_line_limit(control_plane, kube):
@@ -38,7 +41,7 @@ def test_a_watch_outlives_new_credentials_and_has_no_line_limit(control_plane, k
                 received += await anext(chunks)
             return received
 
-    assert big["data"]["text"].encode() in asyncio.run(watch())
+    assert big["data"]["text"].encode() in uvloop.run(watch())
 
 
 def test_streams_are_not_limited_in_number():
@@ -49,7 +52,7 @@ def test_streams_are_not_limited_in_number():
             return [await anext(chunks) for chunks in streams]
 
     with Scripted(in_turn(first_chunk, stall)) as server:
-        assert asyncio.run(open_many(server.access)) == [b"hi"] * 110
+        assert uvloop.run(open_many(server.access)) == [b"hi"] * 110
 
 
 def test_a_clean_end_is_quiet():
@@ -60,9 +63,11 @@ def test_a_clean_end_is_quiet():
 
 
 @pytest.mark.parametrize(("fault", "cause"), [(hang_up, "connection failed"), (stall, "timed out")])
-def test_a_cut_or_a_stall_raises(fault, cause):
-    with Scripted(in_turn(first_chunk, fault)) as server, pytest.raises(NoAnswer, match=cause):
+def test_a_cut_or_a_stall_raises_and_they_can_be_told_apart(fault, cause):
+    script = in_turn(first_chunk, fault)
+    with Scripted(script) as server, pytest.raises(NoAnswer, match=cause) as failure:
         read_stream(AsyncClient(server.access), Request("GET", "/", timeout=0.5))
+    assert isinstance(failure.value, Overdue) == (fault is stall)
 
 
 def test_headers_have_a_deadline_of_their_own(monkeypatch):
@@ -85,3 +90,27 @@ def test_a_401_renews_the_credentials_before_it_is_raised(control_plane):
     with pytest.raises(ApiError, match="has not expired"):
         read_stream(client)
     assert client.access == admin_access(control_plane)
+
+
+def test_the_deadline_holds_when_it_passes_together_with_the_bare_end_of_a_chunk():
+    may_end, ended = threading.Event(), threading.Event()
+
+    def split_chunk(handler):
+        handler.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nhi")
+        may_end.wait(10)
+        handler.wfile.write(b"\r\n")  # It wakes the reader, which finds nothing and waits again.
+        ended.set()
+
+    def freeze():
+        may_end.set()
+        ended.wait(10)
+        time.sleep(0.5)
+
+    async def read(client):
+        async with client, client.stream(Request("GET", "/", timeout=0.5)) as chunks:
+            await anext(chunks)
+            asyncio.get_running_loop().call_soon(freeze)
+            await asyncio.wait_for(anext(chunks), 10)
+
+    with Scripted(in_turn(split_chunk, stall)) as server, pytest.raises(Overdue):
+        uvloop.run(read(AsyncClient(server.access)))
