@@ -17,12 +17,12 @@ from reconciler.kube.objects import Entry
 from reconciler.kube.paths import path
 
 MAX_MESSAGE = 32768
-MAX_PRUNED = 100
+MAX_CHECKED = 1000
 
 _STATUS = path("status")
 _REASON = re.compile(r"[A-Za-z](?:[A-Za-z0-9_,:]{0,1022}[A-Za-z0-9_])?")
 
-_pruned: set[tuple[str, str]] = set()  # The controllers and fields that this worker has warned of.
+_checked: set[tuple[str, str]] = set()  # The controllers and fields that this worker has written.
 
 
 def set_status(session: Session, fields: object) -> None:
@@ -106,12 +106,13 @@ def _has_seen_conditions(session: Session, struct: Struct) -> bool:
 
 
 def _warn_of_pruning(session: Session, result: Entry, written: Object) -> None:
-    stored = _status_of(result)
     for name, value in written.items():
         field = (session.controller, name)
         # Built-in kinds leave out what is empty.
-        if value and name not in stored and field not in _pruned and len(_pruned) < MAX_PRUNED:
-            _pruned.add(field)
+        if not value or field in _checked or len(_checked) >= MAX_CHECKED:
+            continue
+        _checked.add(field)
+        if name not in _status_of(result):
             session.log.warning(
                 "The server did not keep status.%s, so every run writes it again. "
                 "Use its name on the wire, or add it to the kind's schema.",

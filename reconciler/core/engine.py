@@ -120,7 +120,7 @@ class Engine:
         controller = self._wakeable(name)
         controller.check_key(key)
         if not self.triggers.owns(key):
-            raise ValueError(f"{key} belongs to another replica, and only that one can wake it.")
+            raise ValueError(f"{key} belongs to another replica, or is on its way to one.")
         self.triggers.wake(controller, key, (why, "", ""))
 
     def enqueue_all(self, name: str) -> None:

@@ -13,6 +13,7 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
+import uvloop
 from loopback import admin_access, certificate_access
 
 from reconciler.errors import SetupError
@@ -81,7 +82,7 @@ def test_inline_certificates_become_private_files(credentials_for, control_plane
         {f"client-{k}-data": base64.b64encode(v.read_bytes()).decode() for k, v in files.items()}
     )
     before = (tmp_path / "config").read_bytes()
-    access = asyncio.run(credentials.load())
+    access = uvloop.run(credentials.load())
     assert is_accepted(access)
     assert os.stat(access.key_file).st_mode & 0o777 == 0o600
     assert (tmp_path / "config").read_bytes() == before
@@ -110,7 +111,7 @@ def test_rotated_files_are_noticed_without_a_login(
             key.write_bytes(control_plane.client_key_file.read_bytes())
             return old, await changes.get()
 
-    old, new = asyncio.run(rotate())
+    old, new = uvloop.run(rotate())
     assert is_accepted(new)
     assert Path(old.cert_file).read_text().strip() == control_plane.ca_file.read_text().strip()
 
@@ -132,7 +133,7 @@ def test_a_plugin_is_rerun_ahead_of_expiry(credentials_for, control_plane, tmp_p
         async with changes_of(credentials) as changes:
             return await changes.get()
 
-    renewed = asyncio.run(renew())
+    renewed = uvloop.run(renew())
     assert renewed.authorization is None and is_accepted(renewed)
 
 
@@ -150,7 +151,7 @@ def test_many_401s_cause_one_login(credentials_for, control_plane, tmp_path, mon
         await credentials.refresh(credentials.access)  # Too soon for another.
         return responses
 
-    assert all(response.ok for response in asyncio.run(storm()))
+    assert all(response.ok for response in uvloop.run(storm()))
     assert plugin.runs == 2
 
 
@@ -164,14 +165,14 @@ def test_a_refresh_never_moves_to_another_cluster(credentials_for, tmp_path, cap
         (tmp_path / "config").write_text(json.dumps(config | {"current-context": "elsewhere"}))
         return old, await credentials.refresh(old)
 
-    old, new = asyncio.run(refresh())
+    old, new = uvloop.run(refresh())
     assert new == old
     assert "names another server" in caplog.text
 
 
 def test_a_refusal_crosses_from_the_login_process(tmp_path):
     with pytest.raises(SetupError, match="absent does not exist"):
-        asyncio.run(Credentials(str(tmp_path / "absent"), None, tmp_path).load())
+        uvloop.run(Credentials(str(tmp_path / "absent"), None, tmp_path).load())
 
 
 def test_a_hung_plugin_is_killed_at_the_deadline(credentials_for, tmp_path, monkeypatch):
@@ -197,7 +198,7 @@ def test_a_hung_plugin_is_killed_at_the_deadline(credentials_for, tmp_path, monk
             return process.status() == psutil.STATUS_ZOMBIE
         return True
 
-    process = asyncio.run(hang())
+    process = uvloop.run(hang())
     assert eventually(lambda: has_ended(process))
 
 

@@ -5,6 +5,8 @@ import contextlib
 import threading
 import time
 
+import uvloop
+
 from reconciler.core.engine import Engine
 from reconciler.dispatcher.tasks import Tasks
 from reconciler.dispatcher.watches import Watches
@@ -20,7 +22,7 @@ def watching(proxy, token, namespace, *kinds):
     access = Access(
         server=proxy.server, ca_file=str(proxy.ca_file), authorization=f"Bearer {token}"
     )
-    loop = asyncio.new_event_loop()
+    loop = uvloop.new_event_loop()
     thread = threading.Thread(target=loop.run_forever, daemon=True)
     thread.start()
     rig = WatchRig(loop, access)
