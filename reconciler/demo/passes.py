@@ -38,6 +38,8 @@ def run_pass(kube: Client, kubeconfig: Path, workers: int, display: Display) -> 
     names = [site["metadata"]["name"] for site in kube.list(objects.KIND)]
     generations = {f"{kube.namespace}/{name}": 1 for name in names}
     flags = [f"--kubeconfig={kubeconfig}", f"--namespace={kube.namespace}", f"--workers={workers}"]
+    # Threads that pass the GIL from core to core slow a lone worker, and flatter the speed-up.
+    flags.append("--threads=1")
     label = "1 worker" if workers == 1 else f"{workers} workers"
     with run_recorded(OPERATOR, flags) as operator:
         with display.step(f"Starting `reconciler run --workers {workers}`"):
