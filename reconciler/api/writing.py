@@ -101,7 +101,8 @@ def apply(
     answer = yield from session.ask(Get(resource, key))
     is_known = owning or not answer.live or "uid" in metadata
     current = (yield from resolve_answer(session, resource, key, answer)) if is_known else None
-    if current and fingerprint in current.applied:
+    # An apply that moved the object past the version that it names would now be refused.
+    if current and fingerprint in current.applied and pinned in (None, "", version_text(current)):
         return like(obj, current)
     is_fresh = bool(answer.live)
     for attempts_left in reversed(range(ATTEMPTS)):

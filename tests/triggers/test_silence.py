@@ -49,10 +49,34 @@ def test_resyncs_of_watched_and_tracked_objects_send_nothing_until_one_changes(l
 
 
 def test_an_apply_is_not_repeated_for_an_object_whose_watch_began_after_it(lab, kube, proxy):
-    source = SOURCE.replace(", resync=0.2", "").replace('"widgets"', '"widgets", on="any"')
+    source = SOURCE.replace(", resync=0.2", "")
     kube.create(widget("a", {}))
     lab.run(source, kubeconfig=proxy.kubeconfig)
     proxy.watch("secrets")
     kube.patch("widgets", "a", {"metadata": {"labels": {"run": "again"}}})
     lab.wait_for_records(2)
     assert len(proxy.requests("patch", "secrets")) == 1
+
+
+def test_a_repeated_apply_that_names_an_outdated_version_is_refused(lab, kube):
+    source = """
+        from probe import record
+        from reconciler import Conflict, Operator
+
+        app = Operator("test")
+
+        @app.reconcile("widgets", reads=["configmaps"])
+        def widgets(obj, ctx):
+            claim = ctx.get("configmaps", "lock") | {"data": {"held": "yes"}}
+            ctx.apply(claim, owned=False)
+            try:
+                ctx.apply(claim, owned=False)
+            except Conflict:
+                record(refused=True)
+            else:
+                record(refused=False)
+    """
+    kube.create(config_map("lock", {"held": "no"}))
+    kube.create(widget("a", {}))
+    lab.run(source)
+    assert lab.wait_for_records(1)[0]["refused"]
