@@ -1,4 +1,10 @@
-"""Publishes each Website's page as a ConfigMap. Try: reconciler run website.py --local"""
+"""Publish each Website's page as a ConfigMap, with classes that are also its CRD.
+
+    reconciler run examples/typed/website.py --local
+    reconciler manifests examples/typed/website.py --crds
+
+The second command prints that CRD.
+"""
 
 from typing import Annotated
 
