@@ -179,11 +179,14 @@ class Operator:
             return f"{self.name}/finalizer"
         try:
             check_label_name(finalizer)
-            finalizer.index("/")
+            # Plain words, such as "orphan", are Kubernetes' own.
+            is_qualified = "/" in finalizer or "." in finalizer
         except (ValueError, TypeError):
+            is_qualified = False
+        if not is_qualified:
             raise ValueError(
                 f"{finalizer!r} cannot name a finalizer. Write one like example.com/cleanup."
-            ) from None
+            )
         return finalizer
 
 

@@ -98,6 +98,18 @@ def test_only_returning_none_releases_an_object_wherever_it_is(lab, kube, define
     assert {record["name"] for record in lab.records(step="finalize", spec={})} >= set(held)
 
 
+@pytest.mark.parametrize(
+    "name", ["kopf.zalando.org/KopfFinalizerMarker", "widget.finalizers.example.com"]
+)
+def test_an_earlier_operators_finalizer_is_taken_over_by_its_name(lab, kube, name):
+    kube.create(widget("old", finalizers=[name, THEIRS]))
+    kube.delete("widgets", "old")
+    lab.run(BLOCKING.replace("finalize=clean_up", f"finalize=clean_up, finalizer={name!r}"))
+    create_and_await_run(lab, kube, widget("new"))
+    eventually(lambda: finalizers(kube) == {"old": [THEIRS], "new": [name]})
+    assert [record["name"] for record in lab.records(step="finalize")] == ["old"]
+
+
 def test_races_with_other_clients_lose_nothing_and_revive_nothing(lab, kube, proxy):
     operator = lab.run(BLOCKING, kubeconfig=proxy.kubeconfig)
 
