@@ -1,6 +1,7 @@
 """This project's fixtures, on top of those of the package's plugin."""
 
 import contextlib
+import signal
 
 import pytest
 from support.accounts import Account, create_account_token
@@ -9,6 +10,13 @@ from support.objects import SHARED_CRDS
 from support.proxy import FaultProxy
 
 from reconciler.local.credentials import write_kubeconfig
+
+
+def pytest_configure():
+    # `scripts/test &` and nohup ignore these. Children would inherit that, but not a handler.
+    for number in (signal.SIGINT, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(scope="session")
