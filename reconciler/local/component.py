@@ -14,6 +14,7 @@ from reconciler.watchdog import Watchdog
 # Unix sockets in the private working directory: a loopback port would be open to every local user.
 _ETCD_URL = "unix://etcd.sock:0"
 _PEER_URL = "unix://peer.sock:0"
+_GO_TUNING = ("GOGC", "GOMAXPROCS")
 
 
 class Component:
@@ -68,6 +69,7 @@ class Component:
 def _environment() -> dict[str, str]:
     """Next to nothing, because ETCD_*, KUBERNETES_* and proxy variables would redirect them."""
     environment = {"PATH": os.environ.get("PATH", os.defpath)}
+    environment |= {name: os.environ[name] for name in _GO_TUNING if name in os.environ}
     if platform.machine() in ("arm64", "aarch64"):
         environment["ETCD_UNSUPPORTED_ARCH"] = "arm64"  # etcd 3.4 refuses to start without it.
     return environment
