@@ -5,6 +5,13 @@ class SetupError(Exception):
     """Something that the user must mend. Shown as one message, without a traceback."""
 
 
+class BadRequest(ValueError):
+    """A handler or a command asked the dispatcher for something that cannot be done.
+
+    The asker gets the message. Any other exception in the dispatcher is a bug of ours.
+    """
+
+
 class Permanent(Exception):
     """Raise from a handler when a retry cannot help. The key waits for its next trigger."""
 
@@ -29,3 +36,11 @@ class NotFound(ApiError):
 
 class Conflict(ApiError):
     """The object changed, was replaced, or belongs to someone else."""
+
+
+class Unreadable(ApiError):
+    """An answer came, but not one that Kubernetes gives. Only a parser raises this."""
+
+    def __init__(self, problem: str) -> None:
+        super().__init__(0, "Unreadable", f"The server sent something unreadable: {problem}")
+        self.args = (problem,)

@@ -38,6 +38,16 @@ class WatchSpec(msgspec.Struct, frozen=True, kw_only=True):
     fields: str = ""
     on: On = "any"
     metadata_only: bool = False
+    function: str = ""  # The name of a to= function.
+
+    def mapping_fields(self, key: str) -> dict[str, str]:
+        """How a log line names a run of the to= function, whose key is not the controller's."""
+        return {"to": self.function, "object": f"{self.kind_name} {key}"}
+
+    @property
+    def kind_name(self) -> str:
+        """For messages. A class of the core group is spelled "secrets.v1.", with an empty group."""
+        return self.kind.removesuffix(".v1.")
 
 
 class ControllerSpec(msgspec.Struct, frozen=True, kw_only=True):
@@ -51,6 +61,9 @@ class ControllerSpec(msgspec.Struct, frozen=True, kw_only=True):
     debounce: float = 0
     resync: float | None = None
     retries: int | None = None
+
+    def mapper(self, number: int) -> WatchSpec:
+        return [watch for watch in self.watches if watch.route == "function"][number]
 
 
 class OperatorSpec(msgspec.Struct, frozen=True, kw_only=True):
@@ -225,6 +238,14 @@ class Saw(_Message):
     list_version: int | None = None
 
 
+class Missed(_Message):
+    """A live read that found no such object, and so no version to wait for."""
+
+    run: int
+    resource: ResourceType
+    key: str
+
+
 class Doubt(_Message):
     """A write whose result is not known."""
 
@@ -239,7 +260,7 @@ class Track(_Message):
     on: On
 
 
-Report = Wrote | Saw | Doubt | Track
+Report = Wrote | Saw | Missed | Doubt | Track
 
 
 class Done(_Message):

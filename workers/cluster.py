@@ -19,6 +19,8 @@ T = TypeVar("T")
 
 
 class Cluster:
+    has_every_object = True
+
     def __init__(self, link: Link, operator_name: str, start: wire.Start) -> None:
         self.link = link
         self.operator_name = operator_name

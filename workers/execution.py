@@ -97,7 +97,8 @@ class Execution:
                 )
 
     def _mapping_calls(self, entry: Entry, kind: Kind, function: Any) -> list[Call]:
-        self.session.read_only = True
+        spec = self._declaration.spec.mapper(self.run.mapper or 0)
+        self.session.mapping = spec.mapping_fields(entry.key)
         calls: list[Call] = []
         for state in (self.run.old, entry):
             try:

@@ -6,7 +6,7 @@ import builtins
 from collections.abc import Awaitable, Coroutine, Generator, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, overload
 
-from reconciler.api import events, reading, waking, writing
+from reconciler.api import applying, events, reading, waking, writing
 from reconciler.api.context import BaseContext
 from reconciler.api.conversion import Kind
 from reconciler.api.models import Model
@@ -144,7 +144,7 @@ class AsyncContext(BaseContext):
         field_manager: str | None = None,
         subresource: str | None = None,
     ) -> Any:
-        steps = writing.apply(self._session, obj, owned, adopt, force, field_manager, subresource)
+        steps = applying.apply(self._session, obj, owned, adopt, force, field_manager, subresource)
         return await self._drive(steps)
 
     @overload

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, overload
 
-from reconciler.api import events, reading, waking, writing
+from reconciler.api import applying, events, reading, waking, writing
 from reconciler.api.conversion import Kind
 from reconciler.api.models import Model
 from reconciler.api.session import Session, Steps
@@ -173,7 +173,7 @@ class Context(BaseContext):
         subresource: str | None = None,
     ) -> Any:
         """Server-side apply. Raises `Conflict` rather than take over an object, unless `adopt`."""
-        steps = writing.apply(self._session, obj, owned, adopt, force, field_manager, subresource)
+        steps = applying.apply(self._session, obj, owned, adopt, force, field_manager, subresource)
         return self._drive(steps)
 
     @overload

@@ -1,7 +1,9 @@
 """Between what handlers hold and what the server speaks."""
 
+import copy
+import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import Enum
 from typing import Any, TypeVar, cast
 
@@ -12,6 +14,7 @@ from reconciler.api.structs import Resource, Struct, Written, fields_of, from_js
 from reconciler.api.values import Object, check_text, shown
 from reconciler.kube import objects
 from reconciler.kube.objects import Entry
+from reconciler.kube.paths import canonical
 
 M = TypeVar("M")
 Kind = str | type[Resource]
@@ -39,6 +42,11 @@ def spelling_of(kind: Kind) -> str:
         f"A kind is spelled as kubectl takes it, such as 'deployments.apps', not {shown(kind)}. "
         "A class must derive from Resource."
     )
+
+
+def spelling_in(manifest: Object) -> str:
+    group, _, version = manifest["apiVersion"].rpartition("/")
+    return f"{manifest['kind']}.{version}.{group}"
 
 
 def from_entry(entry: Entry, kind: Kind) -> Any:
@@ -140,9 +148,46 @@ def _plain(value: object) -> Any:
     if isinstance(value, set | frozenset):
         raise _Unfit("a set")  # Its order would differ from run to run.
     try:
-        return _plain(msgspec.to_builtins(value))  # Times, UUIDs, bytes as base64.
+        return _plain(msgspec.to_builtins(_settled(value)))  # Times, UUIDs, bytes as base64.
     except TypeError:
         raise _Unfit(f"of type {type(value).__name__}") from None
+
+
+def _settled(value: Any) -> Any:
+    """What lies inside a dataclass or the like, made ready for msgspec to convert.
+
+    msgspec would leave a set in an order that differs between processes, and show the private
+    field of our own structs.
+    """
+    if isinstance(value, Struct) or is_model(value):
+        return _plain(value)
+    if isinstance(value, dict) and value:
+        return {name: _settled(item) for name, item in value.items()}
+    if isinstance(value, list | tuple) and value:
+        return [_settled(item) for item in value]
+    if isinstance(value, set | frozenset) and value:
+        items = [_plain(_settled(item)) for item in value]
+        try:
+            return sorted(items)
+        except TypeError:
+            return sorted(items, key=canonical)
+    if names := _field_names(value):
+        value = copy.copy(value)
+        # Both get past `frozen`.
+        is_struct = isinstance(value, msgspec.Struct)
+        assign = msgspec.structs.force_setattr if is_struct else object.__setattr__
+        for name in names:
+            if hasattr(value, name):
+                assign(value, name, _settled(getattr(value, name)))
+    return value
+
+
+def _field_names(value: object) -> Sequence[str]:
+    if isinstance(value, msgspec.Struct):
+        return value.__struct_fields__
+    if dataclasses.is_dataclass(type(value)):
+        return [field.name for field in dataclasses.fields(cast(Any, value))]
+    return [field.name for field in getattr(type(value), "__attrs_attrs__", ())]
 
 
 def _plain_dict(value: Mapping[Any, Any]) -> Object:

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
+
 from reconciler.api.conversion import Kind, spelling_of
 from reconciler.api.values import check_seconds, check_text
 from reconciler.api.watch import FromLabel, Mapper, ReferencedBy, Watch, as_watches, watch_spec
@@ -135,7 +137,9 @@ def _routed(watch: Watch, mode: Mode, mappers: list[tuple[Kind, Mapper]]) -> Wat
         case function:
             check_function("to=", function, "obj", may_yield=True)
             mappers.append((watch.kind, function))
-            return watch_spec(watch, "function", str(len(mappers) - 1))
+            spec = watch_spec(watch, "function", str(len(mappers) - 1))
+            name = str(getattr(function, "__name__", type(function).__name__))
+            return msgspec.structs.replace(spec, function=name)
 
 
 def _named(watch: Watch) -> str:

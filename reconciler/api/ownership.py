@@ -1,11 +1,22 @@
 """Controller references: who may own what, and what may be taken over."""
 
+import copy
+import re
+from typing import Any, TypeVar, cast
+
+from reconciler.api.conversion import spelling_in
+from reconciler.api.reading import fetch_by_listing, fetch_live, key_for
 from reconciler.api.session import Session, Steps
 from reconciler.api.values import Object
-from reconciler.errors import Conflict
+from reconciler.errors import ApiError, Conflict, NotFound
 from reconciler.kube.objects import Entry
-from reconciler.kube.paths import controller_of
+from reconciler.kube.paths import controller_of, path
 from reconciler.kube.resource import ResourceType, split_key
+
+E = TypeVar("E", bound=Object | list[Any])
+
+_OWNERS = path("metadata.ownerReferences[]")
+_ONE_REFERENCE = re.compile(r"/metadata/ownerReferences/(\d+|-)")
 
 
 def is_own_object(session: Session, resource: ResourceType, key: str) -> Steps[bool]:
@@ -47,19 +58,127 @@ def set_owner(
     metadata["ownerReferences"] = [*others, {**ours, "uid": session.own.uid, "controller": True}]
 
 
-def refusal(session: Session, resource: ResourceType, current: Entry) -> Conflict | None:
-    """Why this existing object is not the handler's to write as its own, if so."""
+def is_controller(session: Session, current: Entry) -> bool:
     assert session.own is not None
+    return (controller_of(current.raw) or {}).get("uid") == session.own.uid
+
+
+def check_takeover(
+    session: Session, resource: ResourceType, current: Entry, adopt: bool
+) -> Steps[None]:
+    """Raises Conflict unless the handler may write this object, which it does not control."""
     controller = controller_of(current.raw)
-    if controller and controller.get("uid") == session.own.uid:
-        return None
+    if adopt and not controller:
+        return
+    if (yield from _is_own_ending(session)):
+        cure = (
+            f"{session.key} is being deleted, so it takes nothing over. To write what its "
+            "deletion has orphaned, pass owned=False"
+        )
+    elif adopt:
+        return
+    else:
+        cure = "Choose another name, delete it, or pass adopt=True to take it over"
     if controller:
         state = f"is controlled by another object, {controller['kind']} {controller['name']}"
     else:
         state = f"already exists and does not belong to {session.key}"
-    return Conflict(
-        409,
-        "NotOwned",
-        f"{resource.kind} {current.key} {state}. "
-        "Choose another name, delete it, or pass adopt=True to take it over",
-    )
+    raise Conflict(409, "NotOwned", f"{resource.kind} {current.key} {state}. {cure}")
+
+
+def without_ending_owners(
+    session: Session, resource: ResourceType, current: Entry | None, edits: E
+) -> Steps[E]:
+    """A manifest or a patch, less the owners that it would add though they are being deleted.
+
+    The garbage collector would delete the object, which orphaning may just have released. The
+    owners are read live and after `current`, so whatever released it is seen. The write must
+    then name the version of `current`.
+    """
+    if current is None:
+        return edits
+    present = [reference.get("uid") for reference in _OWNERS.values(current.raw)]
+    ending = []
+    for reference in references_in(edits):
+        match reference:
+            case {"apiVersion": str(), "kind": str(kind), "name": str(name), "uid": str(uid)} if (
+                uid not in present
+            ):
+                if (yield from _is_ending(session, reference, split_key(current.key)[0])):
+                    ending.append(reference)
+                    message = "%s %s is written without its owner %s %s, which is being deleted."
+                    session.log.info(message, resource.kind, current.key, kind, name)
+    return _without(edits, ending) if ending else edits
+
+
+def references_in(edits: Object | list[Any]) -> list[Any]:
+    """The owner references that a manifest, a merge patch or a JSON patch writes."""
+    if isinstance(edits, dict):
+        return _references_at("", edits)
+    steps = (step for step in edits if _sets_a_value(step))
+    return [one for step in steps for one in _references_at(step["path"], step["value"])]
+
+
+def _without(edits: E, unwanted: list[Object]) -> E:
+    copied: Any = copy.deepcopy(edits)
+    whole = {"op": "add", "path": "", "value": copied}
+    steps: list[Any] = [whole] if isinstance(copied, dict) else copied
+    for step in [step for step in steps if _sets_a_value(step)]:
+        if _ONE_REFERENCE.fullmatch(step["path"]) and step["value"] in unwanted:
+            steps.remove(step)
+        else:
+            references = _references_at(step["path"], step["value"])
+            references[:] = [one for one in references if one not in unwanted]
+    return cast(E, copied)
+
+
+def _sets_a_value(step: Any) -> bool:
+    match step:
+        case {"op": "add" | "replace", "path": str(), "value": _}:
+            return True
+    return False
+
+
+def _references_at(pointer: str, value: Any) -> list[Any]:
+    """Those in a value that is written at this JSON pointer."""
+    match pointer, value:
+        case "", {"metadata": {"ownerReferences": list(references)}}:
+            return references
+        case "/metadata", {"ownerReferences": list(references)}:
+            return references
+        case "/metadata/ownerReferences", list(references):
+            return references
+    return [value] if _ONE_REFERENCE.fullmatch(pointer) else []
+
+
+def _is_ending(session: Session, reference: Object, namespace: str) -> Steps[bool]:
+    if session.own and reference["uid"] == session.own.uid:
+        return (yield from _is_own_ending(session))
+    try:
+        resource = yield from session.resolve(spelling_in(reference))
+        key = key_for(session, resource, reference["name"], namespace)
+        owner = yield from fetch_live(session, resource, key)
+    except (ValueError, NotFound):
+        return False  # The reference is malformed, which is for the server to say.
+    except ApiError as error:
+        if error.status == 403:  # Naming an owner needs no permission to read it.
+            return False
+        raise
+    if owner is None:
+        return session.host.has_every_object
+    return owner.uid != reference["uid"] or owner.deleting
+
+
+def _is_own_ending(session: Session) -> Steps[bool]:
+    own = session.own
+    assert own is not None
+    if own.deleting or session.own_is_gone:
+        return True
+    resource = yield from session.resolve_own()
+    try:
+        latest = yield from fetch_live(session, resource, own.key)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        latest = yield from fetch_by_listing(session, resource, own.key)  # As its watch may.
+    return latest is None or latest.uid != own.uid or latest.deleting

@@ -14,7 +14,7 @@ from reconciler.kube.paths import canonical, path
 from reconciler.kube.query import matches
 from reconciler.kube.resource import ResourceType, object_key, split_key
 from reconciler.kube.selectors import name_selector, parse_labels
-from reconciler.wire import OWN_NAMESPACE, Answer, Get, List, Saw
+from reconciler.wire import OWN_NAMESPACE, Answer, Get, List, Missed, Saw
 
 PAGE_SIZE = "500"
 
@@ -27,10 +27,11 @@ def get(
     resource = yield from session.resolve(kind)
     key = key_for(session, resource, name, namespace)
     entry = yield from (fetch_live if live else fetch)(session, resource, key)
-    try:
-        return from_entry(entry, kind) if entry else None
-    except ValueError as error:
-        raise ValueError(f"{resource.kind} {key} cannot be read: {error}.") from None
+    if entry is None:
+        return None
+    if (yield from session.is_own(resource, entry)):
+        session.seen = entry
+    return _decoded(resource, entry, kind)
 
 
 def list_(
@@ -53,7 +54,7 @@ def list_(
         if value is None:
             raise ValueError(f"where= cannot look for a missing {text}. Filter the list yourself.")
         field = path(check_text("A path in where=", text)).text
-        terms.append((field, canonical(to_builtins(value))))
+        terms.append((field, canonical(_as_stored(to_builtins(value)))))
     question = List(resource, namespace, labels, terms, live=bool(live))
     return (yield from _list(session, kind, question))
 
@@ -91,7 +92,10 @@ def resolve_answer(
     session: Session, resource: ResourceType, key: str, answer: Answer
 ) -> Steps[Entry | None]:
     if not answer.live:
-        return answer.entries[0] if answer.entries else None
+        if not answer.entries:
+            return None
+        yield from session.found(resource, answer.entries[0])
+        return answer.entries[0]
     if answer.doubted:
         return (yield from fetch_by_listing(session, resource, key))
     return (yield from fetch_live(session, resource, key))
@@ -101,10 +105,12 @@ def fetch_live(session: Session, resource: ResourceType, key: str) -> Steps[Entr
     request = Request("GET", resource.path(*split_key(key)))
     response: Response = yield request
     if response.status == 404:
+        session.host.report(Missed(session.run, resource, key))
         return None
     response.raise_for_status(request)
     entry = parser_for(resource).object(response.body)
     session.host.report(Saw(session.run, resource, entry.version))
+    yield from session.found(resource, entry)
     return entry
 
 
@@ -117,7 +123,22 @@ def fetch_by_listing(
     entries, version = yield from _list_live(resource, namespace, labels, fields)
     seen = entries[0].version if entries else version
     session.host.report(Saw(session.run, resource, seen, version))
-    return entries[0] if entries else None
+    if not entries:
+        return None
+    yield from session.found(resource, entries[0])
+    return entries[0]
+
+
+def _decoded(resource: ResourceType, entry: Entry, kind: Kind) -> Any:
+    try:
+        return from_entry(entry, kind)
+    except ValueError as error:
+        raise ValueError(f"{resource.kind} {entry.key} cannot be read: {error}.") from None
+
+
+def _as_stored(value: Any) -> Any:
+    """The server stores 2.0 as 2."""
+    return int(value) if type(value) is float and value.is_integer() else value
 
 
 def _spelled_out(session: Session, namespace: str | None) -> str | None:
@@ -142,6 +163,8 @@ def _list(session: Session, kind: Kind, question: List) -> Steps[list[Any]]:
     try:
         if pausing:
             gc.disable()
+        if question.owner:  # A child that was left out would be made a second time.
+            return [_decoded(resource, entry, kind) for entry in entries]
         for entry in entries:
             try:
                 found.append(from_entry(entry, kind))

@@ -23,7 +23,7 @@ Steps = Generator[Request | Question, Any, T]
 MAX_WARNINGS = 1000
 
 parser_for = lru_cache(maxsize=256)(Parser)
-_warned: set[tuple[str, str, str]] = set()
+_warned: set[tuple[str, str]] = set()
 
 
 class Notice(NamedTuple):
@@ -42,6 +42,7 @@ class Host(Protocol):
     own_namespace: str
     state: Any
     kinds: dict[str, ResourceType]  # Resolved spellings.
+    has_every_object: bool  # False in a unit test, where an object that was not given may exist.
 
     def meet(self, kind: object) -> None:
         """A kind is about to be resolved. Without a cluster, its class is all there is to go by."""
@@ -65,12 +66,18 @@ class Session:
         self.kind = kind  # Of the handler's own object, if it has one.
         self.own: Entry | None = None  # Its newest state that this run knows.
         self.given: Entry | None = None  # The state that the handler was called with.
+        self.seen: Entry | None = None  # That, or what the handler has since read by `get`.
+        self.own_steps: list[tuple[Entry, Entry]] = []  # Before and after this run's own writes.
         self.own_is_gone = False
         self.own_may_be_old = False  # An event shows the state as of then, not now.
         self.generation = 0  # The one that the handler was given, and its own changes since.
-        self.read_only = False
+        self.mapping: dict[
+            str, str
+        ] = {}  # For a to= function: the log's names for it and its object.
         self.ended = False
         self.status: dict[str, Any] = {}
+        self.status_seen: dict[str, Entry] = {}  # For each of those fields, `seen` when it was set.
+        self.status_patched: dict[str, Any] = {}  # Fields that the handler has set by `patch`.
         self.conditions: dict[str, dict[str, Any]] = {}
         self.tracked: list[tuple[str, Entry, On]] = []
         self.versions: dict[str, int] = {}  # By UID: what this run's last write made of each.
@@ -84,15 +91,31 @@ class Session:
 
     @property
     def log_fields(self) -> dict[str, str | int]:
-        return {"controller": self.controller, "key": self.key, "attempt": self.attempt}
+        about = self.mapping or {"key": self.key}
+        return {"controller": self.controller, **about, "attempt": self.attempt}
 
     def adopt(self, entry: Entry) -> None:
         """Make this the state that the handler is given."""
-        self.own = self.given = entry
+        self.own = self.given = self.seen = entry
         self.generation = entry.generation
 
+    def is_own(self, resource: ResourceType, entry: Entry) -> Steps[bool]:
+        """Whether this is a state of the handler's object, in the handler's version of its kind."""
+        if self.own is None or self.own.uid != entry.uid:
+            return False
+        return (yield from self.resolve_own()).path() == resource.path()
+
+    def found(self, resource: ResourceType, entry: Entry) -> Steps[None]:
+        """Any read may bring a newer state of the handler's object."""
+        if (
+            self.own
+            and entry.version > self.own.version
+            and (yield from self.is_own(resource, entry))
+        ):
+            self.own = entry
+
     def check_writable(self) -> None:
-        if self.read_only:
+        if self.mapping:
             raise ValueError("A to= function can only read. Write from the handler that it wakes.")
         if self.ended:
             raise ValueError("This context's run has ended. Finish writing before returning.")
@@ -132,16 +155,16 @@ class Session:
         if response.status >= 500 or (response.repeated and not response.ok):
             self.doubt(resource)
         if response.warnings:
-            self._pass_on(resource, warnings_from(request, response))
+            # A misspelled field is dropped with no more than such a warning.
+            for text in warnings_from(request, response):
+                self.warn_once(f"The server warns of a write of {resource.name}: {text}")
         return response
 
-    def _pass_on(self, resource: ResourceType, warnings: list[str]) -> None:
-        """A misspelled field is dropped with no more than such a warning."""
-        for text in warnings:
-            news = (self.controller, resource.name, text)
-            if news not in _warned and len(_warned) < MAX_WARNINGS:
-                _warned.add(news)
-                self.log.warning("The server warns of a write of %s: %s", resource.name, text)
+    def warn_once(self, text: str) -> None:
+        """For a mistake that every run would repeat."""
+        if (self.controller, text) not in _warned and len(_warned) < MAX_WARNINGS:
+            _warned.add((self.controller, text))
+            self.log.warning("%s", text)
 
     def doubt(self, resource: ResourceType) -> None:
         self.host.report(Doubt(self.run, resource))
@@ -162,8 +185,10 @@ class Session:
         if gone:
             self.own_is_gone = True
             return
-        if base == own.version and own.generation == self.generation:
-            self.generation = entry.generation
+        if base == own.version:
+            self.own_steps.append((own, entry))
+            if own.generation == self.generation:
+                self.generation = entry.generation
         self.own = entry
 
     def report_tracked(self) -> Steps[None]:

@@ -2,19 +2,22 @@
 
 import contextlib
 import re
-import time
-from typing import Any, cast
+from typing import cast
 
 import msgspec
 
 from reconciler.api.conversion import to_builtins
 from reconciler.api.reading import fetch
 from reconciler.api.session import Session, Steps
-from reconciler.api.structs import Resource, Struct, Written, wire_names, with_unknown
+from reconciler.api.status_patch import is_same, status_patch, wanted_status
+from reconciler.api.structs import Resource, Struct, Written, wire_names
 from reconciler.api.values import Object, shown
-from reconciler.api.writing import update
+from reconciler.api.writing import digest_of, update
+from reconciler.errors import Conflict
 from reconciler.kube.objects import Entry
 from reconciler.kube.paths import path
+from reconciler.kube.resource import ResourceType, is_built_in
+from reconciler.text import some
 
 MAX_MESSAGE = 32768
 MAX_CHECKED = 1000
@@ -39,6 +42,8 @@ def set_status(session: Session, fields: object) -> None:
         ):
             del plain["conditions"]
     session.status.update(plain)
+    if session.seen:
+        session.status_seen.update(dict.fromkeys(plain, session.seen))
 
 
 def set_condition(
@@ -63,40 +68,94 @@ def set_condition(
 
 
 def flush(session: Session) -> Steps[None]:
-    fields, conditions, own = session.status, session.conditions, session.own
-    if not (fields or conditions) or own is None or session.own_is_gone:
+    own = session.own
+    if not (session.status or session.conditions) or own is None or session.own_is_gone:
         return
-    session.status, session.conditions = {}, {}
+    fields, conditions, seen = session.status, session.conditions, session.status_seen
+    session.status, session.conditions, session.status_seen = {}, {}, {}
     resource = yield from session.resolve_own()
     if session.own_may_be_old:
         latest = yield from fetch(session, resource, own.key)
         if latest is None or latest.uid != own.uid:
             return
-        own = latest
+        # An event is not delivered again with a newer state, so a conflict would never pass.
+        own, seen = latest, {}
+    write = _Write(session, resource, fields, conditions, seen)
+    subresource = "status" if resource.has_status else None
+    result = yield from update(session, resource, own, write.decide, subresource, write.applied)
+    if result is None:
+        return
+    if result is not own:
+        written = {name: value for name, value in fields.items() if name not in write.outdated}
+        _warn_of_pruning(session, result, written | ({"conditions": True} if conditions else {}))
+    if write.outdated:
+        names = some([f"status.{name}" for name in write.outdated])
+        raise Conflict(
+            409,
+            "Conflict",
+            f"Someone else changed {names} of {resource.kind} {own.key} after this run read it, "
+            "so the run's value is not written",
+        )
 
-    def decide(entry: Entry) -> Object | None:
-        old, generation = _status_of(entry), session.generation
-        changes = _difference(old, _wanted(old, fields, conditions, generation))
-        if (
-            changes
-            and conditions
-            and not resource.has_status
-            and entry.generation == generation > 0
-        ):
+
+class _Write:
+    """Decides on the patch, anew for each state of the object that it is shown."""
+
+    def __init__(
+        self,
+        session: Session,
+        resource: ResourceType,
+        fields: Object,
+        conditions: dict[str, Object],
+        seen: dict[str, Entry],
+    ) -> None:
+        self.outdated: list[str] = []  # Fields whose values were computed from an older state.
+        self._session = session
+        self._resource = resource
+        self._fields = fields
+        self._conditions = conditions
+        self._seen = seen
+        self._digest = 0
+
+    def applied(self) -> tuple[int, ...]:
+        return (self._digest,)
+
+    def decide(self, entry: Entry) -> Object | None:
+        stored, generation = _status_of(entry), self._session.generation
+        self.outdated = [name for name in self._seen if self._is_outdated(name, entry, stored)]
+        fields = {name: it for name, it in self._fields.items() if name not in self.outdated}
+        conditions, built_in = self._conditions, is_built_in(self._resource.group)
+        changes = status_patch(stored, fields, conditions, generation, built_in)
+        if not changes:
+            return None
+        # The server may prune, default or respell a value, so that it never equals ours.
+        self._digest = digest_of("status", fields, conditions, generation)
+        if self._digest in entry.applied:
+            return None
+        if conditions and not self._resource.has_status and entry.generation == generation > 0:
             # Without the subresource, this very write makes the next generation.
-            changes = _difference(old, _wanted(old, fields, conditions, generation + 1))
+            changes = status_patch(stored, fields, conditions, generation + 1, built_in)
+            self._digest = digest_of("status", fields, conditions, generation + 1)
         return {"status": changes} if changes else None
 
-    subresource = "status" if resource.has_status else None
-    result = yield from update(session, resource, own, decide, subresource)
-    if result and result is not own:
-        _warn_of_pruning(session, result, fields | ({"conditions": True} if conditions else {}))
+    def _is_outdated(self, name: str, entry: Entry, stored: Object) -> bool:
+        seen = self._seen[name]
+        if seen.version == entry.version:
+            return False
+        expected = _status_of(seen).get(name)
+        for before, after in self._session.own_steps:
+            is_earlier = 0 <= before.version < seen.version
+            if not is_earlier and is_same(_status_of(before).get(name), expected):
+                expected = _status_of(after).get(name)
+        wanted = wanted_status(stored, {name: self._fields[name]}).get(name)
+        patched = self._session.status_patched.get(name, wanted)
+        return not any(is_same(stored.get(name), ours) for ours in (expected, wanted, patched))
 
 
 def _has_seen_conditions(session: Session, struct: Struct) -> bool:
     """Whether they are a copy from this run. Compared decoded, since a time has many spellings."""
     name = wire_names(type(struct))["conditions"]
-    for entry in (session.given, session.own, *session.own_changes.values()):
+    for entry in (session.given, session.seen, session.own, *session.own_changes.values()):
         if entry and session.own and entry.uid == session.own.uid:
             with contextlib.suppress(msgspec.ValidationError):
                 seen = msgspec.convert(_status_of(entry), type(struct), str_keys=True)
@@ -114,7 +173,7 @@ def _warn_of_pruning(session: Session, result: Entry, written: Object) -> None:
         _checked.add(field)
         if name not in _status_of(result):
             session.log.warning(
-                "The server did not keep status.%s, so every run writes it again. "
+                "The server did not keep status.%s. "
                 "Use its name on the wire, or add it to the kind's schema.",
                 name,
             )
@@ -132,63 +191,3 @@ def _check_has_object(session: Session) -> None:
             "An aggregate has no object whose status could be set. "
             "Use ctx.patch(obj, ..., subresource='status')."
         )
-
-
-def _wanted(old: Object, fields: Object, conditions: dict[str, Object], generation: int) -> Object:
-    status: Object = old | _without_nulls(with_unknown(fields, old))
-    for name, value in fields.items():
-        if value is None:
-            status.pop(name, None)
-    if conditions:
-        merged, stored = _conditions_by_type(status), _conditions_by_type(old)
-        for type_, condition in conditions.items():
-            merged[type_] = _stamped(condition, stored.get(type_, {}), generation)
-        status["conditions"] = list(merged.values())
-    return status
-
-
-def _conditions_by_type(status: Object) -> dict[str | int, Any]:
-    """What someone else stored without a type is kept too, under its position."""
-    listed = status.get("conditions")
-    by_type: dict[str | int, Any] = {}
-    for position, one in enumerate(listed if isinstance(listed, list) else ()):
-        type_ = one.get("type") if isinstance(one, dict) else None
-        by_type[type_ if isinstance(type_, str) else position] = one
-    return by_type
-
-
-def _stamped(condition: Object, stored: Object, generation: int) -> Object:
-    since = (
-        stored.get("lastTransitionTime") if stored.get("status") == condition["status"] else None
-    )
-    stamps = {"lastTransitionTime": since or time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())}
-    return condition | stamps | ({"observedGeneration": generation} if generation else {})
-
-
-def _without_nulls(value: Any) -> Any:
-    """The server does not store them, so they would look like a change on every run."""
-    if isinstance(value, dict):
-        return {name: _without_nulls(item) for name, item in value.items() if item is not None}
-    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
-
-
-def _difference(old: Object, new: Object) -> Object:
-    """The merge patch that turns one into the other."""
-    changes: Object = {name: None for name in old if name not in new}
-    for name, value in new.items():
-        before = old.get(name)
-        if isinstance(before, dict) and isinstance(value, dict):
-            if nested := _difference(before, value):
-                changes[name] = nested
-        elif not _same(before, value):
-            changes[name] = value
-    return changes
-
-
-def _same(one: Any, other: Any) -> bool:
-    """Python holds True equal to 1, at any depth, and JSON does not."""
-    if one != other or isinstance(one, bool) != isinstance(other, bool):
-        return False
-    if isinstance(one, dict):
-        return all(_same(item, other[name]) for name, item in one.items())
-    return not isinstance(one, list) or all(map(_same, one, other))

@@ -1,4 +1,4 @@
-"""Tracebacks that show the user's code and leave out the runtime's."""
+"""Tracebacks that show the user's code and leave out the runtime's, unless the bug is there."""
 
 import os
 import traceback
@@ -28,12 +28,22 @@ def user_frames(error: BaseException) -> list[traceback.FrameSummary]:
     return [frame for frame in frames if not is_plumbing(frame.filename)]
 
 
+def is_our_bug(error: BaseException) -> bool:
+    """Raised in our code, and not of a type by which we refuse a call or pass on a failure."""
+    frames = traceback.extract_tb(error.__traceback__)
+    is_slip = isinstance(
+        error, LookupError | AttributeError | AssertionError | NameError | TypeError
+    )
+    return is_slip and bool(frames) and is_ours(frames[-1].filename)
+
+
 def user_traceback(error: BaseException) -> str:
     report = traceback.TracebackException.from_exception(error)
     links = [report]
     while links:
         link = links.pop()
         kept = [frame for frame in link.stack if not is_plumbing(frame.filename)]
-        link.stack = traceback.StackSummary.from_list(kept)
+        if link is not report or not is_our_bug(error):
+            link.stack = traceback.StackSummary.from_list(kept)
         links += filter(None, (link.__cause__, link.__context__, *(link.exceptions or ())))
     return "".join(report.format()).rstrip()

@@ -4,12 +4,11 @@ from collections.abc import Iterable
 
 import msgspec
 
-from reconciler.api.conversion import to_manifest
+from reconciler.api.conversion import spelling_in, to_manifest
 from reconciler.api.names import check_namespaces
 from reconciler.api.session import Session, Steps
 from reconciler.api.values import check_text
 from reconciler.api.watch import Filter, check_filter
-from reconciler.api.writing import spelling_in
 from reconciler.kube.objects import Entry, version_number
 from reconciler.kube.resource import object_key
 from reconciler.wire import Enqueue, SetNamespaces

@@ -1,4 +1,4 @@
-"""`apply`, `create`, `patch` and `delete`.
+"""`create`, `patch` and `delete`, and what `apply` shares with them.
 
 A write names the version that it expects wherever it can. Only then does the answer prove that
 the new version is this write's alone: a write that changes nothing is answered with whatever
@@ -12,17 +12,17 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from reconciler.api.conversion import like, to_builtins, to_manifest
-from reconciler.api.ownership import is_own_object, refusal, set_owner
-from reconciler.api.reading import fetch_live, key_for, resolve_answer
+from reconciler.api.conversion import like, spelling_in, to_builtins, to_manifest
+from reconciler.api.ownership import references_in, set_owner, without_ending_owners
+from reconciler.api.reading import fetch_live, key_for
 from reconciler.api.session import Session, Steps, parser_for
 from reconciler.api.values import Object, check_text
-from reconciler.errors import ApiError, Conflict, NotFound
+from reconciler.api.wire_forms import for_patching, for_writing
+from reconciler.errors import ApiError, Conflict, NotFound, Unreadable
 from reconciler.kube.http import Request, Response
 from reconciler.kube.objects import Entry, version_number
-from reconciler.kube.paths import canonical, controller_of, finalizers_of, path
+from reconciler.kube.paths import canonical, finalizers_of, path
 from reconciler.kube.resource import ResourceType, split_key
-from reconciler.wire import Get
 
 M = TypeVar("M")
 
@@ -30,11 +30,9 @@ MERGE_PATCH = "application/merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
 ATTEMPTS = 8  # To read, decide and write before someone else does.
 
-# No object has this version. The server ignores it on creating and refuses it on updating.
-_ONLY_IF_ABSENT = "1"
 # The server words it differently for each kind of write, and for some kinds.
 _OTHER_UID = re.compile(rb'UID in (the )?precondition|"field":"metadata\.uid"')
-_SCALE = {"apiVersion": "autoscaling/v1", "kind": "Scale"}
+_KIND = path("kind")
 _GRACE_PERIOD = path("metadata.deletionGracePeriodSeconds")
 _NAMESPACE_FINALIZERS = path("spec.finalizers[]")
 _RESOURCE_VERSION = path("metadata.resourceVersion")
@@ -42,16 +40,11 @@ _RESOURCE_VERSION = path("metadata.resourceVersion")
 encode = msgspec.json.encode
 
 
-def spelling_in(manifest: Object) -> str:
-    group, _, version = manifest["apiVersion"].rpartition("/")
-    return f"{manifest['kind']}.{version}.{group}"
-
-
 def create(session: Session, obj: M, owned: bool) -> Steps[M]:
-    manifest = to_manifest(obj)
+    manifest = for_writing(to_manifest(obj))
     metadata = manifest["metadata"]
     # A review needs no name at all, so whether one is missing is for the server to say.
-    resource, key = yield from _locate(
+    resource, key = yield from locate(
         session, obj, manifest, metadata.get("generateName") or "object"
     )
     namespace = split_key(key)[0]
@@ -61,73 +54,10 @@ def create(session: Session, obj: M, owned: bool) -> Steps[M]:
     request = Request("POST", resource.path(namespace), query, encode(manifest))
     response = yield from session.send(resource, request)
     response.raise_for_status(request)
-    entry = parser_for(resource).object(response.body)
+    entry = _entry_in(session, resource, response)
     if entry.uid:  # Reviews and the like are answered, but never stored.
         session.wrote(resource, entry, 0)
     return like(obj, entry)
-
-
-def apply(
-    session: Session,
-    obj: M,
-    owned: bool,
-    adopt: bool,
-    force: bool,
-    field_manager: str | None,
-    subresource: str | None,
-) -> Steps[M]:
-    manifest = to_manifest(obj)
-    metadata = manifest["metadata"]
-    metadata.pop("managedFields", None)
-    resource, key = yield from _locate(session, obj, manifest)
-    subresource = check_text("subresource=", subresource or "")
-    if subresource == "scale":
-        manifest |= _SCALE  # The object's kind gives the URL, but that URL takes only a Scale.
-    is_own = yield from is_own_object(session, resource, key)
-    owning = owned and session.own is not None and not is_own and not subresource
-    if owning:
-        yield from set_owner(session, resource, split_key(key)[0], metadata)
-    if is_own and session.own:
-        metadata["uid"] = session.own.uid  # Else an apply would bring it back from deletion.
-    query = {
-        "fieldManager": check_text("field_manager=", field_manager or session.host.operator_name)
-    }
-    query |= {"force": "true"} if force else {}
-    url = resource.path(*split_key(key), subresource)
-    digest = blake2b(canonical([url, query, manifest]), digest_size=7).digest()
-    fingerprint = int.from_bytes(digest)
-    pinned = metadata.get("resourceVersion")
-
-    answer = yield from session.ask(Get(resource, key))
-    is_known = owning or not answer.live or "uid" in metadata
-    current = (yield from resolve_answer(session, resource, key, answer)) if is_known else None
-    # An apply that moved the object past the version that it names would now be refused.
-    if current and fingerprint in current.applied and pinned in (None, "", version_text(current)):
-        return like(obj, current)
-    is_fresh = bool(answer.live)
-    for attempts_left in reversed(range(ATTEMPTS)):
-        if problem := _obstacle(session, resource, key, current, metadata, owning and not adopt):
-            if is_fresh:
-                raise problem
-            current, is_fresh = (yield from fetch_live(session, resource, key)), True
-            continue
-        if is_known and not pinned:
-            metadata["resourceVersion"] = version_text(current) if current else _ONLY_IF_ABSENT
-        body = encode(manifest)
-        request = Request(
-            "PATCH", url, query, body, "application/apply-patch+yaml", repeatable=True
-        )
-        response = yield from session.send(resource, request)
-        if not (_is_outdated(response) and is_known and attempts_left) or pinned:
-            break
-        current, is_fresh = (yield from fetch_live(session, resource, key)), True
-    if owning and response.status == 422 and current and controller_of(current.raw):
-        _refuse_second_controller(resource, current, response)
-    _raise_for_status(resource, key, request, response)
-    expected = metadata.get("resourceVersion")
-    base = 0 if response.status == 201 else version_number(expected) if expected else None
-    entry = _result(session, resource, response, base, subresource, (fingerprint,))
-    return like(obj, entry or response.body)
 
 
 def patch(
@@ -140,7 +70,14 @@ def patch(
     if not isinstance(edited, dict):
         raise ValueError(f"metadata in a merge patch must be a dict, not {type(edited).__name__}.")
     subresource = check_text("subresource=", subresource or "")
-    resource, key = yield from _locate(session, obj, manifest)
+    resource, key = yield from locate(session, obj, manifest)
+    edits = for_patching(resource.group, resource.kind, edits)
+    status = _status_set_by(edits)
+    if status and resource.has_status and not subresource:
+        session.warn_once(
+            f"The server ignores the status in this patch of {resource.name}. "
+            "Send it with subresource='status'."
+        )
     uid, version = manifest["metadata"].get("uid"), manifest["metadata"].get("resourceVersion")
     if pinned := edited.get("resourceVersion"):
         version, if_unchanged = check_text("metadata.resourceVersion", pinned), True
@@ -151,25 +88,32 @@ def patch(
 
     # A custom resource's subresources ignore the UID in a merge patch, but never the version.
     needs_version = bool(uid and subresource and isinstance(edits, dict))
+    names_owners = not subresource and references_in(edits)
     for attempts_left in reversed(range(ATTEMPTS)):
         if needs_version and not version:
             version = version_text((yield from _same_object(session, resource, key, uid)))
-        request = _patch_request(session, resource, key, subresource, edits, uid, version)
+        sent = edits
+        if names_owners and (current := (yield from fetch_if_allowed(session, resource, key))):
+            sent = yield from without_ending_owners(session, resource, current, edits)
+            version = version if if_unchanged else version_text(current)
+        request = _patch_request(session, resource, key, subresource, sent, uid, version)
         response = yield from session.send(resource, request)
-        if not (_is_outdated(response) and version and attempts_left) or if_unchanged:
+        if not (is_outdated(response) and version and attempts_left) or if_unchanged:
             break
         version = None
     if response.status == 422 and uid and isinstance(edits, list):
         yield from _same_object(session, resource, key, uid)  # A failed test does not say which.
-    _raise_for_status(resource, key, request, response)
+    raise_if_refused(resource, key, request, response)
     base = version_number(version) if version else None
-    entry = _result(session, resource, response, base, subresource)
+    entry = report_result(session, resource, response, base, subresource)
+    if entry and session.own and entry.uid == session.own.uid:
+        session.status_patched |= status
     return like(obj, entry or response.body)
 
 
 def delete(session: Session, obj: object) -> Steps[None]:
     manifest = to_manifest(obj)
-    resource, key = yield from _locate(session, obj, manifest)
+    resource, key = yield from locate(session, obj, manifest)
     uid, version = manifest["metadata"].get("uid"), manifest["metadata"].get("resourceVersion")
     # Without a policy, the server would orphan the Pods of a Job.
     options = {"propagationPolicy": "Background"} | ({"preconditions": {"uid": uid}} if uid else {})
@@ -178,7 +122,7 @@ def delete(session: Session, obj: object) -> Steps[None]:
     response = yield from session.send(resource, request)
     if response.status != 404 and not _is_replaced(response):
         response.raise_for_status(request)
-        entry = parser_for(resource).object(response.body)  # Without a UID if it is a Status.
+        entry = _entry_in(session, resource, response)  # Without a UID if it is a Status.
         if entry.uid:
             session.wrote(resource, entry, None, gone=not _lingers(resource, entry))
             return
@@ -196,8 +140,12 @@ def update(
     entry: Entry,
     decide: Callable[[Entry], Object | None],
     subresource: str | None = None,
+    applied: Callable[[], tuple[int, ...]] = tuple,
 ) -> Steps[Entry | None]:
-    """Merge-patch an object by a decision on its current state. None if the object is gone."""
+    """Merge-patch an object by a decision on its current state. None if the object is gone.
+
+    `applied` gives the digests to remember on the result, once the last decision is made.
+    """
     for attempts_left in reversed(range(ATTEMPTS)):
         changes = decide(entry)
         if changes is None:
@@ -215,14 +163,29 @@ def update(
             break
         entry = latest
     response.raise_for_status(request)
-    return _result(session, resource, response, entry.version, subresource)
+    return report_result(session, resource, response, entry.version, subresource, applied())
+
+
+def digest_of(*parts: object) -> int:
+    """Stands for a write in `Entry.applied`."""
+    return int.from_bytes(blake2b(canonical(parts), digest_size=7).digest())
+
+
+def fetch_if_allowed(session: Session, resource: ResourceType, key: str) -> Steps[Entry | None]:
+    """For a look that a write can do without: RBAC may allow the one and not the other."""
+    try:
+        return (yield from fetch_live(session, resource, key))
+    except ApiError as error:
+        if error.status == 403:
+            return None
+        raise
 
 
 def version_text(entry: Entry) -> str:
     return str(entry.version if entry.version >= 0 else _RESOURCE_VERSION.values(entry.raw)[0])
 
 
-def _locate(
+def locate(
     session: Session, obj: object, manifest: Object, fallback_name: str | None = None
 ) -> Steps[tuple[ResourceType, str]]:
     session.check_writable()
@@ -236,38 +199,27 @@ def _locate(
     return resource, key
 
 
-def _obstacle(
-    session: Session,
-    resource: ResourceType,
-    key: str,
-    current: Entry | None,
-    metadata: Object,
-    must_be_ours: bool,
-) -> ApiError | None:
-    if current is None:
-        return _gone(resource, key) if "uid" in metadata else None
-    if metadata.get("uid", current.uid) != current.uid:
-        return _replaced(resource, key)
-    return refusal(session, resource, current) if must_be_ours else None
-
-
-def _refuse_second_controller(resource: ResourceType, current: Entry, response: Response) -> None:
-    if b"Only one reference can have Controller" in response.body:
-        other = controller_of(current.raw) or {}
-        raise Conflict(
-            409,
-            "NotOwned",
-            f"{resource.kind} {current.key} cannot be adopted while {other.get('kind')} "
-            f"{other.get('name')} controls it. Remove that owner reference first",
-        )
+def _status_set_by(edits: Object | list[Any]) -> Object:
+    """The top-level fields of the status that a patch gives values."""
+    if isinstance(edits, dict):
+        edits = [{"op": "add", "path": "/status", "value": edits.get("status")}]
+    fields: Object = {}
+    for step in edits:
+        match step:
+            case {"op": "add" | "replace", "path": "/status", "value": dict(values)}:
+                fields |= values
+            case {"op": "add" | "replace", "path": str(pointer), "value": value}:
+                if field := re.fullmatch("/status/([^/]+)", pointer):
+                    fields[field[1]] = value
+    return fields
 
 
 def _same_object(session: Session, resource: ResourceType, key: str, uid: str) -> Steps[Entry]:
     entry = yield from fetch_live(session, resource, key)
     if entry is None:
-        raise _gone(resource, key)
+        raise gone_error(resource, key)
     if entry.uid != uid:
-        raise _replaced(resource, key)
+        raise replaced_error(resource, key)
     return entry
 
 
@@ -292,7 +244,7 @@ def _patch_request(
     return Request("PATCH", url, query, encode(test + edits + pin), JSON_PATCH)
 
 
-def _is_outdated(response: Response) -> bool:
+def is_outdated(response: Response) -> bool:
     return response.status == 409 and b"FieldManagerConflict" not in response.body
 
 
@@ -300,24 +252,24 @@ def _is_replaced(response: Response) -> bool:
     return response.status in (409, 422) and bool(_OTHER_UID.search(response.body))
 
 
-def _raise_for_status(
+def raise_if_refused(
     resource: ResourceType, key: str, request: Request, response: Response
 ) -> None:
     if _is_replaced(response):
-        raise _replaced(resource, key)
+        raise replaced_error(resource, key)
     response.raise_for_status(request)
 
 
-def _gone(resource: ResourceType, key: str) -> NotFound:
+def gone_error(resource: ResourceType, key: str) -> NotFound:
     return NotFound(404, "NotFound", f"{resource.kind} {key} no longer exists")
 
 
-def _replaced(resource: ResourceType, key: str) -> Conflict:
+def replaced_error(resource: ResourceType, key: str) -> Conflict:
     message = f"{resource.kind} {key} was deleted and created again since it was read"
     return Conflict(409, "Replaced", message)
 
 
-def _result(
+def report_result(
     session: Session,
     resource: ResourceType,
     response: Response,
@@ -326,17 +278,22 @@ def _result(
     applied: tuple[int, ...] = (),
 ) -> Entry | None:
     """Report a successful write. None if the answer is of another kind, as a Scale is."""
-    is_other_kind = subresource not in (None, "", "status") and (
-        msgspec.json.decode(response.body).get("kind") != resource.kind
-    )
-    if is_other_kind:
+    entry = _entry_in(session, resource, response)
+    if subresource not in (None, "", "status") and _KIND.values(response.body) != [resource.kind]:
         session.doubt(resource)
         return None
-    entry = parser_for(resource).object(response.body)
     entry.applied = applied
     # The answer to the write that removes the last finalizer still shows the object.
     session.wrote(resource, entry, base, gone=entry.deleting and not _lingers(resource, entry))
     return entry
+
+
+def _entry_in(session: Session, resource: ResourceType, response: Response) -> Entry:
+    try:
+        return parser_for(resource).object(response.body)
+    except Unreadable:
+        session.doubt(resource)  # The write was made all the same.
+        raise
 
 
 def _lingers(resource: ResourceType, entry: Entry) -> bool:

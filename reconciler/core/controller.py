@@ -1,5 +1,6 @@
 """One controller's state, and the runs that it has in flight."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -8,9 +9,10 @@ from reconciler.core.queue import Cause, Item, Queue
 from reconciler.core.stats import Stats
 from reconciler.core.store import Change, Store, Writer
 from reconciler.core.writes import Origin
+from reconciler.errors import BadRequest
 from reconciler.kube.objects import Entry
 from reconciler.kube.resource import ResourceType, split_key
-from reconciler.wire import ControllerSpec, Track, WatchSpec
+from reconciler.wire import ALL_NAMESPACES, ControllerSpec, Track, WatchSpec
 
 if TYPE_CHECKING:
     from reconciler.core.sources import Source
@@ -37,6 +39,8 @@ class Controller:
         self.sources: dict[WatchSpec, Source] = {}
         self.primary: Source | None = None
         self.running: dict[str, Running] = {}
+        # The error of each key whose last run failed and is not retried. The queue knows the rest.
+        self.failed_for_good: dict[str, str] = {}
         self.stats = Stats()
         self.maps_for: Source | None = None
 
@@ -44,13 +48,40 @@ class Controller:
         resource = self.primary and self.primary.resource
         if resource and resource.namespaced != bool(split_key(key)[0]):
             form = "namespace/name" if resource.namespaced else "a name without a namespace"
-            raise ValueError(f"{key!r} is not a key of {self.name}. Its keys are {form}.")
+            raise BadRequest(f"{key!r} is not a key of {self.name}. Its keys are {form}.")
 
     def owned_namespaces(self, resource: ResourceType) -> list[str]:
-        owning = (source for spec, source in self.sources.items() if spec.route == "owner")
-        stores = (store for source in owning for store in source.stores.values())
-        scopes = (store.scope for store in stores if store.scope.resource.name == resource.name)
-        return sorted({scope.namespace for scope in scopes})
+        return sorted({namespace for one in self.owning(resource) for namespace in one.stores})
+
+    def owned_stores(self, resource: ResourceType, namespace: str) -> list[Store]:
+        found = (
+            source.stores.get(ALL_NAMESPACES) or source.stores.get(namespace)
+            for source in self.owning(resource)
+        )
+        return list(dict.fromkeys(filter(None, found)))
+
+    def owning(self, resource: ResourceType) -> "list[Source]":
+        """The sources that `owns` declares for this kind."""
+        return [
+            source
+            for spec, source in self.sources.items()
+            if spec.route == "owner" and source.resource and source.resource.name == resource.name
+        ]
+
+    def has_object(self, key: str) -> bool:
+        """Whether the key's object is still there. An aggregate's keys have none to lose."""
+        own = [one for spec, one in self.sources.items() if spec.route in ("self", "finalizer")]
+        sources = [self.maps_for] if self.maps_for else own
+        stores = (source.store_for(key) for source in sources)
+        return not sources or any(store and key in store.entries for store in stores)
+
+    def failing(self) -> Iterator[tuple[str, int, str]]:
+        """Each key whose last run failed, with its failures in a row and its error."""
+        for key, item in self.queue.items.items():
+            if item.failures:
+                yield key, item.failures, item.error
+        for key, error in self.failed_for_good.items():
+            yield key, 1, error
 
     def is_woken_by(self, store: Store) -> bool:
         return any(

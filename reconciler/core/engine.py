@@ -15,6 +15,7 @@ from reconciler.core.tracking import Tracker
 from reconciler.core.triggers import Triggers
 from reconciler.core.wiring import Wiring
 from reconciler.core.writes import Writes
+from reconciler.errors import BadRequest
 from reconciler.kube.objects import Entry
 from reconciler.wire import ALL_NAMESPACES, Answer, ControllerSpec, EventType, Get, List, Run
 
@@ -120,14 +121,14 @@ class Engine:
         controller = self._wakeable(name)
         controller.check_key(key)
         if not self.triggers.owns(key):
-            raise ValueError(f"{key} belongs to another replica, or is on its way to one.")
+            raise BadRequest(f"{key} belongs to another replica, or is on its way to one.")
         self.triggers.wake(controller, key, (why, "", ""))
 
     def enqueue_all(self, name: str) -> None:
         """As a backlog, which fresh changes overtake."""
         controller = self._wakeable(name)
         if not self.triggers.owned:
-            raise ValueError("This replica holds no Lease, so it runs nothing. Ask one that does.")
+            raise BadRequest("This replica holds no Lease, so it runs nothing. Ask one that does.")
         if controller.primary is None:
             self.wiring.replay(controller)
             return
@@ -136,10 +137,10 @@ class Engine:
 
     def controller(self, name: str) -> Controller:
         if not self.wiring.controllers:
-            raise ValueError("The operator is still starting. `reconciler status` shows how far.")
+            raise BadRequest("The operator is still starting. `reconciler status` shows how far.")
         if name not in self.wiring.controllers:
             choices = ", ".join(self.wiring.controllers)
-            raise ValueError(f"No controller named {name!r} is running. There are: {choices}.")
+            raise BadRequest(f"No controller named {name!r} is running. There are: {choices}.")
         return self.wiring.controllers[name]
 
     # Changes of shape.
@@ -176,7 +177,7 @@ class Engine:
     def _wakeable(self, name: str) -> Controller:
         controller = self.controller(name)
         if controller.backlog:
-            raise ValueError(f"{name} handles events, so only an event can run it.")
+            raise BadRequest(f"{name} handles events, so only an event can run it.")
         return controller
 
     def _wake_each(self, controller: Controller, keys: list[str]) -> Job[None]:
@@ -190,6 +191,7 @@ class Engine:
         return reads.Reader(
             self.writes.view(run.writer),
             lambda store: self.tracker in store.subscribers or run.controller.is_woken_by(store),
+            run.controller.owned_stores,
         )
 
     def _tidy(self) -> Job[None]:
@@ -200,6 +202,15 @@ class Engine:
                 if replaced or self._is_gone(controller.name, key):
                     self.tracker.forget(controller, key)
             yield
+        for controller in self.wiring.all_controllers():
+            for keys in steps(list(controller.failed_for_good)):
+                for key in keys:
+                    is_ours = (
+                        self.triggers.owned if controller.maps_for else self.triggers.owns(key)
+                    )
+                    if not (is_ours and controller.has_object(key)):
+                        controller.failed_for_good.pop(key, None)
+                yield
         for writers in steps(list(self.writes.views)):
             stores = self.cache.stores.values()
             lowest = _lowest_positions(stores)

@@ -19,6 +19,8 @@ from reconciler.wire import Answer, Get, List
 class Reader(NamedTuple):
     view: View
     is_woken_by: Callable[[Store], bool]
+    # The stores of the controller's `owns` that hold a kind's objects in one namespace.
+    owned_stores: Callable[[ResourceType, str], list[Store]]
 
 
 def get(cache: Cache, reader: Reader, question: Get) -> Answer:
@@ -28,10 +30,12 @@ def get(cache: Cache, reader: Reader, question: Get) -> Answer:
     newest: Entry | None = None
     absent_at: float | None = None
     for store in _usable_stores(cache, reader, resource, namespace):
+        if not store.synced:
+            continue  # Until its list is merged, it may hold what it held before it was cleared.
         entry = view.lookup(store, key)
         if entry is not None:
             newest = entry if newest is None or entry.version > newest.version else newest
-        elif store.synced and not store.scope.filtered:
+        elif not store.scope.filtered:
             absent_at = store.position if absent_at is None else max(absent_at, store.position)
     if newest is not None and (absent_at is None or absent_at < newest.version):
         return Answer(entries=[newest])
@@ -45,8 +49,8 @@ def list_(cache: Cache, reader: Reader, question: List, namespaces: Collection[s
     entries: list[Entry] = []
     live: list[str] = []
     for namespace in namespaces:
-        store = None if question.live else _store_for(cache, reader, question, namespace)
-        found = None if store is None else (yield from _search(store, view, question, namespace))
+        stores = [] if question.live else _stores_for(cache, reader, question, namespace)
+        found = yield from _search_all(stores, view, question, namespace)
         if found is None:
             live.append(namespace)
         else:
@@ -71,6 +75,7 @@ def _usable_stores(
         store
         for store in cache.covering(resource, namespace)
         if (store.synced or store.settling)
+        and store.follows
         and not store.scope.metadata_only
         and store.scope.resource.version == resource.version
         and store.position >= floor
@@ -78,25 +83,47 @@ def _usable_stores(
     ]
 
 
-def _store_for(cache: Cache, reader: Reader, question: List, namespace: str) -> Store | None:
+def _stores_for(cache: Cache, reader: Reader, question: List, namespace: str) -> list[Store]:
+    """The stores that together hold the whole answer. None of them, if it must be read live."""
     wanted = parse_labels(question.labels)
-    for store in _usable_stores(cache, reader, question.resource, namespace):
-        if not store.scope.fields and parse_labels(store.scope.labels) <= wanted:
-            return store
-    return None
+    usable = _usable_stores(cache, reader, question.resource, namespace)
+    usable = [store for store in usable if not store.scope.fields]
+    for store in usable:
+        if parse_labels(store.scope.labels) <= wanted:
+            return [store]
+    # `owns` with labels declares that every child has them.
+    owned = reader.owned_stores(question.resource, namespace) if question.owner else []
+    return owned if all(store in usable for store in owned) else []
+
+
+def _search_all(
+    stores: list[Store], view: View, question: List, namespace: str
+) -> Job[list[Entry] | None]:
+    if len(stores) == 1:
+        return (yield from _search(stores[0], view, question, namespace))
+    newest: dict[str, Entry] = {}
+    for store in stores:
+        found = yield from _search(store, view, question, namespace)
+        if found is None:
+            return None
+        for entry in found:
+            if entry.key not in newest or entry.version > newest[entry.key].version:
+                newest[entry.key] = entry
+    return list(newest.values()) if stores else None
 
 
 def _search(store: Store, view: View, question: List, namespace: str) -> Job[list[Entry] | None]:
+    clears = store.clears
     within = namespace if namespace != store.scope.namespace else ""
     criterion = _indexable(question)
     if criterion:
         index = yield from store.index(criterion[0], by_namespace=bool(within))
     elif within:
         index = yield from store.index("metadata.namespace", by_namespace=False)
-    while store.settling:
-        if not store.subscribers:
-            return None
+    while store.settling and store.follows:
         yield
+    if store.clears != clears or not (store.synced and store.follows):
+        return None
 
     # No yield from here until the snapshot is taken.
     written = view.written.get(question.resource.name, {})

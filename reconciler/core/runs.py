@@ -14,7 +14,7 @@ from reconciler.core.writes import Writes
 from reconciler.kube.objects import Entry
 from reconciler.kube.paths import labels_of
 from reconciler.kube.selectors import labels_match
-from reconciler.wire import Done, Doubt, Report, Run, Saw, Track, Wrote
+from reconciler.wire import Done, Doubt, Missed, Report, Run, Saw, Track, Wrote
 
 RESYNC_JITTER = 0.1
 
@@ -49,6 +49,7 @@ class Runs:
             message = Run(self._count, controller.name, item.key, item.failures + 1)
             if not self._equip(controller, message):
                 self._tracker.forget(controller, item.key)
+                controller.failed_for_good.pop(item.key, None)
                 self._scheduler.finish(item, now)
                 continue
             assert item.running_in is not None
@@ -68,9 +69,12 @@ class Runs:
                 if report.is_own_change:
                     self._claim(run, report)
                 self._tracker.wrote(run, report)
+                self._check_labels(run, report)
                 self._writes.wrote(run.writer, report)
             case Saw():
                 self._writes.saw(run.writer, report)
+            case Missed():
+                self._writes.missed(run.writer, report)
             case Doubt():
                 self._writes.doubt(run.writer, report.resource)
             case Track():
@@ -88,7 +92,10 @@ class Runs:
             # It may have been stopped in the middle of a write.
             self._writes.doubt_everything(run.writer)
 
+        controller.failed_for_good.pop(item.key, None)
         if succeeded or done.outcome == "permanent" or self._gives_up(run, done):
+            if not succeeded and controller.has_object(item.key):
+                controller.failed_for_good[item.key] = done.error
             item.failures, item.error, item.has_crashed = 0, "", False
             if done.outcome == "requeue":
                 stats.delayed_requeues += done.after > 0
@@ -149,7 +156,8 @@ class Runs:
         if entry is None:
             message.entry, message.live = _awaiting_cleanup(controller, key), True
         else:
-            message.entry, message.live = entry, store.position < view.floor(scope.resource)
+            is_current = store.follows and store.position >= view.floor(scope.resource)
+            message.entry, message.live = entry, not is_current
         return message.entry is not None
 
     def _claim(self, run: Running, report: Wrote) -> None:
@@ -163,6 +171,22 @@ class Runs:
             for change in source.mapper.backlog.changes.get(entry.key, ()):
                 if source.origin_of(change) == (name, entry.version):
                     change.writer = run.writer
+
+    def _check_labels(self, run: Running, report: Wrote) -> None:
+        """A child that `owns` does not select is lost to its owner."""
+        owning = run.controller.owning(report.resource)
+        if report.gone or not owning or not all(source.spec.labels for source in owning):
+            return
+        entry, selectors = report.entry, [source.spec.labels for source in owning]
+        if any(labels_match(selector, labels_of(entry.raw)) for selector in selectors):
+            return
+        if run.item.key in owning[0].keys_of(entry):
+            self._triggers.warn_once(
+                (run.controller.name, report.resource.name),
+                f"Controller {run.controller.name} wrote its child {report.resource.kind} "
+                f"{entry.key} without the labels that owns= selects: {' or '.join(selectors)}. "
+                "Its changes wake nothing, and ctx.children may leave it out. Add those labels.",
+            )
 
     def _gives_up(self, run: Running, done: Done) -> bool:
         retries = run.controller.spec.retries

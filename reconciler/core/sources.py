@@ -116,7 +116,7 @@ class Source:
             return True
         # For the keys that gain or lose this object, it is created or deleted.
         if self.spec.route in ("owner", "label"):
-            return self._keys(change.old) != self._keys(change.entry)
+            return self.keys_of(change.old) != self.keys_of(change.entry)
         # A finalizer that someone stripped must be put back.
         finalizer = self.controller.spec.finalizer if self.spec.route == "self" else None
         return finalizer is not None and finalizer not in finalizers_of(change.entry.raw)
@@ -127,12 +127,12 @@ class Source:
         return not (is_related and self.controller.primary and not self.controller.started)
 
     def _targets(self, change: Change) -> Iterable[str]:
-        keys = self._keys(change.entry)
+        keys = self.keys_of(change.entry)
         if change.old and self.spec.route in ("owner", "label"):
-            return dict.fromkeys(keys + self._keys(change.old))
+            return dict.fromkeys(keys + self.keys_of(change.old))
         return keys
 
-    def _keys(self, entry: Entry) -> list[str]:
+    def keys_of(self, entry: Entry) -> list[str]:
         match self.spec.route:
             case "self":
                 return [entry.key]

@@ -87,8 +87,15 @@ class Store:
         self.settling = False  # A list is being merged in, so only single entries can be trusted.
         self.refused = False  # The server says no, so waiting for this store is pointless.
         self.problem: str | None = None
+        self.clears = 0
         self.subscribers: list[Subscriber] = []
         self._indexes: dict[tuple[str, bool], Index] = {}
+
+    @property
+    def follows(self) -> bool:
+        """Whether changes reach it as they happen. If not, its entries may be of any age."""
+        failing = self.refused or self.problem is not None
+        return self.scope.resource.can_watch and bool(self.subscribers) and not failing
 
     def apply(self, event: EventType, entry: Entry, writer: Writer | None) -> None:
         self.changed_at = entry.version
@@ -117,6 +124,12 @@ class Store:
         """Forget everything without announcing it. The next list is then a first list."""
         self.entries, self._indexes, self.synced = {}, {}, False
         self.position = self.changed_at = -math.inf
+        self.clears += 1
+
+    def forget_writes(self) -> None:
+        """The kind's schema may have changed, so a write that changed nothing may do so now."""
+        for entry in self.entries.values():
+            entry.applied = ()
 
     def trails(self, other: "Store") -> bool:
         """Whether the other store has announced a change that is still on its way to this one."""

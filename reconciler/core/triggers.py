@@ -20,7 +20,7 @@ class Triggers:
         self.owned = frozenset[int]() if replica_shards else frozenset([0])
         self.jobs: deque[Job[None]] = deque()
         self.warnings: list[str] = []
-        self._misaddressed: set[str] = set()  # Controllers that have been warned of.
+        self._warned: set[tuple[str, str]] = set()
 
     def owns(self, key: str) -> bool:
         if len(self.owned) == self.replica_shards:
@@ -78,14 +78,19 @@ class Triggers:
                 "behind, so it gets only the net change of each object until it catches up."
             )
 
+    def warn_once(self, topic: tuple[str, str], text: str) -> None:
+        """The topic is a controller's name and what the warning is about."""
+        if topic not in self._warned:
+            self._warned.add(topic)
+            self.warnings.append(text)
+
     def _warn_of_key(self, controller: Controller, key: str, namespaced: bool) -> None:
-        if controller.name not in self._misaddressed:
-            self._misaddressed.add(controller.name)
-            form = "namespace/name" if namespaced else "a name without a namespace"
-            self.warnings.append(
-                f"A to= of controller {controller.name} gave {key!r}, which is no key of it and "
-                f"wakes nothing. Its keys are {form}."
-            )
+        form = "namespace/name" if namespaced else "a name without a namespace"
+        self.warn_once(
+            (controller.name, "to="),
+            f"A to= of controller {controller.name} gave {key!r}, which is no key of it and "
+            f"wakes nothing. Its keys are {form}.",
+        )
 
     def _request(
         self, controller: Controller, key: str, cause: Cause, since: float, urgent: bool

@@ -56,6 +56,10 @@ class Wiring:
             if source.mapper:
                 self._triggers.scheduler.close(source.mapper.queue)
 
+    def all_controllers(self) -> list[Controller]:
+        """With the hidden ones of mapping functions."""
+        return [*self.controllers.values(), *filter(None, (one.mapper for one in self.mappers))]
+
     def sources(self) -> Iterator[Source]:
         for controller in self.controllers.values():
             yield from controller.sources.values()

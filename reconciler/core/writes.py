@@ -10,7 +10,7 @@ from reconciler.core.cache import Cache
 from reconciler.core.store import Store, Writer
 from reconciler.kube.objects import Entry
 from reconciler.kube.resource import ResourceType, split_key
-from reconciler.wire import Saw, Wrote
+from reconciler.wire import Missed, Saw, Wrote
 
 Origin = tuple[str, int]  # A resource's name and a version: one change in the cluster.
 
@@ -129,6 +129,12 @@ class Writes:
             view.floors[resource.name], view.doubted[resource.name] = report.list_version, False
         else:
             view.raise_floor(resource, report.version)
+
+    def missed(self, writer: Writer, report: Missed) -> None:
+        """The cache must not bring back an object that this key has seen to be gone."""
+        stores = self._cache.covering(report.resource, split_key(report.key)[0])
+        if any(self.view(writer).lookup(store, report.key) for store in stores):
+            self.doubt(writer, report.resource)
 
     def doubt(self, writer: Writer, resource: ResourceType) -> None:
         if self._cache.watches(resource):

@@ -11,6 +11,7 @@ from reconciler.dispatcher.observe.explain import explain
 from reconciler.dispatcher.observe.status import Observer
 from reconciler.dispatcher.observe.trigger import trigger
 from reconciler.dispatcher.reloading import reload_or_report
+from reconciler.errors import BadRequest
 
 
 def commands_of(observer: Observer) -> dict[str, Command]:
@@ -21,7 +22,7 @@ def commands_of(observer: Observer) -> dict[str, Command]:
 
     async def scale(workers: int) -> None:
         if type(workers) is not int or workers < 1:
-            raise ValueError("The number of workers must be 1 or more.")
+            raise BadRequest("The number of workers must be 1 or more.")
         await dispatcher.pool.resize(workers)
 
     return {

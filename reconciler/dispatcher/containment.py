@@ -135,9 +135,10 @@ def _timed_out(run: Running) -> str:
 def log_failure(
     worker: Worker, run: Running, message: str, trace: str = "", attempt: int = 0
 ) -> None:
+    source, key = run.controller.maps_for, run.item.key
     fields = {
-        "controller": run.controller.name,
-        "key": run.item.key,
+        "controller": (source.controller if source else run.controller).name,
+        **(source.spec.mapping_fields(key) if source else {"key": key}),
         "attempt": attempt or run.item.failures + 1,
         "worker": worker.name,
     }

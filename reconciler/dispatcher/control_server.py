@@ -13,11 +13,11 @@ from typing import Any
 from reconciler.control import is_listening
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.tasks import Tasks
-from reconciler.errors import SetupError
+from reconciler.errors import BadRequest, SetupError
 
 REQUEST_TIMEOUT = 5
 
-Command = Callable[..., Any]  # May be async. Its ValueError or SetupError is the caller's answer.
+Command = Callable[..., Any]  # May be async. Its BadRequest or SetupError is the caller's answer.
 
 
 class ControlServer:
@@ -54,7 +54,7 @@ class ControlServer:
         try:
             result = command(**arguments)
             return json.dumps({"result": await result if inspect.isawaitable(result) else result})
-        except (ValueError, SetupError) as error:
+        except (BadRequest, SetupError) as error:
             return _refusal(str(error))
         except Exception:  # A question about the operator must never end it.
             log.exception("A control request failed.")

@@ -215,7 +215,7 @@ class Dispatcher:
                     self._finish(worker, message)
                 case wire.Ask():
                     self._questions.answer(worker.id, message)
-                case wire.Wrote() | wire.Saw() | wire.Doubt() | wire.Track():
+                case wire.Wrote() | wire.Saw() | wire.Missed() | wire.Doubt() | wire.Track():
                     if message.run in worker.runs:
                         self.engine.runs.report(message)
                 case wire.Requested():

@@ -55,7 +55,7 @@ class Election:
             identity=self.identity,
             shards=settings.shards,
             duration=settings.lease_duration,
-            # A request that hangs must leave time for another.
+            # A look that hangs must leave time for another. Renewals have a timeout of their own.
             timeout=max(
                 settings.retry_period, (settings.renew_deadline - settings.retry_period) / 2
             ),

@@ -1,13 +1,10 @@
 """Keeps one store equal to the cluster: list, watch, and recover from whatever goes wrong."""
 
 import asyncio
-import random
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from typing import Literal, cast
-
-import msgspec
 
 from reconciler.core.engine import Engine
 from reconciler.core.jobs import Job, finish
@@ -15,22 +12,23 @@ from reconciler.core.store import Store
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.retrying import Backoff, Complaints
 from reconciler.dispatcher.tasks import in_steps
-from reconciler.errors import ApiError
+from reconciler.dispatcher.watch_length import WatchLength
+from reconciler.errors import ApiError, Unreadable
 from reconciler.kube.async_client import AsyncClient, Overdue
 from reconciler.kube.http import NoAnswer, Request
 from reconciler.kube.listwatch import PAGE_SIZE, Collection, Lines, stream_error
 from reconciler.kube.objects import Entry, Page, Parser, version_number
+from reconciler.kube.resource import is_built_in
 from reconciler.wire import EventType
 
-# HTTP/1.1 has no ping. A watch that the server must end this soon is found out if it stalls.
-WATCH_SECONDS = (45, 60)
 HURRIED_SECONDS = 3  # A bookmark comes about 2 s before a watch's end.
 HEALTHY_AFTER = 5  # Seconds for which a watch must last to end the backoff.
 LINES_PER_TURN = 200
 SLOW_LIST_SECONDS = 10
 MAX_RETRY_AFTER = 300  # One odd header must not leave a watch deaf for a day.
-
-UNREADABLE = (ValueError, KeyError, msgspec.MsgspecError)
+POLL_SECONDS = 10  # Between the lists of a kind that cannot be watched.
+# Longer than etcd's default of 10 minutes between the notices that become bookmarks.
+SUSPICIOUS_SILENCE = 900
 
 _REFUSALS = (400, 401, 403, 404, 405)
 
@@ -43,7 +41,7 @@ class Surroundings:
     client: AsyncClient
     complaints: Complaints
     step: Callable[[], None]  # Lets the engine act on what it was fed.
-    refused: Callable[[Store, ApiError], None]
+    refused: Callable[["Informer", ApiError], None]
     kinds_may_have_changed: Callable[[], None]
 
 
@@ -62,6 +60,9 @@ class Informer:
         self._parser = Parser(scope.resource)
         self._version: str | None = None  # Where to resume. None asks for a list.
         self._may_have_rewound = False
+        self._confirmed_at = self.heard_at  # When the server last showed that it has our version.
+        self._poll_at: float | None = None  # Set while the server refuses the watch.
+        self._length = WatchLength()
         self._backoff = Backoff()
         self._stalled = False
         self._complained_of: set[str] = set()
@@ -72,20 +73,17 @@ class Informer:
         self._version = None if relist else self._version
         while True:
             # After a stall, only a short watch soon shows whether the next one stalls too.
-            seconds = HURRIED_SECONDS if hurry or self._stalled else random.randint(*WATCH_SECONDS)
+            seconds = self._length.next(time.monotonic())
+            seconds = min(seconds, HURRIED_SECONDS) if hurry or self._stalled else seconds
             hurry = False
             try:
-                if self._may_have_rewound and self._version is not None:
-                    await self._check_for_rewind()
-                if self._version is None:
-                    await self._list()
-                await self._watch(seconds)
+                if self.store.scope.resource.can_watch:
+                    await self._list_if_needed()
+                    await self._watch(seconds)
+                else:
+                    await self._poll()
             except ApiError as error:
                 await self._recover(error)
-            except UNREADABLE as error:
-                self._version = None  # What could not be read may have been a change.
-                reason = f"The server sent something unreadable: {error}"
-                await self._recover(ApiError(0, "Unreadable", reason))
 
     async def snapshot(self) -> Page:
         """The cluster's version now, and the metadata of a page of its objects."""
@@ -105,6 +103,25 @@ class Informer:
         """Serve nothing until the next list, which will still announce what was deleted."""
         self._forgotten = self.store.entries
         self.store.clear()
+
+    async def _list_if_needed(self) -> None:
+        if self._may_have_rewound and self._version is not None:
+            await self._check_for_rewind()
+        if self._poll_at is not None and time.monotonic() >= self._poll_at:
+            self._poll_at = time.monotonic() + POLL_SECONDS
+            await self._list()  # RBAC may allow this alone, and then nothing else wakes a key.
+        elif self._version is None:
+            await self._list()
+
+    async def _poll(self) -> None:
+        await self._list()
+        if self.lists == 1:
+            message = "%s cannot be watched, so they are listed every %d s, and reads are live."
+            log.info(message, self.store.scope, POLL_SECONDS)
+        self.state = "waiting"
+        self._backoff.reset()
+        self._recovered()
+        await asyncio.sleep(POLL_SECONDS)
 
     async def _list(self) -> None:
         self.state = "listing"
@@ -126,7 +143,7 @@ class Informer:
         self._forgotten = {}
         yield from self._engine.listed(self.store, entries, version_number(page.resource_version))
         self._version, self._may_have_rewound = page.resource_version, False
-        self.heard_at = time.monotonic()
+        self.heard_at = self._confirmed_at = time.monotonic()
 
     def _report_slow_list(self, seconds: float) -> None:
         scope = self.store.scope
@@ -159,40 +176,63 @@ class Informer:
     async def _watch(self, seconds: int) -> None:
         assert self._version is not None
         request, resumed_at = self._collection.watch(self._version, seconds), self._version
-        started = time.monotonic()
         async with self._around.client.stream(request) as chunks:
-            self.state = "watching"
-            # Errors arrive inside a 200 as well, so only a watch that lasts is proof of health.
-            recovery = asyncio.get_running_loop().call_later(1, self._recovered)
-            if self._stalled:
-                recovery.cancel()  # A stalled watch lasts too.
+            started = time.monotonic()
             try:
-                lines = Lines()
-                async for chunk in chunks:
-                    self.heard_at = time.monotonic()
-                    whole = lines.feed(chunk)
-                    for start in range(0, len(whole), LINES_PER_TURN):
-                        self._apply(request, whole[start : start + LINES_PER_TURN])
-                        if len(whole) > 1:
-                            await asyncio.sleep(0)  # A full buffer is read without yielding.
+                await self._follow(request, chunks)
             except Overdue:
                 self._stalled = True
                 raise NoAnswer(f"The watch stalled: it was not ended after {seconds} s") from None
+            except NoAnswer:
+                if not self._was_cut_for_idling(started, seconds):
+                    raise
+                self._may_have_rewound = True
+                return
             finally:
-                recovery.cancel()
                 if time.monotonic() - started > HEALTHY_AFTER:
                     self._backoff.reset()
-        lasted = time.monotonic() - started
-        # Not even a bookmark: that is how a watch from the future of a restored etcd looks.
-        self._may_have_rewound = self._version == resumed_at and lasted > HEALTHY_AFTER
+                if self._version != resumed_at:
+                    self._confirmed_at = self.heard_at
+        now = time.monotonic()
+        lasted = now - started
+        is_early = lasted < seconds - 1
+        # A restored etcd ends a watch early. After that, one from its future stays silent.
+        is_suspect = is_early or now - self._confirmed_at > SUSPICIOUS_SILENCE
+        self._may_have_rewound = is_suspect and lasted > HEALTHY_AFTER
         if lasted >= 1:
             self._backoff.reset()
             self._recovered()
         elif self._version == resumed_at and self._backoff.failures > 1:
             raise ApiError(0, "Ended", "The server ends every watch at once, with no event")
-        if lasted < seconds - 1:
+        if is_early:
+            self._was_cut_for_idling(started, seconds)  # A proxy that speaks HTTP ends it cleanly.
             self._around.kinds_may_have_changed()
+            if not is_built_in(self.store.scope.resource.group):
+                self.store.forget_writes()
             await asyncio.sleep(self._backoff.next_delay())
+
+    async def _follow(self, request: Request, chunks: AsyncIterator[bytes]) -> None:
+        self.state = "watching"
+        # Errors arrive inside a 200 as well, so only a watch that lasts is proof of health.
+        recovery = asyncio.get_running_loop().call_later(1, self._recovered)
+        if self._stalled:
+            recovery.cancel()  # A stalled watch lasts too.
+        try:
+            lines = Lines()
+            async for chunk in chunks:
+                self.heard_at = time.monotonic()
+                whole = lines.feed(chunk)
+                for start in range(0, len(whole), LINES_PER_TURN):
+                    self._apply(request, whole[start : start + LINES_PER_TURN])
+                    if len(whole) > 1:
+                        await asyncio.sleep(0)  # A full buffer is read without yielding.
+        finally:
+            recovery.cancel()
+
+    def _was_cut_for_idling(self, started: float, seconds: int) -> bool:
+        now = time.monotonic()
+        silence = now - max(started, self.heard_at)
+        return self._length.learn_from_cut(silence=silence, asked=seconds, now=now)
 
     def _apply(self, request: Request, lines: list[bytes]) -> None:
         engine, store, parse = self._engine, self.store, self._parser.event
@@ -205,7 +245,7 @@ class Informer:
                 if event.type == "ERROR":
                     raise stream_error(request, event.status)
                 if not event.resource_version:
-                    raise ValueError("an event has no resourceVersion")
+                    raise Unreadable("an event has no resourceVersion")
                 if event.entry is None:
                     engine.progress(store, version_number(event.resource_version))
                 else:
@@ -229,7 +269,7 @@ class Informer:
         if 0 <= version_number(page.resource_version) < self.store.position:
             log.warning("The cluster went back in time, so %s are listed again.", self.store.scope)
             self._version = None
-        self._may_have_rewound = False
+        self._may_have_rewound, self._confirmed_at = False, time.monotonic()
 
     async def _probe(self, size: int) -> Page:
         request = self._collection.probe(size)
@@ -241,11 +281,16 @@ class Informer:
         store, self.state = self.store, "waiting"
         self.failures += 1
         expired = error.status == 410 or "Too large resource version" in error.message
-        if expired or error.status == 404:
+        # What could not be read may have been a change.
+        if expired or error.status == 404 or isinstance(error, Unreadable):
             self._version = None
+        if error.status in (403, 405) and self._version is not None and self._poll_at is None:
+            self._poll_at = time.monotonic() + POLL_SECONDS
+        if not expired:
+            self._length.forget()
         self._may_have_rewound |= isinstance(error, NoAnswer) or error.status >= 500
         if error.status in _REFUSALS:
-            self._around.refused(store, error)  # First: if it is fatal, no controller may start.
+            self._around.refused(self, error)  # First: if it is fatal, no controller may start.
             store.refused = True
         if error.status == 404:
             self._around.kinds_may_have_changed()
@@ -267,4 +312,4 @@ class Informer:
             log.info("Watching %s again.", store.scope)
         while self._complained_of:
             self._around.complaints.forget(self._complained_of.pop())
-        store.problem, store.refused, self._stalled = None, False, False
+        store.problem, store.refused, self._stalled, self._poll_at = None, False, False, None

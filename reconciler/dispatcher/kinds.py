@@ -74,7 +74,7 @@ class Kinds:
             await asyncio.sleep(self._asked_at + MIN_INTERVAL - time.monotonic())
             self._asked_at = time.monotonic()
             try:
-                catalog = await discover(self._client)
+                catalog = (await discover(self._client)).completed_from(self._catalog)
             except ApiError as error:
                 self.problem = str(error)
                 self._complaints.complain(self.problem, f"{self.problem.rstrip('.')}. Retrying.")

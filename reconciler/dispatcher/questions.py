@@ -12,7 +12,7 @@ from reconciler.dispatcher.channel import Channel
 from reconciler.dispatcher.kinds import Kinds
 from reconciler.dispatcher.settings import Settings
 from reconciler.dispatcher.tasks import Tasks, in_steps
-from reconciler.errors import ApiError, SetupError
+from reconciler.errors import ApiError, BadRequest, SetupError
 from reconciler.kube.credentials import Credentials
 
 MAX_CHUNK_BYTES = 2**20
@@ -42,7 +42,7 @@ class Questions:
         """What can be answered at once goes out with the next flush."""
         try:
             answer = self._answer(worker, ask)
-        except (ValueError, SetupError) as error:
+        except BadRequest as error:
             answer = wire.Answer(error=str(error))
         if answer is not None:
             answer.id = ask.id
@@ -51,7 +51,7 @@ class Questions:
     def _answer(self, worker: int, ask: wire.Ask) -> wire.Answer | None:
         question = ask.question
         if isinstance(question, wire.Get | wire.List) and ask.run not in self._engine.runs.running:
-            raise ValueError("This context's run has ended. Finish reading before returning.")
+            raise BadRequest("This context's run has ended. Finish reading before returning.")
         match question:
             case wire.Get():
                 return self._engine.get(ask.run, question)
@@ -75,9 +75,9 @@ class Questions:
 
     def _set_namespaces(self, names: list[str] | None) -> None:
         if self._settings.namespace_selector is not None:
-            raise ValueError("--namespace-selector picks the namespaces, so set_namespaces cannot.")
+            raise BadRequest("--namespace-selector picks the namespaces, so set_namespaces cannot.")
         if self._engine.triggers.replica_shards > 1:
-            raise ValueError(
+            raise BadRequest(
                 "With --replica-shards, set_namespaces would reach only this replica. "
                 "Use --namespace-selector."
             )

@@ -32,7 +32,7 @@ def describe_operator(name: str, engine: Engine, settings: Settings, server: str
 
 def describe_start(controller: Controller) -> tuple[str, bool]:
     """The line, and whether the controller has all that it watches."""
-    lacking = [spec.kind for spec, source in controller.sources.items() if not source.resource]
+    lacking = [spec.kind_name for spec, one in controller.sources.items() if not one.resource]
     stores = [store for source in controller.sources.values() for store in source.stores.values()]
     lacking += [str(store.scope) for store in stores if not store.synced]
     if lacking:
@@ -44,6 +44,6 @@ def describe_start(controller: Controller) -> tuple[str, bool]:
 def _describe(spec: WatchSpec) -> str:
     selectors = ",".join(filter(None, (spec.labels, spec.fields)))
     where = f" in {spec.namespace}" if spec.namespace else ""
-    return f"{_VERBS.get(spec.route, 'watches')} {spec.kind}{where}" + (
+    return f"{_VERBS.get(spec.route, 'watches')} {spec.kind_name}{where}" + (
         f" with {selectors}" if selectors else ""
     )

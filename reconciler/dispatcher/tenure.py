@@ -41,7 +41,8 @@ class Holding:
     lease: Lease
     renewed_at: float  # When the last good renewal was sent, since it counts from no earlier.
     state: Literal["catching up", "serving", "draining"] = "catching up"
-    writing: asyncio.Lock = field(default_factory=asyncio.Lock)
+    renewing: asyncio.Task[None] | None = None
+    release_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 class Tenure:
@@ -60,6 +61,7 @@ class Tenure:
         self.releasing: dict[int, Holding] = {}
         self.fencing = False  # Workers of a lost Lease are still being killed.
         self._leases = leases
+        self._renewals = leases.with_timeout(renew_deadline)
         self._host = host
         self._tasks = tasks
         self._identity = identity
@@ -73,7 +75,7 @@ class Tenure:
         self.holdings |= taken
         self._move_fence()
         for shard, holding in taken.items():
-            self._tasks.start(self._keep(shard, holding))
+            holding.renewing = self._tasks.start(self._keep(shard, holding))
         self._tasks.start(self._begin_serving(taken))
 
     def hand_over(self, shard: int) -> None:
@@ -102,31 +104,52 @@ class Tenure:
             log.info("Acquired Lease %s.", some([holding.lease.name for holding in ready]))
 
     async def _keep(self, shard: int, holding: Holding) -> None:
-        tried_at = holding.renewed_at
-        while True:
-            await asyncio.sleep(tried_at + self._retry_period - time.monotonic())
-            async with holding.writing:
-                if self.holdings.get(shard) is not holding:
-                    return
-                tried_at = time.monotonic()
-                try:
-                    await self._renew(shard, holding, tried_at)
-                except ApiError as error:
-                    message = f"Cannot renew Lease {holding.lease.name}: {error}"
-                    self._complaints.complain(str(error.status), message)
+        while self.holdings.get(shard) is holding:
+            await asyncio.sleep(holding.renewed_at + self._retry_period - time.monotonic())
+            await self._try_until_renewed(shard, holding)
+
+    async def _try_until_renewed(self, shard: int, holding: Holding) -> None:
+        """One attempt in each period, beside those that still wait for their answers.
+
+        A slow answer is as good as any until the deadline, and one that hangs holds up no other.
+        """
+        attempts: set[asyncio.Task[bool]] = set()
+        try:
+            while self.holdings.get(shard) is holding:
+                attempts.add(self._tasks.start(self._attempt(shard, holding)))
+                next_at = time.monotonic() + self._retry_period
+                while attempts and (left := next_at - time.monotonic()) > 0:
+                    done, attempts = await asyncio.wait(
+                        attempts, timeout=left, return_when=asyncio.FIRST_COMPLETED
+                    )
+                    if any(attempt.result() for attempt in done):
+                        return
+                await asyncio.sleep(next_at - time.monotonic())
+        finally:
+            for attempt in attempts:
+                attempt.cancel()
+
+    async def _attempt(self, shard: int, holding: Holding) -> bool:
+        try:
+            await self._renew(shard, holding, time.monotonic())
+        except ApiError as error:
+            message = f"Cannot renew Lease {holding.lease.name}: {error}"
+            self._complaints.complain(str(error.status), message)
+            return False
+        return True
 
     async def _renew(self, shard: int, holding: Holding, sent_at: float) -> None:
         name = holding.lease.name
         try:
-            lease = await self._leases.hold(name, holding.lease)
+            lease = await self._renewals.hold(name, holding.lease)
         except (Conflict, NotFound):
             # The answer to an earlier renewal was lost, or someone edited or deleted the Lease.
-            current = await self._leases.get(name)
+            current = await self._renewals.get(name)
             if current and current.holder != self._identity:
                 if self.holdings.get(shard) is holding:
                     self._lose(f"Lease {name} is now held by {current.holder or 'nobody'}")
                 return
-            lease = await self._leases.hold(name, current)
+            lease = await self._renewals.hold(name, current)
         holding.lease = lease
         if time.monotonic() >= self._deadline:
             self._expire()  # We were frozen, and the workers are dead by now.
@@ -145,10 +168,12 @@ class Tenure:
         await self._release(shard, holding)
 
     async def _release(self, shard: int, holding: Holding) -> None:
-        async with holding.writing:
+        async with holding.release_lock:
             if self.holdings.get(shard) is not holding:
                 return
             self.releasing[shard] = self.holdings.pop(shard)
+            if holding.renewing:
+                holding.renewing.cancel()
             self._publish()
             self._move_fence()
             name = holding.lease.name

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from reconciler.core.engine import Engine
 from reconciler.core.store import Store
 from reconciler.core.wiring import NAMESPACES
-from reconciler.dispatcher.informer import HURRIED_SECONDS, UNREADABLE, Informer, Surroundings
+from reconciler.dispatcher.informer import HURRIED_SECONDS, Informer, Surroundings
 from reconciler.dispatcher.kinds import Kinds
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.retrying import Complaints
@@ -37,6 +37,8 @@ class Watches:
         self._kinds_changed = kinds_changed
         self._running: dict[Store, asyncio.Task[None]] = {}
         self._revision = 0
+        self._late_kinds: set[str] = set()  # Resources that the cluster lacked at first.
+        self._watched_from_the_start: set[Informer] = set()
         self._catching_up = asyncio.Lock()
         self._complaints = Complaints()
         self._around = Surroundings(
@@ -73,7 +75,10 @@ class Watches:
             del wiring.missing_kinds[unused]
         for spelling in sorted(spellings):
             try:
-                wiring.bind(spelling, self.kinds.resolve(spelling))
+                resource = self.kinds.resolve(spelling)
+                if spelling in wiring.missing_kinds:
+                    self._late_kinds.add(resource.name)
+                wiring.bind(spelling, resource)
             except SetupError as error:
                 if spelling not in wiring.kinds:
                     is_new = isinstance(error, UnknownKind) and spelling not in wiring.missing_kinds
@@ -91,11 +96,13 @@ class Watches:
         for store in [store for store in self._running if not cache.is_open(store)]:
             log.debug("No longer watching %s.", store.scope)
             self._running.pop(store).cancel()
-            del self.informers[store]
+            self._watched_from_the_start.discard(self.informers.pop(store))
         for store in cache.stores.values():
             if store not in self._running:
                 log.debug("Watching %s.", store.scope)
                 informer = self.informers[store] = Informer(store, self._around)
+                if self._is_starting() and store.scope.resource.name not in self._late_kinds:
+                    self._watched_from_the_start.add(informer)
                 self._running[store] = self._tasks.start(informer.run())
 
     async def catch_up(self) -> None:
@@ -106,7 +113,7 @@ class Watches:
     async def _catch_up(self, informer: Informer) -> None:
         store = informer.store
         if store.synced and informer.state == "watching":
-            with contextlib.suppress(ApiError, TimeoutError, *UNREADABLE):
+            with contextlib.suppress(ApiError, TimeoutError):
                 async with asyncio.timeout(HURRIED_SECONDS + 1):
                     if await self._catch_up_by_watching(informer):
                         return
@@ -158,9 +165,15 @@ class Watches:
             self._complaints.complain(f"kind {spelling}", f"{reason} Waiting for it.")
         return bool(missing)
 
-    def _refused(self, store: Store, error: ApiError) -> None:
-        scope = store.scope
-        if error.status == 400 and scope.filtered and not store.synced and self.is_first_start:
+    def _is_starting(self) -> bool:
+        controllers = self._engine.wiring.controllers.values()
+        return self.is_first_start and not any(one.stats.outcomes for one in controllers)
+
+    def _refused(self, informer: Informer, error: ApiError) -> None:
+        """A wrong selector ends a start. Later it must not stop the controllers that work."""
+        scope = informer.store.scope
+        is_first_answer = informer in self._watched_from_the_start and not informer.lists
+        if error.status == 400 and scope.filtered and is_first_answer and informer.failures == 1:
             option = (
                 "--namespace-selector" if scope.resource == NAMESPACES else "labels= or fields="
             )

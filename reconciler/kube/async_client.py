@@ -10,7 +10,15 @@ import aiohttp
 from yarl import URL
 
 from reconciler.kube.access import Access
-from reconciler.kube.http import NoAnswer, Request, Response, Retries, error_from, parse_retry_after
+from reconciler.kube.http import (
+    BUSY_SERVER_TIMEOUT,
+    NoAnswer,
+    Request,
+    Response,
+    Retries,
+    error_from,
+    parse_retry_after,
+)
 from reconciler.kube.route import (
     CONNECT_TIMEOUT,
     MAX_IDLE_SECONDS,
@@ -19,7 +27,7 @@ from reconciler.kube.route import (
     Route,
 )
 
-STREAM_HEADERS_TIMEOUT = 10.0
+STREAM_HEADERS_TIMEOUT = BUSY_SERVER_TIMEOUT
 _READ_BUFFER = 1 << 20  # The server drops a watcher that falls behind.
 _TRANSPORT_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 _BEFORE_SENDING = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
@@ -76,11 +84,12 @@ class AsyncClient:
 
     @contextlib.asynccontextmanager
     async def stream(self, request: Request) -> AsyncIterator[AsyncIterator[bytes]]:
-        """Yield the body's chunks as they arrive. They end quietly only if the server ends them."""
+        """Yield the body's chunks as they arrive. They end quietly only if the server ends them.
+
+        The request's timeout counts from the headers, as the server's own does.
+        """
         access, route = self._access, self._route
-        now = asyncio.get_running_loop().time()
-        deadline = now + request.timeout
-        opening_deadline = min(deadline, now + STREAM_HEADERS_TIMEOUT)
+        opening_deadline = asyncio.get_running_loop().time() + STREAM_HEADERS_TIMEOUT
         try:
             async with _guard(route, opening_deadline):
                 answer = await self._open(request)
@@ -96,7 +105,7 @@ class AsyncClient:
                 raise error_from(request, refusal)
             # One timer for the stream: one for each chunk cost a tenth of a lone event.
             chunks = _Chunks(answer, route)
-            timer = asyncio.get_running_loop().call_at(deadline, chunks.time_out)
+            timer = asyncio.get_running_loop().call_later(request.timeout, chunks.time_out)
             try:
                 yield chunks
             finally:

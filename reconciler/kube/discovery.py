@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import msgspec
 
-from reconciler.errors import ApiError, SetupError
+from reconciler.errors import ApiError, SetupError, Unreadable
 from reconciler.kube.http import NoAnswer, Request, Response
 from reconciler.kube.resource import ResourceType
 
@@ -32,6 +33,7 @@ class Entry(msgspec.Struct, frozen=True):
     type: ResourceType
     singular: str = ""
     short_names: tuple[str, ...] = ()
+    can_patch: bool = True
 
     @property
     def names(self) -> set[str]:
@@ -44,6 +46,7 @@ class Catalog:
         self.unavailable = tuple(unavailable)  # The group versions that did not answer.
         self._by_name: dict[str, list[ResourceType]] = {}
         self._by_short_name: dict[str, list[ResourceType]] = {}
+        self._usable = {one.type for one in self.entries if one.type.can_watch and one.can_patch}
         for entry in self.entries:
             for name in entry.names:
                 self._by_name.setdefault(name, []).append(entry.type)
@@ -60,12 +63,28 @@ class Catalog:
             fitting = _within(full, "") or _within(short, "") or full or short
         if not fitting:
             raise UnknownKind(self._explain_unknown(spelling, name))
+        if len({resource.group for resource in fitting}) == 1:
+            # Two resources may share a kind, as OpenShift's templates and processedtemplates do.
+            written = spelling.partition(".")[0]
+            fitting = [each for each in fitting if written in (each.plural, each.kind)] or fitting
+            if len({resource.name for resource in fitting}) > 1:
+                fitting = [each for each in fitting if each in self._usable] or fitting
         candidates = sorted({resource.name for resource in fitting})
         if len(candidates) > 1:
             raise AmbiguousKind(
                 f"{spelling!r} fits several kinds. Name one of: {', '.join(candidates)}."
             )
         return fitting[0]
+
+    def completed_from(self, earlier: Catalog) -> Catalog:
+        """An API that did not answer this time still has the kinds that it had."""
+        kept = [one for one in earlier.entries if one.type.api_version in self.unavailable]
+        if not kept:
+            return self
+        # In their old places, because the first version of a kind is the one that is used.
+        places = {one: place for place, one in enumerate(earlier.entries)}
+        entries = sorted([*self.entries, *kept], key=lambda one: places.get(one, len(places)))
+        return Catalog(entries, self.unavailable)
 
     def _explain_unknown(self, spelling: str, name: str) -> str:
         known = self._by_short_name | self._by_name
@@ -142,10 +161,11 @@ def _discovery() -> Generator[_Round, list[Response | NoAnswer], Catalog]:
         request = Request("GET", root, accept=f"{_AGGREGATED},application/json")
         [outcome] = yield [request], True
         document = _document(request, outcome)
-        if document["kind"] == "APIGroupDiscoveryList":
-            _read_aggregated(document, entries, unavailable)
-        else:
-            legacy_versions += _legacy_versions(document)
+        with _parsing(request):
+            if document["kind"] == "APIGroupDiscoveryList":
+                _read_aggregated(document, entries, unavailable)
+            else:
+                legacy_versions += _legacy_versions(document)
     if legacy_versions:
         requests = [
             Request("GET", f"/apis/{each}" if "/" in each else "/api/v1", timeout=_GROUP_TIMEOUT)
@@ -154,12 +174,22 @@ def _discovery() -> Generator[_Round, list[Response | NoAnswer], Catalog]:
         outcomes = yield requests, False
         for api_version, request, outcome in zip(legacy_versions, requests, outcomes, strict=True):
             try:
-                entries += _legacy_entries(api_version, _document(request, outcome))
+                document = _document(request, outcome)
+                with _parsing(request):
+                    entries += _legacy_entries(api_version, document)
             except ApiError:
                 if "/" not in api_version:
                     raise  # Without the core group, an unqualified name could resolve wrongly.
                 unavailable.append(api_version)
     return Catalog(entries, unavailable)
+
+
+@contextlib.contextmanager
+def _parsing(request: Request) -> Iterator[None]:
+    try:
+        yield
+    except (KeyError, TypeError, AttributeError) as error:
+        raise Unreadable(f"{request.path} is not in the form of discovery ({error!r})") from None
 
 
 def _document(request: Request, outcome: Response | NoAnswer) -> _Json:
@@ -230,6 +260,10 @@ def _legacy_entries(api_version: str, document: _Json) -> list[Entry]:
 
 
 def _entry(described: ResourceType, resource: _Json, singular_field: str) -> Entry:
+    verbs = resource.get("verbs") or ("watch", "patch")
     return Entry(
-        described, resource.get(singular_field) or "", tuple(resource.get("shortNames") or ())
+        msgspec.structs.replace(described, can_watch="watch" in verbs),
+        resource.get(singular_field) or "",
+        tuple(resource.get("shortNames") or ()),
+        can_patch="patch" in verbs,
     )

@@ -16,6 +16,8 @@ MAX_FAILURE_RETRIES = 4  # Few, because the queue retries the whole run after th
 MAX_THROTTLE_RETRIES = 10
 FIRST_RETRY_DELAY = 0.1
 MAX_RETRY_DELAY = 2.0
+# Priority and Fairness may queue a request for 15 s before it serves it or answers 429.
+BUSY_SERVER_TIMEOUT = 20.0
 
 
 class Request(msgspec.Struct, frozen=True):

@@ -5,11 +5,12 @@ can therefore never change.
 """
 
 import contextlib
+import copy
 import datetime
 import math
 from collections.abc import Mapping
 from hashlib import blake2b
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 
@@ -80,6 +81,11 @@ class Leases:
         self._shards = shards
         self._duration = math.ceil(duration)
         self._timeout = timeout
+
+    def with_timeout(self, timeout: float) -> Self:
+        patient = copy.copy(self)
+        patient._timeout = timeout
+        return patient
 
     async def get(self, name: str) -> Lease | None:
         try:

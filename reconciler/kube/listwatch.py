@@ -2,12 +2,11 @@
 
 import msgspec
 
-from reconciler.errors import ApiError
-from reconciler.kube.http import Request, Response, error_from
+from reconciler.errors import ApiError, Unreadable
+from reconciler.kube.http import BUSY_SERVER_TIMEOUT, Request, Response, error_from
 
 PAGE_SIZE = 500
 LIST_TIMEOUT = 65  # The server gives up after 60 s.
-PROBE_TIMEOUT = 10
 WATCH_GRACE = 5  # After the server should have ended a watch, it counts as stalled.
 MAX_LINE_BYTES = 128 * 2**20
 
@@ -40,7 +39,7 @@ class Collection:
         """The server's current version, and some metadata. RBAC may insist on the selectors."""
         query = self._selectors | {"limit": str(size)}
         accept = _METADATA.format("List")
-        return Request("GET", self._path, query, accept=accept, timeout=PROBE_TIMEOUT)
+        return Request("GET", self._path, query, accept=accept, timeout=BUSY_SERVER_TIMEOUT)
 
     def watch(self, version: str, seconds: int) -> Request:
         query = self._selectors | {
@@ -63,7 +62,7 @@ class Lines:
     def feed(self, chunk: bytes) -> list[bytes]:
         *lines, rest = chunk.split(b"\n")
         if self._size + len(lines[0] if lines else rest) > MAX_LINE_BYTES:
-            raise ValueError(f"a line is longer than {MAX_LINE_BYTES >> 20} MiB")
+            raise Unreadable(f"a line is longer than {MAX_LINE_BYTES >> 20} MiB")
         if lines and self._partial:
             lines[0] = b"".join([*self._partial, lines[0]])
             self._partial, self._size = [], 0
@@ -75,6 +74,9 @@ class Lines:
 
 def stream_error(request: Request, body: bytes) -> ApiError:
     """The error that an ERROR event stands for."""
-    status = msgspec.json.decode(body, type=_Status)
+    try:
+        status = msgspec.json.decode(body, type=_Status)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        return Unreadable(str(error))
     retry_after = status.details.retry_after_seconds if status.details else None
     return error_from(request, Response(status.code, body, retry_after))

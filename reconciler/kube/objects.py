@@ -4,11 +4,12 @@ import re
 import zlib
 from collections.abc import Callable
 from itertools import accumulate
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Raw
 
+from reconciler.errors import Unreadable
 from reconciler.kube.resource import ResourceType
 
 MAX_APPLIED = 8
@@ -76,7 +77,7 @@ class _List(msgspec.Struct):
 
 
 class _Line(msgspec.Struct, gc=False):
-    type: str
+    type: Literal["ADDED", "MODIFIED", "DELETED", "BOOKMARK", "ERROR"]
     object: Fields
 
 
@@ -101,7 +102,7 @@ def version_number(resource_version: str) -> int:
 
 
 class Parser:
-    """Turns the server's answers about one kind into entries."""
+    """Turns the server's answers about one kind into entries, or raises `Unreadable`."""
 
     def __init__(self, resource: ResourceType) -> None:
         # List items of built-in kinds and metadata-only objects do not carry their own.
@@ -112,20 +113,20 @@ class Parser:
 
     def object(self, body: bytes) -> Entry:
         fields = _decode_deep(_decode_fields, body)
-        return self._entry(fields, _decode_identity(fields.get("metadata", b"{}")))
+        return self._entry(fields, _identity_of(fields))
 
     def page(self, body: bytes) -> Page:
         page = _decode_deep(_decode_list, body)
-        entries = [
-            self._entry(item, _decode_identity(item["metadata"])) for item in page.items or ()
-        ]
+        entries = [self._entry(item, _identity_of(item)) for item in page.items or ()]
+        if not all(entry.key for entry in entries):
+            raise Unreadable("an item of a list has no name")
         return Page(entries, page.metadata.resource_version, page.metadata.next)
 
     def event(self, line: bytes) -> WatchEvent:
         event = _decode_deep(_decode_line, line)
         if event.type == "ERROR":
             return WatchEvent(event.type, status=_encode(event.object))
-        identity = _decode_identity(event.object.get("metadata", b"{}"))
+        identity = _identity_of(event.object)
         if event.type == "BOOKMARK":
             return WatchEvent(event.type, identity.resource_version)
         entry = self._entry(event.object, identity)
@@ -169,11 +170,18 @@ def decode(entry: Entry) -> dict[str, Any]:
     return body
 
 
-def _decode_deep(decoder: Callable[[bytes], T], body: bytes) -> T:
+def _identity_of(fields: Fields) -> _Identity:
+    return _decode_deep(_decode_identity, fields.get("metadata", b"{}"))
+
+
+def _decode_deep(decoder: Callable[[bytes], T], body: bytes | Raw) -> T:
     try:
-        return decoder(body)
-    except RecursionError:
-        return decoder(_prune(body))
+        try:
+            return decoder(body)
+        except RecursionError:
+            return decoder(_prune(bytes(body)))
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise Unreadable(str(error)) from None
 
 
 def _is_too_deep(raw: bytes) -> bool:

@@ -6,6 +6,8 @@ import json
 import re
 from collections.abc import Iterator
 
+from reconciler.kube.apply_body import as_json
+
 HIDDEN = "(hidden)"
 _SHORT_VALUE = 6  # A shorter value is hidden only as a whole word, or no message would survive.
 
@@ -37,7 +39,7 @@ def _hide_quoted_structure(quotation: re.Match[str]) -> str:
 
 def _sent_values(body: bytes | None) -> list[str]:
     try:
-        match json.loads(body or b"null"):
+        match json.loads(as_json(body or b"null")):
             case dict(secret):
                 return list(_leaves([secret.get("data"), secret.get("stringData")]))
             case list(patch):

@@ -4,6 +4,25 @@ from urllib.parse import quote
 
 import msgspec
 
+# Their kinds are Go types inside the API server. A name proves nothing: Gateway API's
+# gateway.networking.k8s.io is made of CRDs.
+_BUILT_IN_GROUPS = frozenset(
+    ["", "apps", "autoscaling", "batch", "policy"]
+    + [
+        f"{name}.k8s.io"
+        for name in (
+            *("admissionregistration", "apiextensions", "apiregistration", "authentication"),
+            *("authorization", "certificates", "coordination", "discovery", "events"),
+            *("flowcontrol.apiserver", "internal.apiserver", "networking", "node"),
+            *("rbac.authorization", "resource", "scheduling", "storage", "storagemigration"),
+        )
+    ]
+)
+
+
+def is_built_in(group: str) -> bool:
+    return group in _BUILT_IN_GROUPS
+
 
 class ResourceType(msgspec.Struct, frozen=True, array_like=True, cache_hash=True):
     group: str
@@ -12,6 +31,7 @@ class ResourceType(msgspec.Struct, frozen=True, array_like=True, cache_hash=True
     kind: str
     namespaced: bool
     has_status: bool = False
+    can_watch: bool = True
 
     @property
     def api_version(self) -> str:

@@ -14,7 +14,7 @@ from reconciler.kube.http import NoAnswer
 
 USER_AGENT = f"sharded-reconciler/{__version__}"
 CONNECT_TIMEOUT = 10.0
-MAX_IDLE_SECONDS = 50.0  # We hang up before the API server (90 s) or a load balancer (60 s) does.
+MAX_IDLE_SECONDS = 25.0  # We hang up before the API server (90 s) or a load balancer (from 30 s).
 
 # A peer that vanished without a word is noticed within a minute.
 SOCKET_OPTIONS = [(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)]

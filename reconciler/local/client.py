@@ -9,6 +9,7 @@ import msgspec
 
 from reconciler.errors import SetupError
 from reconciler.kube.access import Access
+from reconciler.kube.apply_body import APPLY_PATCH, encode_apply
 from reconciler.kube.discovery import Catalog, UnknownKind, discover_sync
 from reconciler.kube.http import Request
 from reconciler.kube.resource import ResourceType
@@ -67,7 +68,7 @@ class Client:
             self._path_of(obj, name=obj["metadata"]["name"]),
             obj,
             query={"fieldManager": field_manager, "force": "true", "fieldValidation": "Strict"},
-            content_type="application/apply-patch+yaml",
+            content_type=APPLY_PATCH,
         )
 
     def patch(
@@ -106,7 +107,8 @@ class Client:
         retry: bool = True,
     ) -> bytes:
         """Any other request. The body is sent as JSON."""
-        encoded = None if body is None else msgspec.json.encode(body)
+        encode = encode_apply if content_type == APPLY_PATCH else msgspec.json.encode
+        encoded = None if body is None else encode(body)
         request = Request(method, path, query or {}, encoded, content_type)
         response = self._connection.http.send(request, retry)
         response.raise_for_status(request)

@@ -8,11 +8,10 @@ from typing import Any, Generic, TypeVar
 from reconciler.api import status
 from reconciler.api.async_context import AsyncContext
 from reconciler.api.context import Context
-from reconciler.api.conversion import like, to_manifest
+from reconciler.api.conversion import like, spelling_in, to_manifest
 from reconciler.api.names import check_operator_name
 from reconciler.api.session import Session, Steps
 from reconciler.api.values import Object
-from reconciler.api.writing import spelling_in
 from reconciler.kube.objects import decode
 from reconciler.testing.fake_host import FakeHost, RecordedEvent
 from reconciler.testing.fake_server import Write
@@ -78,6 +77,7 @@ class _Fake(Generic[M]):
         # On a copy, so that a debugger that shows this property changes nothing.
         session = copy.copy(self._session)
         session.versions, session.own_changes = {}, {}
+        session.own_steps = [*session.own_steps]
         host = session.host = copy.copy(self._host)
         host.server = copy.deepcopy(host.server)
         host.drive(session, status.flush(session))

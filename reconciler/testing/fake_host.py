@@ -24,6 +24,8 @@ class RecordedEvent(NamedTuple):
 
 
 class FakeHost:
+    has_every_object = False
+
     def __init__(self, operator_name: str, state: Any, api_client: Any) -> None:
         self.operator_name = operator_name
         self.state = state

@@ -9,6 +9,7 @@ import msgspec
 
 from reconciler.api.values import Object
 from reconciler.api.writing import JSON_PATCH, MERGE_PATCH
+from reconciler.kube.apply_body import as_json
 from reconciler.kube.http import Request, Response
 from reconciler.kube.resource import ResourceType, object_key, split_key
 from reconciler.kube.selectors import labels_match
@@ -74,7 +75,7 @@ class FakeServer:
             return 200, self._list(resource, namespace, request.query.get("labelSelector", ""))
         if subresource not in ("", "status"):
             raise ValueError(f"A fake context has no {subresource} subresource. Use run_operator.")
-        body = msgspec.json.decode(request.body or b"{}")
+        body = msgspec.json.decode(as_json(request.body or b"{}"))
         verb = _verb(request)
         if verb == "create":
             name = self._name_for(body["metadata"])

@@ -23,6 +23,9 @@ class RemoteContext:
         self.name = self.own["metadata"]["name"]
 
     def __getattr__(self, name):
+        if name.startswith("_"):
+            raise AttributeError(name)
+
         def call(*args, **options):
             self._connection.send((name, args, options))
             return self._receive()

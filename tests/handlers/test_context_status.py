@@ -32,6 +32,7 @@ def test_named_fields_are_replaced_whole_and_none_removes(stage, begin_run, buil
     ctx = begin_run(build)
     theirs = {"nested": {"old": 1, "deep": {"old": 1}}, "gone": 1, "kept": 1}
     stage.kube.patch_status(ctx.own["kind"], ctx.name, theirs)
+    ctx.get(ctx.own["kind"], ctx.name, live=True)
     ctx.set_status({"nested": {"deep": {"new": 1}, "unset": None}, "gone": None})
     ctx.flush_status()
     assert status_of(stage, ctx) == {"nested": {"deep": {"new": 1}}, "kept": 1}

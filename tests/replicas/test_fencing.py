@@ -139,3 +139,16 @@ def test_lease_deleted_under_its_holder_is_waited_out(fleet, lab, kube, proxy):
     lab.wait_for_records(replica="second", at="start")
     assert proxy.requests("create", "leases")[0].time > deleted_at + DURATION
     fleet.assert_order()
+
+
+def test_a_renewal_that_is_slow_but_in_time_keeps_the_lease(fleet, proxy):
+    leader = fleet.leader("first", kubeconfig=proxy.kubeconfig)
+    fleet.wait_for_renewals(1)
+    # The first is answered after more than half of the deadline, and none before it.
+    slow = proxy.on("update", "leases", times=1).queue(DEADLINE * 0.6)
+    [first] = slow.wait_for_hits()
+    hung = proxy.on("update", "leases").hold()
+    eventually(lambda: first.status == 200)
+    hung.release()
+    fleet.wait_for_renewals(2)
+    assert "Cannot renew" not in leader.log and "not renewed" not in leader.log

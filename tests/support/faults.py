@@ -147,6 +147,18 @@ class Rule:
         """Send the headers of the watches that open from now on, but no event until `release`."""
         return self.lag(float("inf"))
 
+    def cut_when_idle(self, seconds):
+        """Hang up on the watches that open from now on, once they have been silent for so long."""
+        return self._use(lambda exchange: exchange.relay_options.update(idle_limit=seconds))
+
+    def drop_bookmarks(self):
+        """As if etcd sent no progress notices."""
+        return self._use(lambda exchange: exchange.relay_options.update(bookmarks=False))
+
+    def queue(self, seconds):
+        """Keep the request waiting, as a busy server does. Then the next rule applies."""
+        return self._use(lambda exchange: self._removed.wait(seconds))
+
     def _shape(self, delay):
         return self._use(lambda exchange: exchange.delays.append(delay))
 

@@ -117,6 +117,7 @@ class _Exchange(BaseHTTPRequestHandler):
             body=self.rfile.read(int(self.headers.get("Content-Length", 0))),
         )
         self.delays = []
+        self.relay_options = {}
         self._settled = False
         self._proxy._requests.append(self.seen)
         self._apply_rules()
@@ -168,7 +169,7 @@ class _Exchange(BaseHTTPRequestHandler):
         return self._upstream.getresponse()
 
     def _relay(self, response):
-        relay = WatchRelay(self.seen, self.delays)
+        relay = WatchRelay(self.seen, self.delays, **self.relay_options)
         self._proxy._watches.append(relay)
         try:
             self._send_stream_head()

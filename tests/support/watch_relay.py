@@ -28,10 +28,12 @@ def chunk(data):
 class WatchRelay:
     """What a test injects overtakes the events that a lag or a stall is holding back."""
 
-    def __init__(self, request, delays):
+    def __init__(self, request, delays, *, idle_limit=float("inf"), bookmarks=True):
         self.request = request
         self.closed = False
         self._rule_delays = delays
+        self._idle_limit = idle_limit
+        self._bookmarks = bookmarks
         self._delay = 0
         self._events = collections.deque()  # With their times of arrival.
         self._unfinished = b""
@@ -69,11 +71,12 @@ class WatchRelay:
         """Relay until either side stops. True if the stream ended cleanly."""
         self._reader = threading.Thread(target=self._read, args=[upstream], daemon=True)
         self._reader.start()
+        spoke_at = time.monotonic()
         try:
             while True:
                 self._changed.clear()
                 item = self._next_due()
-                if item is _CUT:
+                if item is _CUT or time.monotonic() - spoke_at > self._idle_limit:
                     return False
                 if item is _END:
                     self.closed = True  # Before the client can see the end, and watch again.
@@ -81,6 +84,7 @@ class WatchRelay:
                     return True
                 if item is not None:
                     client.sendall(chunk(item))
+                    spoke_at = time.monotonic()
                 elif select.select([client], [], [], 0)[0]:  # It only ever speaks to hang up.
                     return False
                 else:
@@ -116,6 +120,11 @@ class WatchRelay:
     def _arrive(self, data):
         # Whole lines only, so that an injected line never lands inside another.
         lines, newline, self._unfinished = (self._unfinished + data).rpartition(b"\n")
-        if newline:
-            self._events.append((time.monotonic(), lines + newline))
+        kept = [
+            line
+            for line in (lines + newline).splitlines(keepends=True)
+            if self._bookmarks or not line.startswith(b'{"type":"BOOKMARK"')
+        ]
+        if kept:
+            self._events.append((time.monotonic(), b"".join(kept)))
             self._changed.set()

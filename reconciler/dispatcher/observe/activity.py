@@ -54,23 +54,9 @@ def _hot(controller: Controller, now: float) -> Iterator[_Candidate]:
 
 
 def _failing(controller: Controller, now: float) -> Iterator[_Candidate]:
-    items = controller.queue.items
-    for key, item in items.items():
-        if item.failures:
-            yield item.failures, controller.name, key, item.error
+    for key, failures, error in controller.failing():
+        prefix = "Permanent: " if key in controller.failed_for_good else ""
+        yield failures, controller.name, key, prefix + error
     for spec, source in controller.sources.items():
-        for key, item in source.mapper.queue.items.items() if source.mapper else ():
-            if item.failures:
-                yield item.failures, controller.name, f"(to= of {spec.kind} {key})", item.error
-    for key, last in controller.stats.history.items():
-        retried = key in items and items[key].failures
-        if last.outcome == "permanent" and not retried and _exists(controller, key):
-            yield 1, controller.name, key, f"Permanent: {last.error}"
-
-
-def _exists(controller: Controller, key: str) -> bool:
-    if controller.primary is None:
-        return True
-    sources = controller.sources.items()
-    stores = (one.store_for(key) for spec, one in sources if spec.route in ("self", "finalizer"))
-    return any(store and key in store.entries for store in stores)
+        for key, failures, error in source.mapper.failing() if source.mapper else ():
+            yield failures, controller.name, f"(to= of {spec.kind_name} {key})", error

@@ -10,6 +10,7 @@ from reconciler.core.stats import HISTORY_KEYS, REPEATS
 from reconciler.core.store import Store
 from reconciler.dispatcher.observe.status import Observer
 from reconciler.dispatcher.worker import seat_name
+from reconciler.errors import BadRequest
 from reconciler.kube.objects import Entry
 from reconciler.kube.paths import finalizers_of
 from reconciler.kube.resource import split_key
@@ -42,7 +43,7 @@ _OUTCOMES = {
 def explain(observer: Observer, name: str, key: str) -> Explanation:
     controller = observer.dispatcher.engine.controller(name)
     if not key:
-        raise ValueError("The key is empty. Give namespace/name, or a name.")
+        raise BadRequest("The key is empty. Give namespace/name, or a name.")
     controller.check_key(key)
     inquiry = _Inquiry(observer, controller, key)
     return Explanation(*inquiry.verdict(), list(inquiry.facts()))
@@ -99,7 +100,8 @@ class _Inquiry:
         if last:
             ago, took = span(self._now - last.finished), span(last.seconds)
             yield "Last run", f"{_OUTCOMES[last.outcome]} {ago} ago, after {took}"
-        if error := (self._item and self._item.error) or (last and last.error):
+        lasting = self._controller.failed_for_good.get(self._key)
+        if error := (self._item and self._item.error) or lasting or (last and last.error):
             is_past = last and last.outcome in ("success", "requeue")
             yield "Past error" if is_past else "Last error", error
         if (entry := self._entry("self", "finalizer")) and entry.deleting:
@@ -209,7 +211,8 @@ class _Inquiry:
 
     def _idle(self) -> tuple[str, str]:
         last, primary = self._last, self._controller.primary
-        if last and last.outcome not in ("success", "requeue"):
+        has_failed = last and last.outcome not in ("success", "requeue")
+        if has_failed or self._key in self._controller.failed_for_good:
             if self._controller.backlog:
                 return "failed", "Its last event was dropped. The next one will be handled."
             return "failed", "It is not retried until something changes."
@@ -274,10 +277,9 @@ class _Inquiry:
             items = source.mapper.queue.items.values() if source.mapper else ()
             if unmapped := sum(not item.failures for item in items):
                 changes = count(unmapped, "changed object")
-                yield f"The to= function of {source.spec.kind} has yet to map {changes}."
-            for item in items:
-                if item.failures:
-                    yield f"The to= function fails on {source.spec.kind} {item.key}: {item.error}"
+                yield f"The to= function of {source.spec.kind_name} has yet to map {changes}."
+            for key, _, error in source.mapper.failing() if source.mapper else ():
+                yield f"The to= function fails on {source.spec.kind_name} {key}: {error}"
 
 
 def trouble_of(store: Store) -> str | None:

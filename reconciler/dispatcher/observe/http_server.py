@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping
 
 from aiohttp import web
 
+from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.settings import Address
 from reconciler.errors import SetupError
 
@@ -68,6 +69,10 @@ class HttpServer(web.Server):
         elif request.method not in ("GET", "HEAD"):
             response = web.Response(status=405, headers={"Allow": "GET, HEAD"})
         else:
-            response = await handler(request)
+            try:
+                response = await handler(request)
+            except Exception:  # aiohttp would tell only its own logger, which is silenced.
+                log.exception("%s could not be answered.", request.path)
+                response = web.Response(status=500)
         response.force_close()
         return response

@@ -94,7 +94,7 @@ def _controller(controller: Controller, limit: int, failing: int) -> Iterator[_S
     ]
     yield labels, _prefixed("controller_runtime_", rows)
     rows = [
-        ("failing_keys", failing, "Keys that are retried after a failure."),
+        ("failing_keys", failing, "Keys whose last run failed."),
         ("triggers_merged_total", stats.merged, "Triggers for a key that was due anyway."),
         ("triggers_filtered_total", stats.filtered, "Updates that on= did not count."),
         ("triggers_echoed_total", stats.echoes, "A key's own writes, which did not wake it."),

@@ -59,8 +59,7 @@ class Observer:
         queue, outcomes, primary = controller.queue, controller.stats.outcomes, controller.primary
         slots = self.dispatcher.pool.size * self.dispatcher.settings.threads
         mappers = (source.mapper for source in controller.sources.values() if source.mapper)
-        queues = (queue, *(mapper.queue for mapper in mappers))
-        waiting, kind = queue.depth, primary.spec.kind if primary else None
+        waiting, kind = queue.depth, primary.spec.kind_name if primary else None
         return ControllerStatus(
             name=controller.name,
             kind=primary.resource.name if primary and primary.resource else kind,
@@ -69,7 +68,7 @@ class Observer:
             running=queue.running,
             waiting=waiting,
             delayed=len(queue.items) - queue.running - waiting,
-            failing=sum(1 for one in queues for item in one.items.values() if item.failures),
+            failing=sum(1 for one in (controller, *mappers) for _ in one.failing()),
             runs=outcomes.total(),
             errors=sum(outcomes[outcome] for outcome in FAILURES),
         )

@@ -5,6 +5,7 @@ import time
 from reconciler.core.controller import Controller
 from reconciler.dispatcher.observe.explain import MAX_TROUBLES, explain, trouble_of
 from reconciler.dispatcher.observe.status import Observer
+from reconciler.errors import BadRequest
 from reconciler.text import count
 
 _CANNOT_RUN = (
@@ -19,7 +20,7 @@ _CANNOT_RUN = (
 def trigger(observer: Observer, name: str, key: str | None) -> list[str]:
     """Returns the lines to show."""
     if observer.stopping:
-        raise ValueError("The operator is stopping, and starts no more runs. Ask its successor.")
+        raise BadRequest("The operator is stopping, and starts no more runs. Ask its successor.")
     engine = observer.dispatcher.engine
     engine.advance(time.monotonic())
     controller = engine.controller(name)
@@ -32,7 +33,7 @@ def _one_key(observer: Observer, controller: Controller, key: str) -> list[str]:
     store = primary and primary.store_for(key)
     is_unseen = primary and before.state == "not synced" and not (store and key in store.entries)
     if before.state in _CANNOT_RUN or is_unseen:
-        raise ValueError(f"{key} cannot be triggered here. {before.reason}")
+        raise BadRequest(f"{key} cannot be triggered here. {before.reason}")
     engine.enqueue(name, key, why="triggered")
     now, cause = engine.triggers.now, ("triggered", "", "")
     # Whoever asks by hand does not want to sit out a debounce.

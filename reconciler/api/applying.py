@@ -1,0 +1,177 @@
+"""`apply`: server-side apply that takes over nothing unasked, and is sent only when needed."""
+
+import re
+from typing import Any, TypeVar
+
+import msgspec
+
+from reconciler.api import ownership, writing
+from reconciler.api.conversion import like, to_manifest
+from reconciler.api.reading import fetch_live, resolve_answer
+from reconciler.api.session import Session, Steps
+from reconciler.api.values import Object, check_text
+from reconciler.api.wire_forms import for_writing
+from reconciler.api.writing import ATTEMPTS, version_text
+from reconciler.errors import ApiError, Conflict
+from reconciler.kube import objects
+from reconciler.kube.apply_body import APPLY_PATCH, encode_apply
+from reconciler.kube.http import Request, Response, error_from
+from reconciler.kube.objects import Entry, version_number
+from reconciler.kube.paths import controller_of
+from reconciler.kube.resource import ResourceType, split_key
+from reconciler.wire import Get
+
+M = TypeVar("M")
+
+# No object has this version. The server ignores it on creating and refuses it on updating.
+_ONLY_IF_ABSENT = "1"
+_SCALE = {"apiVersion": "autoscaling/v1", "kind": "Scale"}
+
+
+def apply(
+    session: Session,
+    obj: M,
+    owned: bool,
+    adopt: bool,
+    force: bool,
+    field_manager: str | None,
+    subresource: str | None,
+) -> Steps[M]:
+    manifest = to_manifest(obj)
+    manifest["metadata"].pop("managedFields", None)
+    resource, key = yield from writing.locate(session, obj, manifest)
+    subresource = check_text("subresource=", subresource or "")
+    if subresource == "scale":
+        manifest |= _SCALE  # The object's kind gives the URL, but that URL takes only a Scale.
+    manifest = for_writing(manifest)
+    metadata = manifest["metadata"]
+    is_own = yield from ownership.is_own_object(session, resource, key)
+    owning = owned and session.own is not None and not is_own and not subresource
+    if owning:
+        yield from ownership.set_owner(session, resource, split_key(key)[0], metadata)
+    if is_own and session.own:
+        metadata["uid"] = session.own.uid  # Else an apply would bring it back from deletion.
+    query = {
+        "fieldManager": check_text("field_manager=", field_manager or session.host.operator_name)
+    }
+    query |= {"force": "true"} if force else {}
+    url = resource.path(*split_key(key), subresource)
+    digest = writing.digest_of(url, query, manifest)
+    pinned = metadata.get("resourceVersion")
+    names_owners = not subresource and metadata.get("ownerReferences")
+
+    answer = yield from session.ask(Get(resource, key))
+    is_known = owning or not answer.live or "uid" in metadata
+    current = (yield from resolve_answer(session, resource, key, answer)) if is_known else None
+    # An apply that moved the object past the version that it names would now be refused.
+    if current and digest in current.applied and pinned in (None, "", version_text(current)):
+        return like(obj, current)
+    is_fresh = bool(answer.live)
+    is_other_version = pinned and not (current and version_text(current) == pinned)
+    if names_owners and (not is_known or is_other_version):
+        # Which owners it has must be known for the very version that is written.
+        current = (yield from writing.fetch_if_allowed(session, resource, key)) or current
+        is_known = is_known or current is not None
+    for attempts_left in reversed(range(ATTEMPTS)):
+        problem = _identity_error(resource, key, current, metadata)
+        is_foreign = bool(current and owning and not ownership.is_controller(session, current))
+        if (problem or (is_foreign and not adopt)) and not is_fresh:
+            current, is_fresh = (yield from fetch_live(session, resource, key)), True
+            continue
+        if problem:
+            raise problem
+        if current and is_foreign:
+            yield from ownership.check_takeover(session, resource, current, adopt)
+        if is_known and not pinned:
+            metadata["resourceVersion"] = version_text(current) if current else _ONLY_IF_ABSENT
+        sent = yield from ownership.without_ending_owners(session, resource, current, manifest)
+        body = encode_apply(sent)
+        request = Request("PATCH", url, query, body, APPLY_PATCH, repeatable=True)
+        response = yield from session.send(resource, request)
+        if not (writing.is_outdated(response) and is_known and attempts_left) or pinned:
+            break
+        current, is_fresh = (yield from fetch_live(session, resource, key)), True
+    if response.status == 422:
+        if not is_known:
+            current = yield from writing.fetch_if_allowed(session, resource, key)
+        if current:
+            _refuse_second_controller(resource, current, response)
+            _refuse_field_in_the_way(manifest, current, request, response)
+    writing.raise_if_refused(resource, key, request, response)
+    expected = metadata.get("resourceVersion")
+    base = 0 if response.status == 201 else version_number(expected) if expected else None
+    entry = writing.report_result(session, resource, response, base, subresource, (digest,))
+    return like(obj, entry or response.body)
+
+
+def _identity_error(
+    resource: ResourceType, key: str, current: Entry | None, metadata: Object
+) -> ApiError | None:
+    """If the manifest is of one particular object, and that is no longer there."""
+    if "uid" not in metadata:
+        return None
+    if current is None:
+        return writing.gone_error(resource, key)
+    return writing.replaced_error(resource, key) if metadata["uid"] != current.uid else None
+
+
+def _refuse_second_controller(resource: ResourceType, current: Entry, response: Response) -> None:
+    other = controller_of(current.raw)
+    if other and b"Only one reference can have Controller" in response.body:
+        raise Conflict(
+            409,
+            "NotOwned",
+            f"{resource.kind} {current.key} cannot be adopted while {other.get('kind')} "
+            f"{other.get('name')} controls it. Remove that owner reference first",
+        )
+
+
+class _Cause(msgspec.Struct):
+    reason: str = ""
+    message: str = ""
+    field: str = ""
+
+
+class _Details(msgspec.Struct):
+    causes: list[_Cause] = []
+
+
+class _Refusal(msgspec.Struct):
+    details: _Details = msgspec.field(default_factory=_Details)
+
+
+def _refuse_field_in_the_way(
+    manifest: Object, current: Entry, request: Request, response: Response
+) -> None:
+    """The server objects to a field that the handler never wrote, so its own words mislead."""
+    try:
+        causes = msgspec.json.decode(response.body, type=_Refusal).details.causes
+        stored = objects.decode(current)
+    except ValueError:
+        return
+    for cause in causes:
+        is_unwanted = cause.reason in ("FieldValueForbidden", "FieldValueInvalid")
+        if not is_unwanted or "immutable" in cause.message:
+            continue
+        if _has(stored, cause.field) and not _has(manifest, cause.field):
+            error = error_from(request, response)
+            raise ApiError(
+                error.status,
+                error.reason,
+                f"{error.message.rstrip('.')}. {cause.field} is not in this manifest: it was "
+                "defaulted by the server or set by another write, and is in the way, since an "
+                "apply cannot remove it. Patch it out: in one ctx.patch, set it to None and make "
+                "the change that it blocks",
+            )
+
+
+def _has(value: Any, field: str) -> bool:
+    """`field` is spelled as in the server's errors: spec.containers[0].ports."""
+    for step in re.findall(r"[^.\[\]]+", field):
+        if isinstance(value, list) and step.isdecimal() and int(step) < len(value):
+            value = value[int(step)]
+        elif isinstance(value, dict) and step in value:
+            value = value[step]
+        else:
+            return False
+    return True

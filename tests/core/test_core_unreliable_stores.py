@@ -1,0 +1,115 @@
+"""A store answers only while it is whole and follows the cluster."""
+
+import msgspec
+import pytest
+from core_rig import MAPS, SECRETS, WIDGETS, Rig, controller, entry, watch
+
+from reconciler.core.jobs import STEP, finish
+from reconciler.wire import List, Missed, Wrote
+
+RED = [("data.colour", b'"red"')]
+
+
+def red(number):
+    return entry(f"ns/{number}", 2, SECRETS, body={"data": {"colour": "red"}})
+
+
+def names(answer):
+    return [one.key for one in answer.entries]
+
+
+@pytest.fixture
+def rig():
+    return Rig(controller(watch(SECRETS)))
+
+
+@pytest.fixture
+def run(rig):
+    [run] = rig.sync(entry("ns/a", 1))
+    rig.relist(SECRETS, 2, *map(red, range(3 * STEP)))
+    return run
+
+
+@pytest.mark.parametrize(("fault", "value"), [("refused", True), ("problem", "No answer")])
+def test_a_store_whose_watch_fails_answers_nothing_until_it_works(rig, run, fault, value):
+    store = rig.store(SECRETS)
+    healthy = getattr(store, fault)
+    setattr(store, fault, value)
+    for answer in (
+        rig.get(run, SECRETS, "ns/1"),
+        rig.get(run, SECRETS, "ns/x"),
+        rig.list(run, SECRETS),
+    ):
+        assert answer.live and not answer.entries
+    setattr(store, fault, healthy)
+    assert names(rig.get(run, SECRETS, "ns/1")) == ["ns/1"]
+
+
+def test_a_kind_without_the_watch_verb_is_read_live(rig, run):
+    polled = msgspec.structs.replace(MAPS, version="v2", can_watch=False)
+    rig.engine.wiring.bind(SECRETS.name, polled)
+    rig.relist(polled, 2, entry("ns/1", 2, MAPS))
+    assert rig.get(run, polled, "ns/1").live and rig.list(run, polled).live
+
+
+def test_the_handlers_own_object_is_read_afresh_while_its_watch_fails(rig, run):
+    rig.end([run])
+    rig.store(WIDGETS).refused = True
+    rig.engine.enqueue("main", "ns/a")
+    assert [again.live for again in rig.start()] == [True]
+
+
+@pytest.mark.parametrize("listed_again", [False, True])
+def test_a_store_that_is_cleared_between_two_steps_of_a_list_does_not_answer(
+    rig, run, listed_again
+):
+    job = rig.engine.list_(run.id, List(SECRETS, where=RED))
+    next(job)
+    rig.store(SECRETS).clear()
+    if listed_again:
+        rig.relist(SECRETS, 3, red("new"))
+    answer = finish(job)
+    assert answer.live and not answer.entries
+
+
+def test_a_store_that_is_closed_between_two_steps_of_a_list_does_not_answer(rig, run):
+    job = rig.engine.list_(run.id, List(SECRETS, where=RED))
+    next(job)
+    rig.engine.wiring.set_namespaces(frozenset(["other"]))
+    assert finish(job).live
+
+
+def test_an_object_that_a_live_read_missed_does_not_come_back_from_the_cache(rig, run):
+    rig.report(Missed(run.id, SECRETS, "ns/never-cached"))
+    assert not rig.get(run, SECRETS, "ns/1").live
+    rig.report(Missed(run.id, SECRETS, "ns/1"))
+    assert rig.get(run, SECRETS, "ns/1").live
+
+
+def child(name, version, **labels):
+    return entry(f"ns/{name}", version, MAPS, owner="a", labels=labels)
+
+
+def test_children_come_from_the_stores_that_owns_selects():
+    rig = Rig(controller(*(watch(MAPS, "owner", labels=labels) for labels in ("web", "db"))))
+    [run] = rig.sync(entry("ns/a", 1))
+    both = child("both", 2, web="", db="")
+    rig.relist(MAPS, 2, both, child("web", 2, web=""), labels="web")
+    rig.relist(MAPS, 2, both, child("db", 2, db=""), entry("ns/x", 2, MAPS), labels="db")
+    answer = rig.list(run, MAPS, namespace="ns", owner="ns/a")
+    assert (names(answer), answer.live) == (["ns/both", "ns/db", "ns/web"], [])
+    assert rig.list(run, MAPS, namespace="ns").live
+    rig.store(MAPS, labels="db").refused = True
+    assert rig.list(run, MAPS, namespace="ns", owner="ns/a").live
+
+
+def test_a_child_that_owns_does_not_select_is_warned_of_once():
+    rig = Rig(controller(watch(MAPS, "owner", labels="web")))
+    [run] = rig.sync(entry("ns/a", 1))
+    for written in (child("selected", 2, web=""), entry("ns/no-child", 3, MAPS)):
+        rig.report(Wrote(run.id, MAPS, written, 0))
+    assert not rig.engine.triggers.warnings
+    for written in (child("bare", 4), child("bare-too", 5)):
+        rig.report(Wrote(run.id, MAPS, written, 0))
+    [warning] = rig.engine.triggers.warnings
+    assert "ConfigMap ns/bare without the labels that owns= selects: web" in warning
