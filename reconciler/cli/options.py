@@ -13,7 +13,8 @@ _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _SIZE = re.compile(rf"({_NUMBER})\s*(?:([KMGT])(i?))?B?", re.IGNORECASE)
 
 
-class Parsed(click.ParamType[Any]):
+# ParamType takes no type argument in the oldest click that we support.
+class Parsed(click.ParamType):  # type: ignore[type-arg]
     """A type made from a function that raises ValueError with the cause and the cure."""
 
     def __init__(self, name: str, parse: Callable[[str], Any]) -> None:
