@@ -1,0 +1,1 @@
+"""Checks against a released commit: `scripts/check-upgrade` and `scripts/record-release`."""
