@@ -1,0 +1,1 @@
+"""The operators that both versions run. They import nothing of ours but public names."""

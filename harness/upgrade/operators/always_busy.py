@@ -1,0 +1,32 @@
+"""Keeps every key running nearly all the time, so that two replicas that share one must meet."""
+
+import fcntl
+import json
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+from reconciler import Context, Operator, Requeue
+
+VERSION = os.environ["UPGRADE_VERSION"]
+FOLDER = Path(os.environ["UPGRADE_FOLDER"])
+
+app = Operator("upgrade")
+
+
+@app.reconcile("configmaps", labels="upgrade")
+def busy(obj: dict[str, Any], ctx: Context) -> Requeue:
+    name = obj["metadata"]["name"]
+    # The kernel drops the lock when the run ends, also if its process is killed.
+    with (FOLDER / f"{name}.lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            step = "reconcile"
+        except BlockingIOError:
+            step = "overlap"
+        run = {"version": VERSION, "step": step, "name": name, "revision": obj["data"]["revision"]}
+        with (FOLDER / "runs.jsonl").open("a") as runs:
+            runs.write(f"{json.dumps(run)}\n")
+        time.sleep(1)  # Longer than a retry period, so that a Lease released too early shows.
+    return Requeue()
