@@ -4,19 +4,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from reconciler.errors import SetupError
+from reconciler.kube.documents import Malformed, read_documents
 
 _SUFFIXES = (".yaml", ".yml", ".json")
-
-
-class _Loader(yaml.SafeLoader):
-    """Reads dates and a lone `=` as the strings that they are to Kubernetes."""
-
-
-for _tag in ("tag:yaml.org,2002:timestamp", "tag:yaml.org,2002:value"):
-    _Loader.add_constructor(_tag, lambda loader, node: node.value)
 
 
 def read_manifests(paths: Sequence[Path]) -> list[dict[str, Any]]:
@@ -35,14 +26,13 @@ def _files(path: Path) -> list[Path]:
 
 def _read(file: Path) -> Iterator[dict[str, Any]]:
     try:
-        with file.open("rb") as stream:  # From a stream, errors quote no content, so no Secret.
-            documents = list(yaml.load_all(stream, _Loader))
+        documents = list(read_documents(file.read_bytes()))
     except OSError as error:
         raise SetupError(
             f"Cannot read {file}: {error.strerror}. Name a manifest or a folder of them."
         ) from error
-    except yaml.YAMLError as error:
-        raise SetupError(f"{file} is not valid YAML. Correct this:\n{error}") from error
+    except Malformed as error:
+        raise SetupError(f"{file} {error}. Correct it.") from None
     for number, document in enumerate(documents, start=1):
         if document is not None:
             yield from _objects(document, where=f"Document {number} of {file}")
@@ -50,12 +40,28 @@ def _read(file: Path) -> Iterator[dict[str, Any]]:
 
 def _objects(document: Any, *, where: str) -> Iterator[dict[str, Any]]:
     match document:
-        case {"kind": str(kind), "items": list(items)} if kind.endswith("List"):
-            for item in items:
-                yield from _objects(item, where=where)
-        case {"apiVersion": str(), "kind": str(), "metadata": {"name": str()}}:
+        case {"kind": str(kind), "items": list() | None as items} if _is_list(document):
+            # In the API server's own lists, only the list says what its items are.
+            implied = {"apiVersion": document.get("apiVersion"), "kind": kind.removesuffix("List")}
+            for item in items or ():
+                is_bare = isinstance(item, dict) and not any(map(item.get, implied))
+                yield from _objects(item | implied if is_bare else item, where=where)
+        case {"metadata": {"name": int() | float()} | {"namespace": int() | float()}}:
+            raise SetupError(
+                f"{where} has a name or a namespace that reads as a number or a boolean. "
+                "Put it in quotes."
+            )
+        case {"apiVersion": str(), "kind": str(kind), "metadata": {"name": str()}} if kind:
             yield document
         case _:
             raise SetupError(
                 f"{where} is not a Kubernetes object. Give it apiVersion, kind and metadata.name."
             )
+
+
+def _is_list(document: dict[str, Any]) -> bool:
+    """kubectl takes anything with `items` for a list, and so loses an object with such a field."""
+    match document:
+        case {"kind": kind, "metadata": {"name": name}} if name:
+            return bool(kind.endswith("List"))
+    return True

@@ -12,7 +12,11 @@ _MISREAD = re.compile(r"[yYnN]|[-+.\d].*")
 
 
 class _Dumper(yaml.SafeDumper):
-    pass
+    def check_simple_key(self) -> bool:
+        """A key of over 1,024 characters needs a `?` before it, and an escape takes up to 10."""
+        text = getattr(self.event, "value", "")
+        fits = text.isascii() or len(text) <= 100
+        return fits and super().check_simple_key()
 
 
 def _text(dumper: yaml.SafeDumper, text: str) -> yaml.ScalarNode:
