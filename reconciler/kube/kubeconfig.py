@@ -4,15 +4,18 @@ The merger in `kubernetes` lets the last current-context win where kubectl takes
 only the locale's encoding, and puts whole entries, tokens included, into its errors.
 """
 
-import json
 import os
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
-import yaml
 
 from reconciler.errors import SetupError
+from reconciler.kube.documents import Malformed, read_documents
+from reconciler.text import printable
+
+# All other fields are text. kubectl refuses `name: y` or `namespace: 1e3`, but they are clear.
+_NOT_TEXT = ("insecure-skip-tls-verify", "disable-compression", "provideClusterInfo", "extension")
 
 
 class Cluster(msgspec.Struct, rename="kebab", omit_defaults=True):
@@ -22,7 +25,9 @@ class Cluster(msgspec.Struct, rename="kebab", omit_defaults=True):
     insecure_skip_tls_verify: bool = False
     tls_server_name: str = ""
     proxy_url: str = ""
-    extensions: list[dict[str, Any]] = []
+    # These are only passed on to an exec plugin.
+    disable_compression: Any = False
+    extensions: list[Any] = []
 
 
 class Variable(msgspec.Struct):
@@ -33,7 +38,7 @@ class Variable(msgspec.Struct):
 class Plugin(msgspec.Struct, rename="camel"):
     command: str
     api_version: str
-    args: list[str] = []
+    args: list[str | None] = []
     env: list[Variable] = []
     install_hint: str = ""
     provide_cluster_info: bool = False
@@ -68,20 +73,13 @@ class Context(msgspec.Struct):
     namespace: str = ""
 
 
-class _Named(msgspec.Struct):
-    """An item of any of the three lists."""
-
-    name: str
-    cluster: Cluster = msgspec.field(default_factory=Cluster)
-    user: User = msgspec.field(default_factory=User)
-    context: Context = msgspec.field(default_factory=Context)
-
-
 class _File(msgspec.Struct, rename="kebab"):
+    """Its entries are checked when they are used, so a flaw in another does no harm."""
+
     current_context: str = ""
-    clusters: list[_Named] = []
-    users: list[_Named] = []
-    contexts: list[_Named] = []
+    clusters: list[Any] = []
+    users: list[Any] = []
+    contexts: list[Any] = []
 
 
 class Selection(msgspec.Struct):
@@ -98,114 +96,130 @@ def find_kubeconfigs(explicit: str | None) -> list[Path]:
     if explicit:
         return [_absolute(explicit)]
     listed = [_absolute(each) for each in os.getenv("KUBECONFIG", "").split(os.pathsep) if each]
-    candidates = listed or [_absolute("~/.kube/config")]
-    found = [path for path in candidates if os.path.exists(path)]
-    if listed and not found:
-        raise SetupError(
-            f"KUBECONFIG names {_join(listed)}, which does not exist. Correct it, or unset it."
+    if not listed:
+        default = _absolute("~/.kube/config")
+        if not os.path.exists(default):
+            return []
+        # In a pod, one with nothing in it does not hide the service account.
+        return (
+            [] if os.getenv("KUBERNETES_SERVICE_HOST") and _read(default) == _File() else [default]
         )
-    return found
+    if found := [path for path in listed if os.path.exists(path)]:
+        return found
+    raise SetupError(
+        f"KUBECONFIG names {_join(listed)}, which does not exist. Correct it, or unset it."
+    )
 
 
 def select_context(paths: list[Path], name: str | None) -> Selection:
-    files = [_read(path) for path in paths]
+    files = {path: _read(path) for path in paths}
     where = f"The kubeconfig {_join(paths)}"
-    if all(file == _File() for file in files):
+    if all(file == _File() for file in files.values()):
         raise SetupError(f"{where} is empty. Pass --kubeconfig with one that names a cluster.")
-    # The first file to define a name wins, with the whole of its entry.
-    contexts = {each.name: each.context for file in files[::-1] for each in file.contexts}
-    clusters = {each.name: each.cluster for file in files[::-1] for each in file.clusters}
-    users = {each.name: each.user for file in files[::-1] for each in file.users}
-    name = name or next((file.current_context for file in files if file.current_context), "")
-    if name not in contexts:
+    contexts = _Entries(Context, {path: file.contexts for path, file in files.items()})
+    clusters = _Entries(Cluster, {path: file.clusters for path, file in files.items()})
+    users = _Entries(User, {path: file.users for path, file in files.items()})
+    name = name or next((f.current_context for f in files.values() if f.current_context), "")
+    context = contexts.get(name)
+    if context is None:
         lack = f"no context {name!r}" if name else "no current-context"
-        cure = f"Pass --context with one of: {', '.join(sorted(contexts))}."
-        raise SetupError(
-            f"{where} has {lack}. {cure if contexts else 'Add one: kubectl config set-context.'}"
+        cure = "Add one: kubectl config set-context."
+        if contexts.names:
+            cure = f"Pass --context with one of: {contexts.names}."
+        raise SetupError(f"{where} has {lack}. {cure}")
+
+    def missing(what: str, wanted: str, names: str) -> SetupError:
+        choices = f", or use one of: {names}" if names else ""
+        return SetupError(
+            f"{where} has no {what} {wanted!r}, which context {name!r} needs. Add it{choices}."
         )
-    context = contexts[name]
 
-    def look_up(what: str, wanted: str, entries: dict[str, _Entry]) -> _Entry:
-        if wanted not in entries:
-            choices = f", or use one of: {', '.join(sorted(entries))}" if entries else ""
-            raise SetupError(
-                f"{where} has no {what} {wanted!r}, which context {name!r} needs. Add it{choices}."
-            )
-        return entries[wanted]
-
-    cluster = look_up("cluster", context.cluster, clusters)
-    user = look_up("user", context.user, users) if context.user else User()
-    return Selection(name, context, cluster, user)
+    cluster = clusters.get(context.cluster)
+    if cluster is None:
+        raise missing("cluster", context.cluster, clusters.names)
+    user = users.get(context.user)
+    # Plain HTTP, as to `kubectl proxy`, needs no user. Elsewhere kubectl would prompt for one.
+    if user is None and context.user and not cluster.server.startswith("http://"):
+        raise missing("user", context.user, users.names)
+    return Selection(name, context, cluster, user or User())
 
 
-_Entry = TypeVar("_Entry", Cluster, User)
+_Entry = TypeVar("_Entry", Context, Cluster, User)
+
+
+class _Entries(Generic[_Entry]):
+    """The contexts, the clusters or the users. The first file to define a name wins, whole."""
+
+    def __init__(self, shape: type[_Entry], items_by_file: dict[Path, list[Any]]) -> None:
+        self._shape: type[_Entry] = shape
+        self._what = shape.__name__.lower()
+        self._definitions: dict[str, list[tuple[Path, object]]] = {}
+        for path, items in items_by_file.items():
+            for item in items:
+                if isinstance(item, dict) and isinstance(name := item.get("name", ""), str):
+                    self._definitions.setdefault(name, []).append((path, item.get(self._what, {})))
+        self.names = printable(", ".join(sorted(filter(None, self._definitions))))
+
+    def get(self, name: str) -> _Entry | None:
+        if name not in self._definitions:
+            return None
+        (path, body), *others = self._definitions[name]
+        if any(other_path == path for other_path, _ in others):
+            raise SetupError(f"The kubeconfig {path} defines {name!r} twice. Remove one.")
+        try:
+            entry = msgspec.convert(body, self._shape)
+        except msgspec.ValidationError as error:  # It names types and fields, never values.
+            raise _flawed(path, f"has the wrong shape in {self._what} {name!r}: {error}") from None
+        _anchor_paths(entry, path.parent)
+        return entry
 
 
 def _read(path: Path) -> _File:
     try:
-        file = msgspec.convert(_without_nulls(_parse(path.read_bytes()) or {}), _File)
+        # As in kubectl, whatever follows the first document is ignored.
+        document = next(read_documents(path.read_bytes(), typed_keys=_NOT_TEXT), None)
+        return msgspec.convert(_without_nulls(document or {}), _File)
     except FileNotFoundError:
         raise SetupError(f"The kubeconfig {path} does not exist. Check the path.") from None
     except OSError as error:
         raise SetupError(
             f"The kubeconfig {path} cannot be read ({error.strerror}). Check the path and its mode."
         ) from None
-    except (ValueError, yaml.YAMLError, RecursionError) as error:
-        raise SetupError(
-            f"The kubeconfig {path} {_flaw(error)}. Mend it, or fetch it again from the cluster."
-        ) from None
-    for entries in (file.clusters, file.users, file.contexts):
-        names = [entry.name for entry in entries]
-        if repeated := [name for name in names if names.count(name) > 1]:
-            raise SetupError(f"The kubeconfig {path} defines {repeated[0]!r} twice. Remove one.")
-    _anchor_paths(file, path.parent)
-    return file
+    except Malformed as error:
+        raise _flawed(path, str(error)) from None
+    except msgspec.ValidationError as error:
+        raise _flawed(path, f"has the wrong shape: {error}") from None
 
 
-class _Loader(yaml.SafeLoader):
-    """Leaves what looks like a date as text, as Go does."""
-
-
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
-
-
-def _parse(content: bytes) -> object:
-    text = content.decode(json.detect_encoding(content))  # UTF-8, -16 or -32, with a BOM or not.
-    try:
-        return json.loads(text)  # First, because YAML forbids the tabs that JSON allows.
-    except ValueError:
-        return yaml.load(text.rstrip().removesuffix("\n---") + "\n", _Loader)
-
-
-def _flaw(error: Exception) -> str:
-    match error:
-        case msgspec.ValidationError():
-            return f"has the wrong shape: {error}"  # This names types and fields, never values.
-        case UnicodeDecodeError():
-            return "is not UTF-8 or UTF-16 text"
-        case yaml.MarkedYAMLError(problem_mark=mark) if mark:
-            return f"is not valid YAML or JSON at line {mark.line + 1}, column {mark.column + 1}"
-    return "is not valid YAML or JSON"
+def _flawed(path: Path, flaw: str) -> SetupError:
+    return SetupError(f"The kubeconfig {path} {flaw}. Mend it, or fetch it again from the cluster.")
 
 
 def _without_nulls(value: object) -> object:
+    """A null field counts as absent, except in an extension, which is not ours to interpret."""
     if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+        return {
+            key: item if key == "extension" else _without_nulls(item)
+            for key, item in value.items()
+            if item is not None
+        }
     return [_without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
-def _anchor_paths(file: _File, folder: Path) -> None:
+def _anchor_paths(entry: Context | Cluster | User, folder: Path) -> None:
     def anchored(path: str) -> str:
-        return path and str(folder / path)
+        # Where the folder is a link, kubectl's `..` leads beside the link, not beside its target.
+        beside_link = path if os.path.isabs(path) else os.path.normpath(folder / path)
+        return path and (beside_link if os.path.exists(beside_link) else str(folder / path))
 
-    for cluster in (entry.cluster for entry in file.clusters):
-        cluster.certificate_authority = anchored(cluster.certificate_authority)
-    for user in (entry.user for entry in file.users):
-        user.token_file = anchored(user.token_file)
-        user.client_certificate = anchored(user.client_certificate)
-        user.client_key = anchored(user.client_key)
-        if user.plugin and os.sep in user.plugin.command:  # A bare name is looked up in PATH.
-            user.plugin.command = anchored(user.plugin.command)
+    if isinstance(entry, Cluster):
+        entry.certificate_authority = anchored(entry.certificate_authority)
+    elif isinstance(entry, User):
+        entry.token_file = anchored(entry.token_file)
+        entry.client_certificate = anchored(entry.client_certificate)
+        entry.client_key = anchored(entry.client_key)
+        if entry.plugin and os.sep in entry.plugin.command:  # A bare name is looked up in PATH.
+            entry.plugin.command = anchored(entry.plugin.command)
 
 
 def _absolute(path: str) -> Path:

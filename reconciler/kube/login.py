@@ -2,14 +2,13 @@
 
 It is a process of its own so that the dispatcher never holds the `kubernetes` package in memory,
 and so that a hung exec plugin can be killed. That package takes longer to import than the rest of
-an operator takes to start, so a plain token or certificate does without it.
+an operator takes to start, so only a pod's service account uses it.
 """
 
 # kubernetes.config has no annotations.
 # mypy: allow-untyped-calls
 
 import base64
-import ipaddress
 import os
 import signal
 import sys
@@ -20,8 +19,11 @@ import msgspec
 
 from reconciler.errors import SetupError
 from reconciler.kube.access import Access
+from reconciler.kube.exec_plugin import with_plugin_credential
 from reconciler.kube.grant import Grant, LoginRequest, Refusal, Source
-from reconciler.kube.kubeconfig import Selection, User, find_kubeconfigs, select_context
+from reconciler.kube.kubeconfig import Cluster, Selection, User, find_kubeconfigs, select_context
+from reconciler.kube.no_proxy import is_exempt
+from reconciler.kube.route import Address, basic_authorization
 
 
 def log_in(request: LoginRequest) -> Grant:
@@ -69,7 +71,9 @@ def _from_service_account(folder: Path) -> Grant:
 def _from_kubeconfig(selection: Selection) -> Grant:
     cluster, user = selection.cluster, selection.user
     _refuse_unsupported(user, selection.context.user)
-    server = _url(cluster.server, f"The server of cluster {selection.context.cluster!r}", "https")
+    what = f"The server of cluster {selection.context.cluster!r}"
+    address = Address(_url(cluster.server, what, _default_scheme(cluster, user)))
+    server = address.origin + address.prefix  # Without a password or a query.
     if cluster.proxy_url:
         proxy: str | None = _url(cluster.proxy_url, "The kubeconfig's proxy-url", "http")
     else:
@@ -81,29 +85,34 @@ def _from_kubeconfig(selection: Selection) -> Grant:
             cluster.certificate_authority_data,
             cluster.certificate_authority,
         )
+    certificate = _pem("client-certificate", user.client_certificate_data, user.client_certificate)
+    authorization = _fixed_authorization(user) or (None if user.plugin else address.authorization)
     grant = Grant(
         access=Access(
             server=server,
             namespace=selection.context.namespace or "default",
-            authorization=_fixed_authorization(user),
+            authorization=authorization,
             verify_tls=not cluster.insecure_skip_tls_verify,
             tls_server_name=cluster.tls_server_name or None,
             proxy=proxy,
         ),
         context=selection.name,
-        token=Source("tokenFile", path=user.token_file) if user.token_file else None,
+        token=_token_file(user),
         authority=authority,
-        certificate=_pem(
-            "client-certificate", user.client_certificate_data, user.client_certificate
-        ),
-        key=_pem("client-key", user.client_key_data, user.client_key),
+        certificate=certificate,
+        key=_pem("client-key", user.client_key_data, user.client_key) if certificate else None,
     )
     # As in kubectl, any other credential makes the plugin unnecessary.
     if user.plugin and not (grant.access.authorization or grant.token or grant.certificate):
-        from reconciler.kube.exec_plugin import with_plugin_credential
-
         return with_plugin_credential(grant, user.plugin, cluster)
     return grant
+
+
+def _default_scheme(cluster: Cluster, user: User) -> str:
+    """kubectl takes a bare host:port for plain HTTP. We do so only where that can leak nothing."""
+    has_credentials = user != User() or "@" in cluster.server
+    authority = cluster.certificate_authority or cluster.certificate_authority_data
+    return "https" if has_credentials or authority or cluster.insecure_skip_tls_verify else "http"
 
 
 def _refuse_unsupported(user: User, name: str) -> None:
@@ -122,12 +131,21 @@ def _refuse_unsupported(user: User, name: str) -> None:
 def _fixed_authorization(user: User) -> str | None:
     # An OIDC token is used as it stands. Renewing it would spend the refresh token, and the new
     # one could be kept only by writing to the user's kubeconfig.
-    token = user.auth_provider.config["id-token"] if user.auth_provider else user.token
-    if token.strip():
-        return f"Bearer {token.strip()}"
-    if user.username:
-        return "Basic " + base64.b64encode(f"{user.username}:{user.password}".encode()).decode()
-    return None
+    oidc_token = user.auth_provider.config["id-token"] if user.auth_provider else ""
+    if token := user.token.strip() or oidc_token.strip():
+        return f"Bearer {token}"
+    return basic_authorization(user.username, user.password) if user.username else None
+
+
+def _token_file(user: User) -> Source | None:
+    """It goes before `token`, which stands in while the file is missing or empty."""
+    source = Source("tokenFile", path=user.token_file) if user.token_file else None
+    if source and user.token:
+        try:
+            source.read()
+        except SetupError:
+            return None
+    return source
 
 
 def _pem(field: str, encoded: str, path: str) -> Source | None:
@@ -160,22 +178,11 @@ def _url(text: str, what: str, default_scheme: str) -> str:
 
 def _environment_proxy(server: str) -> str | None:
     """Go's rules, so that the operator takes the same way as kubectl."""
-    parts = urlsplit(server)
-    variable = f"{parts.scheme.upper()}_PROXY"
+    variable = f"{urlsplit(server).scheme.upper()}_PROXY"
     proxy = os.getenv(variable) or os.getenv(variable.lower())
-    exempt = (os.getenv("NO_PROXY") or os.getenv("no_proxy") or "").replace("*.", ".")
-    if not proxy or _is_loopback(parts.hostname or ""):
+    if not proxy or is_exempt(Address(server), os.getenv("NO_PROXY") or os.getenv("no_proxy", "")):
         return None
-    from kubernetes.client.rest import should_bypass_proxies
-
-    return None if should_bypass_proxies(server, exempt) else _url(proxy, variable, "http")
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
+    return _url(proxy, variable, "http")
 
 
 def main() -> None:

@@ -4,6 +4,7 @@ import base64
 import contextlib
 import json
 import os
+import re
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -61,8 +62,8 @@ def write_kubeconfig(
         "contexts": [{"name": "local", "context": context}],
         "current-context": "local",
     }
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
-        json.dump(config, file, indent=2)
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+        file.write(_as_json(config))
     return path
 
 
@@ -83,18 +84,24 @@ def claim_kubeconfig_path(path: Path) -> None:
 @contextlib.contextmanager
 def exported_kubeconfig(source: Path, path: Path) -> Iterator[None]:
     """A copy that needs no other file, and that a reader sees whole or not at all."""
-    config = json.loads(source.read_text()) | {"extensions": _EXPORTED}
+    config = json.loads(source.read_bytes()) | {"extensions": _EXPORTED}
     cluster = config["clusters"][0]["cluster"]
     authority = Path(cluster.pop("certificate-authority")).read_bytes()
     cluster["certificate-authority-data"] = base64.b64encode(authority).decode()
-    with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as file:
-        json.dump(config, file, indent=2)
+    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
+        file.write(_as_json(config))
     os.replace(file.name, path)
     try:
         yield
     finally:
         if _was_exported(path):
             path.unlink()
+
+
+def _as_json(config: Mapping[str, object]) -> bytes:
+    """kubectl reads it as YAML, which forbids the pair of escapes that JSON has for an emoji."""
+    text = json.dumps(config, indent=2, ensure_ascii=False)
+    return re.sub("[\x7f-\uffff]", lambda match: f"\\u{ord(match[0]):04x}", text).encode()
 
 
 def _was_exported(path: Path) -> bool:

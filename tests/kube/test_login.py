@@ -98,6 +98,8 @@ def test_the_search_goes_from_kubeconfig_to_home_to_the_pod(
     )
     with pytest.raises(SetupError, match="no kubeconfig to find context 'prod'"):
         load(context="prod")
+    save(tmp_path / ".kube/config", b"apiVersion: v1\nkind: Config\nclusters: null\n")
+    assert load() == pod
     save(tmp_path / ".kube/config", config())
     assert load().server == SERVER
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "typo"))
@@ -118,6 +120,35 @@ def test_each_kind_of_user_gets_its_header(load, user, authorization):
     assert load(config(user)).authorization == authorization
 
 
+def test_only_the_entries_in_use_are_checked(load):
+    flawed = [{}, None, "text", {"name": ["a"]}, *[{"name": "twice", "user": 1, "cluster": 1}] * 2]
+    content = config()
+    for key in ("contexts", "clusters", "users"):
+        content[key] += flawed
+    assert load(content).authorization == "Bearer s3cret"
+
+
+@pytest.mark.parametrize("word", ["y", "1e3", "089", "0o17", "123"])
+def test_a_bare_word_is_text_where_only_text_can_be_meant(load, word):
+    text = yaml.dump(config({"token": "WORD"}, name="WORD")).replace("ns\n", "WORD\n")
+    access = load(text.replace("WORD", word).encode())
+    assert (access.namespace, access.authorization) == (word, f"Bearer {word}")
+
+
+def test_credentials_never_go_in_the_clear_for_want_of_a_scheme(load):
+    assert load(config(server="cluster.test:6443")).server == SERVER
+    assert load(config({"token": ""}, server="me:s3cret@cluster.test:6443")).server == SERVER
+
+
+@pytest.mark.parametrize(
+    ("stamp", "expiry"),
+    [("1970-01-01T01:00:01.500000000+01:00", 1.5), ("0001-01-01T00:00:00Z", None)],
+)
+def test_a_plugins_expiry_is_read_as_go_writes_it(tmp_path, stamp, expiry):
+    path = save(tmp_path / "config", config(plugin(printing(token="a", expirationTimestamp=stamp))))
+    assert log_in(LoginRequest(path, None, "", timeout=10)).expires_at == expiry
+
+
 def test_tls_settings_are_carried_over(load):
     access = load(config(tls_server_name="inner", insecure_skip_tls_verify=True))
     assert (access.tls_server_name, access.verify_tls) == ("inner", False)
@@ -136,6 +167,11 @@ def test_a_plugin_beside_the_kubeconfig_gets_its_settings(load, tmp_path):
     [
         ({}, "other.test", "http://env.test:3128"),
         ({}, "a.example, *.test", None),
+        ({}, ".cluster.test, luster.test, cluster.test:443", "http://env.test:3128"),
+        ({}, "TEST:6443", None),
+        ({"server": "https://cluster.test"}, "cluster.test:443", None),
+        ({"server": "https://10.1.2.3"}, "2.3, 10.1.2.3:1, ::/0", "http://env.test:3128"),
+        ({"server": "https://[fd00::1]"}, "[fd00:0::1]:443", None),
         ({"server": "https://10.1.2.3"}, "10.0.0.0/8", None),
         ({"server": "https://127.0.0.1:1"}, "", None),
         ({"server": "https://localhost:1"}, "", None),
@@ -157,7 +193,7 @@ MISTAKES = {
     "not valid YAML": b"token: *s3cret\n",
     "wrong shape": b"s3cret",
     "not UTF-8": b"token: s3cret\xe9\xe9\n",
-    "Expected `bool`": config(insecure_skip_tls_verify="s3cret"),
+    "in cluster 'main': Expected `bool`": config(insecure_skip_tls_verify="s3cret"),
     "no context 'old'. Pass --context with one of: main": config() | {"current-context": "old"},
     "no current-context": config() | {"current-context": ""},
     "no cluster 'main'": config() | {"clusters": []},
@@ -166,7 +202,7 @@ MISTAKES = {
     "not a valid URL": config(server="https://me:s3cret@host:port"),
     "SOCKS": config(proxy_url="socks5://me:s3cret@proxy.test"),
     "gone.crt cannot be read": config(certificate_authority="gone.crt"),
-    "is not base64": config({"client-key-data": "s3cret!"}),
+    "is not base64": config({"client-certificate-data": "s3cret!"}),
     "holds PEM certificates": config(certificate_authority_data=NOT_PEM),
     "PEM pair": config({"client-certificate-data": NOT_PEM, "client-key-data": NOT_PEM}),
     "line break": config({"token": "s3cret\nmore"}),
@@ -174,7 +210,8 @@ MISTAKES = {
     "retired auth-provider": config({"auth-provider": {"name": "gcp"}}),
     "not found. Ask IT": config(plugin("", command="./absent", installHint="Ask IT")),
     "returned 3. bad": config(plugin("echo bad $PASSWORD >&2; exit 3", env=PASSWORD)),
-    "failed to decode": config(plugin("echo s3cret")),
+    "did not print": config(plugin("echo s3cret")),
+    "answered in 'v0'": config(plugin(printing(token="s3cret").replace(EXEC_API, "v0"))),
     "did not print an ExecCredential": config(plugin(printing(token=["s3cret"]))),
     "neither a token nor": config(plugin(printing(clientKeyData="s3cret"))),
     "needs a terminal": config(plugin("", interactiveMode="Always")),
