@@ -1,8 +1,11 @@
 """What a login yields, and how it becomes an `Access` as the files behind it change."""
 
+import base64
+import contextlib
 import hashlib
 import json
 import os
+import re
 import tempfile
 from collections import deque
 from pathlib import Path
@@ -14,6 +17,10 @@ from reconciler.kube.access import Access
 from reconciler.kube.route import Route
 
 _GENERATIONS_KEPT = 4  # A worker may open its files a little after they were replaced.
+_CERTIFICATE = re.compile(
+    rb"^-----BEGIN CERTIFICATE-----\s+([A-Za-z0-9+/=\s]+)-----END", re.MULTILINE
+)
+_TRUSTED_FOR_SERVERS = bytes.fromhex("300c300a06082b06010505070301")  # DER: [[serverAuth]].
 
 
 class LoginRequest(msgspec.Struct, frozen=True):
@@ -76,9 +83,9 @@ class Keyring:
         try:
             access = msgspec.structs.replace(
                 grant.access,
-                ca_file=self._copy(grant.authority),
-                cert_file=self._copy(grant.certificate),
-                key_file=self._copy(grant.key),
+                ca_file=self._keep(_as_roots(grant.authority.read())) if grant.authority else None,
+                cert_file=self._keep(grant.certificate.read()) if grant.certificate else None,
+                key_file=self._keep(grant.key.read()) if grant.key else None,
             )
             if grant.token:
                 bearer = f"Bearer {grant.token.read().decode()}"
@@ -102,10 +109,8 @@ class Keyring:
             self._generations.append({access.ca_file, access.cert_file, access.key_file})
         self._route.headers(access)
 
-    def _copy(self, source: Source | None) -> str | None:
-        if source is None:
-            return None
-        content = source.read() + b"\n"
+    def _keep(self, pem: bytes) -> str:
+        content = pem + b"\n"
         path = str(self._directory / f"{hashlib.sha256(content).hexdigest()[:32]}.pem")
         if not os.path.exists(path):
             descriptor, draft = tempfile.mkstemp(dir=self._directory)  # Mode 0600.
@@ -114,3 +119,19 @@ class Keyring:
                 file.write(content)
             os.replace(draft, path)
         return path
+
+
+def _as_roots(pem: bytes) -> bytes:
+    """Lets an intermediate authority be the root, as in Go, for a client that takes only a path.
+
+    `kubernetes.stream` is one. Each certificate comes first in OpenSSL's form for explicit trust,
+    and then as it was, for programs that do not know that form.
+    """
+    blocks = []
+    for encoded in _CERTIFICATE.findall(pem):
+        with contextlib.suppress(ValueError):  # Loading the original reports the damage.
+            body = base64.encodebytes(base64.b64decode(encoded) + _TRUSTED_FOR_SERVERS)
+            blocks.append(
+                b"-----BEGIN TRUSTED CERTIFICATE-----\n%b-----END TRUSTED CERTIFICATE-----\n" % body
+            )
+    return b"".join(blocks) + pem
