@@ -51,7 +51,7 @@ class Cluster:
             if self._api_client is None:
                 from reconciler.kube.api_client import make_api_client
 
-                self._api_client = make_api_client(lambda: self.client.access)
+                self._api_client = make_api_client(lambda: self.client.access, self._renew_if_able)
             return self._api_client
 
     def drive(self, session: Session, steps: Steps[T], /) -> T:
@@ -75,6 +75,11 @@ class Cluster:
         if self.throttled:
             time.sleep(self.link.ask_and_wait(0, wire.Permit()).delay)
         return self.client.send(request)
+
+    def _renew_if_able(self, rejected: Access) -> None:
+        """A lifespan may use the official client on the main thread, which reads the answers."""
+        if threading.current_thread() is not threading.main_thread():
+            self._renew(rejected)
 
     def _renew(self, rejected: Access) -> Access:
         return self.link.ask_and_wait(0, wire.RenewAccess(rejected)).access or rejected
