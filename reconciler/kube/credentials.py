@@ -24,11 +24,41 @@ FILE_CHECK_PERIOD = 5.0
 FIRST_LOGIN_PAUSE = 1.0
 MAX_LOGIN_PAUSE = 30.0
 MAX_RENEWAL_LEAD = 300.0
+ACCEPTED_AFTER = 5.0  # Credentials that met no 401 for this long are taken to have worked.
 
 log = logging.getLogger("reconciler")
 
 
+class _Pacing:
+    """Each login costs a process, so those that keep coming in vain are spaced ever wider.
+
+    The pause is a quarter of the time that the trouble has lasted. One that doubled would turn a
+    plugin's lapse of a few seconds into a lost Lease.
+    """
+
+    def __init__(self) -> None:
+        self._first = self._last = -math.inf
+
+    def count_login(self) -> None:
+        now = time.monotonic()
+        if now - self._last > 2 * MAX_LOGIN_PAUSE + LOGIN_TIMEOUT:
+            self._first = now  # This is new trouble.
+        self._last = now
+
+    def pause_left(self) -> float:
+        if self._last == -math.inf:
+            return 0
+        pause = min(max((self._last - self._first) / 4, FIRST_LOGIN_PAUSE), MAX_LOGIN_PAUSE)
+        return max(0, self._last + pause - time.monotonic())
+
+
 class Credentials:
+    """Logs in again ahead of expiry, at expiry and after a 401.
+
+    Many plugins repeat a cached token until it expires. So no login for one of these reasons ever
+    delays a login for another.
+    """
+
     def __init__(self, kubeconfig: str | None, context: str | None, directory: Path) -> None:
         self._kubeconfig = kubeconfig
         self._context = context
@@ -37,8 +67,10 @@ class Credentials:
         self._changing = asyncio.Lock()
         self._refreshing: asyncio.Task[None] | None = None
         self._renew_at = math.inf  # Wall clock, which goes on while a laptop sleeps.
-        self._last_login = -math.inf
-        self._login_pause = 0.0
+        self._replanned = asyncio.Event()
+        self._after_expiry = _Pacing()
+        self._after_rejection = _Pacing()
+        self._in_use_since: float | None = None  # None once they have met a 401.
         self._last_complaint = ""
 
     @property
@@ -50,7 +82,8 @@ class Credentials:
         grant = await _run_login(self._kubeconfig, self._context)
         self._access: Access = await asyncio.to_thread(self._keyring.access_for, grant)
         self._context = grant.context  # A later `kubectl config use-context` must not move us.
-        self._adopt(grant)
+        self._grant: Grant = grant
+        self._plan_renewal()
         return self._access
 
     def subscribe(self, callback: Callable[[Access], None]) -> None:
@@ -67,21 +100,32 @@ class Credentials:
 
     async def keep_fresh(self) -> None:
         while True:
-            until_renewal = max(self._renew_at - time.time(), self._pause_left())
-            await asyncio.sleep(min(FILE_CHECK_PERIOD, until_renewal))
+            self._replanned.clear()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(min(FILE_CHECK_PERIOD, self._renew_at - time.time())):
+                    await self._replanned.wait()
             async with self._changing:
                 await self._reread_files()
-                if time.time() >= self._renew_at and not self._pause_left():
-                    old_expiry = self._grant.expires_at or 0
-                    await self._log_in_again()
-                    if (self._grant.expires_at or 0) > max(old_expiry, time.time()):
-                        self._login_pause = FIRST_LOGIN_PAUSE  # That was no wasted login.
+                if time.time() >= self._renew_at:
+                    old, started = self._grant, time.monotonic()
+                    was_cached = await self._log_in_again() and self._grant == old
+                    # A run that ended just after expiry would only hold up the one that counts.
+                    self._plan_renewal(2 * (time.monotonic() - started) if was_cached else 0)
 
     async def _replace(self, rejected: Access) -> None:
         async with self._changing:
             await self._reread_files()
-            if rejected == self._access and not self._pause_left():
+            if rejected != self._access:
+                return
+            since, self._in_use_since = self._in_use_since, None
+            if since is not None and time.monotonic() - since > ACCEPTED_AFTER:
+                self._after_rejection = _Pacing()
+            if not self._after_rejection.pause_left():
+                old_expiry = self._grant.expires_at
                 await self._log_in_again()
+                self._after_rejection.count_login()
+                if self._grant.expires_at != old_expiry:
+                    self._plan_renewal()
 
     async def _reread_files(self) -> None:
         try:
@@ -89,9 +133,7 @@ class Credentials:
         except (SetupError, OSError) as error:
             self._complain(error)
 
-    async def _log_in_again(self) -> None:
-        if time.monotonic() - self._last_login > 2 * MAX_LOGIN_PAUSE:
-            self._login_pause = 0
+    async def _log_in_again(self) -> bool:
         try:
             grant = await _run_login(self._kubeconfig, self._context)
             if grant.access.server != self._access.server:
@@ -99,27 +141,29 @@ class Credentials:
             access = await asyncio.to_thread(self._keyring.access_for, grant)
         except (SetupError, OSError) as error:
             self._complain(error)
+            return False
+        self._grant = grant
+        self._publish(access)
+        return True
+
+    def _plan_renewal(self, least_lead: float = 0) -> None:
+        """Halfway to expiry each time, and at expiry itself once that is near."""
+        now, expiry = time.time(), self._grant.expires_at
+        expiry = math.inf if expiry is None else expiry
+        if expiry <= now:
+            self._after_expiry.count_login()
+            self._renew_at = now + self._after_expiry.pause_left()
         else:
-            self._adopt(grant)
-            self._publish(access)
-        # Each login costs a process, so those that keep coming are spaced ever wider.
-        self._last_login = time.monotonic()
-        self._login_pause = min(max(2 * self._login_pause, FIRST_LOGIN_PAUSE), MAX_LOGIN_PAUSE)
-
-    def _pause_left(self) -> float:
-        return max(0, self._last_login + self._login_pause - time.monotonic())
-
-    def _adopt(self, grant: Grant) -> None:
-        self._grant: Grant = grant
-        self._renew_at = math.inf
-        if grant.expires_at is not None:
-            lead = min((grant.expires_at - time.time()) / 2, MAX_RENEWAL_LEAD)
-            self._renew_at = grant.expires_at - lead
+            self._after_expiry = _Pacing()
+            lead = min((expiry - now) / 2, MAX_RENEWAL_LEAD)
+            self._renew_at = expiry - lead if lead >= max(least_lead, FIRST_LOGIN_PAUSE) else expiry
+        self._replanned.set()
 
     def _publish(self, access: Access) -> None:
         if access == self._access:
             return
         self._access = access
+        self._in_use_since = time.monotonic()
         self._last_complaint = ""
         log.debug("The credentials were renewed.")
         for callback in self._subscribers:

@@ -2,6 +2,8 @@
 
 import json
 import subprocess
+import sys
+import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -69,6 +71,67 @@ def test_a_token_that_is_revoked_is_replaced(lab, kube, proxy, service_account, 
     assert not proxy.requests("patch", "widgets/[c-f]", token=second)
     assert operator.stop() == 0
     assert not any(token in operator.log for token in tokens)
+
+
+CACHING_PLUGIN = """
+import pathlib, sys, time
+folder = pathlib.Path(sys.argv[1])
+expired = time.time() >= float((folder / "expiry").read_text())
+print((folder / ("second" if expired else "first")).read_text())
+"""
+
+
+def test_a_plugin_that_caches_its_token_costs_no_lease(lab, kube, proxy, service_account, tmp_path):
+    first, second = service_account("first"), service_account("second")
+    for account in (first, second):
+        account.grant("widgets.example.com", ["list", "watch"])
+        account.grant("widgets.example.com/status", ["patch"])
+        account.grant("leases.coordination.k8s.io", ["get", "create", "update"])
+    expiry = time.time() + 7
+    stamp = datetime.fromtimestamp(expiry, UTC).isoformat()
+    (tmp_path / "expiry").write_text(str(expiry))
+    (tmp_path / "first").write_text(exec_credential(token=first.token, expirationTimestamp=stamp))
+    (tmp_path / "second").write_text(exec_credential(token=second.token))
+    arguments = ["-S", "-c", CACHING_PLUGIN, str(tmp_path)]
+    user = {"exec": {"apiVersion": EXEC_API, "command": sys.executable, "args": arguments}}
+    flags = ["--leader-elect", "--leader-elect-retry-period=0.25"]
+    flags += [f"--leader-elect-resource-namespace={kube.namespace}"]
+    operator = lab.run(MIRROR, *flags, kubeconfig=proxy.kubeconfig_for(user))
+    eventually(lambda: time.time() >= expiry)
+    rejections = proxy.on(token=first.token).answer(401)
+    eventually(lambda: proxy.requests("update", "leases", token=second.token))
+    reconcile(kube, "a")
+    # The look and the renewal may each meet one, and another if the login outlasts their timeout.
+    assert len(rejections.hits) <= 4
+    assert operator.stop() == 0
+    assert "not renewed" not in operator.log
+
+
+OFFICIAL_CLIENT = """
+    from kubernetes.client import CoreV1Api
+    from probe import record
+    from reconciler import Operator
+
+    app = Operator("test")
+
+    @app.reconcile("widgets")
+    def widgets(obj, ctx):
+        CoreV1Api(ctx.api_client).list_namespaced_config_map(obj["metadata"]["namespace"])
+        record(attempt=ctx.attempt)
+"""
+
+
+def test_a_401_for_the_official_client_reruns_the_plugin(
+    lab, kube, proxy, control_plane, service_account, tmp_path
+):
+    old, path = service_account("old"), tmp_path / "credential"
+    old.grant("widgets.example.com", ["list", "watch"])
+    replace_file(path, exec_credential(token=old.token))
+    lab.run(OFFICIAL_CLIENT, kubeconfig=proxy.kubeconfig_for(plugin_that_prints(path)))
+    replace_file(path, exec_credential(token=control_plane.token))
+    proxy.on(path="configmaps", token=old.token).answer(401)
+    kube.create(widget("a"))
+    assert lab.wait_for_records()[0]["attempt"] == 1
 
 
 def issue_certificate(control_plane, account, folder):
