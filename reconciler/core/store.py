@@ -87,6 +87,7 @@ class Store:
         self.settling = False  # A list is being merged in, so only single entries can be trusted.
         self.refused = False  # The server says no, so waiting for this store is pointless.
         self.problem: str | None = None
+        self.cut_off = False  # Its watch has failed, and nothing has made it current since.
         self.clears = 0
         self.subscribers: list[Subscriber] = []
         self._indexes: dict[tuple[str, bool], Index] = {}
@@ -94,8 +95,7 @@ class Store:
     @property
     def follows(self) -> bool:
         """Whether changes reach it as they happen. If not, its entries may be of any age."""
-        failing = self.refused or self.problem is not None
-        return self.scope.resource.can_watch and bool(self.subscribers) and not failing
+        return self.scope.resource.can_watch and bool(self.subscribers) and not self.cut_off
 
     def apply(self, event: EventType, entry: Entry, writer: Writer | None) -> None:
         self.changed_at = entry.version

@@ -132,6 +132,8 @@ class Informer:
         finally:
             reminder.cancel()
         self.store.refused = False
+        # The list makes it current, unless the watch that must keep it so is known not to work.
+        self.store.cut_off = self._stalled or self._poll_at is not None
         await in_steps(self._merge(entries, page), self._around.step)
         self.lists += 1
         self._around.step()
@@ -298,6 +300,7 @@ class Informer:
         elif not expired or self._backoff.failures > 1:  # One expiry is routine.
             store.problem = str(error).rstrip(".")
         if store.problem:
+            store.cut_off = True
             cause = f"{store.scope.resource.name}: {store.problem}"
             message = f"Cannot watch {store.scope}: {store.problem}. Retrying."
             if self._around.complaints.complain(cause, message):
@@ -312,4 +315,5 @@ class Informer:
             log.info("Watching %s again.", store.scope)
         while self._complained_of:
             self._around.complaints.forget(self._complained_of.pop())
-        store.problem, store.refused, self._stalled, self._poll_at = None, False, False, None
+        store.problem, store.refused, store.cut_off = None, False, False
+        self._stalled, self._poll_at = False, None

@@ -77,7 +77,7 @@ class AsyncClient:
             self._observe(request.method, outcome.status)
             if retries.wants_credentials(outcome):
                 await self._replace(access, retries.deadline)
-            delay = retries.delay_after(outcome, now=clock())
+            delay = retries.delay_after(outcome, now=clock(), renewed=self._access != access)
             if delay is None:
                 return retries.conclude(outcome)
             await asyncio.sleep(delay)

@@ -87,9 +87,15 @@ class Retries:
         """Ask before `delay_after`. True even with retries off, for the next request's sake."""
         return outcome.status == 401 and not self._rejections
 
-    def delay_after(self, outcome: Response | NoAnswer, *, now: float) -> float | None:
-        """Seconds to wait before the next attempt, or None if this outcome is final."""
-        delay = self._delay(outcome) if self._enabled else None
+    def delay_after(
+        self, outcome: Response | NoAnswer, *, now: float, renewed: bool = False
+    ) -> float | None:
+        """Seconds to wait before the next attempt, or None if this outcome is final.
+
+        With `renewed` credentials, a 401 is tried again even with retries off.
+        """
+        is_allowed = self._enabled or (renewed and outcome.status == 401)
+        delay = self._delay(outcome) if is_allowed else None
         if delay is None or now + delay >= self.deadline:
             return None
         self._maybe_applied |= _may_have_applied(outcome)

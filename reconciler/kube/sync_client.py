@@ -119,7 +119,8 @@ class SyncClient:
                 fresh = self._refresh(session.access)
                 if fresh != session.access:  # Or this could undo another thread's `use`.
                     self.use(fresh)
-            delay = retries.delay_after(outcome, now=time.monotonic())
+            renewed = self._session.access != session.access
+            delay = retries.delay_after(outcome, now=time.monotonic(), renewed=renewed)
             if delay is None:
                 return retries.conclude(outcome)
             time.sleep(delay)

@@ -30,18 +30,16 @@ def run(rig):
     return run
 
 
-@pytest.mark.parametrize(("fault", "value"), [("refused", True), ("problem", "No answer")])
-def test_a_store_whose_watch_fails_answers_nothing_until_it_works(rig, run, fault, value):
+def test_a_store_whose_watch_fails_answers_nothing_until_it_works(rig, run):
     store = rig.store(SECRETS)
-    healthy = getattr(store, fault)
-    setattr(store, fault, value)
+    store.cut_off = True
     for answer in (
         rig.get(run, SECRETS, "ns/1"),
         rig.get(run, SECRETS, "ns/x"),
         rig.list(run, SECRETS),
     ):
         assert answer.live and not answer.entries
-    setattr(store, fault, healthy)
+    store.cut_off = False
     assert names(rig.get(run, SECRETS, "ns/1")) == ["ns/1"]
 
 
@@ -54,7 +52,7 @@ def test_a_kind_without_the_watch_verb_is_read_live(rig, run):
 
 def test_the_handlers_own_object_is_read_afresh_while_its_watch_fails(rig, run):
     rig.end([run])
-    rig.store(WIDGETS).refused = True
+    rig.store(WIDGETS).cut_off = True
     rig.engine.enqueue("main", "ns/a")
     assert [again.live for again in rig.start()] == [True]
 
@@ -99,7 +97,7 @@ def test_children_come_from_the_stores_that_owns_selects():
     answer = rig.list(run, MAPS, namespace="ns", owner="ns/a")
     assert (names(answer), answer.live) == (["ns/both", "ns/db", "ns/web"], [])
     assert rig.list(run, MAPS, namespace="ns").live
-    rig.store(MAPS, labels="db").refused = True
+    rig.store(MAPS, labels="db").cut_off = True
     assert rig.list(run, MAPS, namespace="ns", owner="ns/a").live
 
 

@@ -11,6 +11,7 @@ def test_a_run_that_ends_just_after_its_kill_leaves_no_blame_on_its_neighbour():
     hung, neighbour = Mock(id=1, started=0), Mock(id=2, started=100)
     for run in (hung, neighbour):
         run.controller.spec.timeout, run.item.failures = 50, 0
+        run.controller.maps_for = None
     worker = Mock(runs={1: hung, 2: neighbour}, debugging=False, killed=False)
     engine = Mock()
     containment = Containment(engine, Mock(), sequential=False)

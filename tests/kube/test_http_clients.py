@@ -74,6 +74,14 @@ def test_a_401_is_retried_with_fresh_credentials(connect, control_plane):
     assert observed == [("POST", 401), ("POST", 201)]
 
 
+def test_without_retries_a_401_is_repeated_only_if_the_credentials_changed(connect, control_plane):
+    stale = admin_access(control_plane, authorization="Bearer stale")
+    assert connect(stale, lambda access: admin_access(control_plane)).send(GET, retry=False).ok
+    observed = []
+    client = connect(stale, lambda access: access, lambda *attempt: observed.append(attempt))
+    assert (client.send(GET, retry=False).status, len(observed)) == (401, 1)
+
+
 def test_the_certificate_is_checked_against_the_ca_and_the_server_name(connect, control_plane):
     assert connect(admin_access(control_plane, tls_server_name="kubernetes")).send(GET).ok
     assert connect(admin_access(control_plane, ca_file=None, verify_tls=False)).send(GET).ok

@@ -4,12 +4,14 @@ import json
 import subprocess
 from pathlib import Path
 
+import msgspec
 import pytest
 import yaml
 from support.command import run_command
 
 from reconciler.api.builtin_kinds import builtin_kinds
 from reconciler.kube.discovery import discover_sync
+from reconciler.kube.resource import is_built_in
 from reconciler.local.credentials import write_kubeconfig
 from reconciler.testing import eventually
 
@@ -21,8 +23,10 @@ def test_the_table_of_built_in_kinds_agrees_with_discovery(control_plane):
     preferred = {}
     for entry in catalog.entries:
         if "." not in entry.type.group or entry.type.group.endswith(".k8s.io"):
-            preferred.setdefault(entry.type.name, (entry.type, entry.short_names))
+            without_verbs = msgspec.structs.replace(entry.type, can_watch=True)
+            preferred.setdefault(entry.type.name, (without_verbs, entry.short_names))
     assert set(builtin_kinds()) == set(preferred.values())
+    assert all(is_built_in(resource.group) for resource, _ in preferred.values())
 
 
 @pytest.mark.parametrize(

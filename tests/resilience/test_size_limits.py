@@ -7,6 +7,7 @@ import pytest
 from support.objects import config_map, widget
 from support.operators import RECORDER
 
+from reconciler import ApiError
 from reconciler.core.backlog import Backlog
 from reconciler.core.store import Change
 from reconciler.kube.listwatch import Lines
@@ -63,7 +64,7 @@ def test_the_size_limits_are_exact():
     assert "16 MiB" in PARSER.object(padded(widget("a"), 16 * MIB + 1)).unreadable
     lines, chunk = Lines(), b"x" * MIB
     assert not any(lines.feed(chunk) for _ in range(128))
-    with pytest.raises(ValueError, match="longer than 128 MiB"):
+    with pytest.raises(ApiError, match="longer than 128 MiB"):
         lines.feed(b"x\n")
 
 
