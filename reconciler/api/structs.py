@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, dataclass_t
 import msgspec
 from msgspec import UNSET, Meta, field
 
+from reconciler.api.decoding import decode
+
 if TYPE_CHECKING:
     from reconciler.api.resources import Definition
 
@@ -112,12 +114,22 @@ def wire_names(cls: type[Struct]) -> Mapping[str, str]:
     return {wire: name for wire, name in pairs if name != UNKNOWN}
 
 
+@cache
+def empty_fields(cls: type[ObjectMeta]) -> frozenset[str]:
+    """The fields that need not be written while they are empty, since that is their default."""
+    return frozenset(
+        one.name
+        for one in msgspec.structs.fields(cls)
+        if one.default_factory in (list, dict, tuple) or one.default in ("", 0, ())
+    )
+
+
 def from_json(body: dict[str, Any], cls: type[Resource]) -> Resource:
     """Consumes the body. Raises ValueError naming the field that does not fit."""
     body.pop("apiVersion", None)
     body.pop("kind", None)
     try:
-        obj = msgspec.convert(body, cls, str_keys=True)
+        obj = decode(body, cls)
         _keep_unknown(obj, body)
     except msgspec.ValidationError as error:
         problem, at, place = str(error).rpartition(" - at `$")
@@ -133,10 +145,10 @@ def fields_of(struct: Struct) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     if isinstance(struct, Resource) and hasattr(struct, "_definition"):
         fields |= {"apiVersion": struct.api_version, "kind": struct.kind}
-    omits_empty = isinstance(struct, ObjectMeta)
+    omitted = empty_fields(type(struct)) if isinstance(struct, ObjectMeta) else ()
     for wire, name in wire_names(type(struct)).items():
         value = getattr(struct, name)
-        if value is not None and value is not UNSET and (value or not omits_empty):
+        if value is not None and value is not UNSET and (value or name not in omitted):
             fields[wire] = value
     return fields | (getattr(struct, UNKNOWN) or {})
 
