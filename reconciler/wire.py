@@ -161,6 +161,7 @@ class Declared(_Message):
     operator: OperatorSpec
     crds: list[dict[str, Any]]
     sources: list[str]  # The user's own files, for --reload.
+    warnings: list[str] = []  # For the dispatcher to log, so that they appear once.
 
 
 class BootFailed(_Message):

@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 
 
 def serve(boot: wire.Boot, link: Link, operator: Operator) -> None:
-    link.send(wire.Declared(operator._spec(), operator._crds(), _source_files()))
+    link.send(
+        wire.Declared(operator._spec(), operator._crds(), _source_files(), operator._warnings())
+    )
     start = link.wait_for(wire.Start)
     if start is None:
         return

@@ -26,6 +26,7 @@ class Declaration:
     finalize: Handler | None = None
     mappers: list[tuple[Kind, Mapper]] = field(default_factory=list)
     kinds: list[Kind] = field(default_factory=list)  # Every kind that it names.
+    paths: list[tuple[Kind, str]] = field(default_factory=list)  # Each with the kind it looks into.
 
 
 def declare(
@@ -87,8 +88,10 @@ def declare(
         resync=resync,
         retries=retries,
     )
-    kinds = [watch.kind for watch in (primary, *owned, *watched, *read) if watch]
-    return Declaration(spec, handler, primary.kind if primary else None, finalize, mappers, kinds)
+    every = [watch for watch in (primary, *owned, *watched, *read) if watch]
+    kind = primary.kind if primary else None
+    kinds = [watch.kind for watch in every]
+    return Declaration(spec, handler, kind, finalize, mappers, kinds, _paths(kind, every))
 
 
 def is_async(function: Callable[..., Any]) -> bool:
@@ -140,6 +143,16 @@ def _routed(watch: Watch, mode: Mode, mappers: list[tuple[Kind, Mapper]]) -> Wat
             spec = watch_spec(watch, "function", str(len(mappers) - 1))
             name = str(getattr(function, "__name__", type(function).__name__))
             return msgspec.structs.replace(spec, function=name)
+
+
+def _paths(primary: Kind | None, watches: list[Watch]) -> list[tuple[Kind, str]]:
+    paths: list[tuple[Kind, str]] = []
+    for watch in watches:
+        if not isinstance(watch.on, str):
+            paths += [(watch.kind, text) for text in watch.on]
+        if primary and isinstance(watch.to, ReferencedBy):
+            paths.append((primary, watch.to.path))
+    return paths
 
 
 def _named(watch: Watch) -> str:

@@ -152,6 +152,22 @@ class Operator:
     def _crds(self) -> list[dict[str, Any]]:
         return _crds_of(self._kinds())
 
+    def _warnings(self) -> list[str]:
+        """What is declared, but will not work as its author expects.
+
+        Returned, not emitted: every worker imports the operator, and the user should be told once.
+        """
+        if all(isinstance(kind, str) for kind in self._kinds()):
+            return []
+        from reconciler.api.resources import warnings_of
+        from reconciler.api.spelling import path_warning
+
+        warnings = warnings_of(self._kinds())
+        for name, declaration in self._declarations.items():
+            found = (path_warning(kind, text) for kind, text in declaration.paths)
+            warnings += [f"Controller {name}: {warning}" for warning in found if warning]
+        return list(dict.fromkeys(warnings))
+
     def _kinds(self) -> list[Kind]:
         declared = [kind for one in self._declarations.values() for kind in one.kinds]
         return declared + [one.kind for one in self._permits]

@@ -8,7 +8,8 @@ from functools import cache
 from typing import Any, Literal, TypeVar
 
 from reconciler.api.builtin_kinds import plural_of
-from reconciler.api.schema import UndefinedName, check_decodable, schema_of
+from reconciler.api.schema.classes import UndefinedName, check_decodable, schema_of
+from reconciler.api.spelling import path_warning
 from reconciler.api.structs import Resource, wire_names
 from reconciler.api.values import Object, Scope, check_scope, shown
 from reconciler.kube.resource import ResourceType
@@ -18,6 +19,7 @@ C = TypeVar("C", bound=type[Resource])
 _NAME = r"[a-z](?:[-a-z0-9]{0,61}[a-z0-9])?"
 _LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _COLUMN_TYPES = ("string", "integer", "number", "boolean", "date")
+_MAX_CRD_NAME = 253
 
 
 @dataclass(frozen=True)
@@ -50,14 +52,33 @@ class Definition:
 
     @property
     def crd(self) -> Object | None:
-        return _cached_crd(self)
+        return _built(self)[0]
 
-    def _build_crd(self) -> Object | None:
+    @property
+    def warnings(self) -> list[str]:
+        """Where the CRD cannot say the same as the class."""
+        return _built(self)[1]
+
+    def _build(self) -> tuple[Object | None, list[str]]:
         """Raises ValueError, naming the field, for a class that could not work."""
-        schema = schema_of(self.cls) if self.has_crd else None
-        check_decodable(self.cls)
-        if schema is None:
-            return None
+        if not self.has_crd:
+            check_decodable(self.cls)
+            return None, []
+        schema, warnings = schema_of(self.cls, namespaced=self.resource.namespaced)
+        if len(self.resource.name) > _MAX_CRD_NAME:
+            warnings.append(
+                f"The server will refuse the CRD of {self.cls.__name__}, because its plural and "
+                f"group are longer than {_MAX_CRD_NAME} characters together. Shorten them."
+            )
+        for column in self.columns:
+            # Indexes and filters stand for items. Whatever else JSONPath allows is not checked.
+            plain = re.sub(r"\[[^'\"][^]]*\]", "[]", column.path.removeprefix("."))
+            with contextlib.suppress(ValueError):
+                if "*" not in plain and (warning := path_warning(self.cls, plain)):
+                    warnings.append(f"Column {column.name}: {warning.replace('[]', '[*]')}")
+        return self._crd(schema), warnings
+
+    def _crd(self, schema: Object) -> Object:
         resource = self.resource
         version: Object = {"name": resource.version, "served": True, "storage": True}
         if resource.has_status:
@@ -85,9 +106,9 @@ class Definition:
         }
 
     def _column(self, column: Column, schema: Object) -> Object:
-        path = "." + column.path.removeprefix(".")
+        path, metadata = "." + column.path.removeprefix("."), schema["properties"]["metadata"]
         for step in path[1:].split("."):
-            if "properties" not in schema or not step.isidentifier():
+            if "properties" not in schema or not step.isidentifier() or schema is metadata:
                 schema = {}  # A filter, a map or metadata: only the server can follow it.
             elif step in schema["properties"]:
                 schema = schema["properties"][step]
@@ -104,7 +125,7 @@ class Definition:
         return described | {name: value for name, value in extras.items() if value}
 
 
-_cached_crd = cache(Definition._build_crd)
+_built = cache(Definition._build)
 
 
 def custom_resource(
@@ -168,6 +189,24 @@ def crds_of(kinds: Iterable[object]) -> list[Object]:
                 "Pass crd=False to one of them."
             )
     return [by_name[name].crd or {} for name in sorted(by_name)]
+
+
+def warnings_of(kinds: Iterable[object]) -> list[str]:
+    warnings = []
+    claimed: dict[tuple[str, str], Definition] = {}  # By group and name.
+    for definition in definitions_of(kinds):
+        warnings += definition.warnings
+        resource, kind = definition.resource, definition.resource.kind
+        names = (kind, f"{kind}List", kind.lower(), resource.plural, *definition.short_names)
+        for name in names if definition.has_crd else ():
+            first = claimed.setdefault((resource.group, name), definition)
+            if first.resource.name != resource.name:
+                warnings.append(
+                    f"The CRDs of {first.cls.__name__} and {definition.cls.__name__} both take "
+                    f"the name {name}, so the server will serve only one. Rename the other."
+                )
+                break
+    return warnings
 
 
 def _check(option: str, value: object, pattern: str, example: str) -> None:

@@ -8,6 +8,7 @@ import click
 from reconciler.cli import options
 from reconciler.cli.options import TEXT, Parsed, utf8
 from reconciler.errors import SetupError
+from reconciler.text import printable
 
 
 def _image(text: str) -> str:
@@ -54,6 +55,8 @@ def manifests(
 
     with contextlib.redirect_stdout(sys.stderr):  # What it prints must not end up in the YAML.
         operator = load_operator(target)
+    for warning in operator._warnings():
+        click.echo(f"Warning: {printable(warning)}", err=True)
     deployment = Deployment(target=target, image=image or "", namespace=namespace, shards=shards)
     objects = operator._crds() if crds else installation(operator, deployment)
     if not objects:

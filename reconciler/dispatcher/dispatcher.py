@@ -172,6 +172,9 @@ class Dispatcher:
         operator, earlier = declared.operator, self.pool.declared
         if earlier and self.settings.election and operator.name != earlier.operator.name:
             raise SetupError("The operator's name also names its Leases. Restart to change it.")
+        for warning in declared.warnings:
+            if earlier is None or warning not in earlier.warnings:
+                log.warning("%s", warning)
         if self._provision:
             await asyncio.to_thread(self._provision, declared.crds)
         if earlier is None:

@@ -194,6 +194,26 @@ def test_status_that_the_schema_lacks_is_reported_once(lab, kube, control_plane)
     assert re.findall(r"did not keep status\.(\w+)", operator.log) == ["ready_count", "conditions"]
 
 
+def test_a_warning_is_logged_once_however_many_workers_import_it(lab, kube):
+    kube.create(widget("a", {"parts": []}))
+    handler = """
+    @custom_resource(group="warned.example.com", version="v1")
+    class Gauge(Resource):
+        size: int | None = 3
+
+    app.permit(Gauge, ["get"])
+
+    @app.reconcile(Widget, on=["metadata.owner_references"])
+    def widgets(obj, ctx):
+        record()
+    """
+    operator = lab.run(SOURCE.partition("    @app.")[0] + handler, "--workers", 2)
+    lab.wait_for_records()
+    assert operator.stop() == 0
+    assert operator.log.count("Gauge.size and its CRD disagree") == 1
+    assert operator.log.count("Write metadata.ownerReferences.") == 1
+
+
 def test_run_local_installs_the_crd_before_the_manifests(tmp_path):
     stop = """
 @app.events(Website)

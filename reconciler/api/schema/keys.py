@@ -1,0 +1,51 @@
+"""Constraints on the keys of a dict, which only a CEL rule can check."""
+
+import json
+
+from msgspec import inspect as types
+
+from reconciler.api.schema.place import RULES, Place
+from reconciler.api.values import Object
+
+# The server refuses a CRD if one rule could cost 10 million steps, or all of them 100 million.
+_MAX_COST = 500_000
+_KEYWORDS = {"enum", "minLength", "maxLength", "pattern"}
+
+
+def key_rules(type_: types.DictType, key: Object, values: Object, place: Place) -> Object:
+    """What to add to the dict's schema. `key` and `values` are the schemas of its parts."""
+    if not key.keys() & {"format", *_KEYWORDS}:
+        return {}
+    cause = "the server does not check its keys"
+    if key.keys() & {"format", "not", "allOf"} or not _has_type(values):
+        place.warn(cause, "Use plain str for the keys, or a list of structs")
+        return {}
+    tests = []
+    if "enum" in key:
+        tests.append(f"key in {_literal(key['enum'])}")
+    if "minLength" in key:
+        tests.append(f"size(key) >= {key['minLength']}")
+    if "maxLength" in key:
+        tests.append(f"size(key) <= {key['maxLength']}")
+    if "pattern" in key:
+        tests.append(f"key.matches({_literal(key['pattern'])})")
+    rule = f"self.all(key, {' && '.join(tests)})"
+    limits = (type_.max_length, len(key["enum"]) if "enum" in key else None)
+    most = min((limit for limit in limits if limit is not None), default=None)
+    copies = place.items(most).copies
+    # The server counts a step for every four characters of a pattern, and a few for the loop.
+    if copies is None or copies * (len(rule) // 4 + 15) > _MAX_COST:
+        place.warn(cause, "Give it, and every list and dict around it, a small Meta(max_length=)")
+        return {}
+    return {"maxProperties": most, RULES: [{"rule": rule}]}
+
+
+def _has_type(schema: Object) -> bool:
+    """CEL cannot see a map or a list of Any."""
+    if inner := schema.get("items") or schema.get("additionalProperties"):
+        return isinstance(inner, dict) and _has_type(inner)
+    return "type" in schema or "x-kubernetes-int-or-string" in schema
+
+
+def _literal(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)

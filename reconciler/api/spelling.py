@@ -1,0 +1,124 @@
+"""Noticing a field's Python name where its name on the wire belongs.
+
+The server and the cache know only the names on the wire, so the other would silently match nothing.
+Each function takes any kind, and finds nothing unless it is a class.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+
+from msgspec import inspect as types
+
+from reconciler.api.decoding import members_of, type_of
+from reconciler.api.structs import UNKNOWN, Resource
+from reconciler.kube.paths import path
+
+Steps = Sequence[str | None]  # None stands for every item of a list.
+
+
+@dataclass(eq=False)
+class _Shape:
+    """The names that a value of some type has."""
+
+    fields: dict[str, "_Shape"] = field(default_factory=dict)  # By their names on the wire.
+    renamed: dict[str, str] = field(default_factory=dict)  # From Python's names to those.
+    items: "_Shape | None" = None  # Of a list.
+    values: "_Shape | None" = None  # Of a dict.
+
+    def wire_name(self, name: str) -> str:
+        return name if name in self.fields else self.renamed.get(name, name)
+
+    def under(self, wire_name: str) -> "_Shape | None":
+        return self.fields.get(wire_name, self.values)
+
+
+@lru_cache(maxsize=1024)
+def path_warning(kind: object, text: str) -> str | None:
+    """For a path as `on=` and `where=` take it. Raises ValueError if the text is no path."""
+    if not (isinstance(kind, type) and issubclass(kind, Resource)):
+        return None
+    given = path(text).steps
+    right = _corrected(_shape_of(kind), given)
+    if right == list(given):
+        return None
+    return f"The path {text} matches nothing in a {kind.__name__}. Write {_text(right)}."
+
+
+def keys_warning(kind: object, fields: object, under: str = "") -> str | None:
+    """For a merge patch, or for the part of one that lies `under` a top-level field."""
+    if not (isinstance(kind, type) and issubclass(kind, Resource) and isinstance(fields, dict)):
+        return None
+    found = dict(_misspelled(_shape_of(kind), {under: fields} if under else fields, ()))
+    if not found:
+        return None
+    return (
+        f"A {kind.__name__} has no {', '.join(found)} on the wire. "
+        f"Write {', '.join(found.values())}."
+    )
+
+
+def _corrected(shape: _Shape | None, steps: Steps) -> list[str | None]:
+    right: list[str | None] = []
+    for step in steps:
+        if step is None:
+            right.append(None)
+            shape = shape and shape.items
+            continue
+        while shape and shape.items and not (shape.fields or shape.values):
+            right.append(None)  # A name leads nowhere in a list.
+            shape = shape.items
+        name = shape.wire_name(step) if shape else step
+        right.append(name)
+        shape = shape and shape.under(name)
+    return right
+
+
+def _misspelled(shape: _Shape | None, value: object, at: Steps) -> Iterator[tuple[str, str]]:
+    if shape and isinstance(value, dict):
+        for name, item in value.items():
+            right = shape.wire_name(name)
+            if right != name:
+                yield _text((*at, name)), _text((*at, right))
+            if isinstance(item, dict | list | tuple):
+                yield from _misspelled(shape.under(right), item, (*at, right))
+    elif shape and shape.items and isinstance(value, list | tuple):
+        for item in value:
+            if isinstance(item, dict | list | tuple):
+                yield from _misspelled(shape.items, item, (*at, None))
+
+
+def _text(steps: Steps) -> str:
+    def written(step: str | None) -> str:
+        if step is None:
+            return "[]"
+        if re.fullmatch(r"""[^.\[\]"'\s]+""", str(step)):
+            return f".{step}"
+        return f"['{step}']" if '"' in str(step) else f'["{step}"]'
+
+    return "".join(map(written, steps)).removeprefix(".")
+
+
+@cache
+def _shape_of(cls: type[Resource]) -> _Shape:
+    shape = _shape(type_of(cls), {})
+    shape.renamed.setdefault("api_version", "apiVersion")
+    return shape
+
+
+def _shape(type_: types.Type, seen: dict[int, _Shape]) -> _Shape:
+    if id(type_) in seen:  # A class for someone else's kind may contain itself.
+        return seen[id(type_)]
+    shape = seen[id(type_)] = _Shape()
+    for member in members_of(type_):
+        if isinstance(member, types.StructType):
+            for one in member.fields:
+                if one.name != UNKNOWN:
+                    shape.fields[one.encode_name] = _shape(one.type, seen)
+                    shape.renamed[one.name] = one.encode_name
+        elif isinstance(member, types.DictType):
+            shape.values = _shape(member.value_type, seen)
+        elif isinstance(member, types.CollectionType):
+            shape.items = _shape(member.item_type, seen)
+    return shape
