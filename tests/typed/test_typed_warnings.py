@@ -49,6 +49,12 @@ def test_ordinary_fields_get_no_warning():
     )
 
 
+def test_a_keyword_that_is_none_is_left_out():
+    [crd] = operator_of(kind_with(("key", extra(uuid.UUID, format=None))))._crds()
+    schema = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+    assert "format" not in schema["properties"]["key"]
+
+
 def test_a_kind_that_others_define_has_no_crd_to_disagree_with():
     assert not warnings_for(("size", int | None, 3), crd=False)
 

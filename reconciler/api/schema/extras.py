@@ -26,6 +26,9 @@ def with_extras(schema: Object, extras: Object, place: Place) -> Object:
     if examples := extras.pop("examples", None):
         extras["example"] = examples[0]
     for name, value in to_builtins(extras).items():
+        if value is None:  # The server takes it for absent.
+            schema.pop(name, None)
+            continue
         if _is_forbidden(name, value, schema):
             cure = "Remove it from extra_json_schema"
             if name == "uniqueItems":
@@ -34,7 +37,7 @@ def with_extras(schema: Object, extras: Object, place: Place) -> Object:
             continue
         ours = schema.get(name)
         if name in ("allOf", "required", RULES) and ours:
-            value = [*ours, *(one for one in value or () if one not in ours)]
+            value = [*ours, *(one for one in value if one not in ours)]
         elif name in ("pattern", "not") and ours:
             schema = also(schema, {name: ours})
         elif name == "x-kubernetes-list-type" and value != "map":
@@ -49,7 +52,7 @@ def with_extras(schema: Object, extras: Object, place: Place) -> Object:
 
 
 def _is_forbidden(name: str, value: object, schema: Object) -> bool:
-    if name not in _TYPES or not (value is None or isinstance(value, _TYPES[name])):
+    if name not in _TYPES or not isinstance(value, _TYPES[name]):
         return True
     if name == "additionalProperties":
         return bool(schema.get("properties")) and value is not True
