@@ -7,6 +7,7 @@ from typing import Any
 from reconciler.api.conversion import Kind, from_entry, to_builtins
 from reconciler.api.names import check_namespace
 from reconciler.api.session import Session, Steps, parser_for
+from reconciler.api.spelling import path_warning
 from reconciler.api.values import check_selector, check_text, shown
 from reconciler.kube.http import Request, Response
 from reconciler.kube.objects import Entry, version_number
@@ -54,6 +55,7 @@ def list_(
         if value is None:
             raise ValueError(f"where= cannot look for a missing {text}. Filter the list yourself.")
         field = path(check_text("A path in where=", text)).text
+        session.warn_once(path_warning(kind, field))
         terms.append((field, canonical(_as_stored(to_builtins(value)))))
     question = List(resource, namespace, labels, terms, live=bool(live))
     return (yield from _list(session, kind, question))

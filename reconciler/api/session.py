@@ -160,9 +160,9 @@ class Session:
                 self.warn_once(f"The server warns of a write of {resource.name}: {text}")
         return response
 
-    def warn_once(self, text: str) -> None:
-        """For a mistake that every run would repeat."""
-        if (self.controller, text) not in _warned and len(_warned) < MAX_WARNINGS:
+    def warn_once(self, text: str | None) -> None:
+        """For a mistake that every run would repeat. None is no mistake."""
+        if text and (self.controller, text) not in _warned and len(_warned) < MAX_WARNINGS:
             _warned.add((self.controller, text))
             self.log.warning("%s", text)
 

@@ -7,8 +7,10 @@ from typing import cast
 import msgspec
 
 from reconciler.api.conversion import to_builtins
+from reconciler.api.decoding import decode
 from reconciler.api.reading import fetch
 from reconciler.api.session import Session, Steps
+from reconciler.api.spelling import keys_warning
 from reconciler.api.status_patch import is_same, status_patch, wanted_status
 from reconciler.api.structs import Resource, Struct, Written, wire_names
 from reconciler.api.values import Object, shown
@@ -41,6 +43,8 @@ def set_status(session: Session, fields: object) -> None:
             plain["conditions"] == [] or _has_seen_conditions(session, cast(Struct, fields))
         ):
             del plain["conditions"]
+    else:
+        session.warn_once(keys_warning(session.kind, plain, under="status"))
     session.status.update(plain)
     if session.seen:
         session.status_seen.update(dict.fromkeys(plain, session.seen))
@@ -158,7 +162,7 @@ def _has_seen_conditions(session: Session, struct: Struct) -> bool:
     for entry in (session.given, session.seen, session.own, *session.own_changes.values()):
         if entry and session.own and entry.uid == session.own.uid:
             with contextlib.suppress(msgspec.ValidationError):
-                seen = msgspec.convert(_status_of(entry), type(struct), str_keys=True)
+                seen = decode(_status_of(entry), type(struct))
                 if getattr(seen, name) == getattr(struct, name):
                     return True
     return False

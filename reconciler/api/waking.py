@@ -1,12 +1,14 @@
 """`track`, `enqueue` and `set_namespaces`: a run's say in what runs next."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
+from typing import cast
 
 import msgspec
 
 from reconciler.api.conversion import spelling_in, to_manifest
 from reconciler.api.names import check_namespaces
 from reconciler.api.session import Session, Steps
+from reconciler.api.spelling import path_warning
 from reconciler.api.values import check_text
 from reconciler.api.watch import Filter, check_filter
 from reconciler.kube.objects import Entry, version_number
@@ -33,7 +35,10 @@ def track(session: Session, obj: object, on: Filter) -> None:
         bool(metadata.get("deletionTimestamp")),
         msgspec.json.encode(manifest),
     )
-    session.tracked.append((spelling_in(manifest), entry, check_filter(on)))
+    checked, kind = check_filter(on), cast(Hashable, type(obj))
+    for text in checked if isinstance(checked, tuple) else ():
+        session.warn_once(path_warning(kind, text))
+    session.tracked.append((spelling_in(manifest), entry, checked))
 
 
 def enqueue(session: Session, controller: str, key: str) -> Steps[None]:

@@ -16,6 +16,7 @@ from reconciler.api.conversion import like, spelling_in, to_builtins, to_manifes
 from reconciler.api.ownership import references_in, set_owner, without_ending_owners
 from reconciler.api.reading import fetch_live, key_for
 from reconciler.api.session import Session, Steps, parser_for
+from reconciler.api.spelling import keys_warning
 from reconciler.api.values import Object, check_text
 from reconciler.api.wire_forms import for_patching, for_writing
 from reconciler.errors import ApiError, Conflict, NotFound, Unreadable
@@ -71,6 +72,7 @@ def patch(
         raise ValueError(f"metadata in a merge patch must be a dict, not {type(edited).__name__}.")
     subresource = check_text("subresource=", subresource or "")
     resource, key = yield from locate(session, obj, manifest)
+    session.warn_once(keys_warning(type(obj), edits))
     edits = for_patching(resource.group, resource.kind, edits)
     status = _status_set_by(edits)
     if status and resource.has_status and not subresource:

@@ -11,6 +11,7 @@ from reconciler.api.context import Context
 from reconciler.api.conversion import like, spelling_in, to_manifest
 from reconciler.api.names import check_operator_name
 from reconciler.api.session import Session, Steps
+from reconciler.api.structs import Resource
 from reconciler.api.values import Object
 from reconciler.kube.objects import decode
 from reconciler.testing.fake_host import FakeHost, RecordedEvent
@@ -56,7 +57,8 @@ class _Fake(Generic[M]):
         else:
             manifest = to_manifest(obj)
             entry = host.seed(manifest)
-            session = Session(host, 0, operator, entry.key, attempt, spelling_in(manifest))
+            kind = type(obj) if isinstance(obj, Resource) else spelling_in(manifest)
+            session = Session(host, 0, operator, entry.key, attempt, kind)
             session.adopt(entry)
             self._object = like(obj, entry)
         self._connect(session)
