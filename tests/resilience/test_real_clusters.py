@@ -74,6 +74,7 @@ def test_a_selector_that_a_late_crd_refuses_stops_no_other_controller(
     operator = lab.run(f"{RECORDER}\n    {late}")
     definition = crd("Sprocket", group=group)
     control_plane.apply_objects([definition])
+    kube.create(custom_object("Sprocket", "chosen", {"size": "big"}, group=group))
     operator.wait_for_log("Cannot watch sprockets.*spec.size.*Retrying")
     kube.create(widget("a"))
     lab.wait_for_records(name="a")
@@ -84,8 +85,7 @@ def test_a_selector_that_a_late_crd_refuses_stops_no_other_controller(
         "selectableFields": [{"jsonPath": ".spec.size"}],
     }
     kube.apply(definition)
-    kube.create(custom_object("Sprocket", "mended", {"size": "big"}, group=group))
-    lab.wait_for_records(name="mended")
+    lab.wait_for_records(name="chosen")
     kube.delete("customresourcedefinitions", f"sprockets.{group}")
 
 
