@@ -14,6 +14,7 @@ from reconciler.kube.sync_client import SyncClient
 
 from .events import Recorder
 from .link import Link
+from .logs import current_session
 
 T = TypeVar("T")
 
@@ -51,7 +52,9 @@ class Cluster:
             if self._api_client is None:
                 from reconciler.kube.api_client import make_api_client
 
-                self._api_client = make_api_client(lambda: self.client.access, self._renew_if_able)
+                self._api_client = make_api_client(
+                    lambda: self.client.access, self._renew_if_able, _note_outside_write
+                )
             return self._api_client
 
     def drive(self, session: Session, steps: Steps[T], /) -> T:
@@ -83,3 +86,8 @@ class Cluster:
 
     def _renew(self, rejected: Access) -> Access:
         return self.link.ask_and_wait(0, wire.RenewAccess(rejected)).access or rejected
+
+
+def _note_outside_write(url: str) -> None:
+    if session := current_session.get():
+        session.outside_writes.add(url)

@@ -155,13 +155,17 @@ def _refuse_field_in_the_way(
             continue
         if _has(stored, cause.field) and not _has(manifest, cause.field):
             error = error_from(request, response)
+            cure = (
+                "Patch it out: in one ctx.patch, set it to None and make the change that it blocks"
+            )
+            if cause.reason == "FieldValueInvalid":  # The server may only default it again.
+                cure = f"Give it a value that fits. If there is none: {cure}"
             raise ApiError(
                 error.status,
                 error.reason,
                 f"{error.message.rstrip('.')}. {cause.field} is not in this manifest: it was "
                 "defaulted by the server or set by another write, and is in the way, since an "
-                "apply cannot remove it. Patch it out: in one ctx.patch, set it to None and make "
-                "the change that it blocks",
+                f"apply cannot remove it. {cure}",
             )
 
 

@@ -77,7 +77,8 @@ class Session:
         self.ended = False
         self.status: dict[str, Any] = {}
         self.status_seen: dict[str, Entry] = {}  # For each of those fields, `seen` when it was set.
-        self.status_patched: dict[str, Any] = {}  # Fields that the handler has set by `patch`.
+        self.status_patched: dict[str, Any] = {}  # What the handler's `patch` made of fields.
+        self.outside_writes: set[str] = set()  # The URLs that it wrote through `ctx.api_client`.
         self.conditions: dict[str, dict[str, Any]] = {}
         self.tracked: list[tuple[str, Entry, On]] = []
         self.versions: dict[str, int] = {}  # By UID: what this run's last write made of each.

@@ -11,20 +11,18 @@ from reconciler.api.decoding import decode
 from reconciler.api.reading import fetch
 from reconciler.api.session import Session, Steps
 from reconciler.api.spelling import keys_warning
-from reconciler.api.status_patch import is_same, status_patch, wanted_status
+from reconciler.api.status_patch import is_same, status_of, status_patch, wanted_status
 from reconciler.api.structs import Resource, Struct, Written, wire_names
 from reconciler.api.values import Object, shown
 from reconciler.api.writing import digest_of, update
 from reconciler.errors import Conflict
 from reconciler.kube.objects import Entry
-from reconciler.kube.paths import path
-from reconciler.kube.resource import ResourceType, is_built_in
+from reconciler.kube.resource import ResourceType, is_built_in, split_key
 from reconciler.text import some
 
 MAX_MESSAGE = 32768
 MAX_CHECKED = 1000
 
-_STATUS = path("status")
 _REASON = re.compile(r"[A-Za-z](?:[A-Za-z0-9_,:]{0,1022}[A-Za-z0-9_])?")
 
 _checked: set[tuple[str, str]] = set()  # The controllers and fields that this worker has written.
@@ -84,8 +82,12 @@ def flush(session: Session) -> Steps[None]:
             return
         # An event is not delivered again with a newer state, so a conflict would never pass.
         own, seen = latest, {}
-    write = _Write(session, resource, fields, conditions, seen)
     subresource = "status" if resource.has_status else None
+    if session.outside_writes:
+        url = resource.path(*split_key(own.key), subresource or "")
+        if any(written.endswith(url) for written in session.outside_writes):
+            seen = {}  # The change may be the handler's own, and then every attempt would meet it.
+    write = _Write(session, resource, fields, conditions, seen)
     result = yield from update(session, resource, own, write.decide, subresource, write.applied)
     if result is None:
         return
@@ -98,7 +100,8 @@ def flush(session: Session) -> Steps[None]:
             409,
             "Conflict",
             f"Someone else changed {names} of {resource.kind} {own.key} after this run read it, "
-            "so the run's value is not written",
+            "so the run's value is not written. If the handler did that through another client, "
+            "read the object with ctx.get(..., live=True) before set_status",
         )
 
 
@@ -125,7 +128,7 @@ class _Write:
         return (self._digest,)
 
     def decide(self, entry: Entry) -> Object | None:
-        stored, generation = _status_of(entry), self._session.generation
+        stored, generation = status_of(entry), self._session.generation
         self.outdated = [name for name in self._seen if self._is_outdated(name, entry, stored)]
         fields = {name: it for name, it in self._fields.items() if name not in self.outdated}
         conditions, built_in = self._conditions, is_built_in(self._resource.group)
@@ -146,11 +149,11 @@ class _Write:
         seen = self._seen[name]
         if seen.version == entry.version:
             return False
-        expected = _status_of(seen).get(name)
+        expected = status_of(seen).get(name)
         for before, after in self._session.own_steps:
             is_earlier = 0 <= before.version < seen.version
-            if not is_earlier and is_same(_status_of(before).get(name), expected):
-                expected = _status_of(after).get(name)
+            if not is_earlier and is_same(status_of(before).get(name), expected):
+                expected = status_of(after).get(name)
         wanted = wanted_status(stored, {name: self._fields[name]}).get(name)
         patched = self._session.status_patched.get(name, wanted)
         return not any(is_same(stored.get(name), ours) for ours in (expected, wanted, patched))
@@ -162,7 +165,7 @@ def _has_seen_conditions(session: Session, struct: Struct) -> bool:
     for entry in (session.given, session.seen, session.own, *session.own_changes.values()):
         if entry and session.own and entry.uid == session.own.uid:
             with contextlib.suppress(msgspec.ValidationError):
-                seen = decode(_status_of(entry), type(struct))
+                seen = decode(status_of(entry), type(struct))
                 if getattr(seen, name) == getattr(struct, name):
                     return True
     return False
@@ -175,17 +178,12 @@ def _warn_of_pruning(session: Session, result: Entry, written: Object) -> None:
         if not value or field in _checked or len(_checked) >= MAX_CHECKED:
             continue
         _checked.add(field)
-        if name not in _status_of(result):
+        if name not in status_of(result):
             session.log.warning(
                 "The server did not keep status.%s. "
                 "Use its name on the wire, or add it to the kind's schema.",
                 name,
             )
-
-
-def _status_of(entry: Entry) -> Object:
-    stored = next(iter(_STATUS.values(entry.raw)), None)
-    return stored if isinstance(stored, dict) else {}  # No schema, no guarantee.
 
 
 def _check_has_object(session: Session) -> None:

@@ -5,6 +5,15 @@ from typing import Any
 
 from reconciler.api.structs import with_unknown
 from reconciler.api.values import Object
+from reconciler.kube.objects import Entry
+from reconciler.kube.paths import path
+
+_STATUS = path("status")
+
+
+def status_of(entry: Entry) -> Object:
+    stored = next(iter(_STATUS.values(entry.raw)), None)
+    return stored if isinstance(stored, dict) else {}  # No schema, no guarantee.
 
 
 def status_patch(

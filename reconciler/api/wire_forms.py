@@ -61,7 +61,8 @@ def _without_none(value: Any, spared: tuple[str, ...]) -> Any:
             if item is not None
         }
     if isinstance(value, list):
-        return [_without_none(item, spared) for item in value if item is not None]
+        # An item stays: a NetworkPolicy whose list of peers became empty would admit everyone.
+        return [_without_none(item, spared) for item in value]
     return value
 
 

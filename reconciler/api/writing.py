@@ -17,6 +17,7 @@ from reconciler.api.ownership import references_in, set_owner, without_ending_ow
 from reconciler.api.reading import fetch_live, key_for
 from reconciler.api.session import Session, Steps, parser_for
 from reconciler.api.spelling import keys_warning
+from reconciler.api.status_patch import status_of
 from reconciler.api.values import Object, check_text
 from reconciler.api.wire_forms import for_patching, for_writing
 from reconciler.errors import ApiError, Conflict, NotFound, Unreadable
@@ -108,8 +109,9 @@ def patch(
     raise_if_refused(resource, key, request, response)
     base = version_number(version) if version else None
     entry = report_result(session, resource, response, base, subresource)
-    if entry and session.own and entry.uid == session.own.uid:
-        session.status_patched |= status
+    if status and entry and session.own and entry.uid == session.own.uid:
+        stored = status_of(entry)
+        session.status_patched |= {name: stored.get(name) for name in status}
     return like(obj, entry or response.body)
 
 
@@ -201,19 +203,20 @@ def locate(
     return resource, key
 
 
-def _status_set_by(edits: Object | list[Any]) -> Object:
-    """The top-level fields of the status that a patch gives values."""
+def _status_set_by(edits: Object | list[Any]) -> list[str]:
+    """The top-level fields of the status that a patch writes."""
     if isinstance(edits, dict):
         edits = [{"op": "add", "path": "/status", "value": edits.get("status")}]
-    fields: Object = {}
+    names: list[str] = []
     for step in edits:
         match step:
-            case {"op": "add" | "replace", "path": "/status", "value": dict(values)}:
-                fields |= values
-            case {"op": "add" | "replace", "path": str(pointer), "value": value}:
-                if field := re.fullmatch("/status/([^/]+)", pointer):
-                    fields[field[1]] = value
-    return fields
+            case {"op": "test"}:
+                pass
+            case {"path": "/status", "value": dict(values)}:
+                names += values
+            case {"path": str(pointer)} if pointer.startswith("/status/"):
+                names.append(pointer.split("/")[2])
+    return names
 
 
 def _same_object(session: Session, resource: ResourceType, key: str, uid: str) -> Steps[Entry]:

@@ -10,6 +10,7 @@ from reconciler.core.jobs import Job, steps
 from reconciler.core.placement import replica_shard_of
 from reconciler.core.queue import Scheduler
 from reconciler.core.runs import Runs
+from reconciler.core.sources import Source
 from reconciler.core.store import Store
 from reconciler.core.tracking import Tracker
 from reconciler.core.triggers import Triggers
@@ -20,6 +21,7 @@ from reconciler.kube.objects import Entry
 from reconciler.wire import ALL_NAMESPACES, Answer, ControllerSpec, EventType, Get, List, Run
 
 TIDY_SECONDS = 30
+LONGEST_PAUSE = 120  # A kind whose conversion webhook is down gets 429 for ever.
 
 
 class Engine:
@@ -44,6 +46,7 @@ class Engine:
         self.sync_timeout = sync_timeout
         self._tidy_at = -math.inf
         self._cache_revision = 0
+        self._throttled: dict[Store, float] = {}  # Until when each pauses its controllers.
 
     def advance(self, now: float) -> None:
         self.triggers.now = now
@@ -65,6 +68,8 @@ class Engine:
                 jobs.popleft()
         if self.wiring.starting:
             self.just_started += self.wiring.start_ready(sync_timeout=self.sync_timeout)
+        if self._throttled:
+            self._pause_throttled(now)
         self.scheduler.fire_timers(now)
         self.runs.unfinished = False
         return self.runs.start() if dispatch else []
@@ -74,6 +79,7 @@ class Engine:
         if self.triggers.jobs or self.runs.unfinished:
             return self.triggers.now
         times = [one.created + self.sync_timeout for one in self.wiring.starting]
+        times += [until for until in self._throttled.values() if until > self.triggers.now]
         due = self.scheduler.next_due()
         return min(self._tidy_at, math.inf if due is None else due, *times)
 
@@ -88,6 +94,11 @@ class Engine:
     def progress(self, store: Store, version: int) -> None:
         store.position = version
         self.writes.advanced(store)
+
+    def throttled(self, store: Store, now: float) -> None:
+        """The server asks for fewer requests, and runs would now read this kind live."""
+        if store.synced:
+            self._throttled.setdefault(store, now + LONGEST_PAUSE)
 
     def listed(self, store: Store, entries: dict[str, Entry], version: int) -> Job[None]:
         yield from store.replace(entries, version)
@@ -173,6 +184,18 @@ class Engine:
             for run in self.runs.running.values()
             if not run.controller.maps_for and replica_shard_of(run.item.key, count) in shards
         ]
+
+    def _pause_throttled(self, now: float) -> None:
+        self._throttled = {
+            store: until
+            for store, until in self._throttled.items()
+            if store.cut_off and store.subscribers
+        }
+        pausing = [store for store, until in self._throttled.items() if until > now]
+        sources = (one for store in pausing for one in store.subscribers if isinstance(one, Source))
+        paused = {source.controller for source in sources}
+        for controller in self.wiring.controllers.values():
+            controller.queue.active = controller.started and controller not in paused
 
     def _wakeable(self, name: str) -> Controller:
         controller = self.controller(name)

@@ -85,6 +85,10 @@ class Informer:
             except ApiError as error:
                 await self._recover(error)
 
+    @property
+    def can_resume(self) -> bool:
+        return self._version is not None and self.store.scope.resource.can_watch
+
     async def snapshot(self) -> Page:
         """The cluster's version now, and the metadata of a page of its objects."""
         return await self._probe(PAGE_SIZE)
@@ -124,7 +128,7 @@ class Informer:
         await asyncio.sleep(POLL_SECONDS)
 
     async def _list(self) -> None:
-        self.state = "listing"
+        self.state, self.store.cut_off = "listing", self._version is None or self.store.cut_off
         patience = min(SLOW_LIST_SECONDS, self._engine.sync_timeout or SLOW_LIST_SECONDS)
         reminder = asyncio.get_running_loop().call_later(patience, self._report_slow_list, patience)
         try:
@@ -186,7 +190,7 @@ class Informer:
                 self._stalled = True
                 raise NoAnswer(f"The watch stalled: it was not ended after {seconds} s") from None
             except NoAnswer:
-                if not self._was_cut_for_idling(started, seconds):
+                if not self._was_cut_for_idling(started, seconds, cleanly=False):
                     raise
                 self._may_have_rewound = True
                 return
@@ -207,7 +211,7 @@ class Informer:
         elif self._version == resumed_at and self._backoff.failures > 1:
             raise ApiError(0, "Ended", "The server ends every watch at once, with no event")
         if is_early:
-            self._was_cut_for_idling(started, seconds)  # A proxy that speaks HTTP ends it cleanly.
+            self._was_cut_for_idling(started, seconds, cleanly=True)
             self._around.kinds_may_have_changed()
             if not is_built_in(self.store.scope.resource.group):
                 self.store.forget_writes()
@@ -231,10 +235,10 @@ class Informer:
         finally:
             recovery.cancel()
 
-    def _was_cut_for_idling(self, started: float, seconds: int) -> bool:
+    def _was_cut_for_idling(self, started: float, seconds: int, *, cleanly: bool) -> bool:
         now = time.monotonic()
         silence = now - max(started, self.heard_at)
-        return self._length.learn_from_cut(silence=silence, asked=seconds, now=now)
+        return self._length.learn_from_cut(silence=silence, asked=seconds, now=now, cleanly=cleanly)
 
     def _apply(self, request: Request, lines: list[bytes]) -> None:
         engine, store, parse = self._engine, self.store, self._parser.event
@@ -285,7 +289,9 @@ class Informer:
         expired = error.status == 410 or "Too large resource version" in error.message
         # What could not be read may have been a change.
         if expired or error.status == 404 or isinstance(error, Unreadable):
-            self._version = None
+            self._version, store.cut_off = None, True
+        if error.status == 429:
+            self._engine.throttled(store, time.monotonic())
         if error.status in (403, 405) and self._version is not None and self._poll_at is None:
             self._poll_at = time.monotonic() + POLL_SECONDS
         if not expired:
@@ -317,3 +323,4 @@ class Informer:
             self._around.complaints.forget(self._complained_of.pop())
         store.problem, store.refused, store.cut_off = None, False, False
         self._stalled, self._poll_at = False, None
+        self._around.step()  # Runs may have waited for this.

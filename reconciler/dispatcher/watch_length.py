@@ -26,13 +26,16 @@ class WatchLength:
             return random.randint(*WATCH_SECONDS)
         return int(min(self._idle_limit * random.uniform(0.65, 0.8), WATCH_SECONDS[1]))
 
-    def learn_from_cut(self, *, silence: float, asked: int, now: float) -> bool:
+    def learn_from_cut(self, *, silence: float, asked: int, now: float, cleanly: bool) -> bool:
         """Whether being idle explains why a watch that was asked to last so long ended early."""
         if not SHORTEST_IDLE_LIMIT <= silence < asked:
             return False
         is_repeat = abs(silence - self._idle_limit) < 1
         self._idle_limit = silence
-        self._trusted_until = now + (TRUST_TWO_CUTS if is_repeat else TRUST_ONE_CUT)
+        if is_repeat:
+            self._trusted_until = now + TRUST_TWO_CUTS
+        elif not cleanly:  # A clean end may be a proxy's, but is more often a change of the CRD.
+            self._trusted_until = now + TRUST_ONE_CUT
         return True
 
     def forget(self) -> None:

@@ -112,7 +112,7 @@ class Watches:
 
     async def _catch_up(self, informer: Informer) -> None:
         store = informer.store
-        if store.synced and informer.state == "watching":
+        if store.synced and informer.state != "listing" and informer.can_resume:
             with contextlib.suppress(ApiError, TimeoutError):
                 async with asyncio.timeout(HURRIED_SECONDS + 1):
                     if await self._catch_up_by_watching(informer):
@@ -129,6 +129,9 @@ class Watches:
                 informer.forget()  # Better unknown than old: one bad watch must not hold up all.
 
     async def _catch_up_by_watching(self, informer: Informer) -> bool:
+        if informer.state == "waiting":  # Out a backoff, whose cause may have passed.
+            self._restart(informer, hurry=True)
+            await self._until(informer.store, lambda: informer.state == "watching")
         store, page = informer.store, await informer.snapshot()
         version = version_number(page.resource_version)
         if 0 <= version <= store.position:

@@ -17,9 +17,14 @@ if TYPE_CHECKING:
 
 
 def make_api_client(
-    current_access: Callable[[], Access], renew: Callable[[Access], object] = lambda rejected: None
+    current_access: Callable[[], Access],
+    renew: Callable[[Access], object] = lambda rejected: None,
+    writing: Callable[[str], object] = lambda url: None,
 ) -> ApiClient:
-    """`renew` is called after a 401, and returns once `current_access` has the best there is."""
+    """`renew` is called after a 401, and returns once `current_access` has the best there is.
+
+    `writing` is told the URL of each write.
+    """
     # Here, because it costs a worker 0.6 s and 34 MiB.
     from kubernetes.client import ApiClient, Configuration
     from kubernetes.client.rest import RESTClientObject, RESTResponse
@@ -50,6 +55,8 @@ def make_api_client(
         def call_api(
             self, method: str, url: str, header_params: Any = None, *args: Any, **kwargs: Any
         ) -> RESTResponse:
+            if method != "GET":
+                writing(url.partition("?")[0])
             access, headers = self._access, dict(header_params or {})
             response = super().call_api(method, url, dict(headers), *args, **kwargs)
             # A call with a token of its own must not be repeated with ours.

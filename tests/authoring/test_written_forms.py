@@ -99,3 +99,9 @@ def test_the_fake_does_not_take_an_owner_that_it_was_not_given_for_deleted():
     ctx = FakeContext(widget("a"), objects=[config_map("b")])
     written = ctx.apply(config_map("b", ownerReferences=owners), owned=False)
     assert written["metadata"]["ownerReferences"] == owners
+
+
+def test_none_in_a_list_is_left_for_the_server_to_judge():
+    policy = {"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {}}
+    policy["spec"] = {"ingress": [{"from": [None]}]}
+    assert for_writing(policy) == policy

@@ -111,3 +111,16 @@ def test_a_child_that_owns_does_not_select_is_warned_of_once():
         rig.report(Wrote(run.id, MAPS, written, 0))
     [warning] = rig.engine.triggers.warnings
     assert "ConfigMap ns/bare without the labels that owns= selects: web" in warning
+
+
+@pytest.mark.parametrize("ends", ["by recovery", "by time"])
+def test_a_throttled_watch_pauses_only_its_own_controllers_and_not_for_ever(ends):
+    rig = Rig(controller(watch(SECRETS)), controller(name="other"))
+    rig.end(rig.sync(entry("ns/a", 1)))
+    store = rig.store(SECRETS)
+    store.cut_off = True
+    rig.engine.throttled(store, 0)
+    rig.event(WIDGETS, "MODIFIED", entry("ns/a", 2))
+    assert [run.controller for run in rig.start(at=60)] == ["other"]
+    store.cut_off = ends == "by time"
+    assert [run.controller for run in rig.start(at=121 if store.cut_off else 61)] == ["main"]

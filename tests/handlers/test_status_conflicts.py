@@ -71,6 +71,34 @@ def test_a_runs_own_writes_are_no_conflict(stage, ctx):
         assert status_of(stage, ctx) == {"phase": number, "other": number}
 
 
+def test_patches_by_name_that_the_server_merges_are_no_conflict(stage, ctx):
+    for part in ({"started": 1}, {"step": 1}):
+        ctx.patch(widget(ctx.name), {"status": {"progress": part}}, subresource="status")
+    ctx.set_status({"progress": {"step": 2}})
+    ctx.flush_status()
+    assert status_of(stage, ctx) == {"progress": {"step": 2}}
+
+
+def test_a_status_that_the_run_wrote_through_the_official_client_is_no_conflict(lab, kube):
+    source = """
+        import time
+        from kubernetes.client import CustomObjectsApi
+        from reconciler import Operator
+
+        app = Operator("test")
+
+        @app.reconcile("widgets", on="generation")
+        def widgets(obj, ctx):
+            place = ("example.com", "v1", obj["metadata"]["namespace"], "widgets", "a")
+            started = {"status": {"message": f"started at {time.time()}"}}
+            CustomObjectsApi(ctx.api_client).patch_namespaced_custom_object_status(*place, started)
+            ctx.set_status({"message": f"done at attempt {ctx.attempt}"})
+    """
+    lab.run(source)
+    kube.create(widget("a"))
+    eventually(lambda: kube.get("widgets", "a")["status"]["message"] == "done at attempt 1")
+
+
 def test_two_conditions_of_one_type_that_others_stored_both_stay(stage, ctx):
     theirs = [{"type": "Theirs", "status": "False"}, {"type": "Theirs", "status": "True"}]
     someone_sets(stage, ctx, conditions=theirs)

@@ -37,6 +37,27 @@ def test_requests_that_are_queued_for_15_s_and_then_refused_cost_no_list(rig_for
     assert sorted(one.verb for one in proxy.requests() if one.status == 429) == ["list", "watch"]
 
 
+def test_a_takeover_while_a_watch_waits_out_a_429_costs_no_relist(rig_for, kube, proxy):
+    with rig_for("widgets") as rig:
+        watch = proxy.watch("widgets")
+        proxy.on("watch", "widgets", times=1).answer(429, retry_after=200)
+        watch.end()
+        eventually(lambda: rig.store("widgets").problem)
+        kube.create(widget("a"))
+        rig.submit(rig.watches.catch_up()).result(60)
+        assert "a" in rig.cached("widgets") and rig.informer("widgets").lists == 1
+
+
+def test_a_store_does_not_answer_between_an_expiry_and_its_new_list(rig_for, proxy):
+    with rig_for("widgets") as rig:
+        watch, held = proxy.watch("widgets"), proxy.on("list", "widgets").hold()
+        watch.inject_error(410)
+        held.wait_for_hits()
+        assert not rig.store("widgets").follows
+        held.release()
+        eventually(lambda: rig.store("widgets").follows)
+
+
 def test_watches_end_before_a_load_balancer_cuts_them(lab, kube, proxy):
     proxy.on("watch").cut_when_idle(5)
     proxy.on("watch").drop_bookmarks()

@@ -171,6 +171,8 @@ class _Inquiry:
             why = "the operator is stopping, so its successor will run it"
         elif not self._controller.started:
             why = f"{name} starts when its caches have synced"
+        elif not queue.active:
+            why = f"the server answers a watch of {name} with 429, and runs would add to its load"
         elif self._dispatcher.pool.declared is None:
             why = "a reload changed the declarations, and waits for the old runs to end"
         elif error := self._dispatcher.pool.boot_errors.get(shard.number):
