@@ -9,9 +9,9 @@ from typing import Any, Literal
 import msgspec
 
 from reconciler.kube.access import Access
-from reconciler.kube.filters import On
-from reconciler.kube.objects import Entry
-from reconciler.kube.resource import ResourceType
+from reconciler.objects.entry import Entry
+from reconciler.objects.filters import On
+from reconciler.objects.resource import ResourceType
 
 # Neither is a legal namespace name.
 ALL_NAMESPACES = ""

@@ -8,9 +8,9 @@ from reconciler import wire
 from reconciler.api.session import Notice, Session, Steps
 from reconciler.kube.access import Access
 from reconciler.kube.http import Request, Response
-from reconciler.kube.objects import Entry
-from reconciler.kube.resource import ResourceType
 from reconciler.kube.sync_client import SyncClient
+from reconciler.objects.entry import Entry
+from reconciler.objects.resource import ResourceType
 
 from .events import Recorder
 from .link import Link

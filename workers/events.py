@@ -18,8 +18,8 @@ from reconciler.api.session import Notice
 from reconciler.api.writing import MERGE_PATCH
 from reconciler.errors import ApiError
 from reconciler.kube.http import Request, Response
-from reconciler.kube.objects import Entry
-from reconciler.kube.resource import ResourceType, split_key
+from reconciler.objects.entry import Entry
+from reconciler.objects.resource import ResourceType, split_key
 
 EVENTS = ResourceType("events.k8s.io", "v1", "events", "Event", namespaced=True)
 

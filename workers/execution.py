@@ -11,8 +11,8 @@ from reconciler.api.reading import fetch_by_listing, fetch_live
 from reconciler.api.session import Host, Session, Steps
 from reconciler.api.values import Event, Requeue, check_text
 from reconciler.errors import Permanent
-from reconciler.kube.objects import Entry
-from reconciler.kube.paths import finalizers_of
+from reconciler.objects.entry import Entry
+from reconciler.objects.paths import finalizers_of
 
 from .failures import Failures
 

@@ -13,12 +13,12 @@ from reconciler.api.values import Object, check_text
 from reconciler.api.wire_forms import for_writing
 from reconciler.api.writing import ATTEMPTS, version_text
 from reconciler.errors import ApiError, Conflict
-from reconciler.kube import objects
 from reconciler.kube.apply_body import APPLY_PATCH, encode_apply
 from reconciler.kube.http import Request, Response, error_from
-from reconciler.kube.objects import Entry, version_number
-from reconciler.kube.paths import controller_of
-from reconciler.kube.resource import ResourceType, split_key
+from reconciler.objects import entry as objects
+from reconciler.objects.entry import Entry, version_number
+from reconciler.objects.paths import controller_of
+from reconciler.objects.resource import ResourceType, split_key
 from reconciler.wire import Get
 
 M = TypeVar("M")

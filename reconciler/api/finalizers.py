@@ -4,8 +4,8 @@ from reconciler.api.conversion import from_entry
 from reconciler.api.session import Session, Steps
 from reconciler.api.values import Object
 from reconciler.api.writing import update
-from reconciler.kube.objects import Entry
-from reconciler.kube.paths import finalizers_of
+from reconciler.objects.entry import Entry
+from reconciler.objects.paths import finalizers_of
 
 
 def add(session: Session, entry: Entry, finalizer: str) -> Steps[Entry | None]:

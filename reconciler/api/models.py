@@ -24,7 +24,7 @@ def fields_of_model(model: Any) -> dict[str, Any]:
 @cache
 def type_fields_of(cls: type) -> dict[str, str]:
     """The apiVersion and kind, where a name like `V1Pod` or `EventsV1Event` leaves no doubt."""
-    from reconciler.api.builtin_kinds import builtin_kinds
+    from reconciler.objects.builtin_kinds import builtin_kinds
 
     name = next((it.__name__ for it in cls.__mro__ if it.__module__.startswith("kubernetes.")), "")
     parts = re.fullmatch(r"([A-Za-z]*?)(V\d+(?:(?:alpha|beta)\d+)?)([A-Z]\w*)", name)

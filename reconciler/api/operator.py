@@ -6,11 +6,11 @@ from typing import Any, TypeVar
 
 from reconciler.api.conversion import Kind
 from reconciler.api.declaration import Declaration, declare
-from reconciler.api.names import check_namespaces, check_operator_name
 from reconciler.api.permits import Permit, permit
 from reconciler.api.values import Requeue, Scope
 from reconciler.api.watch import Filter, Watch
-from reconciler.kube.selectors import check_label_name
+from reconciler.objects.names import check_namespaces, check_operator_name
+from reconciler.objects.selectors import check_label_name
 from reconciler.wire import OperatorSpec
 
 Result = Requeue | None

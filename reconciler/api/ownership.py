@@ -9,9 +9,9 @@ from reconciler.api.reading import fetch_by_listing, fetch_live, key_for
 from reconciler.api.session import Session, Steps
 from reconciler.api.values import Object
 from reconciler.errors import ApiError, Conflict, NotFound
-from reconciler.kube.objects import Entry
-from reconciler.kube.paths import controller_of, path
-from reconciler.kube.resource import ResourceType, split_key
+from reconciler.objects.entry import Entry
+from reconciler.objects.paths import controller_of, path
+from reconciler.objects.resource import ResourceType, split_key
 
 E = TypeVar("E", bound=Object | list[Any])
 

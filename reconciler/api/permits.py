@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from reconciler.api.conversion import Kind, spelling_of
-from reconciler.api.names import check_namespace
 from reconciler.api.values import Scope, check_scope, shown
+from reconciler.objects.names import check_namespace
 from reconciler.wire import OWN_NAMESPACE
 
 _VERBS = (

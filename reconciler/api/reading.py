@@ -5,16 +5,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from reconciler.api.conversion import Kind, from_entry, to_builtins
-from reconciler.api.names import check_namespace
 from reconciler.api.session import Session, Steps, parser_for
 from reconciler.api.spelling import path_warning
 from reconciler.api.values import check_selector, check_text, shown
 from reconciler.kube.http import Request, Response
-from reconciler.kube.objects import Entry, version_number
-from reconciler.kube.paths import canonical, path
-from reconciler.kube.query import matches
-from reconciler.kube.resource import ResourceType, object_key, split_key
-from reconciler.kube.selectors import name_selector, parse_labels
+from reconciler.objects.entry import Entry, version_number
+from reconciler.objects.names import check_namespace
+from reconciler.objects.paths import canonical, path
+from reconciler.objects.query import matches
+from reconciler.objects.resource import ResourceType, object_key, split_key
+from reconciler.objects.selectors import name_selector, parse_labels
 from reconciler.wire import OWN_NAMESPACE, Answer, Get, List, Missed, Saw
 
 PAGE_SIZE = "500"

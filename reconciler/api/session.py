@@ -11,10 +11,10 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from reconciler.api.conversion import Kind, spelling_of
 from reconciler.errors import ApiError, NotFound
-from reconciler.kube.filters import On
 from reconciler.kube.http import NoAnswer, Request, Response, warnings_from
-from reconciler.kube.objects import Entry, Parser
-from reconciler.kube.resource import ResourceType
+from reconciler.objects.entry import Entry, Parser
+from reconciler.objects.filters import On
+from reconciler.objects.resource import ResourceType
 from reconciler.wire import Answer, Doubt, Question, Report, Resolve, Track, Wrote
 
 T = TypeVar("T")

@@ -13,7 +13,7 @@ from msgspec import inspect as types
 
 from reconciler.api.decoding import members_of, type_of
 from reconciler.api.structs import UNKNOWN, Resource
-from reconciler.kube.paths import path
+from reconciler.objects.paths import path
 
 Steps = Sequence[str | None]  # None stands for every item of a list.
 

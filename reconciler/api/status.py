@@ -16,8 +16,8 @@ from reconciler.api.structs import Resource, Struct, Written, wire_names
 from reconciler.api.values import Object, shown
 from reconciler.api.writing import digest_of, update
 from reconciler.errors import Conflict
-from reconciler.kube.objects import Entry
-from reconciler.kube.resource import ResourceType, is_built_in, split_key
+from reconciler.objects.entry import Entry
+from reconciler.objects.resource import ResourceType, is_built_in, split_key
 from reconciler.text import some
 
 MAX_MESSAGE = 32768

@@ -5,8 +5,8 @@ from typing import Any
 
 from reconciler.api.structs import with_unknown
 from reconciler.api.values import Object
-from reconciler.kube.objects import Entry
-from reconciler.kube.paths import path
+from reconciler.objects.entry import Entry
+from reconciler.objects.paths import path
 
 _STATUS = path("status")
 

@@ -6,13 +6,13 @@ from typing import cast
 import msgspec
 
 from reconciler.api.conversion import spelling_in, to_manifest
-from reconciler.api.names import check_namespaces
 from reconciler.api.session import Session, Steps
 from reconciler.api.spelling import path_warning
 from reconciler.api.values import check_text
 from reconciler.api.watch import Filter, check_filter
-from reconciler.kube.objects import Entry, version_number
-from reconciler.kube.resource import object_key
+from reconciler.objects.entry import Entry, version_number
+from reconciler.objects.names import check_namespaces
+from reconciler.objects.resource import object_key
 from reconciler.wire import Enqueue, SetNamespaces
 
 

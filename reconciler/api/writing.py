@@ -22,9 +22,9 @@ from reconciler.api.values import Object, check_text
 from reconciler.api.wire_forms import for_patching, for_writing
 from reconciler.errors import ApiError, Conflict, NotFound, Unreadable
 from reconciler.kube.http import Request, Response
-from reconciler.kube.objects import Entry, version_number
-from reconciler.kube.paths import canonical, finalizers_of, path
-from reconciler.kube.resource import ResourceType, split_key
+from reconciler.objects.entry import Entry, version_number
+from reconciler.objects.paths import canonical, finalizers_of, path
+from reconciler.objects.resource import ResourceType, split_key
 
 M = TypeVar("M")
 

@@ -87,19 +87,19 @@ def words(text: str) -> list[str]:
 
 
 def namespace(text: str) -> str:
-    from reconciler.api.names import check_namespace
+    from reconciler.objects.names import check_namespace
 
     return check_namespace(text)
 
 
 def namespaces(text: str) -> list[str]:
-    from reconciler.api.names import check_namespaces
+    from reconciler.objects.names import check_namespaces
 
     return check_namespaces(words(text))
 
 
 def label_selector(text: str) -> str:
-    from reconciler.kube.selectors import parse_labels
+    from reconciler.objects.selectors import parse_labels
 
     if not parse_labels(text):
         raise ValueError("It is empty. Give a selector like team=a, or leave the option out.")

@@ -5,7 +5,7 @@ from collections import defaultdict
 import msgspec
 
 from reconciler.core.store import Scope, Store, Subscriber
-from reconciler.kube.resource import ResourceType
+from reconciler.objects.resource import ResourceType
 from reconciler.wire import ALL_NAMESPACES
 
 

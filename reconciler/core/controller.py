@@ -10,8 +10,8 @@ from reconciler.core.stats import Stats
 from reconciler.core.store import Change, Store, Writer
 from reconciler.core.writes import Origin
 from reconciler.errors import BadRequest
-from reconciler.kube.objects import Entry
-from reconciler.kube.resource import ResourceType, split_key
+from reconciler.objects.entry import Entry
+from reconciler.objects.resource import ResourceType, split_key
 from reconciler.wire import ALL_NAMESPACES, ControllerSpec, Track, WatchSpec
 
 if TYPE_CHECKING:

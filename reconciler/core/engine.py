@@ -17,7 +17,7 @@ from reconciler.core.triggers import Triggers
 from reconciler.core.wiring import Wiring
 from reconciler.core.writes import Writes
 from reconciler.errors import BadRequest
-from reconciler.kube.objects import Entry
+from reconciler.objects.entry import Entry
 from reconciler.wire import ALL_NAMESPACES, Answer, ControllerSpec, EventType, Get, List, Run
 
 TIDY_SECONDS = 30

@@ -8,11 +8,11 @@ from reconciler.core.cache import Cache
 from reconciler.core.jobs import STEP, Job, steps
 from reconciler.core.store import Store
 from reconciler.core.writes import View
-from reconciler.kube.objects import Entry
-from reconciler.kube.paths import canonical, label_path
-from reconciler.kube.query import matches
-from reconciler.kube.resource import ResourceType, split_key
-from reconciler.kube.selectors import parse_labels
+from reconciler.objects.entry import Entry
+from reconciler.objects.paths import canonical, label_path
+from reconciler.objects.query import matches
+from reconciler.objects.resource import ResourceType, split_key
+from reconciler.objects.selectors import parse_labels
 from reconciler.wire import Answer, Get, List
 
 

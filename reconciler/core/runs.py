@@ -11,9 +11,9 @@ from reconciler.core.tracking import Tracker
 from reconciler.core.triggers import Triggers
 from reconciler.core.wiring import Wiring
 from reconciler.core.writes import Writes
-from reconciler.kube.objects import Entry
-from reconciler.kube.paths import labels_of
-from reconciler.kube.selectors import labels_match
+from reconciler.objects.entry import Entry
+from reconciler.objects.paths import labels_of
+from reconciler.objects.selectors import labels_match
 from reconciler.wire import Done, Doubt, Missed, Report, Run, Saw, Track, Wrote
 
 RESYNC_JITTER = 0.1

@@ -9,10 +9,10 @@ from reconciler.core.placement import replica_shard_of
 from reconciler.core.store import Change, Scope, Store
 from reconciler.core.triggers import Triggers
 from reconciler.core.writes import Origin
-from reconciler.kube.filters import counts
-from reconciler.kube.objects import Entry
-from reconciler.kube.paths import canonical, controller_of, finalizers_of, labels_of
-from reconciler.kube.resource import ResourceType, object_key, split_key
+from reconciler.objects.entry import Entry
+from reconciler.objects.filters import counts
+from reconciler.objects.paths import canonical, controller_of, finalizers_of, labels_of
+from reconciler.objects.resource import ResourceType, object_key, split_key
 from reconciler.wire import ALL_NAMESPACES, WatchSpec
 
 

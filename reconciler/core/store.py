@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from reconciler.core.jobs import STEP, Job, steps
-from reconciler.kube.objects import Entry
-from reconciler.kube.paths import finalizers_of, path
-from reconciler.kube.resource import ResourceType, split_key
+from reconciler.objects.entry import Entry
+from reconciler.objects.paths import finalizers_of, path
+from reconciler.objects.resource import ResourceType, split_key
 from reconciler.wire import ALL_NAMESPACES, EventType
 
 Writer = tuple[str, str]  # A controller's name and a key.

@@ -7,9 +7,9 @@ from reconciler.core.controller import Controller, Running
 from reconciler.core.jobs import Job, steps
 from reconciler.core.store import Change, Scope, Store
 from reconciler.core.triggers import Triggers
-from reconciler.kube.filters import On, fingerprint
-from reconciler.kube.objects import Entry
-from reconciler.kube.resource import ResourceType, split_key
+from reconciler.objects.entry import Entry
+from reconciler.objects.filters import On, fingerprint
+from reconciler.objects.resource import ResourceType, split_key
 from reconciler.wire import ALL_NAMESPACES, Track, Wrote
 
 Owner = tuple[Controller, str]

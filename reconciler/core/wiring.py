@@ -10,7 +10,7 @@ from reconciler.core.controller import Controller
 from reconciler.core.sources import Source
 from reconciler.core.store import Change, Scope, Store
 from reconciler.core.triggers import Triggers
-from reconciler.kube.resource import ResourceType
+from reconciler.objects.resource import ResourceType
 from reconciler.wire import AGGREGATE_KEY, ALL_NAMESPACES, OWN_NAMESPACE, ControllerSpec, WatchSpec
 
 NAMESPACES = ResourceType("", "v1", "namespaces", "Namespace", namespaced=False)

@@ -8,8 +8,8 @@ import msgspec
 
 from reconciler.core.cache import Cache
 from reconciler.core.store import Store, Writer
-from reconciler.kube.objects import Entry
-from reconciler.kube.resource import ResourceType, split_key
+from reconciler.objects.entry import Entry
+from reconciler.objects.resource import ResourceType, split_key
 from reconciler.wire import Missed, Saw, Wrote
 
 Origin = tuple[str, int]  # A resource's name and a version: one change in the cluster.

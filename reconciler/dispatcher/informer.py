@@ -17,8 +17,8 @@ from reconciler.errors import ApiError, Unreadable
 from reconciler.kube.async_client import AsyncClient, Overdue
 from reconciler.kube.http import NoAnswer, Request
 from reconciler.kube.listwatch import PAGE_SIZE, Collection, Lines, stream_error
-from reconciler.kube.objects import Entry, Page, Parser, version_number
-from reconciler.kube.resource import is_built_in
+from reconciler.objects.entry import Entry, Page, Parser, version_number
+from reconciler.objects.resource import is_built_in
 from reconciler.wire import EventType
 
 HURRIED_SECONDS = 3  # A bookmark comes about 2 s before a watch's end.

@@ -10,7 +10,7 @@ from reconciler.dispatcher.retrying import Backoff, Complaints
 from reconciler.errors import ApiError, SetupError
 from reconciler.kube.async_client import AsyncClient
 from reconciler.kube.discovery import Catalog, UnknownKind, discover
-from reconciler.kube.resource import ResourceType
+from reconciler.objects.resource import ResourceType
 
 MIN_INTERVAL = 1
 MAX_INTERVAL = 300

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from reconciler.errors import SetupError
-from reconciler.kube.resource import ResourceType
+from reconciler.objects.resource import ResourceType
 from reconciler.wire import ControllerSpec, OperatorSpec
 
 Address = tuple[str, int]  # An empty host is every interface.

@@ -15,7 +15,7 @@ from reconciler.dispatcher.tasks import Tasks
 from reconciler.errors import ApiError, SetupError
 from reconciler.kube.async_client import AsyncClient
 from reconciler.kube.discovery import UnknownKind
-from reconciler.kube.objects import version_number
+from reconciler.objects.entry import version_number
 from reconciler.wire import ControllerSpec
 
 

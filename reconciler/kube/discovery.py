@@ -11,7 +11,7 @@ import msgspec
 
 from reconciler.errors import ApiError, SetupError, Unreadable
 from reconciler.kube.http import NoAnswer, Request, Response
-from reconciler.kube.resource import ResourceType
+from reconciler.objects.resource import ResourceType
 
 if TYPE_CHECKING:
     from reconciler.kube.async_client import AsyncClient

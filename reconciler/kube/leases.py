@@ -17,7 +17,7 @@ import msgspec
 from reconciler.errors import ApiError, Conflict, NotFound
 from reconciler.kube.async_client import AsyncClient
 from reconciler.kube.http import Request
-from reconciler.kube.resource import ResourceType
+from reconciler.objects.resource import ResourceType
 
 LEASES = ResourceType("coordination.k8s.io", "v1", "leases", "Lease", namespaced=True)
 OPERATOR_LABEL = "sharded-reconciler/operator"

@@ -12,8 +12,8 @@ from reconciler.kube.access import Access
 from reconciler.kube.apply_body import APPLY_PATCH, encode_apply
 from reconciler.kube.discovery import Catalog, UnknownKind, discover_sync
 from reconciler.kube.http import Request
-from reconciler.kube.resource import ResourceType
 from reconciler.kube.sync_client import SyncClient
+from reconciler.objects.resource import ResourceType
 
 Object: TypeAlias = dict[str, Any]
 Changes: TypeAlias = Object | list[Object]

@@ -9,8 +9,8 @@ from reconciler.api.session import Notice, Session, Steps, parser_for
 from reconciler.api.values import Object
 from reconciler.errors import SetupError
 from reconciler.kube.http import Request
-from reconciler.kube.objects import Entry
-from reconciler.kube.resource import ResourceType, object_key
+from reconciler.objects.entry import Entry
+from reconciler.objects.resource import ResourceType, object_key
 from reconciler.testing.fake_kinds import Kinds
 from reconciler.testing.fake_server import FakeServer
 

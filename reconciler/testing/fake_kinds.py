@@ -2,11 +2,11 @@
 
 import re
 
-from reconciler.api.builtin_kinds import builtin_kinds, plural_of
 from reconciler.api.resources import definitions_of
 from reconciler.api.values import Object
 from reconciler.kube.discovery import Catalog, Entry, UnknownKind
-from reconciler.kube.resource import ResourceType
+from reconciler.objects.builtin_kinds import builtin_kinds, plural_of
+from reconciler.objects.resource import ResourceType
 
 
 class Kinds:

@@ -11,8 +11,8 @@ from reconciler.api.values import Object
 from reconciler.api.writing import JSON_PATCH, MERGE_PATCH
 from reconciler.kube.apply_body import as_json
 from reconciler.kube.http import Request, Response
-from reconciler.kube.resource import ResourceType, object_key, split_key
-from reconciler.kube.selectors import labels_match
+from reconciler.objects.resource import ResourceType, object_key, split_key
+from reconciler.objects.selectors import labels_match
 from reconciler.testing import fake_patches
 
 _SET_BY_SERVER = (

@@ -11,8 +11,8 @@ from support.processes import is_gone, worker_pids
 
 from reconciler import wire
 from reconciler.control import call
-from reconciler.kube.objects import Entry
-from reconciler.kube.resource import ResourceType
+from reconciler.objects.entry import Entry
+from reconciler.objects.resource import ResourceType
 from reconciler.testing import eventually
 
 LINGERING = """

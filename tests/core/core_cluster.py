@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from core_rig import MAPS, entry
 
-from reconciler.kube.objects import Entry
-from reconciler.kube.resource import ResourceType, split_key
+from reconciler.objects.entry import Entry
+from reconciler.objects.resource import ResourceType, split_key
 
 
 @dataclass

@@ -4,8 +4,8 @@ import json
 
 from reconciler.core.engine import Engine
 from reconciler.core.jobs import finish
-from reconciler.kube.objects import Parser
-from reconciler.kube.resource import ResourceType, split_key
+from reconciler.objects.entry import Parser
+from reconciler.objects.resource import ResourceType, split_key
 from reconciler.wire import ControllerSpec, Done, Get, List, WatchSpec
 
 WIDGETS = ResourceType("example.com", "v1", "widgets", "Widget", True)

@@ -2,10 +2,10 @@ import pytest
 from core_rig import PARSERS, WIDGETS, entry
 
 from reconciler import wire
-from reconciler.kube.filters import counts
-from reconciler.kube.objects import MAX_OBJECT_BYTES, decode
-from reconciler.kube.paths import labels_of, path
-from reconciler.kube.selectors import check_fields, labels_match, name_selector, parse_labels
+from reconciler.objects.entry import MAX_OBJECT_BYTES, decode
+from reconciler.objects.filters import counts
+from reconciler.objects.paths import labels_of, path
+from reconciler.objects.selectors import check_fields, labels_match, name_selector, parse_labels
 
 PARSER = PARSERS[WIDGETS]
 

@@ -17,8 +17,8 @@ from reconciler.kube.discovery import (
     discover_sync,
 )
 from reconciler.kube.http import Response
-from reconciler.kube.resource import ResourceType
 from reconciler.kube.sync_client import SyncClient
+from reconciler.objects.resource import ResourceType
 
 
 def catalog_of(client):

@@ -9,10 +9,10 @@ import pytest
 import yaml
 from support.command import run_command
 
-from reconciler.api.builtin_kinds import builtin_kinds
 from reconciler.kube.discovery import discover_sync
-from reconciler.kube.resource import is_built_in
 from reconciler.local.credentials import write_kubeconfig
+from reconciler.objects.builtin_kinds import builtin_kinds
+from reconciler.objects.resource import is_built_in
 from reconciler.testing import eventually
 
 EXAMPLE = Path(__file__).parents[2] / "examples/typed/website.py"

@@ -11,8 +11,8 @@ from reconciler import ApiError
 from reconciler.core.backlog import Backlog
 from reconciler.core.store import Change
 from reconciler.kube.listwatch import Lines
-from reconciler.kube.objects import Parser
-from reconciler.kube.resource import ResourceType
+from reconciler.objects.entry import Parser
+from reconciler.objects.resource import ResourceType
 
 MIB = 2**20
 PARSER = Parser(ResourceType("example.com", "v1", "widgets", "Widget", True))

@@ -11,9 +11,9 @@ from reconciler.core.store import Store
 from reconciler.dispatcher.observe.status import Observer
 from reconciler.dispatcher.worker import seat_name
 from reconciler.errors import BadRequest
-from reconciler.kube.objects import Entry
-from reconciler.kube.paths import finalizers_of
-from reconciler.kube.resource import split_key
+from reconciler.objects.entry import Entry
+from reconciler.objects.paths import finalizers_of
+from reconciler.objects.resource import split_key
 from reconciler.reports import Explanation
 from reconciler.text import count, some, span
 

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Raw
 
 from reconciler.errors import Unreadable
-from reconciler.kube.resource import ResourceType
+from reconciler.objects.resource import ResourceType
 
 MAX_APPLIED = 8
 MAX_DEPTH = 500

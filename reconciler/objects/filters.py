@@ -5,8 +5,8 @@ from typing import Literal
 
 import msgspec
 
-from reconciler.kube.objects import Entry
-from reconciler.kube.paths import canonical, path
+from reconciler.objects.entry import Entry
+from reconciler.objects.paths import canonical, path
 
 On = Literal["any", "generation"] | tuple[str, ...]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from reconciler.kube.resource import ResourceType
+from reconciler.objects.resource import ResourceType
 
 # Kind[:short name...], then * if it is cluster-scoped and + if it has a status subresource.
 _KINDS = {

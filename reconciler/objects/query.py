@@ -1,8 +1,8 @@
 """What a list asks for, judged alike on cached, written and live objects."""
 
-from reconciler.kube.objects import Entry
-from reconciler.kube.paths import controller_of, labels_of, path
-from reconciler.kube.selectors import labels_match
+from reconciler.objects.entry import Entry
+from reconciler.objects.paths import controller_of, labels_of, path
+from reconciler.objects.selectors import labels_match
 
 
 def matches(entry: Entry, labels: str, where: list[tuple[str, bytes]], owner: str) -> bool:

@@ -1,0 +1,1 @@
+"""Kubernetes objects and kinds as pure data."""
