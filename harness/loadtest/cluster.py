@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 
 from reconciler.errors import ApiError, Conflict, NotFound, SetupError
-from reconciler.kube.credentials import Credentials
+from reconciler.kube.auth.credentials import Credentials
 from reconciler.local.client import Client
 from reconciler.local.control_plane import ControlPlane
 

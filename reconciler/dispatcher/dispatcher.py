@@ -26,7 +26,7 @@ from reconciler.dispatcher.watches import Watches
 from reconciler.dispatcher.worker import Worker
 from reconciler.errors import SetupError
 from reconciler.kube.async_client import AsyncClient
-from reconciler.kube.credentials import Credentials
+from reconciler.kube.auth.credentials import Credentials
 from reconciler.watchdog import Watchdog
 
 TICK = 0.25

@@ -13,7 +13,7 @@ from reconciler.dispatcher.kinds import Kinds
 from reconciler.dispatcher.settings import Settings
 from reconciler.dispatcher.tasks import Tasks, in_steps
 from reconciler.errors import ApiError, BadRequest, SetupError
-from reconciler.kube.credentials import Credentials
+from reconciler.kube.auth.credentials import Credentials
 
 MAX_CHUNK_BYTES = 2**20
 RENEWAL_TIMEOUT = 20

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from reconciler.kube.access import Access
-from reconciler.kube.route import SOCKET_OPTIONS, USER_AGENT, Address, tls_context
+from reconciler.kube.endpoint import SOCKET_OPTIONS, USER_AGENT, Address, tls_context
 
 if TYPE_CHECKING:
     from kubernetes.client import ApiClient, Configuration

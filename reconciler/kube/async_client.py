@@ -10,6 +10,13 @@ import aiohttp
 from yarl import URL
 
 from reconciler.kube.access import Access
+from reconciler.kube.endpoint import (
+    CONNECT_TIMEOUT,
+    MAX_IDLE_SECONDS,
+    SOCKET_OPTIONS,
+    ProxyRefusal,
+    Route,
+)
 from reconciler.kube.http import (
     BUSY_SERVER_TIMEOUT,
     NoAnswer,
@@ -18,13 +25,6 @@ from reconciler.kube.http import (
     Retries,
     error_from,
     parse_retry_after,
-)
-from reconciler.kube.route import (
-    CONNECT_TIMEOUT,
-    MAX_IDLE_SECONDS,
-    SOCKET_OPTIONS,
-    ProxyRefusal,
-    Route,
 )
 
 STREAM_HEADERS_TIMEOUT = BUSY_SERVER_TIMEOUT

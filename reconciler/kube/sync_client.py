@@ -18,14 +18,14 @@ from urllib3.exceptions import HTTPError
 
 from reconciler.kube.access import Access
 from reconciler.kube.answers import AnswerReader
-from reconciler.kube.http import NoAnswer, Request, Response, Retries
-from reconciler.kube.route import (
+from reconciler.kube.endpoint import (
     CONNECT_TIMEOUT,
     MAX_IDLE_SECONDS,
     SOCKET_OPTIONS,
     ProxyRefusal,
     Route,
 )
+from reconciler.kube.http import NoAnswer, Request, Response, Retries
 
 MAX_IDLE_CONNECTIONS = 64
 _READ_SIZE = 1 << 16

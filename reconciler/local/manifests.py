@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from reconciler.errors import SetupError
-from reconciler.kube.documents import Malformed, read_documents
+from reconciler.kube.documents.reader import Malformed, read_documents
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 

@@ -17,10 +17,10 @@ import uvloop
 from loopback import admin_access, certificate_access
 
 from reconciler.errors import SetupError
-from reconciler.kube import credentials as credentials_module
 from reconciler.kube.api_client import make_api_client
 from reconciler.kube.async_client import AsyncClient
-from reconciler.kube.credentials import Credentials
+from reconciler.kube.auth import credentials as credentials_module
+from reconciler.kube.auth.credentials import Credentials
 from reconciler.kube.http import Request
 from reconciler.kube.sync_client import SyncClient
 from reconciler.local.credentials import write_kubeconfig

@@ -220,7 +220,8 @@ def test_threads_share_connections_but_never_answers():
 def test_heavy_packages_load_only_where_they_are_used():
     program = """
 import sys
-from reconciler.kube import http, discovery, api_client, credentials
+from reconciler.kube.auth import credentials
+from reconciler.kube import http, discovery, api_client
 assert not {"urllib3", "aiohttp", "kubernetes", "yaml"} & set(sys.modules)
 from reconciler.kube import sync_client
 assert not {"aiohttp", "kubernetes"} & set(sys.modules)

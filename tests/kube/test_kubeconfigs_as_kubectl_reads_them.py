@@ -11,9 +11,9 @@ import pytest
 from authorities import issue_chain
 from loopback import Scripted, answer
 
-from reconciler.kube.grant import Keyring, LoginRequest
+from reconciler.kube.auth.grant import Keyring, LoginRequest
+from reconciler.kube.auth.login import log_in
 from reconciler.kube.http import Request
-from reconciler.kube.login import log_in
 from reconciler.kube.sync_client import SyncClient
 from reconciler.local.binaries import find_binaries
 from reconciler.local.credentials import exported_kubeconfig, write_kubeconfig
@@ -150,7 +150,7 @@ def test_a_plugin_may_leave_a_program_running(rig):
     """It holds on to stderr, as a browser for the login would. It ends when we write to it."""
     os.mkfifo(gate := rig.folder / "gate")
     script = f"(read line < '{gate}') > /dev/null & {MINT}"
-    login = [sys.executable, "-m", "reconciler.kube.login"]
+    login = [sys.executable, "-m", "reconciler.kube.auth.login"]
     request = {"kubeconfig": str(rig.save(config(plugin(script)))), "context": None}
     request |= {"service_account": "", "timeout": 20}
     try:

@@ -8,8 +8,8 @@ import pytest
 import yaml
 
 from reconciler.errors import SetupError
-from reconciler.kube.grant import Keyring, LoginRequest
-from reconciler.kube.login import log_in
+from reconciler.kube.auth.grant import Keyring, LoginRequest
+from reconciler.kube.auth.login import log_in
 
 SERVER = "https://cluster.test:6443"  # Nothing here connects.
 EXEC_API = "client.authentication.k8s.io/v1"

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from reconciler.kube.access import Access
 from reconciler.kube.api_client import make_api_client
-from reconciler.kube.grant import Grant, Keyring, Source
+from reconciler.kube.auth.grant import Grant, Keyring, Source
 from reconciler.kube.http import NoAnswer, Request
 from reconciler.kube.sync_client import SyncClient
 

@@ -8,10 +8,10 @@ from types import SimpleNamespace
 import pytest
 
 from reconciler.errors import SetupError
-from reconciler.kube import credentials as credentials_module
 from reconciler.kube.access import Access
-from reconciler.kube.credentials import Credentials
-from reconciler.kube.grant import Grant
+from reconciler.kube.auth import credentials as credentials_module
+from reconciler.kube.auth.credentials import Credentials
+from reconciler.kube.auth.grant import Grant
 
 HOUR = 3600
 RETRY_PERIOD, REQUEST_TIMEOUT, RENEW_DEADLINE = 2, 4, 10  # Leader election's defaults.

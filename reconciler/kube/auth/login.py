@@ -19,11 +19,17 @@ import msgspec
 
 from reconciler.errors import SetupError
 from reconciler.kube.access import Access
-from reconciler.kube.exec_plugin import with_plugin_credential
-from reconciler.kube.grant import Grant, LoginRequest, Refusal, Source
-from reconciler.kube.kubeconfig import Cluster, Selection, User, find_kubeconfigs, select_context
-from reconciler.kube.no_proxy import is_exempt
-from reconciler.kube.route import Address, basic_authorization
+from reconciler.kube.auth.exec_plugin import with_plugin_credential
+from reconciler.kube.auth.grant import Grant, LoginRequest, Refusal, Source
+from reconciler.kube.auth.kubeconfig import (
+    Cluster,
+    Selection,
+    User,
+    find_kubeconfigs,
+    select_context,
+)
+from reconciler.kube.auth.no_proxy import is_exempt
+from reconciler.kube.endpoint import Address, basic_authorization
 
 
 def log_in(request: LoginRequest) -> Grant:

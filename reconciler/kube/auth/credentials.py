@@ -16,7 +16,7 @@ import msgspec
 
 from reconciler.errors import SetupError
 from reconciler.kube.access import Access
-from reconciler.kube.grant import Grant, Keyring, LoginRequest, Refusal
+from reconciler.kube.auth.grant import Grant, Keyring, LoginRequest, Refusal
 
 SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 LOGIN_TIMEOUT = 60.0
@@ -180,7 +180,7 @@ class Credentials:
 
 async def _run_login(kubeconfig: str | None, context: str | None) -> Grant:
     request = LoginRequest(kubeconfig, context, SERVICE_ACCOUNT, LOGIN_TIMEOUT)
-    command = (sys.executable, "-P", "-m", "reconciler.kube.login")
+    command = (sys.executable, "-P", "-m", "reconciler.kube.auth.login")
     # Not through the loop: uvloop would then take SIGCHLD, which tells of dead workers.
     process = Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE, start_new_session=True)  # noqa: ASYNC220
     talk = asyncio.ensure_future(

@@ -12,8 +12,8 @@ from typing import Any
 
 import yaml
 
-from reconciler.kube.yaml_scalars import Scalar, as_key, as_sent, meaning
-from reconciler.kube.yaml_syntax import UNTAGGED, compose_all
+from reconciler.kube.documents.scalars import Scalar, as_key, as_sent, meaning
+from reconciler.kube.documents.syntax import UNTAGGED, compose_all
 
 _TAG = "tag:yaml.org,2002:"
 _TAGGED_TYPES = {

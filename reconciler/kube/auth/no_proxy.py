@@ -3,7 +3,7 @@
 import ipaddress
 import re
 
-from reconciler.kube.route import Address
+from reconciler.kube.endpoint import Address
 
 _HOST_AND_PORT = re.compile(r"(?:\[(.*)\]|([^:]*)):([0-9]*)")
 

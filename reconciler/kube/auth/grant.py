@@ -14,7 +14,7 @@ import msgspec
 
 from reconciler.errors import SetupError
 from reconciler.kube.access import Access
-from reconciler.kube.route import Route
+from reconciler.kube.endpoint import Route
 
 _GENERATIONS_KEPT = 4  # A worker may open its files a little after they were replaced.
 _CERTIFICATE = re.compile(

@@ -15,9 +15,9 @@ from datetime import datetime
 import msgspec
 
 from reconciler.errors import SetupError
-from reconciler.kube.documents import Malformed, read_documents
-from reconciler.kube.grant import Grant, Source
-from reconciler.kube.kubeconfig import Cluster, Plugin
+from reconciler.kube.auth.grant import Grant, Source
+from reconciler.kube.auth.kubeconfig import Cluster, Plugin
+from reconciler.kube.documents.reader import Malformed, read_documents
 from reconciler.kube.redact import HIDDEN
 from reconciler.text import printable
 

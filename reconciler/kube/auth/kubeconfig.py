@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from reconciler.errors import SetupError
-from reconciler.kube.documents import Malformed, read_documents
+from reconciler.kube.documents.reader import Malformed, read_documents
 from reconciler.text import printable
 
 # All other fields are text. kubectl refuses `name: y` or `namespace: 1e3`, but they are clear.
