@@ -12,13 +12,6 @@ if TYPE_CHECKING:
     from reconciler.api.async_context import AsyncContext as AsyncContext
     from reconciler.api.context import Context as Context
     from reconciler.api.operator import Operator as Operator
-    from reconciler.api.resources import Column as Column
-    from reconciler.api.resources import custom_resource as custom_resource
-    from reconciler.api.structs import Condition as Condition
-    from reconciler.api.structs import ObjectMeta as ObjectMeta
-    from reconciler.api.structs import OwnerReference as OwnerReference
-    from reconciler.api.structs import Resource as Resource
-    from reconciler.api.structs import Struct as Struct
     from reconciler.api.values import Event as Event
     from reconciler.api.values import Requeue as Requeue
     from reconciler.api.watch import FromLabel as FromLabel
@@ -28,6 +21,13 @@ if TYPE_CHECKING:
     from reconciler.errors import Conflict as Conflict
     from reconciler.errors import NotFound as NotFound
     from reconciler.errors import Permanent as Permanent
+    from reconciler.typed.resources import Column as Column
+    from reconciler.typed.resources import custom_resource as custom_resource
+    from reconciler.typed.structs import Condition as Condition
+    from reconciler.typed.structs import ObjectMeta as ObjectMeta
+    from reconciler.typed.structs import OwnerReference as OwnerReference
+    from reconciler.typed.structs import Resource as Resource
+    from reconciler.typed.structs import Struct as Struct
     from reconciler.wire import OWN_NAMESPACE as OWN_NAMESPACE
 else:
     # Loaded on first use, so that the command line and the pytest plugin start at once.
@@ -35,13 +35,13 @@ else:
         "AsyncContext": "api.async_context",
         "Context": "api.context",
         "Operator": "api.operator",
-        "Column": "api.resources",
-        "custom_resource": "api.resources",
-        "Condition": "api.structs",
-        "ObjectMeta": "api.structs",
-        "OwnerReference": "api.structs",
-        "Resource": "api.structs",
-        "Struct": "api.structs",
+        "Column": "typed.resources",
+        "custom_resource": "typed.resources",
+        "Condition": "typed.structs",
+        "ObjectMeta": "typed.structs",
+        "OwnerReference": "typed.structs",
+        "Resource": "typed.structs",
+        "Struct": "typed.structs",
         "Event": "api.values",
         "Requeue": "api.values",
         "FromLabel": "api.watch",

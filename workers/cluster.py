@@ -5,7 +5,7 @@ import time
 from typing import Any, TypeVar
 
 from reconciler import wire
-from reconciler.api.session import Notice, Session, Steps
+from reconciler.api.run.session import Notice, Session, Steps
 from reconciler.kube.access import Access
 from reconciler.kube.http import Request, Response
 from reconciler.kube.sync_client import SyncClient

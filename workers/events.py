@@ -14,8 +14,8 @@ from typing import Any
 
 import msgspec
 
-from reconciler.api.session import Notice
-from reconciler.api.writing import MERGE_PATCH
+from reconciler.api.run.session import Notice
+from reconciler.api.run.writing import MERGE_PATCH
 from reconciler.errors import ApiError
 from reconciler.kube.http import Request, Response
 from reconciler.objects.entry import Entry

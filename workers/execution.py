@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from reconciler import wire
-from reconciler.api import finalizers, status
-from reconciler.api.conversion import Kind, from_entry
 from reconciler.api.declaration import Declaration
-from reconciler.api.reading import fetch_by_listing, fetch_live
-from reconciler.api.session import Host, Session, Steps
+from reconciler.api.run import finalizers, status
+from reconciler.api.run.reading import fetch_by_listing, fetch_live
+from reconciler.api.run.session import Host, Session, Steps
 from reconciler.api.values import Event, Requeue, check_text
 from reconciler.errors import Permanent
 from reconciler.objects.entry import Entry
 from reconciler.objects.paths import finalizers_of
+from reconciler.typed.conversion import Kind, from_entry
 
 from .failures import Failures
 

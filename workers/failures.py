@@ -5,8 +5,8 @@ import time
 import traceback
 
 from reconciler import wire
-from reconciler.api import events
-from reconciler.api.session import Session
+from reconciler.api.run import events
+from reconciler.api.run.session import Session
 from reconciler.api.tracebacks import is_ours, user_frames
 from reconciler.errors import ApiError, Conflict, Permanent
 

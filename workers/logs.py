@@ -7,7 +7,7 @@ from contextvars import ContextVar
 
 import msgspec
 
-from reconciler.api.session import Session
+from reconciler.api.run.session import Session
 from reconciler.api.tracebacks import user_traceback
 from reconciler.wire import LogRecord
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from reconciler import wire
 from reconciler.api.async_context import AsyncContext
-from reconciler.api.session import Session, Steps
+from reconciler.api.run.session import Session, Steps
 from reconciler.api.tracebacks import is_plumbing
 from reconciler.kube.access import Access
 from reconciler.kube.http import Request, Response

@@ -8,14 +8,14 @@ import threading
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, overload
 
-from reconciler.api import applying, events, reading, waking, writing
-from reconciler.api.conversion import Kind
-from reconciler.api.models import Model
-from reconciler.api.session import Session, Steps
-from reconciler.api.status import flush, set_condition, set_status
-from reconciler.api.structs import Resource, Struct
+from reconciler.api.run import applying, events, reading, waking, writing
+from reconciler.api.run.session import Session, Steps
+from reconciler.api.run.status import flush, set_condition, set_status
 from reconciler.api.values import Object
 from reconciler.api.watch import Filter
+from reconciler.typed.conversion import Kind
+from reconciler.typed.models import Model
+from reconciler.typed.structs import Resource, Struct
 
 if TYPE_CHECKING:
     from kubernetes.client import ApiClient

@@ -4,13 +4,13 @@ import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from reconciler.api.conversion import Kind
 from reconciler.api.declaration import Declaration, declare
 from reconciler.api.permits import Permit, permit
 from reconciler.api.values import Requeue, Scope
 from reconciler.api.watch import Filter, Watch
 from reconciler.objects.names import check_namespaces, check_operator_name
 from reconciler.objects.selectors import check_label_name
+from reconciler.typed.conversion import Kind
 from reconciler.wire import OperatorSpec
 
 Result = Requeue | None
@@ -159,8 +159,8 @@ class Operator:
         """
         if all(isinstance(kind, str) for kind in self._kinds()):
             return []
-        from reconciler.api.resources import warnings_of
-        from reconciler.api.spelling import path_warning
+        from reconciler.typed.resources import warnings_of
+        from reconciler.typed.spelling import path_warning
 
         warnings = warnings_of(self._kinds())
         for name, declaration in self._declarations.items():
@@ -209,7 +209,7 @@ class Operator:
 def _crds_of(kinds: list[Kind]) -> list[dict[str, Any]]:
     if all(isinstance(kind, str) for kind in kinds):
         return []  # Without loading the schema code into every worker.
-    from reconciler.api.resources import crds_of
+    from reconciler.typed.resources import crds_of
 
     return crds_of(kinds)
 

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 # Found by import, because in a checkout the worker program lies beside the package.
 _OURS = tuple(
     os.path.join(folder, "")
-    for name in ("api", "kube", "workers")
+    for name in ("api", "kube", "objects", "typed", "workers")
     if (spec := find_spec(f"reconciler.{name}"))
     for folder in spec.submodule_search_locations or ()
 )

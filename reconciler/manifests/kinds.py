@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from reconciler.api.conversion import spelling_of
 from reconciler.api.operator import Operator
-from reconciler.api.resources import definitions_of
 from reconciler.errors import SetupError
 from reconciler.kube.discovery import Catalog, Entry, UnknownKind
 from reconciler.objects.builtin_kinds import builtin_kinds
+from reconciler.typed.conversion import spelling_of
+from reconciler.typed.resources import definitions_of
 
 _VERSION = re.compile(r"^([^.]+)\.v\d+(?:(?:alpha|beta)\d+)?(?=\.)")
 _QUALIFIED = re.compile(r"([a-z][-a-z0-9]*)\.([-a-z0-9]+(?:\.[-a-z0-9]+)+)")

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from reconciler.api.conversion import spelling_of
 from reconciler.api.operator import Operator
 from reconciler.api.values import Object
 from reconciler.errors import SetupError
 from reconciler.manifests.kinds import Kinds, Known, how_to_state
+from reconciler.typed.conversion import spelling_of
 from reconciler.wire import ALL_NAMESPACES, OWN_NAMESPACE, ControllerSpec
 
 _GROUP = "rbac.authorization.k8s.io"

@@ -5,17 +5,17 @@ import copy
 from collections.abc import Iterable
 from typing import Any, Generic, TypeVar
 
-from reconciler.api import status
 from reconciler.api.async_context import AsyncContext
 from reconciler.api.context import Context
-from reconciler.api.conversion import like, spelling_in, to_manifest
-from reconciler.api.session import Session, Steps
-from reconciler.api.structs import Resource
+from reconciler.api.run import status
+from reconciler.api.run.session import Session, Steps
 from reconciler.api.values import Object
 from reconciler.objects.entry import decode
 from reconciler.objects.names import check_operator_name
 from reconciler.testing.fake_host import FakeHost, RecordedEvent
 from reconciler.testing.fake_server import Write
+from reconciler.typed.conversion import like, spelling_in, to_manifest
+from reconciler.typed.structs import Resource
 from reconciler.wire import AGGREGATE_KEY
 
 M = TypeVar("M")

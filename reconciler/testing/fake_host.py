@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from reconciler import wire
-from reconciler.api.session import Notice, Session, Steps, parser_for
+from reconciler.api.run.session import Notice, Session, Steps, parser_for
 from reconciler.api.values import Object
 from reconciler.errors import SetupError
 from reconciler.kube.http import Request

@@ -2,11 +2,11 @@
 
 import re
 
-from reconciler.api.resources import definitions_of
 from reconciler.api.values import Object
 from reconciler.kube.discovery import Catalog, Entry, UnknownKind
 from reconciler.objects.builtin_kinds import builtin_kinds, plural_of
 from reconciler.objects.resource import ResourceType
+from reconciler.typed.resources import definitions_of
 
 
 class Kinds:

@@ -7,8 +7,8 @@ from urllib.parse import unquote
 
 import msgspec
 
+from reconciler.api.run.writing import JSON_PATCH, MERGE_PATCH
 from reconciler.api.values import Object
-from reconciler.api.writing import JSON_PATCH, MERGE_PATCH
 from reconciler.kube.apply_body import as_json
 from reconciler.kube.http import Request, Response
 from reconciler.objects.resource import ResourceType, object_key, split_key

@@ -9,10 +9,10 @@ import pytest
 from support.objects import config_map, widget
 
 from reconciler import ObjectMeta
-from reconciler.api.conversion import to_builtins
-from reconciler.api.wire_forms import for_patching, for_writing
+from reconciler.api.run.wire_forms import for_patching, for_writing
 from reconciler.kube.apply_body import as_json, encode_apply
 from reconciler.testing import FakeContext
+from reconciler.typed.conversion import to_builtins
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,9 +12,9 @@ from msgspec import Meta, field
 from typed_tools import installed, kind_with, limited, operator_of, ready, struct_with
 
 from reconciler import ApiError, Column, Condition, ObjectMeta, Resource, Struct, custom_resource
-from reconciler.api.conversion import to_builtins, to_manifest
-from reconciler.api.structs import from_json
 from reconciler.testing import eventually
+from reconciler.typed.conversion import to_builtins, to_manifest
+from reconciler.typed.structs import from_json
 
 
 class LooseCondition(Condition):

@@ -8,8 +8,8 @@ from msgspec import field
 from typed_tools import kind_with, limited, struct_with
 
 from reconciler import Struct
-from reconciler.api.conversion import to_manifest
-from reconciler.api.structs import from_json
+from reconciler.typed.conversion import to_manifest
+from reconciler.typed.structs import from_json
 
 
 class Node(Struct):

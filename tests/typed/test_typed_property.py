@@ -12,8 +12,8 @@ from generated_classes import Generator
 from typed_tools import installed, kind_with, operator_of, struct_with
 
 from reconciler import ApiError, ObjectMeta
-from reconciler.api.conversion import to_builtins, to_manifest
-from reconciler.api.structs import from_json
+from reconciler.typed.conversion import to_builtins, to_manifest
+from reconciler.typed.structs import from_json
 
 PARTS = 100  # In one CRD, since a CRD costs far more than a field.
 OBJECTS = 10

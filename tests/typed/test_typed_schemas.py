@@ -11,8 +11,8 @@ import pytest
 from msgspec import Meta, field
 
 from reconciler import ApiError, Column, Condition, Operator, Resource, Struct, custom_resource
-from reconciler.api.conversion import to_manifest
-from reconciler.api.structs import ObjectMeta, from_json
+from reconciler.typed.conversion import to_manifest
+from reconciler.typed.structs import ObjectMeta, from_json
 
 
 class Tier(enum.Enum):

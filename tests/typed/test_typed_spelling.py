@@ -6,7 +6,7 @@ import pytest
 from msgspec import field
 
 from reconciler import Operator, ReferencedBy, Resource, Struct, Watch, custom_resource
-from reconciler.api.spelling import keys_warning, path_warning
+from reconciler.typed.spelling import keys_warning, path_warning
 
 
 class User(Struct):

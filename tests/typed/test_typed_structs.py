@@ -11,8 +11,8 @@ from kubernetes import client
 from msgspec import field
 
 from reconciler import ObjectMeta, Operator, Resource, Struct, custom_resource
-from reconciler.api.conversion import to_builtins, to_manifest
-from reconciler.api.structs import from_json, with_unknown
+from reconciler.typed.conversion import to_builtins, to_manifest
+from reconciler.typed.structs import from_json, with_unknown
 
 
 class Port(Struct, frozen=True):
@@ -131,6 +131,6 @@ import sys, reconciler.workers.runtime
 from reconciler import Operator
 app = Operator("a")
 app.reconcile("pods", name="a")(lambda obj, ctx: None)
-print(app._crds(), {"kubernetes", "yaml", "reconciler.api.schema"} & sys.modules.keys())
+print(app._crds(), {"kubernetes", "yaml", "reconciler.typed.schema"} & sys.modules.keys())
 """
     assert subprocess.check_output([sys.executable, "-c", source], text=True) == "[] set()\n"

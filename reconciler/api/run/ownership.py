@@ -4,14 +4,14 @@ import copy
 import re
 from typing import Any, TypeVar, cast
 
-from reconciler.api.conversion import spelling_in
-from reconciler.api.reading import fetch_by_listing, fetch_live, key_for
-from reconciler.api.session import Session, Steps
+from reconciler.api.run.reading import fetch_by_listing, fetch_live, key_for
+from reconciler.api.run.session import Session, Steps
 from reconciler.api.values import Object
 from reconciler.errors import ApiError, Conflict, NotFound
 from reconciler.objects.entry import Entry
 from reconciler.objects.paths import controller_of, path
 from reconciler.objects.resource import ResourceType, split_key
+from reconciler.typed.conversion import spelling_in
 
 E = TypeVar("E", bound=Object | list[Any])
 

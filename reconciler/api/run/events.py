@@ -1,6 +1,6 @@
 """Kubernetes Events about the handler's object."""
 
-from reconciler.api.session import Notice, Session
+from reconciler.api.run.session import Notice, Session
 
 MAX_REASON_BYTES = 128
 MAX_MESSAGE_BYTES = 1024

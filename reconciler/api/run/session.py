@@ -9,12 +9,12 @@ from collections.abc import Generator
 from functools import lru_cache
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-from reconciler.api.conversion import Kind, spelling_of
 from reconciler.errors import ApiError, NotFound
 from reconciler.kube.http import NoAnswer, Request, Response, warnings_from
 from reconciler.objects.entry import Entry, Parser
 from reconciler.objects.filters import On
 from reconciler.objects.resource import ResourceType
+from reconciler.typed.conversion import Kind, spelling_of
 from reconciler.wire import Answer, Doubt, Question, Report, Resolve, Track, Wrote
 
 T = TypeVar("T")

@@ -6,12 +6,12 @@ from typing import Any
 import msgspec
 from msgspec.structs import FieldInfo
 
-from reconciler.api.conversion import to_builtins
-from reconciler.api.schema.numbers import INT64, may_be_refused
-from reconciler.api.schema.patterns import may_not_match
-from reconciler.api.schema.place import KEEP_UNKNOWN, Place
-from reconciler.api.structs import Struct
 from reconciler.api.values import Object
+from reconciler.typed.conversion import to_builtins
+from reconciler.typed.schema.numbers import INT64, may_be_refused
+from reconciler.typed.schema.patterns import may_not_match
+from reconciler.typed.schema.place import KEEP_UNKNOWN, Place
+from reconciler.typed.structs import Struct
 
 
 def default_of(field: FieldInfo, schema: Object, place: Place) -> Any:

@@ -1,8 +1,8 @@
 """What `Meta(extra_json_schema=...)` adds to a schema."""
 
-from reconciler.api.conversion import to_builtins
-from reconciler.api.schema.place import KEEP_UNKNOWN, RULES, Place, also
 from reconciler.api.values import Object
+from reconciler.typed.conversion import to_builtins
+from reconciler.typed.schema.place import KEEP_UNKNOWN, RULES, Place, also
 
 # The keywords that a CRD may have, by the type of their values.
 _KEYWORDS: dict[type | tuple[type, ...], str] = {

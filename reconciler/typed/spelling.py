@@ -11,9 +11,9 @@ from functools import cache, lru_cache
 
 from msgspec import inspect as types
 
-from reconciler.api.decoding import members_of, type_of
-from reconciler.api.structs import UNKNOWN, Resource
 from reconciler.objects.paths import path
+from reconciler.typed.decoding import members_of, type_of
+from reconciler.typed.structs import UNKNOWN, Resource
 
 Steps = Sequence[str | None]  # None stands for every item of a list.
 

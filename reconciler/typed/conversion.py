@@ -9,12 +9,12 @@ from typing import Any, TypeVar, cast
 
 import msgspec
 
-from reconciler.api.models import fields_of_model, is_model, type_fields_of
-from reconciler.api.structs import Resource, Struct, Written, fields_of, from_json, wire_names
 from reconciler.api.values import Object, check_text, shown
 from reconciler.objects import entry as objects
 from reconciler.objects.entry import Entry
 from reconciler.objects.paths import canonical
+from reconciler.typed.models import fields_of_model, is_model, type_fields_of
+from reconciler.typed.structs import Resource, Struct, Written, fields_of, from_json, wire_names
 
 M = TypeVar("M")
 Kind = str | type[Resource]

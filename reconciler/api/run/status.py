@@ -6,19 +6,19 @@ from typing import cast
 
 import msgspec
 
-from reconciler.api.conversion import to_builtins
-from reconciler.api.decoding import decode
-from reconciler.api.reading import fetch
-from reconciler.api.session import Session, Steps
-from reconciler.api.spelling import keys_warning
-from reconciler.api.status_patch import is_same, status_of, status_patch, wanted_status
-from reconciler.api.structs import Resource, Struct, Written, wire_names
+from reconciler.api.run.reading import fetch
+from reconciler.api.run.session import Session, Steps
+from reconciler.api.run.status_patch import is_same, status_of, status_patch, wanted_status
+from reconciler.api.run.writing import digest_of, update
 from reconciler.api.values import Object, shown
-from reconciler.api.writing import digest_of, update
 from reconciler.errors import Conflict
 from reconciler.objects.entry import Entry
 from reconciler.objects.resource import ResourceType, is_built_in, split_key
 from reconciler.text import some
+from reconciler.typed.conversion import to_builtins
+from reconciler.typed.decoding import decode
+from reconciler.typed.spelling import keys_warning
+from reconciler.typed.structs import Resource, Struct, Written, wire_names
 
 MAX_MESSAGE = 32768
 MAX_CHECKED = 1000

@@ -12,19 +12,19 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from reconciler.api.conversion import like, spelling_in, to_builtins, to_manifest
-from reconciler.api.ownership import references_in, set_owner, without_ending_owners
-from reconciler.api.reading import fetch_live, key_for
-from reconciler.api.session import Session, Steps, parser_for
-from reconciler.api.spelling import keys_warning
-from reconciler.api.status_patch import status_of
+from reconciler.api.run.ownership import references_in, set_owner, without_ending_owners
+from reconciler.api.run.reading import fetch_live, key_for
+from reconciler.api.run.session import Session, Steps, parser_for
+from reconciler.api.run.status_patch import status_of
+from reconciler.api.run.wire_forms import for_patching, for_writing
 from reconciler.api.values import Object, check_text
-from reconciler.api.wire_forms import for_patching, for_writing
 from reconciler.errors import ApiError, Conflict, NotFound, Unreadable
 from reconciler.kube.http import Request, Response
 from reconciler.objects.entry import Entry, version_number
 from reconciler.objects.paths import canonical, finalizers_of, path
 from reconciler.objects.resource import ResourceType, split_key
+from reconciler.typed.conversion import like, spelling_in, to_builtins, to_manifest
+from reconciler.typed.spelling import keys_warning
 
 M = TypeVar("M")
 

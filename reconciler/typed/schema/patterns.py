@@ -8,7 +8,7 @@ import re
 import unicodedata
 from dataclasses import dataclass
 
-from reconciler.api.schema.place import Place
+from reconciler.typed.schema.place import Place
 
 _MAX_REPEATS = 1000  # RE2's limit, on the product of the counts that lie within one another.
 

@@ -5,13 +5,12 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from reconciler.api import ownership, writing
-from reconciler.api.conversion import like, to_manifest
-from reconciler.api.reading import fetch_live, resolve_answer
-from reconciler.api.session import Session, Steps
+from reconciler.api.run import ownership, writing
+from reconciler.api.run.reading import fetch_live, resolve_answer
+from reconciler.api.run.session import Session, Steps
+from reconciler.api.run.wire_forms import for_writing
+from reconciler.api.run.writing import ATTEMPTS, version_text
 from reconciler.api.values import Object, check_text
-from reconciler.api.wire_forms import for_writing
-from reconciler.api.writing import ATTEMPTS, version_text
 from reconciler.errors import ApiError, Conflict
 from reconciler.kube.apply_body import APPLY_PATCH, encode_apply
 from reconciler.kube.http import Request, Response, error_from
@@ -19,6 +18,7 @@ from reconciler.objects import entry as objects
 from reconciler.objects.entry import Entry, version_number
 from reconciler.objects.paths import controller_of
 from reconciler.objects.resource import ResourceType, split_key
+from reconciler.typed.conversion import like, to_manifest
 from reconciler.wire import Get
 
 M = TypeVar("M")

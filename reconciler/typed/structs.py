@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, dataclass_t
 import msgspec
 from msgspec import UNSET, Meta, field
 
-from reconciler.api.decoding import decode
+from reconciler.typed.decoding import decode
 
 if TYPE_CHECKING:
-    from reconciler.api.resources import Definition
+    from reconciler.typed.resources import Definition
 
 UNKNOWN = "_unknown"
 

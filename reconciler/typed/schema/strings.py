@@ -8,9 +8,9 @@ from typing import Any
 
 from msgspec import inspect as types
 
-from reconciler.api.schema.patterns import in_re2
-from reconciler.api.schema.place import Place, also
 from reconciler.api.values import Object
+from reconciler.typed.schema.patterns import in_re2
+from reconciler.typed.schema.place import Place, also
 
 _CLOCK = r"([01]\d|2[0-3]):[0-5]\d"
 _TIME = rf"{_CLOCK}:[0-5]\d(\.\d+)?"

@@ -9,8 +9,8 @@ from decimal import Decimal
 
 from msgspec import inspect as types
 
-from reconciler.api.schema.place import Place, also
 from reconciler.api.values import Object
+from reconciler.typed.schema.place import Place, also
 
 INT64 = range(-(2**63), 2**63)
 _OUTWARD = {"minimum": -1, "maximum": 1}

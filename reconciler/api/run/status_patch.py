@@ -3,10 +3,10 @@
 import time
 from typing import Any
 
-from reconciler.api.structs import with_unknown
 from reconciler.api.values import Object
 from reconciler.objects.entry import Entry
 from reconciler.objects.paths import path
+from reconciler.typed.structs import with_unknown
 
 _STATUS = path("status")
 

@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 from msgspec import inspect as types
 
-from reconciler.api.schema.place import KEEP_UNKNOWN, RULES, Place
-from reconciler.api.structs import UNKNOWN, ObjectMeta
 from reconciler.api.values import Object
+from reconciler.typed.schema.place import KEEP_UNKNOWN, RULES, Place
+from reconciler.typed.structs import UNKNOWN, ObjectMeta
 
 _NAMES = ("name", "generateName")
 _ALWAYS_THERE = ("name", "uid", "resourceVersion", "generation", "creationTimestamp")

@@ -14,15 +14,22 @@ import msgspec
 from msgspec import inspect as types
 from msgspec.structs import FieldInfo
 
-from reconciler.api.schema.defaults import default_of
-from reconciler.api.schema.extras import with_extras
-from reconciler.api.schema.keys import key_rules
-from reconciler.api.schema.metadata import metadata_schema
-from reconciler.api.schema.numbers import integer_schema, number_schema
-from reconciler.api.schema.place import KEEP_UNKNOWN, RULES, Place, also
-from reconciler.api.schema.strings import lengths, string_schema
-from reconciler.api.structs import Condition, ObjectMeta, Resource, Struct, empty_fields, wire_names
 from reconciler.api.values import Object
+from reconciler.typed.schema.defaults import default_of
+from reconciler.typed.schema.extras import with_extras
+from reconciler.typed.schema.keys import key_rules
+from reconciler.typed.schema.metadata import metadata_schema
+from reconciler.typed.schema.numbers import integer_schema, number_schema
+from reconciler.typed.schema.place import KEEP_UNKNOWN, RULES, Place, also
+from reconciler.typed.schema.strings import lengths, string_schema
+from reconciler.typed.structs import (
+    Condition,
+    ObjectMeta,
+    Resource,
+    Struct,
+    empty_fields,
+    wire_names,
+)
 
 _ANYTHING = {KEEP_UNKNOWN: True}
 

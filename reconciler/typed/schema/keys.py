@@ -4,8 +4,8 @@ import json
 
 from msgspec import inspect as types
 
-from reconciler.api.schema.place import RULES, Place
 from reconciler.api.values import Object
+from reconciler.typed.schema.place import RULES, Place
 
 # The server refuses a CRD if one rule could cost 10 million steps, or all of them 100 million.
 _MAX_COST = 500_000

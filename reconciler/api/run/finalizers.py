@@ -1,11 +1,11 @@
 """Adding and removing our finalizer, whatever other controllers do to theirs meanwhile."""
 
-from reconciler.api.conversion import from_entry
-from reconciler.api.session import Session, Steps
+from reconciler.api.run.session import Session, Steps
+from reconciler.api.run.writing import update
 from reconciler.api.values import Object
-from reconciler.api.writing import update
 from reconciler.objects.entry import Entry
 from reconciler.objects.paths import finalizers_of
+from reconciler.typed.conversion import from_entry
 
 
 def add(session: Session, entry: Entry, finalizer: str) -> Steps[Entry | None]:
