@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable
 
-from reconciler.core.store import Change
+from reconciler.core.cache.store import Change
 
 MAX_BACKLOG_BYTES = 64 * 2**20
 MAX_FAILED_STATES = 8  # Of one object, kept for a mapping function to try again.

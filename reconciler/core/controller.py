@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from reconciler.core.backlog import Backlog, MappingBacklog
+from reconciler.core.cache.overlay import Origin
+from reconciler.core.cache.store import Change, Store, Writer
 from reconciler.core.queue import Cause, Item, Queue
 from reconciler.core.stats import Stats
-from reconciler.core.store import Change, Store, Writer
-from reconciler.core.writes import Origin
 from reconciler.errors import BadRequest
 from reconciler.objects.entry import Entry
 from reconciler.objects.resource import ResourceType, split_key

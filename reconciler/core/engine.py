@@ -3,19 +3,19 @@
 import math
 from collections.abc import Iterable, Sequence
 
-from reconciler.core import reads
-from reconciler.core.cache import Cache
+from reconciler.core.cache import reads
+from reconciler.core.cache.cache import Cache
+from reconciler.core.cache.overlay import Writes
+from reconciler.core.cache.store import Store
 from reconciler.core.controller import Controller, Running
 from reconciler.core.jobs import Job, steps
 from reconciler.core.placement import replica_shard_of
 from reconciler.core.queue import Scheduler
 from reconciler.core.runs import Runs
 from reconciler.core.sources import Source
-from reconciler.core.store import Store
 from reconciler.core.tracking import Tracker
 from reconciler.core.triggers import Triggers
 from reconciler.core.wiring import Wiring
-from reconciler.core.writes import Writes
 from reconciler.errors import BadRequest
 from reconciler.objects.entry import Entry
 from reconciler.wire import ALL_NAMESPACES, Answer, ControllerSpec, EventType, Get, List, Run

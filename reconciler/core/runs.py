@@ -4,13 +4,13 @@ import random
 from typing import cast
 
 from reconciler.core.backlog import MappingBacklog
+from reconciler.core.cache.overlay import Writes
 from reconciler.core.controller import Controller, ControllerQueue, Running
 from reconciler.core.jobs import STEP
 from reconciler.core.queue import CULPRITS, SUSPECTS, backoff
 from reconciler.core.tracking import Tracker
 from reconciler.core.triggers import Triggers
 from reconciler.core.wiring import Wiring
-from reconciler.core.writes import Writes
 from reconciler.objects.entry import Entry
 from reconciler.objects.paths import labels_of
 from reconciler.objects.selectors import labels_match

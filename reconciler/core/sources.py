@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Iterable
 
-from reconciler.core.cache import Cache
+from reconciler.core.cache.cache import Cache
+from reconciler.core.cache.overlay import Origin
+from reconciler.core.cache.store import Change, Scope, Store
 from reconciler.core.controller import Controller
 from reconciler.core.jobs import STEP, Job, finish, steps
 from reconciler.core.placement import replica_shard_of
-from reconciler.core.store import Change, Scope, Store
 from reconciler.core.triggers import Triggers
-from reconciler.core.writes import Origin
 from reconciler.objects.entry import Entry
 from reconciler.objects.filters import counts
 from reconciler.objects.paths import canonical, controller_of, finalizers_of, labels_of

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from reconciler.core.cache import Cache
+from reconciler.core.cache.cache import Cache
+from reconciler.core.cache.store import Change, Scope, Store
 from reconciler.core.controller import Controller, Running
 from reconciler.core.jobs import Job, steps
-from reconciler.core.store import Change, Scope, Store
 from reconciler.core.triggers import Triggers
 from reconciler.objects.entry import Entry
 from reconciler.objects.filters import On, fingerprint

@@ -2,12 +2,12 @@
 
 from collections import deque
 
+from reconciler.core.cache.overlay import Origin
+from reconciler.core.cache.store import Change, Writer
 from reconciler.core.controller import Controller, Running
 from reconciler.core.jobs import Job
 from reconciler.core.placement import replica_shard_of
 from reconciler.core.queue import Cause, Scheduler
-from reconciler.core.store import Change, Writer
-from reconciler.core.writes import Origin
 
 MAX_HELD = 10_000
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from reconciler.core.cache import Cache
+from reconciler.core.cache.cache import Cache
+from reconciler.core.cache.store import Change, Scope, Store
 from reconciler.core.controller import Controller
 from reconciler.core.sources import Source
-from reconciler.core.store import Change, Scope, Store
 from reconciler.core.triggers import Triggers
 from reconciler.objects.resource import ResourceType
 from reconciler.wire import AGGREGATE_KEY, ALL_NAMESPACES, OWN_NAMESPACE, ControllerSpec, WatchSpec

@@ -9,8 +9,8 @@ from reconciler.dispatcher.control_server import Command
 from reconciler.dispatcher.observe.activity import activity
 from reconciler.dispatcher.observe.explain import explain
 from reconciler.dispatcher.observe.status import Observer
-from reconciler.dispatcher.observe.trigger import trigger
-from reconciler.dispatcher.reloading import reload_or_report
+from reconciler.dispatcher.pool.reloading import reload_or_report
+from reconciler.dispatcher.trigger import trigger
 from reconciler.errors import BadRequest
 
 

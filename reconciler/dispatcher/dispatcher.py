@@ -11,19 +11,19 @@ from typing import Any
 from reconciler import wire
 from reconciler.core.controller import Controller
 from reconciler.core.engine import Engine
-from reconciler.dispatcher.channel import Channel
-from reconciler.dispatcher.containment import Containment, log_failure
+from reconciler.dispatcher.cluster.watches import Watches
 from reconciler.dispatcher.folder import keep_folder
 from reconciler.dispatcher.logs import LogWriter, log
-from reconciler.dispatcher.pool import Pool
-from reconciler.dispatcher.processes import Processes
+from reconciler.dispatcher.pool.channel import Channel
+from reconciler.dispatcher.pool.containment import Containment, log_failure
+from reconciler.dispatcher.pool.pool import Pool
+from reconciler.dispatcher.pool.processes import Processes
+from reconciler.dispatcher.pool.worker import Worker
 from reconciler.dispatcher.questions import Questions
-from reconciler.dispatcher.replica import Replica
+from reconciler.dispatcher.replicas.replica import Replica
 from reconciler.dispatcher.settings import Settings, configured_controllers, selected_controllers
 from reconciler.dispatcher.summary import describe_operator, describe_start
 from reconciler.dispatcher.tasks import Tasks
-from reconciler.dispatcher.watches import Watches
-from reconciler.dispatcher.worker import Worker
 from reconciler.errors import SetupError
 from reconciler.kube.async_client import AsyncClient
 from reconciler.kube.auth.credentials import Credentials

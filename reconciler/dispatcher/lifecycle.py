@@ -17,7 +17,7 @@ from reconciler.dispatcher.control_server import ControlServer
 from reconciler.dispatcher.dispatcher import Dispatcher, Provision
 from reconciler.dispatcher.logs import LogWriter, log
 from reconciler.dispatcher.observe.status import Observer
-from reconciler.dispatcher.reloading import follow_source, reload_quietly
+from reconciler.dispatcher.pool.reloading import follow_source, reload_quietly
 from reconciler.dispatcher.settings import Settings
 from reconciler.dispatcher.tasks import Tasks
 from reconciler.errors import SetupError

@@ -8,8 +8,8 @@ from reconciler import wire
 from reconciler.core.budget import Budget
 from reconciler.core.engine import Engine
 from reconciler.core.jobs import STEP, Job
-from reconciler.dispatcher.channel import Channel
-from reconciler.dispatcher.kinds import Kinds
+from reconciler.dispatcher.cluster.kinds import Kinds
+from reconciler.dispatcher.pool.channel import Channel
 from reconciler.dispatcher.settings import Settings
 from reconciler.dispatcher.tasks import Tasks, in_steps
 from reconciler.errors import ApiError, BadRequest, SetupError

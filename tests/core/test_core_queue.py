@@ -5,9 +5,9 @@ from core_rig import WIDGETS, Rig, controller, entry, keys
 
 from reconciler.core.backlog import Backlog
 from reconciler.core.budget import Budget
+from reconciler.core.cache.store import Change
 from reconciler.core.placement import replica_shard_of, worker_of
 from reconciler.core.queue import CULPRITS, SUSPECTS, Queue, Scheduler, backoff
-from reconciler.core.store import Change
 from reconciler.wire import Done
 
 CAUSE = ("test", "", "")

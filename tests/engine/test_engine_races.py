@@ -3,8 +3,8 @@
 from unittest.mock import Mock
 
 from reconciler import wire
-from reconciler.dispatcher.containment import GRACE, Containment
-from reconciler.dispatcher.pool import Pool
+from reconciler.dispatcher.pool.containment import GRACE, Containment
+from reconciler.dispatcher.pool.pool import Pool
 
 
 def test_a_run_that_ends_just_after_its_kill_leaves_no_blame_on_its_neighbour():

@@ -77,13 +77,13 @@ def test_watches_end_before_a_load_balancer_cuts_them(lab, kube, proxy):
 def test_a_watch_without_bookmarks_only_reconnects_until_its_silence_is_suspicious(
     rig_for, proxy, monkeypatch
 ):
-    monkeypatch.setattr("reconciler.dispatcher.watch_length.WATCH_SECONDS", (2, 2))
-    monkeypatch.setattr("reconciler.dispatcher.informer.HEALTHY_AFTER", 1)
+    monkeypatch.setattr("reconciler.dispatcher.cluster.watch_length.WATCH_SECONDS", (2, 2))
+    monkeypatch.setattr("reconciler.dispatcher.cluster.informer.HEALTHY_AFTER", 1)
     proxy.on("watch").drop_bookmarks()
     with rig_for("widgets"):
         eventually(lambda: len(proxy.requests("watch", "widgets")) >= 3)
         assert len(proxy.requests("list", "widgets")) == 1
-        monkeypatch.setattr("reconciler.dispatcher.informer.SUSPICIOUS_SILENCE", 1)
+        monkeypatch.setattr("reconciler.dispatcher.cluster.informer.SUSPICIOUS_SILENCE", 1)
         eventually(lambda: proxy.requests("list", "widgets", query={"limit": "1"}))
 
 

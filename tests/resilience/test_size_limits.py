@@ -9,7 +9,7 @@ from support.operators import RECORDER
 
 from reconciler import ApiError
 from reconciler.core.backlog import Backlog
-from reconciler.core.store import Change
+from reconciler.core.cache.store import Change
 from reconciler.kube.listwatch import Lines
 from reconciler.objects.entry import Parser
 from reconciler.objects.resource import ResourceType

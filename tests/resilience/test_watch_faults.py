@@ -145,7 +145,7 @@ def test_a_429_is_waited_out_and_loses_nothing(lab, kube, proxy):
 
 
 def test_a_retry_after_of_a_day_is_cut_short(rig_for, proxy, monkeypatch):
-    monkeypatch.setattr("reconciler.dispatcher.informer.MAX_RETRY_AFTER", 0.1)
+    monkeypatch.setattr("reconciler.dispatcher.cluster.informer.MAX_RETRY_AFTER", 0.1)
     proxy.on("watch", "widgets", times=1).answer(429, retry_after=86_400)
     with rig_for("widgets") as rig:
         rig.wait_until_healthy("widgets")
@@ -193,7 +193,7 @@ def test_a_410_inside_the_resumed_stream_costs_one_list(lab, kube, proxy):
 def test_no_part_of_a_list_is_served_when_its_continue_token_expires(
     rig_for, kube, proxy, monkeypatch
 ):
-    monkeypatch.setattr("reconciler.dispatcher.informer.PAGE_SIZE", 2)
+    monkeypatch.setattr("reconciler.dispatcher.cluster.informer.PAGE_SIZE", 2)
     for name in "abc":
         kube.create(widget(name))
     proxy.on("list", "widgets", times=1).expire_continue()

@@ -8,8 +8,8 @@ import time
 import uvloop
 
 from reconciler.core.engine import Engine
+from reconciler.dispatcher.cluster.watches import Watches
 from reconciler.dispatcher.tasks import Tasks
-from reconciler.dispatcher.watches import Watches
 from reconciler.kube.access import Access
 from reconciler.kube.async_client import AsyncClient
 from reconciler.testing import eventually

@@ -3,13 +3,13 @@
 import time
 from collections.abc import Iterator
 
+from reconciler.core.cache.store import Store
 from reconciler.core.controller import Controller
 from reconciler.core.placement import replica_shard_of, worker_of
 from reconciler.core.queue import CULPRITS, Cause, Item, Lane
 from reconciler.core.stats import HISTORY_KEYS, REPEATS
-from reconciler.core.store import Store
 from reconciler.dispatcher.observe.status import Observer
-from reconciler.dispatcher.worker import seat_name
+from reconciler.dispatcher.pool.worker import seat_name
 from reconciler.errors import BadRequest
 from reconciler.objects.entry import Entry
 from reconciler.objects.paths import finalizers_of

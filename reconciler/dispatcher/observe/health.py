@@ -2,7 +2,7 @@
 
 from reconciler.core.controller import Controller
 from reconciler.dispatcher.dispatcher import Dispatcher
-from reconciler.dispatcher.worker import seat_name
+from reconciler.dispatcher.pool.worker import seat_name
 from reconciler.reports import Check
 from reconciler.text import count, some
 

@@ -12,7 +12,7 @@ from reconciler.core.controller import Controller
 from reconciler.core.stats import FAILURES
 from reconciler.dispatcher.dispatcher import Dispatcher
 from reconciler.dispatcher.observe import health
-from reconciler.dispatcher.worker import Worker, seat_name
+from reconciler.dispatcher.pool.worker import Worker, seat_name
 from reconciler.reports import (
     Check,
     ControllerStatus,

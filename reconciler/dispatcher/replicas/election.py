@@ -14,10 +14,10 @@ import time
 
 from reconciler.core.shares import Sightings, fair_share
 from reconciler.dispatcher.logs import log
+from reconciler.dispatcher.replicas.tenure import Holding, Host, Tenure
 from reconciler.dispatcher.retrying import Complaints
 from reconciler.dispatcher.settings import ElectionSettings
 from reconciler.dispatcher.tasks import Tasks
-from reconciler.dispatcher.tenure import Holding, Host, Tenure
 from reconciler.errors import ApiError, Conflict, NotFound, SetupError
 from reconciler.kube.async_client import AsyncClient
 from reconciler.kube.leases import (

@@ -9,10 +9,10 @@ import time
 from collections.abc import Callable
 
 from reconciler import wire
-from reconciler.dispatcher.channel import Channel
 from reconciler.dispatcher.logs import log
+from reconciler.dispatcher.pool.channel import Channel
+from reconciler.dispatcher.pool.worker import Worker
 from reconciler.dispatcher.settings import Settings
-from reconciler.dispatcher.worker import Worker
 from reconciler.errors import SetupError
 from reconciler.watchdog import Watchdog
 

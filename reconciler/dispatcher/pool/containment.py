@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from reconciler import wire
 from reconciler.core.controller import Running
 from reconciler.core.engine import Engine
-from reconciler.dispatcher.channel import Channel
 from reconciler.dispatcher.logs import log
-from reconciler.dispatcher.worker import Worker
+from reconciler.dispatcher.pool.channel import Channel
+from reconciler.dispatcher.pool.worker import Worker
 
 GRACE = 2.0  # From setting `ctx.stopping` to ending the process.
 DUMP_SECONDS = 0.2

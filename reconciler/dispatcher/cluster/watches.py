@@ -4,11 +4,11 @@ import asyncio
 import contextlib
 from collections.abc import Callable
 
+from reconciler.core.cache.store import Store
 from reconciler.core.engine import Engine
-from reconciler.core.store import Store
 from reconciler.core.wiring import NAMESPACES
-from reconciler.dispatcher.informer import HURRIED_SECONDS, Informer, Surroundings
-from reconciler.dispatcher.kinds import Kinds
+from reconciler.dispatcher.cluster.informer import HURRIED_SECONDS, Informer, Surroundings
+from reconciler.dispatcher.cluster.kinds import Kinds
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.retrying import Complaints
 from reconciler.dispatcher.tasks import Tasks

@@ -6,12 +6,12 @@ import time
 from collections.abc import Callable
 
 from reconciler.core.engine import Engine
-from reconciler.dispatcher.election import Election
+from reconciler.dispatcher.cluster.watches import Watches
 from reconciler.dispatcher.logs import log
-from reconciler.dispatcher.pool import Pool
+from reconciler.dispatcher.pool.pool import Pool
+from reconciler.dispatcher.replicas.election import Election
 from reconciler.dispatcher.settings import ElectionSettings
 from reconciler.dispatcher.tasks import Tasks
-from reconciler.dispatcher.watches import Watches
 from reconciler.kube.async_client import AsyncClient
 from reconciler.watchdog import Watchdog
 

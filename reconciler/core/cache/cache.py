@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import msgspec
 
-from reconciler.core.store import Scope, Store, Subscriber
+from reconciler.core.cache.store import Scope, Store, Subscriber
 from reconciler.objects.resource import ResourceType
 from reconciler.wire import ALL_NAMESPACES
 

@@ -6,13 +6,13 @@ from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from typing import Literal, cast
 
+from reconciler.core.cache.store import Store
 from reconciler.core.engine import Engine
 from reconciler.core.jobs import Job, finish
-from reconciler.core.store import Store
+from reconciler.dispatcher.cluster.watch_length import WatchLength
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.retrying import Backoff, Complaints
 from reconciler.dispatcher.tasks import in_steps
-from reconciler.dispatcher.watch_length import WatchLength
 from reconciler.errors import ApiError, Unreadable
 from reconciler.kube.async_client import AsyncClient, Overdue
 from reconciler.kube.http import NoAnswer, Request

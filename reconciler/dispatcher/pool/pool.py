@@ -9,11 +9,11 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from reconciler.core.engine import Engine
 from reconciler.core.queue import CULPRITS, SUSPECTS
 from reconciler.dispatcher.logs import log
-from reconciler.dispatcher.processes import MIN_TEARDOWN, Processes
+from reconciler.dispatcher.pool.processes import MIN_TEARDOWN, Processes
+from reconciler.dispatcher.pool.worker import Worker, seat_name
 from reconciler.dispatcher.retrying import Backoff
 from reconciler.dispatcher.settings import Settings
 from reconciler.dispatcher.tasks import Tasks
-from reconciler.dispatcher.worker import Worker, seat_name
 from reconciler.errors import SetupError
 from reconciler.wire import Declared
 

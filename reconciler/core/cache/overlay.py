@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from reconciler.core.cache import Cache
-from reconciler.core.store import Store, Writer
+from reconciler.core.cache.cache import Cache
+from reconciler.core.cache.store import Store, Writer
 from reconciler.objects.entry import Entry
 from reconciler.objects.resource import ResourceType, split_key
 from reconciler.wire import Missed, Saw, Wrote

@@ -4,10 +4,10 @@ from collections.abc import Callable, Collection
 from operator import attrgetter
 from typing import NamedTuple
 
-from reconciler.core.cache import Cache
+from reconciler.core.cache.cache import Cache
+from reconciler.core.cache.overlay import View
+from reconciler.core.cache.store import Store
 from reconciler.core.jobs import STEP, Job, steps
-from reconciler.core.store import Store
-from reconciler.core.writes import View
 from reconciler.objects.entry import Entry
 from reconciler.objects.paths import canonical, label_path
 from reconciler.objects.query import matches
