@@ -14,9 +14,9 @@ from harness.benchmark.bench import Bench, Figure
 from harness.benchmark.report import Result, as_json, print_tables, rounded
 from harness.benchmark.runtimes import NAMES, OURS, Runtime, prepare
 from reconciler.cli.options import Parsed, rate, words
-from reconciler.cores import usable_cores
 from reconciler.errors import SetupError
 from reconciler.local.control_plane import ControlPlane
+from reconciler.process.cpus import usable_cores
 
 WORKLOADS = comparisons.WORKLOADS | growth.WORKLOADS
 

@@ -12,7 +12,7 @@ from harness.benchmark.bench import Bench, Figure, Readings
 from harness.benchmark.comparisons import PASSES, start
 from harness.benchmark.runtimes import OPERATORS, Runtime
 from harness.benchmark.subject import Subject, Task, cpu_seconds_of, running
-from reconciler.control import call
+from reconciler.control.client import call
 
 
 def idle(bench: Bench, runtime: Runtime) -> Readings:

@@ -12,7 +12,7 @@ import psutil
 
 from harness.benchmark.board import Board
 from reconciler.errors import SetupError
-from reconciler.watchdog import Watchdog
+from reconciler.process.watchdog import Watchdog
 
 PATIENCE = 600
 _AMBIENT = ("KUBE", "RECONCILER_", "KOPF_", "CLOUDCOIL_")

@@ -14,7 +14,7 @@ import click
 from harness.chaos.report import clock, print_summary, write_evidence
 from harness.chaos.trial import Options, run_trial
 from reconciler.cli.options import DURATION
-from reconciler.control import runtime_parent
+from reconciler.control.client import runtime_parent
 from reconciler.errors import ApiError, SetupError
 
 DEFAULT_SHARDS = 6

@@ -13,7 +13,7 @@ import psutil
 from harness.chaos.journal import Journal
 from harness.chaos.replica import Replica
 from harness.chaos.schedule import API_RESTART, Fault
-from reconciler.control import call
+from reconciler.control.client import call
 from reconciler.errors import SetupError
 from reconciler.local.control_plane import ControlPlane
 

@@ -13,7 +13,7 @@ from harness.upgrade import releases
 from harness.upgrade.side_by_side import leader_election, replica_shards
 from harness.upgrade.stage import Broken, Stage, Version
 from harness.upgrade.takeover import takeover
-from reconciler.control import runtime_parent
+from reconciler.control.client import runtime_parent
 from reconciler.errors import ApiError, SetupError
 from reconciler.local.control_plane import ControlPlane
 

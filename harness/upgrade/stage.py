@@ -13,7 +13,7 @@ import msgspec
 
 from harness.upgrade.releases import environment
 from reconciler.local.control_plane import ControlPlane
-from reconciler.watchdog import Watchdog
+from reconciler.process.watchdog import Watchdog
 
 Version = Literal["old", "new"]
 

@@ -5,8 +5,8 @@ import signal
 import click
 
 from reconciler.cli.options import WORKERS
-from reconciler.cores import usable_cores
 from reconciler.errors import ApiError
+from reconciler.process.cpus import usable_cores
 
 
 @click.command()

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from reconciler.cli.options import TEXT, control_option
-from reconciler.control import call, find_dispatcher
+from reconciler.control.client import call, find_dispatcher
 
 
 @click.command()
@@ -19,7 +19,7 @@ def status(as_json: bool, control: Path | None) -> None:
     if as_json:
         click.echo(json.dumps(report, indent=2))
         return
-    from reconciler.views.status import print_status
+    from reconciler.cli.views.status import print_status
 
     print_status(report)
 
@@ -31,7 +31,7 @@ def top(control: Path | None) -> None:
 
     Ctrl-C ends it. Without a terminal, it measures one second and prints that.
     """
-    from reconciler.views.top import show_top
+    from reconciler.cli.views.top import show_top
 
     path = find_dispatcher(control)
     with contextlib.suppress(KeyboardInterrupt):
@@ -47,7 +47,7 @@ def explain(controller: str, key: str, control: Path | None) -> None:
 
     KEY is namespace/name, or the name of a cluster-scoped object or of an aggregate's key.
     """
-    from reconciler.views.explanation import print_explanation
+    from reconciler.cli.views.explanation import print_explanation
 
     report = call(find_dispatcher(control), "explain", controller=controller, key=key)
     print_explanation(controller, key, report)

@@ -56,7 +56,7 @@ def rate(text: str) -> float:
 
 def worker_count(text: str) -> int:
     if text == "auto":
-        from reconciler.cores import usable_cores
+        from reconciler.process.cpus import usable_cores
 
         return usable_cores()
     if not text.isdecimal() or not 1 <= int(text) <= 256:

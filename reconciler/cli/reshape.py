@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from reconciler.cli.options import WORKERS, control_option
-from reconciler.control import call, find_dispatcher
+from reconciler.control.client import call, find_dispatcher
 
 
 @click.command()

@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 import click
 
 from reconciler.cli import options
-from reconciler.cli.init_process import leave_an_init_behind
 from reconciler.cli.options import ADDRESS, DURATION, TEXT, WORKERS, Parsed
 from reconciler.errors import SetupError
+from reconciler.process.init_process import leave_an_init_behind
 
 F = TypeVar("F", bound=Callable[..., Any])
 

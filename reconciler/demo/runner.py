@@ -8,8 +8,8 @@ from pathlib import Path
 
 from reconciler.demo.records import FOLDER_VARIABLE, RecordReader, Run
 from reconciler.errors import SetupError
+from reconciler.process.watchdog import Watchdog
 from reconciler.testing.process import OperatorProcess
-from reconciler.watchdog import Watchdog
 
 POLL_INTERVAL = 0.1
 START_TIMEOUT = 120.0

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from reconciler.control import is_listening
+from reconciler.control.client import is_listening
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.tasks import Tasks
 from reconciler.errors import BadRequest, SetupError

@@ -27,7 +27,7 @@ from reconciler.dispatcher.tasks import Tasks
 from reconciler.errors import SetupError
 from reconciler.kube.async_client import AsyncClient
 from reconciler.kube.auth.credentials import Credentials
-from reconciler.watchdog import Watchdog
+from reconciler.process.watchdog import Watchdog
 
 TICK = 0.25
 

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from reconciler import wire
-from reconciler.control import SOCKET_NAME
+from reconciler.control.client import SOCKET_NAME
 from reconciler.errors import SetupError
 
 CHECK_SECONDS = 1

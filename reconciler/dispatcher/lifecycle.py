@@ -11,7 +11,7 @@ from typing import Any
 
 import uvloop
 
-from reconciler.control import FOLDER_PREFIX, SOCKET_NAME, runtime_parent
+from reconciler.control.client import FOLDER_PREFIX, SOCKET_NAME, runtime_parent
 from reconciler.dispatcher.commands import commands_of
 from reconciler.dispatcher.control_server import ControlServer
 from reconciler.dispatcher.dispatcher import Dispatcher, Provision
@@ -21,7 +21,7 @@ from reconciler.dispatcher.pool.reloading import follow_source, reload_quietly
 from reconciler.dispatcher.settings import Settings
 from reconciler.dispatcher.tasks import Tasks
 from reconciler.errors import SetupError
-from reconciler.watchdog import Watchdog
+from reconciler.process.watchdog import Watchdog
 
 
 def run(settings: Settings, logs: LogWriter, provision: Provision | None = None) -> bool:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from reconciler.errors import SetupError
-from reconciler.watchdog import Watchdog
+from reconciler.process.watchdog import Watchdog
 
 # Unix sockets in the private working directory: a loopback port would be open to every local user.
 _ETCD_URL = "unix://etcd.sock:0"

@@ -19,7 +19,7 @@ from reconciler.local.client import Client
 from reconciler.local.component import Component
 from reconciler.local.credentials import write_keys, write_kubeconfig
 from reconciler.local.manifests import read_manifests
-from reconciler.watchdog import Watchdog
+from reconciler.process.watchdog import Watchdog
 
 _READY_TIMEOUT = 120.0  # Seconds. It takes about five on an idle machine.
 _PORT_ATTEMPTS = 5

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from reconciler.local.client import Client as Client
     from reconciler.testing.cluster import ControlPlane as ControlPlane
-    from reconciler.testing.fake import FakeAsyncContext as FakeAsyncContext
-    from reconciler.testing.fake import FakeContext as FakeContext
+    from reconciler.testing.fake.contexts import FakeAsyncContext as FakeAsyncContext
+    from reconciler.testing.fake.contexts import FakeContext as FakeContext
     from reconciler.testing.process import OperatorProcess as OperatorProcess
     from reconciler.testing.waiting import eventually as eventually
 else:
@@ -18,8 +18,8 @@ else:
     _HOMES = {
         "Client": "local.client",
         "ControlPlane": "testing.cluster",
-        "FakeAsyncContext": "testing.fake",
-        "FakeContext": "testing.fake",
+        "FakeAsyncContext": "testing.fake.contexts",
+        "FakeContext": "testing.fake.contexts",
         "OperatorProcess": "testing.process",
         "eventually": "testing.waiting",
     }

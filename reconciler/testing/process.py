@@ -9,7 +9,7 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from reconciler.watchdog import Watchdog
+from reconciler.process.watchdog import Watchdog
 
 # Each would point the operator at a cluster, or give it options, that the test did not choose.
 _AMBIENT = ("KUBECONFIG", "KUBERNETES_SERVICE_", "RECONCILER_")

@@ -10,7 +10,7 @@ from containment_tools import OBEDIENT, converge, create, edit
 from support.processes import is_gone, worker_pids
 
 from reconciler import wire
-from reconciler.control import call
+from reconciler.control.client import call
 from reconciler.objects.entry import Entry
 from reconciler.objects.resource import ResourceType
 from reconciler.testing import eventually

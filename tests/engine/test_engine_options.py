@@ -14,7 +14,7 @@ from support.processes import is_gone, worker_pids
 
 from reconciler.cli import options
 from reconciler.cli.main import main
-from reconciler.cores import usable_cores
+from reconciler.process.cpus import usable_cores
 
 HUGE = "9" * 400
 WRONG_CALLS = [

@@ -7,12 +7,12 @@ import time
 import pytest
 from support.processes import is_gone
 
+from reconciler.process.watchdog import Watchdog
 from reconciler.testing import eventually
-from reconciler.watchdog import Watchdog
 
 PARENT = """
 import os, pathlib, subprocess, sys
-from reconciler.watchdog import Watchdog
+from reconciler.process.watchdog import Watchdog
 
 watchdog = Watchdog(remove=pathlib.Path(sys.argv[1]))
 leader = subprocess.Popen(

@@ -8,7 +8,7 @@ from pathlib import Path
 from prometheus_client.parser import text_string_to_metric_families
 from support.command import run_command
 
-from reconciler.control import call
+from reconciler.control.client import call
 from reconciler.testing import eventually
 
 SOURCE = """

@@ -6,7 +6,7 @@ import signal
 from oncall import SOURCE
 from support.objects import widget
 
-from reconciler.control import call
+from reconciler.control.client import call
 from reconciler.core.placement import worker_of
 from reconciler.core.stats import HISTORY_KEYS, Stats
 from reconciler.testing import eventually

@@ -16,11 +16,11 @@ from rich.console import Console, Group
 from support.command import RECONCILER, run_command
 from support.objects import widget
 
-from reconciler.control import call
-from reconciler.reports import Activity
+from reconciler.cli.views.top import Frame, quantile
+from reconciler.control.client import call
+from reconciler.control.reports import Activity
 from reconciler.testing import eventually
 from reconciler.text import span
-from reconciler.views.top import Frame, quantile
 
 
 @contextlib.contextmanager

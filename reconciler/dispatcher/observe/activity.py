@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 
+from reconciler.control.reports import Activity, NotableKey
 from reconciler.core.controller import Controller
 from reconciler.core.stats import BUCKETS
 from reconciler.dispatcher.observe.status import Observer
-from reconciler.reports import Activity, NotableKey
 
 MOST = 10
 RECENT_SECONDS = 300

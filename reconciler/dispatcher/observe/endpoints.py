@@ -11,6 +11,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
+from reconciler.control.reports import Check
 from reconciler.dispatcher.logs import LogWriter, log
 from reconciler.dispatcher.observe import metrics
 from reconciler.dispatcher.observe.handler_metrics import HandlerMetrics
@@ -19,7 +20,6 @@ from reconciler.dispatcher.observe.http_server import Handler, HttpServer
 from reconciler.dispatcher.observe.status import Observer
 from reconciler.dispatcher.retrying import Complaints
 from reconciler.dispatcher.settings import Address
-from reconciler.reports import Check
 from reconciler.text import printable
 
 FOLD_SECONDS = 60

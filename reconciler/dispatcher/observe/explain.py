@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 
+from reconciler.control.reports import Explanation
 from reconciler.core.cache.store import Store
 from reconciler.core.controller import Controller
 from reconciler.core.placement import replica_shard_of, worker_of
@@ -14,7 +15,6 @@ from reconciler.errors import BadRequest
 from reconciler.objects.entry import Entry
 from reconciler.objects.paths import finalizers_of
 from reconciler.objects.resource import split_key
-from reconciler.reports import Explanation
 from reconciler.text import count, some, span
 
 MAX_TROUBLES = 5

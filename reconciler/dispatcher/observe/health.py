@@ -1,9 +1,9 @@
 """Whether the dispatcher is able to work, check by check."""
 
+from reconciler.control.reports import Check
 from reconciler.core.controller import Controller
 from reconciler.dispatcher.dispatcher import Dispatcher
 from reconciler.dispatcher.pool.worker import seat_name
-from reconciler.reports import Check
 from reconciler.text import count, some
 
 

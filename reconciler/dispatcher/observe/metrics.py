@@ -14,10 +14,10 @@ from prometheus_client.core import (
     Metric,
 )
 
+from reconciler.control.reports import Status, WatchState, WatchStatus
 from reconciler.core.controller import Controller
 from reconciler.core.stats import BUCKETS, FAILURES, Histogram
 from reconciler.dispatcher.observe.status import Observer
-from reconciler.reports import Status, WatchState, WatchStatus
 
 _BOUNDS = [*(f"{bound:g}" for bound in BUCKETS), "+Inf"]  # Spelled as Go spells them.
 _BACKLOG_PRIORITY = "-100"

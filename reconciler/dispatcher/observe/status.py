@@ -8,12 +8,7 @@ from collections.abc import Iterator
 import psutil
 
 from reconciler import __version__
-from reconciler.core.controller import Controller
-from reconciler.core.stats import FAILURES
-from reconciler.dispatcher.dispatcher import Dispatcher
-from reconciler.dispatcher.observe import health
-from reconciler.dispatcher.pool.worker import Worker, seat_name
-from reconciler.reports import (
+from reconciler.control.reports import (
     Check,
     ControllerStatus,
     LeaseStatus,
@@ -23,6 +18,11 @@ from reconciler.reports import (
     WorkerState,
     WorkerStatus,
 )
+from reconciler.core.controller import Controller
+from reconciler.core.stats import FAILURES
+from reconciler.dispatcher.dispatcher import Dispatcher
+from reconciler.dispatcher.observe import health
+from reconciler.dispatcher.pool.worker import Worker, seat_name
 
 
 class Observer:

@@ -14,7 +14,7 @@ from reconciler.dispatcher.pool.channel import Channel
 from reconciler.dispatcher.pool.worker import Worker
 from reconciler.dispatcher.settings import Settings
 from reconciler.errors import SetupError
-from reconciler.watchdog import Watchdog
+from reconciler.process.watchdog import Watchdog
 
 BOOT_TIMEOUT = 300
 MIN_TEARDOWN = 3  # What an idle worker gets to exit, however short --shutdown-timeout is.

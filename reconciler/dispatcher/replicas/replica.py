@@ -13,7 +13,7 @@ from reconciler.dispatcher.replicas.election import Election
 from reconciler.dispatcher.settings import ElectionSettings
 from reconciler.dispatcher.tasks import Tasks
 from reconciler.kube.async_client import AsyncClient
-from reconciler.watchdog import Watchdog
+from reconciler.process.watchdog import Watchdog
 
 RESIGN_TIMEOUT = 2
 

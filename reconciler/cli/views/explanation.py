@@ -5,9 +5,9 @@ from typing import Any
 from rich.table import Table
 from rich.text import Text
 
-from reconciler.reports import Explanation
-from reconciler.views import tables
-from reconciler.views.tables import plain
+from reconciler.cli.views import tables
+from reconciler.cli.views.tables import plain
+from reconciler.control.reports import Explanation
 
 
 def print_explanation(controller: str, key: str, report: Any) -> None:

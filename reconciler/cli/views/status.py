@@ -5,10 +5,10 @@ from typing import Any
 
 from rich.console import RenderableType
 
-from reconciler.reports import Status, WatchStatus
+from reconciler.cli.views import tables
+from reconciler.cli.views.tables import alarming, coloured, mebibytes, plain, table
+from reconciler.control.reports import Status, WatchStatus
 from reconciler.text import count, span
-from reconciler.views import tables
-from reconciler.views.tables import alarming, coloured, mebibytes, plain, table
 
 MAX_WATCHES = 30
 

@@ -11,10 +11,10 @@ from rich.console import Group, RenderableType
 from rich.live import Live
 from rich.text import Text
 
-from reconciler.reports import Activity, NotableKey
+from reconciler.cli.views import tables
+from reconciler.cli.views.tables import Cell, alarming, mebibytes, plain, table
+from reconciler.control.reports import Activity, NotableKey
 from reconciler.text import span
-from reconciler.views import tables
-from reconciler.views.tables import Cell, alarming, mebibytes, plain, table
 
 WINDOW = 5  # Seconds over which rates and latencies are taken.
 BAR = 10

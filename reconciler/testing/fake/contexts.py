@@ -12,8 +12,8 @@ from reconciler.api.run.session import Session, Steps
 from reconciler.api.values import Object
 from reconciler.objects.entry import decode
 from reconciler.objects.names import check_operator_name
-from reconciler.testing.fake_host import FakeHost, RecordedEvent
-from reconciler.testing.fake_server import Write
+from reconciler.testing.fake.host import FakeHost, RecordedEvent
+from reconciler.testing.fake.server import Write
 from reconciler.typed.conversion import like, spelling_in, to_manifest
 from reconciler.typed.structs import Resource
 from reconciler.wire import AGGREGATE_KEY

@@ -13,7 +13,7 @@ from reconciler.kube.apply_body import as_json
 from reconciler.kube.http import Request, Response
 from reconciler.objects.resource import ResourceType, object_key, split_key
 from reconciler.objects.selectors import labels_match
-from reconciler.testing import fake_patches
+from reconciler.testing.fake import patches as fake_patches
 
 _SET_BY_SERVER = (
     *("name", "namespace", "uid", "resourceVersion", "generation"),

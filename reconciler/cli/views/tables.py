@@ -9,8 +9,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from reconciler.control.reports import Status
 from reconciler.errors import SetupError
-from reconciler.reports import Status
 from reconciler.text import printable, span
 
 T = TypeVar("T")

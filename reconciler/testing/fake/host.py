@@ -11,8 +11,8 @@ from reconciler.errors import SetupError
 from reconciler.kube.http import Request
 from reconciler.objects.entry import Entry
 from reconciler.objects.resource import ResourceType, object_key
-from reconciler.testing.fake_kinds import Kinds
-from reconciler.testing.fake_server import FakeServer
+from reconciler.testing.fake.kinds import Kinds
+from reconciler.testing.fake.server import FakeServer
 
 T = TypeVar("T")
 
