@@ -6,7 +6,9 @@ These names, `reconciler.testing` and the command line are the public surface. T
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+from reconciler.version import VERSION
+
+__version__ = VERSION
 
 if TYPE_CHECKING:
     from reconciler.api.async_context import AsyncContext as AsyncContext

@@ -151,7 +151,7 @@ class Recorder:
 
 def _new_series(subject: Entry, notice: Notice) -> _Series:
     namespace, name = split_key(subject.key)
-    type_ = msgspec.json.decode(subject.raw, type=_Type)
+    type_ = msgspec.json.decode(subject.json(), type=_Type)
     regarding = {"apiVersion": type_.api_version, "kind": type_.kind, "name": name}
     regarding |= {"uid": subject.uid} | ({"namespace": namespace} if namespace else {})
     stem = re.sub("[^a-z0-9]+", "-", name.lower())[:63].strip("-") or "event"

@@ -8,10 +8,10 @@ from reconciler.api.declaration import Declaration
 from reconciler.api.run import finalizers, status
 from reconciler.api.run.reading import fetch_by_listing, fetch_live
 from reconciler.api.run.session import Host, Session, Steps
-from reconciler.api.values import Event, Requeue, check_text
+from reconciler.api.values import Event, Requeue
 from reconciler.errors import Permanent
 from reconciler.objects.entry import Entry
-from reconciler.objects.paths import finalizers_of
+from reconciler.objects.values import check_text
 from reconciler.typed.conversion import Kind, from_entry
 
 from .failures import Failures
@@ -48,7 +48,7 @@ class Execution:
             entry = yield from finalizers.add(self.session, entry, finalizer)
             if entry and entry.deleting:
                 self._finalizing, function = True, declaration.finalize
-                entry = entry if finalizer in finalizers_of(entry.raw) else None
+                entry = entry if finalizer in entry.finalizers() else None
         if entry is None:
             return []
         self.session.adopt(entry)

@@ -10,8 +10,8 @@ from reconciler.api.context import BaseContext
 from reconciler.api.run import applying, events, reading, waking, writing
 from reconciler.api.run.session import Session, Steps
 from reconciler.api.run.status import flush, set_condition, set_status
-from reconciler.api.values import Object
 from reconciler.api.watch import Filter
+from reconciler.objects.values import Object
 from reconciler.typed.conversion import Kind
 from reconciler.typed.models import Model
 from reconciler.typed.structs import Resource, Struct

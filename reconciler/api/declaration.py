@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
-from reconciler.api.values import check_seconds, check_text
 from reconciler.api.watch import FromLabel, Mapper, ReferencedBy, Watch, as_watches, watch_spec
+from reconciler.objects.values import check_seconds, check_text
 from reconciler.typed.conversion import Kind, spelling_of
 from reconciler.wire import AGGREGATE_KEY, ControllerSpec, Mode, WatchSpec
 

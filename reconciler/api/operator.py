@@ -6,10 +6,11 @@ from typing import Any, TypeVar
 
 from reconciler.api.declaration import Declaration, declare
 from reconciler.api.permits import Permit, permit
-from reconciler.api.values import Requeue, Scope
+from reconciler.api.values import Requeue
 from reconciler.api.watch import Filter, Watch
 from reconciler.objects.names import check_namespaces, check_operator_name
 from reconciler.objects.selectors import check_label_name
+from reconciler.objects.values import Scope
 from reconciler.typed.conversion import Kind
 from reconciler.wire import OperatorSpec
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from reconciler.api.values import Scope, check_scope, shown
 from reconciler.objects.names import check_namespace
+from reconciler.objects.values import Scope, check_scope, shown
 from reconciler.typed.conversion import Kind, spelling_of
 from reconciler.wire import OWN_NAMESPACE
 

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
-from reconciler.api.values import check_selector, check_text, shown
 from reconciler.objects.filters import On
 from reconciler.objects.names import check_namespace
 from reconciler.objects.paths import path
 from reconciler.objects.selectors import check_fields, check_label_name, parse_labels
+from reconciler.objects.values import check_selector, check_text, shown
 from reconciler.typed.conversion import Kind, spelling_of
 from reconciler.wire import OWN_NAMESPACE, Route, WatchSpec
 

@@ -4,7 +4,6 @@ from typing import Any
 
 import click
 
-from reconciler import __version__
 from reconciler.cli.cluster import cluster
 from reconciler.cli.demo import demo
 from reconciler.cli.inspection import explain, status, top, trigger
@@ -13,6 +12,7 @@ from reconciler.cli.reshape import reload, scale
 from reconciler.cli.run import run
 from reconciler.errors import SetupError
 from reconciler.text import printable
+from reconciler.version import VERSION
 
 
 class _Commands(click.Group):
@@ -24,7 +24,7 @@ class _Commands(click.Group):
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(__version__, prog_name="reconciler")
+@click.version_option(VERSION, prog_name="reconciler")
 def main() -> None:
     """Run Kubernetes operators written in Python, on every core."""
 

@@ -109,7 +109,7 @@ class MappingBacklog(Backlog):
 
 def _weight(change: Change) -> int:
     # A first list shares its bytes with the cache, however big it is.
-    return 0 if change.initial else len(change.entry.raw)
+    return 0 if change.initial else change.entry.size
 
 
 def _net_changes(changes: list[Change]) -> Iterable[Change]:

@@ -12,7 +12,6 @@ from reconciler.core.tracking import Tracker
 from reconciler.core.triggers import Triggers
 from reconciler.core.wiring import Wiring
 from reconciler.objects.entry import Entry
-from reconciler.objects.paths import labels_of
 from reconciler.objects.selectors import labels_match
 from reconciler.wire import Done, Doubt, Missed, Report, Run, Saw, Track, Wrote
 
@@ -152,7 +151,7 @@ class Runs:
         scope = store.scope
         if entry and scope.filtered and entry is not store.entries.get(key):
             # Our own write may have taken it out of the selectors.
-            entry = entry if labels_match(scope.labels, labels_of(entry.raw)) else None
+            entry = entry if labels_match(scope.labels, entry.labels()) else None
         if entry is None:
             message.entry, message.live = _awaiting_cleanup(controller, key), True
         else:
@@ -178,7 +177,7 @@ class Runs:
         if report.gone or not owning or not all(source.spec.labels for source in owning):
             return
         entry, selectors = report.entry, [source.spec.labels for source in owning]
-        if any(labels_match(selector, labels_of(entry.raw)) for selector in selectors):
+        if any(labels_match(selector, entry.labels()) for selector in selectors):
             return
         if run.item.key in owning[0].keys_of(entry):
             self._triggers.warn_once(

@@ -11,7 +11,7 @@ from reconciler.core.placement import replica_shard_of
 from reconciler.core.triggers import Triggers
 from reconciler.objects.entry import Entry
 from reconciler.objects.filters import counts
-from reconciler.objects.paths import canonical, controller_of, finalizers_of, labels_of
+from reconciler.objects.paths import canonical
 from reconciler.objects.resource import ResourceType, object_key, split_key
 from reconciler.wire import ALL_NAMESPACES, WatchSpec
 
@@ -119,7 +119,7 @@ class Source:
             return self.keys_of(change.old) != self.keys_of(change.entry)
         # A finalizer that someone stripped must be put back.
         finalizer = self.controller.spec.finalizer if self.spec.route == "self" else None
-        return finalizer is not None and finalizer not in finalizers_of(change.entry.raw)
+        return finalizer is not None and finalizer not in change.entry.finalizers()
 
     def _needs_first_list(self) -> bool:
         # Before a reconciler starts, each of its keys is waiting anyway.
@@ -141,7 +141,7 @@ class Source:
             case "finalizer":
                 return [entry.key] if entry.deleting else []
             case "label":
-                return self._beside(entry, labels_of(entry.raw).get(self.spec.argument))
+                return self._beside(entry, entry.labels().get(self.spec.argument))
             case "owner":
                 return self._beside(entry, self._owner_name(entry))
             case "reference":
@@ -158,7 +158,7 @@ class Source:
         return [object_key(split_key(entry.key)[0], name)]
 
     def _owner_name(self, entry: Entry) -> str | None:
-        primary, owner = self.controller.primary, controller_of(entry.raw)
+        primary, owner = self.controller.primary, entry.controller()
         if not (owner and primary and primary.resource):
             return None
         group = owner.get("apiVersion", "").rpartition("/")[0]
@@ -210,7 +210,7 @@ class Source:
         for step in steps(list(store.entries.values())):
             for entry in step:
                 if finalizer and not self.store_for(entry.key):
-                    left += finalizer in finalizers_of(entry.raw)
+                    left += finalizer in entry.finalizers()
                 if self.controller.spec.mode == "aggregate":
                     self._announce(store, entry)
             yield

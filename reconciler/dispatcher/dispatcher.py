@@ -11,6 +11,7 @@ from typing import Any
 from reconciler import wire
 from reconciler.core.controller import Controller
 from reconciler.core.engine import Engine
+from reconciler.dispatcher import clock
 from reconciler.dispatcher.cluster.watches import Watches
 from reconciler.dispatcher.folder import keep_folder
 from reconciler.dispatcher.logs import LogWriter, log
@@ -127,7 +128,7 @@ class Dispatcher:
 
     def step(self) -> None:
         """Let the engine act on everything that it has been fed."""
-        engine, now = self.engine, time.monotonic()
+        engine, now = self.engine, clock.now()
         engine.advance(now)
         may_run = self.replica is None or now < self.replica.fenced_at
         for run, message in engine.step(dispatch=may_run):
@@ -185,7 +186,7 @@ class Dispatcher:
             self.watches.check(spec)
 
         def install() -> None:
-            self.engine.advance(time.monotonic())
+            self.engine.advance(clock.now())
             self.watches.is_first_start = earlier is None
             if earlier is None or earlier.operator.namespaces != operator.namespaces:
                 self._choose_namespaces(operator, first=earlier is None)
@@ -210,7 +211,7 @@ class Dispatcher:
         worker = self.processes.workers.get(worker_id)
         if worker is None:
             return  # It is dead, and its runs have been settled.
-        now = worker.busy_at = time.monotonic()
+        now = worker.busy_at = clock.now()
         self.engine.advance(now)
         for message in messages:
             match message:
@@ -259,7 +260,7 @@ class Dispatcher:
             log.error("%s", problem)
 
     def _worker_ended(self, worker: Worker) -> None:
-        self.engine.advance(time.monotonic())
+        self.engine.advance(clock.now())
         was_idle = not worker.runs and not worker.killed
         self._containment.died(worker)
         self.pool.ended(worker, was_idle=was_idle)
@@ -270,7 +271,7 @@ class Dispatcher:
             await asyncio.sleep(TICK)
             # First, for after a pause of this process the answers to old runs may be waiting.
             self._channel.read()
-            now = time.monotonic()
+            now = clock.now()
             for worker in self.processes.workers.values():
                 if self._containment.check(worker, now):
                     self.pool.withdraw(worker)

@@ -3,11 +3,11 @@
 import asyncio
 import contextlib
 import os
-import time
 from pathlib import Path
 
 from reconciler import wire
 from reconciler.control.client import SOCKET_NAME
+from reconciler.dispatcher import clock
 from reconciler.errors import SetupError
 
 CHECK_SECONDS = 1
@@ -16,12 +16,12 @@ TOUCH_SECONDS = 600
 
 async def keep_folder(folder: Path) -> None:
     """Raises SetupError once it is gone: no worker could start, and no command could get in."""
-    touched_at = time.monotonic()
+    touched_at = clock.now()
     while True:
         await asyncio.sleep(CHECK_SECONDS)
         _check(folder)
-        if time.monotonic() - touched_at > TOUCH_SECONDS:
-            touched_at = time.monotonic()
+        if clock.now() - touched_at > TOUCH_SECONDS:
+            touched_at = clock.now()
             _touch(folder)
 
 

@@ -2,12 +2,12 @@
 
 import asyncio
 import math
-import time
 
 from reconciler import wire
 from reconciler.core.budget import Budget
 from reconciler.core.engine import Engine
 from reconciler.core.jobs import STEP, Job
+from reconciler.dispatcher import clock
 from reconciler.dispatcher.cluster.kinds import Kinds
 from reconciler.dispatcher.pool.channel import Channel
 from reconciler.dispatcher.settings import Settings
@@ -60,7 +60,7 @@ class Questions:
                 if next(job, False) is None:  # It needs more than one step.
                     self._tasks.start(in_steps(job, self._channel.flush))
             case wire.Permit():
-                return wire.Answer(delay=self._budget.take(time.monotonic()) if self._budget else 0)
+                return wire.Answer(delay=self._budget.take(clock.now()) if self._budget else 0)
             case wire.Enqueue(controller, key):
                 self._engine.enqueue(controller, key)
                 return wire.Answer()
@@ -87,7 +87,7 @@ class Questions:
         answer = yield from search
         entries, start, size = answer.entries, 0, 0
         for end, entry in enumerate(entries, 1):
-            size += len(entry.raw)
+            size += entry.size
             if size > MAX_CHUNK_BYTES or end - start > 4 * STEP:
                 self._channel.send(worker, wire.Answer(number, entries[start:end], more=True))
                 start, size = end, 0

@@ -1,9 +1,10 @@
 """Waiting between attempts, and saying so without filling the log."""
 
 import random
-import time
 
+from reconciler.dispatcher import clock
 from reconciler.dispatcher.logs import log
+from reconciler.log_once import LogOnce
 
 REMIND_AFTER = 60
 
@@ -23,20 +24,16 @@ class Backoff:
         self.failures = 0
 
 
-class Complaints:
+class ThrottledWarnings:
     """Logs each cause once a minute, however many watches it hits."""
 
     def __init__(self) -> None:
-        self._logged: dict[str, float] = {}
+        self._once = LogOnce(every=REMIND_AFTER)
 
-    def complain(self, cause: str, message: str) -> bool:
-        now = time.monotonic()
-        if cause in self._logged and now - self._logged[cause] < REMIND_AFTER:
-            return False
-        self._logged = {one: at for one, at in self._logged.items() if now - at < REMIND_AFTER}
-        self._logged[cause] = now
-        log.warning("%s", message)
-        return True
+    def warn(self, cause: str, message: str) -> bool:
+        if is_due := self._once.is_due(cause, clock.now()):
+            log.warning("%s", message)
+        return is_due
 
     def forget(self, cause: str) -> None:
-        self._logged.pop(cause, None)
+        self._once.forget(cause)

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from reconciler import __version__
 from reconciler.core.controller import Controller
 from reconciler.core.engine import Engine
 from reconciler.dispatcher.settings import Settings
 from reconciler.text import count, some
+from reconciler.version import VERSION
 from reconciler.wire import WatchSpec
 
 _VERBS = {"self": "handles", "owner": "owns", "none": "reads"}
@@ -22,7 +22,7 @@ def describe_operator(name: str, engine: Engine, settings: Settings, server: str
         where = f"namespace {some(sorted(namespaces))}" if namespaces else "no namespace yet"
     workers = count(engine.scheduler.workers, "worker")
     yield (
-        f"Operator {name} (sharded-reconciler {__version__}) watches {where} on {server}, "
+        f"Operator {name} (sharded-reconciler {VERSION}) watches {where} on {server}, "
         f"with {workers} of {count(settings.threads, 'thread')}."
     )
     for controller in engine.wiring.controllers.values():

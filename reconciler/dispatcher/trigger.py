@@ -1,8 +1,7 @@
 """`reconciler trigger`: waking keys by hand, and saying exactly what came of it."""
 
-import time
-
 from reconciler.core.controller import Controller
+from reconciler.dispatcher import clock
 from reconciler.dispatcher.observe.explain import MAX_TROUBLES, explain, trouble_of
 from reconciler.dispatcher.observe.status import Observer
 from reconciler.errors import BadRequest
@@ -22,7 +21,7 @@ def trigger(observer: Observer, name: str, key: str | None) -> list[str]:
     if observer.stopping:
         raise BadRequest("The operator is stopping, and starts no more runs. Ask its successor.")
     engine = observer.dispatcher.engine
-    engine.advance(time.monotonic())
+    engine.advance(clock.now())
     controller = engine.controller(name)
     return _all_keys(observer, controller) if key is None else _one_key(observer, controller, key)
 

@@ -1,16 +1,16 @@
-"""Which kinds a cluster serves, and which of them a spelling means."""
+"""Asking a cluster which kinds it serves."""
 
 from __future__ import annotations
 
 import contextlib
-import difflib
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import msgspec
 
-from reconciler.errors import ApiError, SetupError, Unreadable
+from reconciler.errors import ApiError, Unreadable
 from reconciler.kube.http import NoAnswer, Request, Response
+from reconciler.objects.catalog import Catalog, ServedKind
 from reconciler.objects.resource import ResourceType
 
 if TYPE_CHECKING:
@@ -19,97 +19,6 @@ if TYPE_CHECKING:
 
 _AGGREGATED = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
 _GROUP_TIMEOUT = 5  # One hung extension server must not hold up the rest for long.
-
-
-class UnknownKind(SetupError):
-    """The cluster serves no such kind, at least not yet."""
-
-
-class AmbiguousKind(SetupError):
-    """The spelling fits kinds in several groups."""
-
-
-class Entry(msgspec.Struct, frozen=True):
-    type: ResourceType
-    singular: str = ""
-    short_names: tuple[str, ...] = ()
-    can_patch: bool = True
-
-    @property
-    def names(self) -> set[str]:
-        return {self.type.plural, self.type.kind.lower(), self.singular} - {""}
-
-
-class Catalog:
-    def __init__(self, entries: Iterable[Entry], unavailable: Iterable[str] = ()) -> None:
-        self.entries = tuple(entries)  # A group's preferred version comes first.
-        self.unavailable = tuple(unavailable)  # The group versions that did not answer.
-        self._by_name: dict[str, list[ResourceType]] = {}
-        self._by_short_name: dict[str, list[ResourceType]] = {}
-        self._usable = {one.type for one in self.entries if one.type.can_watch and one.can_patch}
-        for entry in self.entries:
-            for name in entry.names:
-                self._by_name.setdefault(name, []).append(entry.type)
-            for name in entry.short_names:
-                self._by_short_name.setdefault(name, []).append(entry.type)
-
-    def resolve(self, spelling: str) -> ResourceType:
-        name, dot, qualifier = spelling.lower().partition(".")
-        full, short = self._by_name.get(name, []), self._by_short_name.get(name, [])
-        # The core group wins; then a real name beats another kind's abbreviation.
-        if dot:
-            fitting = _within(full, qualifier) or _within(short, qualifier)
-        else:
-            fitting = _within(full, "") or _within(short, "") or full or short
-        if not fitting:
-            raise UnknownKind(self._explain_unknown(spelling, name))
-        if len({resource.group for resource in fitting}) == 1:
-            # Two resources may share a kind, as OpenShift's templates and processedtemplates do.
-            written = spelling.partition(".")[0]
-            fitting = [each for each in fitting if written in (each.plural, each.kind)] or fitting
-            if len({resource.name for resource in fitting}) > 1:
-                fitting = [each for each in fitting if each in self._usable] or fitting
-        candidates = sorted({resource.name for resource in fitting})
-        if len(candidates) > 1:
-            raise AmbiguousKind(
-                f"{spelling!r} fits several kinds. Name one of: {', '.join(candidates)}."
-            )
-        return fitting[0]
-
-    def completed_from(self, earlier: Catalog) -> Catalog:
-        """An API that did not answer this time still has the kinds that it had."""
-        kept = [one for one in earlier.entries if one.type.api_version in self.unavailable]
-        if not kept:
-            return self
-        # In their old places, because the first version of a kind is the one that is used.
-        places = {one: place for place, one in enumerate(earlier.entries)}
-        entries = sorted([*self.entries, *kept], key=lambda one: places.get(one, len(places)))
-        return Catalog(entries, self.unavailable)
-
-    def _explain_unknown(self, spelling: str, name: str) -> str:
-        known = self._by_short_name | self._by_name
-        if name in known:  # Then the group or the version is what is wrong.
-            closest = [f"{each.plural}.{each.version}.{each.group}" for each in known[name]]
-        else:
-            similar = difflib.get_close_matches(name, known, n=6, cutoff=0.7)
-            closest = [resource.name for match in similar for resource in known[match]]
-        message = f"The cluster has no kind {spelling!r}."
-        if closest:
-            message += f" The closest: {', '.join(map(repr, list(dict.fromkeys(closest))[:3]))}."
-        message += " Check the spelling, or install its CustomResourceDefinition."
-        if self.unavailable:
-            message += f" These APIs did not answer: {', '.join(self.unavailable)}."
-        return message
-
-
-def _within(resources: list[ResourceType], qualifier: str) -> list[ResourceType]:
-    """Read the qualifier as kubectl does: `version.group`, a group, or the start of a group."""
-    version, _, group = qualifier.partition(".")
-    return (
-        [each for each in resources if (each.version, each.group) == (version, group)]
-        or [each for each in resources if each.group == qualifier]
-        or [each for each in resources if each.group.startswith(f"{qualifier}.")]
-    )
 
 
 def discover_sync(client: SyncClient) -> Catalog:
@@ -154,7 +63,7 @@ _Round: TypeAlias = tuple[list[Request], bool]  # What to ask side by side, and 
 
 
 def _discovery() -> Generator[_Round, list[Response | NoAnswer], Catalog]:
-    entries: list[Entry] = []
+    entries: list[ServedKind] = []
     unavailable: list[str] = []
     legacy_versions: list[str] = []
     for root in ("/api", "/apis"):
@@ -210,7 +119,7 @@ def _document(request: Request, outcome: Response | NoAnswer) -> _Json:
     return document
 
 
-def _read_aggregated(document: _Json, entries: list[Entry], unavailable: list[str]) -> None:
+def _read_aggregated(document: _Json, entries: list[ServedKind], unavailable: list[str]) -> None:
     for item in document.get("items") or ():
         group = (item.get("metadata") or {}).get("name", "")
         for served in item.get("versions") or ():
@@ -241,7 +150,7 @@ def _legacy_versions(document: _Json) -> list[str]:
     return list(dict.fromkeys(versions))
 
 
-def _legacy_entries(api_version: str, document: _Json) -> list[Entry]:
+def _legacy_entries(api_version: str, document: _Json) -> list[ServedKind]:
     group, _, version = api_version.rpartition("/")
     resources = {each["name"]: each for each in document.get("resources") or ()}
     entries = []
@@ -259,9 +168,9 @@ def _legacy_entries(api_version: str, document: _Json) -> list[Entry]:
     return entries
 
 
-def _entry(described: ResourceType, resource: _Json, singular_field: str) -> Entry:
+def _entry(described: ResourceType, resource: _Json, singular_field: str) -> ServedKind:
     verbs = resource.get("verbs") or ("watch", "patch")
-    return Entry(
+    return ServedKind(
         msgspec.structs.replace(described, can_watch="watch" in verbs),
         resource.get(singular_field) or "",
         tuple(resource.get("shortNames") or ()),

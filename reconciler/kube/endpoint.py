@@ -7,12 +7,12 @@ from urllib.parse import unquote, urlsplit
 
 import msgspec
 
-from reconciler import __version__
 from reconciler.errors import SetupError
 from reconciler.kube.access import Access
 from reconciler.kube.http import NoAnswer
+from reconciler.version import VERSION
 
-USER_AGENT = f"sharded-reconciler/{__version__}"
+USER_AGENT = f"sharded-reconciler/{VERSION}"
 CONNECT_TIMEOUT = 10.0
 MAX_IDLE_SECONDS = 25.0  # We hang up before the API server (90 s) or a load balancer (from 30 s).
 

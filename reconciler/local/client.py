@@ -10,9 +10,10 @@ import msgspec
 from reconciler.errors import SetupError
 from reconciler.kube.access import Access
 from reconciler.kube.apply_body import APPLY_PATCH, encode_apply
-from reconciler.kube.discovery import Catalog, UnknownKind, discover_sync
+from reconciler.kube.discovery import discover_sync
 from reconciler.kube.http import Request
 from reconciler.kube.sync_client import SyncClient
+from reconciler.objects.catalog import Catalog, UnknownKind
 from reconciler.objects.resource import ResourceType
 
 Object: TypeAlias = dict[str, Any]

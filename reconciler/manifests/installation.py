@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from hashlib import blake2b
 
 from reconciler.api.operator import Operator
-from reconciler.api.values import Object
 from reconciler.kube.leases import verbs_needed
 from reconciler.manifests.kinds import Known
 from reconciler.manifests.rbac import Permissions
+from reconciler.objects.values import Object
 
 _USER = 65532  # A number, since the kubelet cannot tell whether a named user is root.
 _METRICS_PORT = 8080

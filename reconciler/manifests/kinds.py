@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from reconciler.api.operator import Operator
 from reconciler.errors import SetupError
-from reconciler.kube.discovery import Catalog, Entry, UnknownKind
 from reconciler.objects.builtin_kinds import builtin_kinds
+from reconciler.objects.catalog import Catalog, ServedKind, UnknownKind
 from reconciler.typed.conversion import spelling_of
 from reconciler.typed.resources import definitions_of
 
@@ -40,7 +40,9 @@ class Kinds:
         ]
         builtin = list(builtin_kinds())
         self._builtin_groups = {resource.group for resource, _ in builtin}
-        self._catalog = Catalog(Entry(resource, "", short) for resource, short in builtin + typed)
+        self._catalog = Catalog(
+            ServedKind(resource, "", short) for resource, short in builtin + typed
+        )
         self._stated = {
             _unversioned(spelling_of(permit.kind)): permit.scope == "Namespaced"
             for permit in operator._permits

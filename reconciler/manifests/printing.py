@@ -5,7 +5,7 @@ import re
 
 import yaml
 
-from reconciler.api.values import Object
+from reconciler.objects.values import Object
 
 # PyYAML leaves these bare, and Go's parser takes them for booleans and numbers.
 _MISREAD = re.compile(r"[yYnN]|[-+.\d].*")

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from reconciler.api.operator import Operator
-from reconciler.api.values import Object
 from reconciler.errors import SetupError
 from reconciler.manifests.kinds import Kinds, Known, how_to_state
+from reconciler.objects.values import Object
 from reconciler.typed.conversion import spelling_of
 from reconciler.wire import ALL_NAMESPACES, OWN_NAMESPACE, ControllerSpec
 

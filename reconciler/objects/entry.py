@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Raw
 
 from reconciler.errors import Unreadable
+from reconciler.objects.paths import Path
 from reconciler.objects.resource import ResourceType
 
 MAX_APPLIED = 8
@@ -19,16 +20,20 @@ MAX_OBJECT_BYTES = 16 * 2**20
 T = TypeVar("T")
 Fields = dict[str, Raw]
 
+_LABELS = Path("metadata.labels")
+_OWNERS = Path("metadata.ownerReferences[]")
+_FINALIZERS = Path("metadata.finalizers[]")
+
 
 class Entry(msgspec.Struct, array_like=True, gc=False):
-    """One state of one object."""
+    """One state of one object. Only these methods know how its content is stored."""
 
     key: str
     uid: str
     version: int
     generation: int
     deleting: bool
-    raw: bytes
+    _json: bytes
     # The digests of applies that are known to leave this very state unchanged.
     applied: tuple[int, ...] = ()
 
@@ -38,9 +43,50 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     @property
     def unreadable(self) -> str | None:
         """Why only the metadata of this object was kept, if so."""
-        if not self.raw.startswith(_UNREADABLE):
+        if not self._json.startswith(_UNREADABLE):
             return None
-        return str(msgspec.json.decode(self.raw)["unreadable"])
+        return str(msgspec.json.decode(self._json)["unreadable"])
+
+    @property
+    def size(self) -> int:
+        """The bytes that the content takes in memory, and in a message."""
+        return len(self._json)
+
+    def json(self) -> bytes:
+        return self._json
+
+    def decode(self) -> dict[str, Any]:
+        """A fresh copy of the whole object. Raises ValueError with the reason if there is none."""
+        if self._json.startswith(_UNREADABLE):
+            raise ValueError(self.unreadable)
+        try:
+            body: dict[str, Any] = msgspec.json.decode(self._json)
+        except RecursionError:
+            raise ValueError(f"it is nested more than {MAX_DEPTH} levels deep") from None
+        return body
+
+    def values(self, path: Path) -> list[Any]:
+        return path.values(self._json)
+
+    def terms(self, path: Path) -> list[bytes]:
+        return path.terms(self._json)
+
+    def labels(self) -> dict[str, str]:
+        return next(iter(self.values(_LABELS)), {})
+
+    def finalizers(self) -> list[str]:
+        return self.values(_FINALIZERS)
+
+    def controller(self) -> dict[str, Any] | None:
+        """The owner reference of the object's controller."""
+        return next((owner for owner in self.values(_OWNERS) if owner.get("controller")), None)
+
+    def identity_only(self) -> "Entry":
+        """A copy without the content, for remembering a state that will never be read."""
+        return msgspec.structs.replace(self, _json=b"")
+
+    def has_content_of(self, other: "Entry") -> bool:
+        return self._json == other._json
 
 
 class Page(msgspec.Struct):
@@ -157,17 +203,6 @@ class Parser:
     def _stub(self, fields: Fields, reason: str) -> bytes:
         rest = _encode({**self._type, "metadata": fields["metadata"]})
         return _UNREADABLE + _encode(reason) + b"," + rest[1:]
-
-
-def decode(entry: Entry) -> dict[str, Any]:
-    """A fresh copy of the whole object. Raises ValueError with the reason if there is none."""
-    if entry.raw.startswith(_UNREADABLE):
-        raise ValueError(entry.unreadable)
-    try:
-        body: dict[str, Any] = msgspec.json.decode(entry.raw)
-    except RecursionError:
-        raise ValueError(f"it is nested more than {MAX_DEPTH} levels deep") from None
-    return body
 
 
 def _identity_of(fields: Fields) -> _Identity:

@@ -31,6 +31,6 @@ def counts(on: On, old: Entry, new: Entry) -> bool:
 
 def _watched_part(on: On, entry: Entry) -> object:
     if isinstance(on, tuple):
-        return [path(text).values(entry.raw) for text in on]
-    body = msgspec.json.decode(entry.raw)
+        return [entry.values(path(text)) for text in on]
+    body = msgspec.json.decode(entry.json())
     return {name: body[name] for name in body if name not in ("metadata", "status")}

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from reconciler.api.values import check_text, shown
+from reconciler.objects.values import check_text, shown
 
 _LABEL = r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?"
 

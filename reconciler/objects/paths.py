@@ -64,21 +64,3 @@ def _parse(text: str) -> tuple[str | None, ...]:
             'and quote odd names: spec.users[].secret or metadata.labels["example.com/site"].'
         )
     return tuple(steps)
-
-
-_LABELS = Path("metadata.labels")
-_OWNERS = Path("metadata.ownerReferences[]")
-_FINALIZERS = Path("metadata.finalizers[]")
-
-
-def labels_of(raw: bytes) -> dict[str, str]:
-    return next(iter(_LABELS.values(raw)), {})
-
-
-def controller_of(raw: bytes) -> dict[str, Any] | None:
-    """The owner reference of the object's controller."""
-    return next((owner for owner in _OWNERS.values(raw) if owner.get("controller")), None)
-
-
-def finalizers_of(raw: bytes) -> list[str]:
-    return _FINALIZERS.values(raw)

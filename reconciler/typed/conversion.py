@@ -9,10 +9,9 @@ from typing import Any, TypeVar, cast
 
 import msgspec
 
-from reconciler.api.values import Object, check_text, shown
-from reconciler.objects import entry as objects
 from reconciler.objects.entry import Entry
 from reconciler.objects.paths import canonical
+from reconciler.objects.values import Object, check_text, shown
 from reconciler.typed.models import fields_of_model, is_model, type_fields_of
 from reconciler.typed.structs import Resource, Struct, Written, fields_of, from_json, wire_names
 
@@ -51,7 +50,7 @@ def spelling_in(manifest: Object) -> str:
 
 def from_entry(entry: Entry, kind: Kind) -> Any:
     """The handler's own copy. Raises ValueError with the reason if it cannot be decoded."""
-    body = objects.decode(entry)
+    body = entry.decode()
     return body if isinstance(kind, str) else from_json(body, kind)
 
 
@@ -60,7 +59,7 @@ def like(written: M, result: Entry | bytes) -> M:
     if not isinstance(result, Entry):
         return cast(M, msgspec.json.decode(result))
     if not isinstance(written, Resource):
-        return cast(M, objects.decode(result))
+        return cast(M, result.decode())
     try:
         return cast(M, from_entry(result, type(written)))
     except ValueError as error:

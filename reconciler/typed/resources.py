@@ -7,9 +7,9 @@ from dataclasses import KW_ONLY, dataclass
 from functools import cache
 from typing import Any, Literal, TypeVar
 
-from reconciler.api.values import Object, Scope, check_scope, shown
 from reconciler.objects.builtin_kinds import plural_of
 from reconciler.objects.resource import ResourceType
+from reconciler.objects.values import Object, Scope, check_scope, shown
 from reconciler.typed.schema.classes import UndefinedName, check_decodable, schema_of
 from reconciler.typed.spelling import path_warning
 from reconciler.typed.structs import Resource, wire_names

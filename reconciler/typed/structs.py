@@ -10,9 +10,6 @@ from msgspec import UNSET, Meta, field
 
 from reconciler.typed.decoding import decode
 
-if TYPE_CHECKING:
-    from reconciler.typed.resources import Definition
-
 UNKNOWN = "_unknown"
 
 
@@ -96,7 +93,7 @@ class Resource(Struct):
     api_version: ClassVar[str]
     kind: ClassVar[str]
     if TYPE_CHECKING:
-        _definition: ClassVar["Definition"]
+        _definition: ClassVar[Any]  # The `Definition` that `@custom_resource` gives it.
 
     metadata: ObjectMeta = field(default_factory=ObjectMeta)
 

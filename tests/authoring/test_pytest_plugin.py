@@ -21,7 +21,8 @@ def test_unrelated(request):
     assert request.config.pluginmanager.has_plugin("reconciler")
     ours = {name for name in sys.modules if name.split(".")[0] == "reconciler"}
     assert ours == {
-        "reconciler", "reconciler.errors", "reconciler.testing", "reconciler.testing.plugin"
+        "reconciler", "reconciler.errors", "reconciler.testing", "reconciler.testing.plugin",
+        "reconciler.version",
     }
     heavy = {"aiohttp", "kubernetes", "msgspec", "psutil", "rattler", "urllib3", "yaml", "zmq"}
     assert not heavy & sys.modules.keys()

@@ -2,9 +2,9 @@ import pytest
 from core_rig import PARSERS, WIDGETS, entry
 
 from reconciler import wire
-from reconciler.objects.entry import MAX_OBJECT_BYTES, decode
+from reconciler.objects.entry import MAX_OBJECT_BYTES
 from reconciler.objects.filters import counts
-from reconciler.objects.paths import labels_of, path
+from reconciler.objects.paths import path
 from reconciler.objects.selectors import check_fields, labels_match, name_selector, parse_labels
 
 PARSER = PARSERS[WIDGETS]
@@ -15,7 +15,7 @@ def raw(name, spec=b"1"):
 
 
 def test_managed_fields_are_dropped_and_the_type_is_added():
-    body = decode(entry("ns/a", 7, managedFields=[{"manager": "x"}]))
+    body = entry("ns/a", 7, managedFields=[{"manager": "x"}]).decode()
     assert "managedFields" not in body["metadata"]
     assert (body["apiVersion"], body["kind"]) == ("example.com/v1", "Widget")
 
@@ -28,11 +28,11 @@ def test_an_odd_object_fails_alone_and_by_name(reason):
     items = b",".join([raw(b"before"), raw(b"odd", spec), raw(b"after")])
     before, listed, after = PARSER.page(b'{"metadata":{},"items":[%s]}' % items).entries
     watched = PARSER.event(b'{"type":"ADDED","object":%s}' % raw(b"odd", spec)).entry
-    assert decode(before)["spec"] == decode(after)["spec"] == 1
+    assert before.decode()["spec"] == after.decode()["spec"] == 1
     for odd in (listed, watched):
-        assert (odd.key, labels_of(odd.raw)) == ("odd", {"a": "[{"})
+        assert (odd.key, odd.labels()) == ("odd", {"a": "[{"})
         with pytest.raises(ValueError, match=reason):
-            decode(odd)
+            odd.decode()
 
 
 @pytest.mark.parametrize("version", ["opaque", "9" * 30])

@@ -168,7 +168,7 @@ def test_a_backlog_past_its_bound_holds_the_net_change(events, net):
         backlog.append(Change(event, entry("ns/a", version)))
     left = backlog.changes.get("ns/a", ())
     assert [(change.type, change.entry.version) for change in left] == net
-    assert backlog.size == sum(len(change.entry.raw) for change in left)
+    assert backlog.size == sum(change.entry.size for change in left)
 
 
 def test_a_collapse_keeps_the_deletion_of_an_object_whose_addition_was_attempted():

@@ -8,16 +8,10 @@ from loopback import Scripted, admin_access, answer
 
 from reconciler.errors import ApiError
 from reconciler.kube.async_client import AsyncClient
-from reconciler.kube.discovery import (
-    AmbiguousKind,
-    Catalog,
-    Entry,
-    UnknownKind,
-    discover,
-    discover_sync,
-)
+from reconciler.kube.discovery import discover, discover_sync
 from reconciler.kube.http import Response
 from reconciler.kube.sync_client import SyncClient
+from reconciler.objects.catalog import AmbiguousKind, Catalog, ServedKind, UnknownKind
 from reconciler.objects.resource import ResourceType
 
 
@@ -66,7 +60,9 @@ def test_an_unknown_kind_comes_with_the_closest_names(catalog, spelling, hint):
 
 
 def test_a_name_in_several_groups_must_be_qualified():
-    catalog = Catalog(Entry(ResourceType(g, "v1", "dbs", "DB", True)) for g in ("a.io", "b.io"))
+    catalog = Catalog(
+        ServedKind(ResourceType(g, "v1", "dbs", "DB", True)) for g in ("a.io", "b.io")
+    )
     with pytest.raises(AmbiguousKind, match=r"dbs\.a\.io, dbs\.b\.io"):
         catalog.resolve("DB")
     assert catalog.resolve("DB.b.io").group == "b.io"

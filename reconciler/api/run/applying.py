@@ -10,14 +10,12 @@ from reconciler.api.run.reading import fetch_live, resolve_answer
 from reconciler.api.run.session import Session, Steps
 from reconciler.api.run.wire_forms import for_writing
 from reconciler.api.run.writing import ATTEMPTS, version_text
-from reconciler.api.values import Object, check_text
 from reconciler.errors import ApiError, Conflict
 from reconciler.kube.apply_body import APPLY_PATCH, encode_apply
 from reconciler.kube.http import Request, Response, error_from
-from reconciler.objects import entry as objects
 from reconciler.objects.entry import Entry, version_number
-from reconciler.objects.paths import controller_of
 from reconciler.objects.resource import ResourceType, split_key
+from reconciler.objects.values import Object, check_text
 from reconciler.typed.conversion import like, to_manifest
 from reconciler.wire import Get
 
@@ -116,7 +114,7 @@ def _identity_error(
 
 
 def _refuse_second_controller(resource: ResourceType, current: Entry, response: Response) -> None:
-    other = controller_of(current.raw)
+    other = current.controller()
     if other and b"Only one reference can have Controller" in response.body:
         raise Conflict(
             409,
@@ -146,7 +144,7 @@ def _refuse_field_in_the_way(
     """The server objects to a field that the handler never wrote, so its own words mislead."""
     try:
         causes = msgspec.json.decode(response.body, type=_Refusal).details.causes
-        stored = objects.decode(current)
+        stored = current.decode()
     except ValueError:
         return
     for cause in causes:

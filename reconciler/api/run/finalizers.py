@@ -2,9 +2,8 @@
 
 from reconciler.api.run.session import Session, Steps
 from reconciler.api.run.writing import update
-from reconciler.api.values import Object
 from reconciler.objects.entry import Entry
-from reconciler.objects.paths import finalizers_of
+from reconciler.objects.values import Object
 from reconciler.typed.conversion import from_entry
 
 
@@ -12,7 +11,7 @@ def add(session: Session, entry: Entry, finalizer: str) -> Steps[Entry | None]:
     """The object as it is afterwards. It lacks the finalizer only if the handler cannot run."""
 
     def decide(current: Entry) -> Object | None:
-        finalizers = finalizers_of(current.raw)
+        finalizers = current.finalizers()
         if current.deleting or finalizer in finalizers or not _is_readable(session, current):
             return None
         return {"metadata": {"finalizers": [*finalizers, finalizer]}}
@@ -22,7 +21,7 @@ def add(session: Session, entry: Entry, finalizer: str) -> Steps[Entry | None]:
 
 def remove(session: Session, finalizer: str) -> Steps[None]:
     def decide(current: Entry) -> Object | None:
-        finalizers = finalizers_of(current.raw)
+        finalizers = current.finalizers()
         if finalizer not in finalizers:
             return None
         return {"metadata": {"finalizers": [one for one in finalizers if one != finalizer]}}

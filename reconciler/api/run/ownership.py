@@ -6,11 +6,11 @@ from typing import Any, TypeVar, cast
 
 from reconciler.api.run.reading import fetch_by_listing, fetch_live, key_for
 from reconciler.api.run.session import Session, Steps
-from reconciler.api.values import Object
 from reconciler.errors import ApiError, Conflict, NotFound
 from reconciler.objects.entry import Entry
-from reconciler.objects.paths import controller_of, path
+from reconciler.objects.paths import path
 from reconciler.objects.resource import ResourceType, split_key
+from reconciler.objects.values import Object
 from reconciler.typed.conversion import spelling_in
 
 E = TypeVar("E", bound=Object | list[Any])
@@ -60,14 +60,14 @@ def set_owner(
 
 def is_controller(session: Session, current: Entry) -> bool:
     assert session.own is not None
-    return (controller_of(current.raw) or {}).get("uid") == session.own.uid
+    return (current.controller() or {}).get("uid") == session.own.uid
 
 
 def check_takeover(
     session: Session, resource: ResourceType, current: Entry, adopt: bool
 ) -> Steps[None]:
     """Raises Conflict unless the handler may write this object, which it does not control."""
-    controller = controller_of(current.raw)
+    controller = current.controller()
     if adopt and not controller:
         return
     if (yield from _is_own_ending(session)):
@@ -97,7 +97,7 @@ def without_ending_owners(
     """
     if current is None:
         return edits
-    present = [reference.get("uid") for reference in _OWNERS.values(current.raw)]
+    present = [reference.get("uid") for reference in current.values(_OWNERS)]
     ending = []
     for reference in references_in(edits):
         match reference:

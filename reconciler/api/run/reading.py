@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from reconciler.api.run.session import Session, Steps, parser_for
-from reconciler.api.values import check_selector, check_text, shown
 from reconciler.kube.http import Request, Response
 from reconciler.objects.entry import Entry, version_number
 from reconciler.objects.names import check_namespace
@@ -13,6 +12,7 @@ from reconciler.objects.paths import canonical, path
 from reconciler.objects.query import matches
 from reconciler.objects.resource import ResourceType, object_key, split_key
 from reconciler.objects.selectors import name_selector, parse_labels
+from reconciler.objects.values import check_selector, check_text, shown
 from reconciler.typed.conversion import Kind, from_entry, to_builtins
 from reconciler.typed.spelling import path_warning
 from reconciler.wire import OWN_NAMESPACE, Answer, Get, List, Missed, Saw

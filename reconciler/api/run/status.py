@@ -10,10 +10,10 @@ from reconciler.api.run.reading import fetch
 from reconciler.api.run.session import Session, Steps
 from reconciler.api.run.status_patch import is_same, status_of, status_patch, wanted_status
 from reconciler.api.run.writing import digest_of, update
-from reconciler.api.values import Object, shown
 from reconciler.errors import Conflict
 from reconciler.objects.entry import Entry
 from reconciler.objects.resource import ResourceType, is_built_in, split_key
+from reconciler.objects.values import Object, shown
 from reconciler.text import some
 from reconciler.typed.conversion import to_builtins
 from reconciler.typed.decoding import decode

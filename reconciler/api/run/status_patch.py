@@ -3,16 +3,16 @@
 import time
 from typing import Any
 
-from reconciler.api.values import Object
 from reconciler.objects.entry import Entry
 from reconciler.objects.paths import path
+from reconciler.objects.values import Object
 from reconciler.typed.structs import with_unknown
 
 _STATUS = path("status")
 
 
 def status_of(entry: Entry) -> Object:
-    stored = next(iter(_STATUS.values(entry.raw)), None)
+    stored = next(iter(entry.values(_STATUS)), None)
     return stored if isinstance(stored, dict) else {}  # No schema, no guarantee.
 
 

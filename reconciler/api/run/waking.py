@@ -6,11 +6,11 @@ from typing import cast
 import msgspec
 
 from reconciler.api.run.session import Session, Steps
-from reconciler.api.values import check_text
 from reconciler.api.watch import Filter, check_filter
 from reconciler.objects.entry import Entry, version_number
 from reconciler.objects.names import check_namespaces
 from reconciler.objects.resource import object_key
+from reconciler.objects.values import check_text
 from reconciler.typed.conversion import spelling_in, to_manifest
 from reconciler.typed.spelling import path_warning
 from reconciler.wire import Enqueue, SetNamespaces

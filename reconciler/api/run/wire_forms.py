@@ -4,8 +4,8 @@ import base64
 import re
 from typing import Any
 
-from reconciler.api.values import Object, shown
 from reconciler.objects.resource import is_built_in
+from reconciler.objects.values import Object, shown
 
 # Fields of built-in kinds that hold any JSON, in which a null is a value like any other.
 _ANY_JSON = {

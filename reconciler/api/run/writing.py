@@ -17,12 +17,12 @@ from reconciler.api.run.reading import fetch_live, key_for
 from reconciler.api.run.session import Session, Steps, parser_for
 from reconciler.api.run.status_patch import status_of
 from reconciler.api.run.wire_forms import for_patching, for_writing
-from reconciler.api.values import Object, check_text
 from reconciler.errors import ApiError, Conflict, NotFound, Unreadable
 from reconciler.kube.http import Request, Response
 from reconciler.objects.entry import Entry, version_number
-from reconciler.objects.paths import canonical, finalizers_of, path
+from reconciler.objects.paths import canonical, path
 from reconciler.objects.resource import ResourceType, split_key
+from reconciler.objects.values import Object, check_text
 from reconciler.typed.conversion import like, spelling_in, to_builtins, to_manifest
 from reconciler.typed.spelling import keys_warning
 
@@ -186,7 +186,7 @@ def fetch_if_allowed(session: Session, resource: ResourceType, key: str) -> Step
 
 
 def version_text(entry: Entry) -> str:
-    return str(entry.version if entry.version >= 0 else _RESOURCE_VERSION.values(entry.raw)[0])
+    return str(entry.version if entry.version >= 0 else entry.values(_RESOURCE_VERSION)[0])
 
 
 def locate(
@@ -305,6 +305,6 @@ def _lingers(resource: ResourceType, entry: Entry) -> bool:
     """Whether an object whose deletion was asked for is still there."""
     if not entry.deleting:
         return False
-    if resource.name == "namespaces" and _NAMESPACE_FINALIZERS.values(entry.raw):
+    if resource.name == "namespaces" and entry.values(_NAMESPACE_FINALIZERS):
         return True
-    return bool(finalizers_of(entry.raw)) or any(_GRACE_PERIOD.values(entry.raw))
+    return bool(entry.finalizers()) or any(entry.values(_GRACE_PERIOD))

@@ -4,8 +4,6 @@ import heapq
 import math
 from dataclasses import dataclass, field
 
-import msgspec
-
 from reconciler.core.cache.cache import Cache
 from reconciler.core.cache.store import Store, Writer
 from reconciler.objects.entry import Entry
@@ -109,7 +107,7 @@ class Writes:
         if earlier is None or _supersedes(written, earlier):
             by_key[entry.key] = written
             if earlier:  # It is never served again, yet a quiet watch may await it for a minute.
-                earlier.entry = msgspec.structs.replace(earlier.entry, raw=b"")
+                earlier.entry = earlier.entry.identity_only()
         if own:
             self._echoes[resource.name, entry.version] = writer
         for store in stores:

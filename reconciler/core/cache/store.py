@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 from reconciler.core.jobs import STEP, Job, steps
 from reconciler.objects.entry import Entry
-from reconciler.objects.paths import finalizers_of, path
+from reconciler.objects.paths import path
 from reconciler.objects.resource import ResourceType, split_key
 from reconciler.wire import ALL_NAMESPACES, EventType
 
@@ -29,7 +29,7 @@ class Scope(NamedTuple):
         return bool(self.labels or self.fields)
 
     def keeps(self, entry: Entry) -> bool:
-        return not self.finalizer or self.finalizer in finalizers_of(entry.raw)
+        return not self.finalizer or self.finalizer in entry.finalizers()
 
     def __str__(self) -> str:
         where = f" in {self.namespace}" if self.namespace else ""
@@ -67,8 +67,8 @@ class Index:
 
     def update(self, key: str, old: Entry | None, new: Entry | None) -> None:
         namespace = split_key(key)[0] if self._by_namespace else ""
-        after = self._path.terms(new.raw) if new else []
-        for term in self._path.terms(old.raw) if old else ():
+        after = new.terms(self._path) if new else []
+        for term in old.terms(self._path) if old else ():
             if term not in after and (keys := self._keys.get((namespace, term))):
                 keys.discard(key)
                 if not keys:
@@ -146,7 +146,7 @@ class Store:
         """The cached copy of a listed entry if it is the same, so a relist needs little memory."""
         cached = self.entries.get(entry.key)
         same = cached and cached.version == entry.version and cached.uid == entry.uid
-        return cached if cached and same and cached.raw == entry.raw else entry
+        return cached if cached and same and cached.has_content_of(entry) else entry
 
     def index(self, text: str, *, by_namespace: bool) -> Job[Index]:
         """The index on a path, built on first use and kept current from then on."""

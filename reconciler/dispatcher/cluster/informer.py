@@ -1,7 +1,6 @@
 """Keeps one store equal to the cluster: list, watch, and recover from whatever goes wrong."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from typing import Literal, cast
@@ -9,9 +8,10 @@ from typing import Literal, cast
 from reconciler.core.cache.store import Store
 from reconciler.core.engine import Engine
 from reconciler.core.jobs import Job, finish
+from reconciler.dispatcher import clock
 from reconciler.dispatcher.cluster.watch_length import WatchLength
 from reconciler.dispatcher.logs import log
-from reconciler.dispatcher.retrying import Backoff, Complaints
+from reconciler.dispatcher.retrying import Backoff, ThrottledWarnings
 from reconciler.dispatcher.tasks import in_steps
 from reconciler.errors import ApiError, Unreadable
 from reconciler.kube.async_client import AsyncClient, Overdue
@@ -39,7 +39,7 @@ class Surroundings:
 
     engine: Engine
     client: AsyncClient
-    complaints: Complaints
+    warnings: ThrottledWarnings
     step: Callable[[], None]  # Lets the engine act on what it was fed.
     refused: Callable[["Informer", ApiError], None]
     kinds_may_have_changed: Callable[[], None]
@@ -51,7 +51,7 @@ class Informer:
         self.state: Literal["listing", "watching", "waiting"] = "listing"
         self.lists = 0
         self.failures = 0
-        self.heard_at = time.monotonic()
+        self.heard_at = clock.now()
         self._around = around
         self._engine = around.engine
         scope = store.scope
@@ -73,7 +73,7 @@ class Informer:
         self._version = None if relist else self._version
         while True:
             # After a stall, only a short watch soon shows whether the next one stalls too.
-            seconds = self._length.next(time.monotonic())
+            seconds = self._length.next(clock.now())
             seconds = min(seconds, HURRIED_SECONDS) if hurry or self._stalled else seconds
             hurry = False
             try:
@@ -111,8 +111,8 @@ class Informer:
     async def _list_if_needed(self) -> None:
         if self._may_have_rewound and self._version is not None:
             await self._check_for_rewind()
-        if self._poll_at is not None and time.monotonic() >= self._poll_at:
-            self._poll_at = time.monotonic() + POLL_SECONDS
+        if self._poll_at is not None and clock.now() >= self._poll_at:
+            self._poll_at = clock.now() + POLL_SECONDS
             await self._list()  # RBAC may allow this alone, and then nothing else wakes a key.
         elif self._version is None:
             await self._list()
@@ -149,12 +149,12 @@ class Informer:
         self._forgotten = {}
         yield from self._engine.listed(self.store, entries, version_number(page.resource_version))
         self._version, self._may_have_rewound = page.resource_version, False
-        self.heard_at = self._confirmed_at = time.monotonic()
+        self.heard_at = self._confirmed_at = clock.now()
 
     def _report_slow_list(self, seconds: float) -> None:
         scope = self.store.scope
         message = f"Still listing {scope} after {seconds:g} s."
-        self._around.complaints.complain(f"slow {scope.resource.name}", message)
+        self._around.warnings.warn(f"slow {scope.resource.name}", message)
 
     async def _fetch_pages(self) -> tuple[dict[str, Entry], Page]:
         """All objects, and the last page."""
@@ -183,7 +183,7 @@ class Informer:
         assert self._version is not None
         request, resumed_at = self._collection.watch(self._version, seconds), self._version
         async with self._around.client.stream(request) as chunks:
-            started = time.monotonic()
+            started = clock.now()
             try:
                 await self._follow(request, chunks)
             except Overdue:
@@ -195,11 +195,11 @@ class Informer:
                 self._may_have_rewound = True
                 return
             finally:
-                if time.monotonic() - started > HEALTHY_AFTER:
+                if clock.now() - started > HEALTHY_AFTER:
                     self._backoff.reset()
                 if self._version != resumed_at:
                     self._confirmed_at = self.heard_at
-        now = time.monotonic()
+        now = clock.now()
         lasted = now - started
         is_early = lasted < seconds - 1
         # A restored etcd ends a watch early. After that, one from its future stays silent.
@@ -226,7 +226,7 @@ class Informer:
         try:
             lines = Lines()
             async for chunk in chunks:
-                self.heard_at = time.monotonic()
+                self.heard_at = clock.now()
                 whole = lines.feed(chunk)
                 for start in range(0, len(whole), LINES_PER_TURN):
                     self._apply(request, whole[start : start + LINES_PER_TURN])
@@ -236,13 +236,13 @@ class Informer:
             recovery.cancel()
 
     def _was_cut_for_idling(self, started: float, seconds: int, *, cleanly: bool) -> bool:
-        now = time.monotonic()
+        now = clock.now()
         silence = now - max(started, self.heard_at)
         return self._length.learn_from_cut(silence=silence, asked=seconds, now=now, cleanly=cleanly)
 
     def _apply(self, request: Request, lines: list[bytes]) -> None:
         engine, store, parse = self._engine, self.store, self._parser.event
-        engine.advance(time.monotonic())
+        engine.advance(clock.now())
         try:
             for line in lines:
                 if not line or line.isspace():
@@ -275,7 +275,7 @@ class Informer:
         if 0 <= version_number(page.resource_version) < self.store.position:
             log.warning("The cluster went back in time, so %s are listed again.", self.store.scope)
             self._version = None
-        self._may_have_rewound, self._confirmed_at = False, time.monotonic()
+        self._may_have_rewound, self._confirmed_at = False, clock.now()
 
     async def _probe(self, size: int) -> Page:
         request = self._collection.probe(size)
@@ -291,9 +291,9 @@ class Informer:
         if expired or error.status == 404 or isinstance(error, Unreadable):
             self._version, store.cut_off = None, True
         if error.status == 429:
-            self._engine.throttled(store, time.monotonic())
+            self._engine.throttled(store, clock.now())
         if error.status in (403, 405) and self._version is not None and self._poll_at is None:
-            self._poll_at = time.monotonic() + POLL_SECONDS
+            self._poll_at = clock.now() + POLL_SECONDS
         if not expired:
             self._length.forget()
         self._may_have_rewound |= isinstance(error, NoAnswer) or error.status >= 500
@@ -309,7 +309,7 @@ class Informer:
             store.cut_off = True
             cause = f"{store.scope.resource.name}: {store.problem}"
             message = f"Cannot watch {store.scope}: {store.problem}. Retrying."
-            if self._around.complaints.complain(cause, message):
+            if self._around.warnings.warn(cause, message):
                 self._complained_of.add(cause)
         self._around.step()
         asked = min(error.retry_after or 0, MAX_RETRY_AFTER)
@@ -320,7 +320,7 @@ class Informer:
         if self._complained_of:
             log.info("Watching %s again.", store.scope)
         while self._complained_of:
-            self._around.complaints.forget(self._complained_of.pop())
+            self._around.warnings.forget(self._complained_of.pop())
         store.problem, store.refused, store.cut_off = None, False, False
         self._stalled, self._poll_at = False, None
         self._around.step()  # Runs may have waited for this.

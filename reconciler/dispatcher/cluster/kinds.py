@@ -2,14 +2,15 @@
 
 import asyncio
 import contextlib
-import time
 from collections.abc import Callable
 
+from reconciler.dispatcher import clock
 from reconciler.dispatcher.logs import log
-from reconciler.dispatcher.retrying import Backoff, Complaints
+from reconciler.dispatcher.retrying import Backoff, ThrottledWarnings
 from reconciler.errors import ApiError, SetupError
 from reconciler.kube.async_client import AsyncClient
-from reconciler.kube.discovery import Catalog, UnknownKind, discover
+from reconciler.kube.discovery import discover
+from reconciler.objects.catalog import Catalog, UnknownKind
 from reconciler.objects.resource import ResourceType
 
 MIN_INTERVAL = 1
@@ -22,10 +23,10 @@ class Kinds:
         self._client = client
         self._changed = changed
         self._catalog = Catalog([])
-        self._asked_at = time.monotonic() - MIN_INTERVAL
+        self._asked_at = clock.now() - MIN_INTERVAL
         self._lock = asyncio.Lock()
         self._doubted = asyncio.Event()
-        self._complaints = Complaints()
+        self._warnings = ThrottledWarnings()
 
     def resolve(self, spelling: str) -> ResourceType:
         return self._catalog.resolve(spelling)
@@ -67,20 +68,20 @@ class Kinds:
             await self._refresh()
 
     async def _refresh(self) -> bool:
-        wanted_at = time.monotonic()
+        wanted_at = clock.now()
         async with self._lock:
             if self._asked_at >= wanted_at:  # Another caller's question was late enough for us.
                 return self.problem is None
-            await asyncio.sleep(self._asked_at + MIN_INTERVAL - time.monotonic())
-            self._asked_at = time.monotonic()
+            await asyncio.sleep(self._asked_at + MIN_INTERVAL - clock.now())
+            self._asked_at = clock.now()
             try:
                 catalog = (await discover(self._client)).completed_from(self._catalog)
             except ApiError as error:
                 self.problem = str(error)
-                self._complaints.complain(self.problem, f"{self.problem.rstrip('.')}. Retrying.")
+                self._warnings.warn(self.problem, f"{self.problem.rstrip('.')}. Retrying.")
                 return False
             if self.problem:
-                self._complaints.forget(self.problem)
+                self._warnings.forget(self.problem)
                 log.info("The API server answers again.")
             earlier, self._catalog, self.problem = self._catalog, catalog, None
             if set(earlier.entries) != set(catalog.entries):

@@ -10,11 +10,11 @@ from reconciler.core.wiring import NAMESPACES
 from reconciler.dispatcher.cluster.informer import HURRIED_SECONDS, Informer, Surroundings
 from reconciler.dispatcher.cluster.kinds import Kinds
 from reconciler.dispatcher.logs import log
-from reconciler.dispatcher.retrying import Complaints
+from reconciler.dispatcher.retrying import ThrottledWarnings
 from reconciler.dispatcher.tasks import Tasks
 from reconciler.errors import ApiError, SetupError
 from reconciler.kube.async_client import AsyncClient
-from reconciler.kube.discovery import UnknownKind
+from reconciler.objects.catalog import UnknownKind
 from reconciler.objects.entry import version_number
 from reconciler.wire import ControllerSpec
 
@@ -40,9 +40,9 @@ class Watches:
         self._late_kinds: set[str] = set()  # Resources that the cluster lacked at first.
         self._watched_from_the_start: set[Informer] = set()
         self._catching_up = asyncio.Lock()
-        self._complaints = Complaints()
+        self._warnings = ThrottledWarnings()
         self._around = Surroundings(
-            engine, client, self._complaints, step, self._refused, self.kinds.doubt
+            engine, client, self._warnings, step, self._refused, self.kinds.doubt
         )
 
     async def start(self) -> None:
@@ -165,7 +165,7 @@ class Watches:
     def _report_missing_kinds(self) -> bool:
         missing = self._engine.wiring.missing_kinds
         for spelling, reason in missing.items():
-            self._complaints.complain(f"kind {spelling}", f"{reason} Waiting for it.")
+            self._warnings.warn(f"kind {spelling}", f"{reason} Waiting for it.")
         return bool(missing)
 
     def _is_starting(self) -> bool:

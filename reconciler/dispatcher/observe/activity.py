@@ -1,13 +1,13 @@
 """The sample behind `reconciler top`: latencies, and the keys that stand out."""
 
 import heapq
-import time
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 
 from reconciler.control.reports import Activity, NotableKey
 from reconciler.core.controller import Controller
 from reconciler.core.stats import BUCKETS
+from reconciler.dispatcher import clock
 from reconciler.dispatcher.observe.status import Observer
 
 MOST = 10
@@ -18,7 +18,7 @@ _Candidate = tuple[float, str, str, str]  # Its value, controller, key and a not
 
 def activity(observer: Observer) -> Activity:
     controllers = observer.dispatcher.engine.wiring.controllers.values()
-    now = time.monotonic()
+    now = clock.now()
 
     def top(candidates: Callable[[Controller, float], Iterable[_Candidate]]) -> list[NotableKey]:
         best = heapq.nlargest(MOST, chain.from_iterable(candidates(c, now) for c in controllers))

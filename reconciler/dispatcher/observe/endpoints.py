@@ -18,7 +18,7 @@ from reconciler.dispatcher.observe.handler_metrics import HandlerMetrics
 from reconciler.dispatcher.observe.health import is_ready
 from reconciler.dispatcher.observe.http_server import Handler, HttpServer
 from reconciler.dispatcher.observe.status import Observer
-from reconciler.dispatcher.retrying import Complaints
+from reconciler.dispatcher.retrying import ThrottledWarnings
 from reconciler.dispatcher.settings import Address
 from reconciler.text import printable
 
@@ -86,7 +86,7 @@ class _MetricsPage:
         self._handlers = handlers
         self._logs = logs
         self._process = ProcessCollector(registry=None)
-        self._complaints = Complaints()
+        self._warnings = ThrottledWarnings()
         self._one_at_a_time = asyncio.Lock()
 
     async def answer(self, request: web.BaseRequest) -> web.Response:
@@ -103,11 +103,11 @@ class _MetricsPage:
             theirs = self._handlers.collect()
         except Exception as error:  # Handlers write these files, and could write anything.
             theirs = []
-            self._complaints.complain("files", f"The handlers' metrics cannot be read: {error!r}")
+            self._warnings.warn("files", f"The handlers' metrics cannot be read: {error!r}")
         for family in theirs:
             if families.setdefault(family.name, family) is not family:
                 message = f"A handler's metric {family.name} is left out: that name is taken."
-                self._complaints.complain(family.name, f"{message} Rename it.")
+                self._warnings.warn(family.name, f"{message} Rename it.")
         registry = CollectorRegistry()
         registry.register(_Collected(families.values()))
         return generate_latest(registry)

@@ -9,11 +9,11 @@ from reconciler.core.controller import Controller
 from reconciler.core.placement import replica_shard_of, worker_of
 from reconciler.core.queue import CULPRITS, Cause, Item, Lane
 from reconciler.core.stats import HISTORY_KEYS, REPEATS
+from reconciler.dispatcher import clock
 from reconciler.dispatcher.observe.status import Observer
 from reconciler.dispatcher.pool.worker import seat_name
 from reconciler.errors import BadRequest
 from reconciler.objects.entry import Entry
-from reconciler.objects.paths import finalizers_of
 from reconciler.objects.resource import split_key
 from reconciler.text import count, some, span
 
@@ -59,7 +59,7 @@ class _Inquiry:
         self._item = controller.queue.items.get(key)
         self._run = controller.running.get(key)
         self._last = controller.stats.history.get(key)
-        self._now = time.monotonic()
+        self._now = clock.now()
 
     def verdict(self) -> tuple[str, str]:
         if run := self._run:
@@ -105,7 +105,7 @@ class _Inquiry:
             is_past = last and last.outcome in ("success", "requeue")
             yield "Past error" if is_past else "Last error", error
         if (entry := self._entry("self", "finalizer")) and entry.deleting:
-            finalizers = finalizers_of(entry.raw)
+            finalizers = entry.finalizers()
             yield "Deletion", f"waits for {some(finalizers)}" if finalizers else "has begun"
         if (backlog := self._controller.backlog) and (events := backlog.changes.get(self._key)):
             yield "Backlog", count(len(events), "event")

@@ -1,6 +1,5 @@
 """The runtime's metrics. Those that controller-runtime has too keep its names and labels."""
 
-import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
@@ -17,6 +16,7 @@ from prometheus_client.core import (
 from reconciler.control.reports import Status, WatchState, WatchStatus
 from reconciler.core.controller import Controller
 from reconciler.core.stats import BUCKETS, FAILURES, Histogram
+from reconciler.dispatcher import clock
 from reconciler.dispatcher.observe.status import Observer
 
 _BOUNDS = [*(f"{bound:g}" for bound in BUCKETS), "+Inf"]  # Spelled as Go spells them.
@@ -108,7 +108,7 @@ def _controller(controller: Controller, limit: int, failing: int) -> Iterator[_S
 
 
 def _queue(controller: Controller) -> Iterator[_Series]:
-    stats, lanes, now = controller.stats, controller.queue.lanes.values(), time.monotonic()
+    stats, lanes, now = controller.stats, controller.queue.lanes.values(), clock.now()
     labels = {"name": controller.name, "controller": controller.name}
     depths = {
         "0": sum(len(lane.fresh) for lane in lanes),

@@ -2,12 +2,10 @@
 
 import contextlib
 import os
-import time
 from collections.abc import Iterator
 
 import psutil
 
-from reconciler import __version__
 from reconciler.control.reports import (
     Check,
     ControllerStatus,
@@ -20,16 +18,18 @@ from reconciler.control.reports import (
 )
 from reconciler.core.controller import Controller
 from reconciler.core.stats import FAILURES
+from reconciler.dispatcher import clock
 from reconciler.dispatcher.dispatcher import Dispatcher
 from reconciler.dispatcher.observe import health
 from reconciler.dispatcher.pool.worker import Worker, seat_name
+from reconciler.version import VERSION
 
 
 class Observer:
     def __init__(self, dispatcher: Dispatcher) -> None:
         self.dispatcher = dispatcher
         self.stopping = False
-        self._started = time.monotonic()
+        self._started = clock.now()
 
     def checks(self) -> list[Check]:
         return health.checks(self.dispatcher, stopping=self.stopping)
@@ -42,11 +42,11 @@ class Observer:
         replica = dispatcher.replica
         return Status(
             operator=declared.operator.name if declared else None,
-            version=__version__,
+            version=VERSION,
             pid=os.getpid(),
             server=dispatcher.credentials.access.server if dispatcher.connected else None,
             replica=replica.election.identity if replica else None,
-            uptime_seconds=round(time.monotonic() - self._started, 3),
+            uptime_seconds=round(clock.now() - self._started, 3),
             ready=health.is_ready(checks),
             checks=checks,
             controllers=list(map(self._controller, dispatcher.engine.wiring.controllers.values())),
@@ -114,7 +114,7 @@ class Observer:
 
     def _watches(self) -> Iterator[WatchStatus]:
         informers = self.dispatcher.watches.informers if self.dispatcher.connected else {}
-        now = time.monotonic()
+        now = clock.now()
         for store, informer in informers.items():
             scope = store.scope
             listing = informer.state == "listing" or not store.synced

@@ -2,12 +2,12 @@
 
 import asyncio
 import contextlib
-import time
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 
 from reconciler.core.engine import Engine
 from reconciler.core.queue import CULPRITS, SUSPECTS
+from reconciler.dispatcher import clock
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.pool.processes import MIN_TEARDOWN, Processes
 from reconciler.dispatcher.pool.worker import Worker, seat_name
@@ -136,7 +136,7 @@ class Pool:
         if self.seats.get(worker.shard) is worker:
             self._unseat(worker)
             self.restarts[worker.shard] += 1
-            if not (was_idle and time.monotonic() - worker.born_at < STABLE_AFTER):
+            if not (was_idle and clock.now() - worker.born_at < STABLE_AFTER):
                 self._backoffs[worker.shard].reset()
         self.mend()
 
@@ -166,7 +166,7 @@ class Pool:
         self._stop_filling()
         workers = list(self._processes.workers.values())
         self._dismiss(workers)
-        began = time.monotonic()
+        began = clock.now()
         busy = [one for one in await _alive_at(began + timeout, workers) if one.runs]
         for worker in busy:
             self._cut_short(worker)
@@ -218,7 +218,7 @@ class Pool:
 
     def _relieve_suspects(self) -> None:
         """Most of them are innocent, and must not starve behind one long run."""
-        now, scheduler = time.monotonic(), self._engine.scheduler
+        now, scheduler = clock.now(), self._engine.scheduler
         # Not at once again: if the culprit is among them, it kills its worker each time.
         if now - self._suspects_sent_home_at < SUSPECTS_PATIENCE:
             return
@@ -250,7 +250,7 @@ class Pool:
             self.restarts[worker.shard] += 1
             self._backoffs[worker.shard].reset()
             return True
-        is_idle = not worker.runs and time.monotonic() - worker.busy_at > SPARE_IDLE_SECONDS
+        is_idle = not worker.runs and clock.now() - worker.busy_at > SPARE_IDLE_SECONDS
         if worker.shard < 0 and is_idle:
             self._backoffs[worker.shard].reset()
             return True
@@ -262,7 +262,7 @@ class Pool:
             return
         self.seats[worker.shard] = worker
         self.boot_errors.pop(worker.shard, None)
-        worker.busy_at = time.monotonic()
+        worker.busy_at = clock.now()
         slots = 1 if worker.shard < 0 else self._settings.threads
         self._engine.scheduler.shard(worker.shard).slots = slots
         self._step()
@@ -286,9 +286,9 @@ class Pool:
             raise SetupError("The operator is starting or stopping. Try again when it runs.")
 
     async def _wait_until_idle(self, workers: Sequence[Worker]) -> None:
-        deadline = time.monotonic() + self._settings.shutdown_timeout
+        deadline = clock.now() + self._settings.shutdown_timeout
         while busy := [worker for worker in workers if worker.runs]:
-            if time.monotonic() > deadline:
+            if clock.now() > deadline:
                 for worker in busy:
                     if not worker.killed:
                         self._cut_short(worker)
@@ -317,7 +317,7 @@ def _agree(one: Declared | None, other: Declared | None) -> bool:
 async def _alive_at(deadline: float, workers: list[Worker]) -> list[Worker]:
     """Returns sooner if all have ended."""
     with contextlib.suppress(TimeoutError):
-        await asyncio.wait_for(until_gone(workers), deadline - time.monotonic())
+        await asyncio.wait_for(until_gone(workers), deadline - clock.now())
     return [worker for worker in workers if not worker.has_ended]
 
 

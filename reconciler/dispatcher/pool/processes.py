@@ -5,10 +5,10 @@ import contextlib
 import itertools
 import os
 import signal
-import time
 from collections.abc import Callable
 
 from reconciler import wire
+from reconciler.dispatcher import clock
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.pool.channel import Channel
 from reconciler.dispatcher.pool.worker import Worker
@@ -96,7 +96,7 @@ class Processes:
         if worker.declared is None:
             self.kill(worker)
         elif not worker.runs and worker.told_to_exit_at is None:
-            worker.told_to_exit_at = time.monotonic()
+            worker.told_to_exit_at = clock.now()
             self._channel.send(worker.id, wire.Exit())
 
     def kill(self, worker: Worker) -> None:

@@ -16,6 +16,7 @@ import psutil
 from reconciler import wire
 from reconciler.core.controller import Running
 from reconciler.core.queue import CULPRITS, SUSPECTS
+from reconciler.dispatcher import clock
 
 MAX_LINE_BYTES = 2**20
 READ_SIZE = 2**16
@@ -43,7 +44,7 @@ class Worker:
         self.debugging = False
         self.runs: dict[int, Running] = {}
         self.finished_runs = 0
-        self.busy_at = self.born_at = time.monotonic()
+        self.busy_at = self.born_at = clock.now()
         self.changed = asyncio.Event()  # Set at each step of its boot.
         self.gone = asyncio.Event()
         self._write_log = write_log

@@ -10,12 +10,12 @@ import math
 import random
 import secrets
 import socket
-import time
 
 from reconciler.core.shares import Sightings, fair_share
+from reconciler.dispatcher import clock
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.replicas.tenure import Holding, Host, Tenure
-from reconciler.dispatcher.retrying import Complaints
+from reconciler.dispatcher.retrying import ThrottledWarnings
 from reconciler.dispatcher.settings import ElectionSettings
 from reconciler.dispatcher.tasks import Tasks
 from reconciler.errors import ApiError, Conflict, NotFound, SetupError
@@ -70,7 +70,7 @@ class Election:
         )
         self._member_name = member_lease_name(operator, self.identity)
         self._sightings = Sightings()
-        self._complaints = Complaints()
+        self._warnings = ThrottledWarnings()
         self._standing_by = False
         self._count_is_agreed = settings.shards == 1
         self._unlisted = {self.names[0]}  # Read by name if the list by label lacks them.
@@ -81,7 +81,7 @@ class Election:
         period = self._settings.retry_period
         log.info("This is replica %s. Its Leases are in %s.", self.identity, self.namespace)
         while True:
-            started = time.monotonic()
+            started = clock.now()
             try:
                 await self._round()
                 self.problem = None
@@ -90,8 +90,8 @@ class Election:
             except ApiError as error:
                 self.problem = self._explain(error)
                 message = f"Cannot use the Leases in {self.namespace}: {self.problem}. Retrying."
-                self._complaints.complain(self.problem, message)
-            await asyncio.sleep(started + period * random.uniform(0.8, 1) - time.monotonic())
+                self._warnings.warn(self.problem, message)
+            await asyncio.sleep(started + period * random.uniform(0.8, 1) - clock.now())
 
     def leave(self) -> None:
         """After the campaign has been cancelled. One long run must not hold back every shard."""
@@ -127,7 +127,7 @@ class Election:
     async def _round(self) -> None:
         if self.tenure.fencing:
             return  # Unannounced, so that others take our share if a worker will not die.
-        started = time.monotonic()
+        started = clock.now()
         if self._settings.shards > 1:
             await self._announce()
         await self._look()
@@ -173,7 +173,7 @@ class Election:
             for name in self._unlisted - found.keys():
                 if lease := await self._leases.get(name):
                     found[name] = lease
-        now = time.monotonic()
+        now = clock.now()
         for name, lease in found.items():
             held_for = (lease.duration or self._settings.lease_duration) if lease.holder else 0
             self._sightings.saw(name, lease.spec, held_for=held_for, now=now)
@@ -182,7 +182,7 @@ class Election:
 
     async def _agree_on_count(self) -> bool:
         """With different counts, two replicas would both own some keys."""
-        shards, first, now = self._settings.shards, self.seen.get(self.names[0]), time.monotonic()
+        shards, first, now = self._settings.shards, self.seen.get(self.names[0]), clock.now()
         is_on_record = first.shards == shards if first else shards == 1
         if is_on_record and self._count_is_agreed:
             return True
@@ -204,7 +204,7 @@ class Election:
         if others:
             holder = f"{others[0].holder} with {_flag(others[0].shards)}"
             message = f"Lease {others[0].name} was held by {holder}. Waiting for it to expire."
-            self._complaints.complain("count", message)
+            self._warnings.warn("count", message)
         if others or self._sightings.is_held(self.names[0], now):
             return False
         await self._leases.vacate(self.names[0], first)
@@ -214,7 +214,7 @@ class Election:
     def _members(self) -> list[str]:
         if self._settings.shards == 1:
             return [self.identity]
-        now = time.monotonic()
+        now = clock.now()
         alive = [
             (lease.spec.get("acquireTime", ""), lease.holder)
             for lease in self._member_leases()
@@ -227,7 +227,7 @@ class Election:
         return [lease for name, lease in self.seen.items() if name.startswith(prefix)]
 
     async def _take(self, most: int, round_started: float) -> None:
-        now = time.monotonic()
+        now = clock.now()
         free = [
             shard
             for shard, name in enumerate(self.names)
@@ -245,7 +245,7 @@ class Election:
             if isinstance(lease, Lease)
         }
         # After so long we may have passed for dead, and the count may have been changed.
-        is_stale = time.monotonic() - round_started > self._settings.lease_duration
+        is_stale = clock.now() - round_started > self._settings.lease_duration
         # What is not added still names us at the next look.
         if taken and not (is_stale or self.tenure.fencing):
             self.tenure.add(taken)
@@ -267,7 +267,7 @@ class Election:
 
     async def _remove_leftovers(self) -> None:
         """Of dead replicas, and of a larger count. Each newcomer would wait for them to expire."""
-        now, ours = time.monotonic(), {self._member_name, *self.names}
+        now, ours = clock.now(), {self._member_name, *self.names}
         for name, lease in self.seen.items():
             is_leftover = name not in ours and is_shard_or_member(self._operator, name)
             if is_leftover and not self._sightings.is_held(name, now):

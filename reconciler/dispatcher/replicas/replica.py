@@ -2,10 +2,10 @@
 
 import asyncio
 import math
-import time
 from collections.abc import Callable
 
 from reconciler.core.engine import Engine
+from reconciler.dispatcher import clock
 from reconciler.dispatcher.cluster.watches import Watches
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.pool.pool import Pool
@@ -59,7 +59,7 @@ class Replica:
         self._watchdog.set_deadline(deadline)
 
     def serve(self, shards: frozenset[int]) -> None:
-        self._engine.advance(time.monotonic())
+        self._engine.advance(clock.now())
         self._engine.own(shards)
         self._step()
 

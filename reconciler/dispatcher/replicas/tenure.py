@@ -2,12 +2,12 @@
 
 import asyncio
 import math
-import time
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
+from reconciler.dispatcher import clock
 from reconciler.dispatcher.logs import log
-from reconciler.dispatcher.retrying import Complaints
+from reconciler.dispatcher.retrying import ThrottledWarnings
 from reconciler.dispatcher.tasks import Tasks
 from reconciler.errors import ApiError, Conflict, NotFound
 from reconciler.kube.leases import Lease, Leases
@@ -69,7 +69,7 @@ class Tenure:
         self._retry_period = retry_period
         self._deadline = math.inf
         self._alarm: asyncio.TimerHandle | None = None
-        self._complaints = Complaints()
+        self._warnings = ThrottledWarnings()
 
     def add(self, taken: dict[int, Holding]) -> None:
         self.holdings |= taken
@@ -105,7 +105,7 @@ class Tenure:
 
     async def _keep(self, shard: int, holding: Holding) -> None:
         while self.holdings.get(shard) is holding:
-            await asyncio.sleep(holding.renewed_at + self._retry_period - time.monotonic())
+            await asyncio.sleep(holding.renewed_at + self._retry_period - clock.now())
             await self._try_until_renewed(shard, holding)
 
     async def _try_until_renewed(self, shard: int, holding: Holding) -> None:
@@ -117,24 +117,24 @@ class Tenure:
         try:
             while self.holdings.get(shard) is holding:
                 attempts.add(self._tasks.start(self._attempt(shard, holding)))
-                next_at = time.monotonic() + self._retry_period
-                while attempts and (left := next_at - time.monotonic()) > 0:
+                next_at = clock.now() + self._retry_period
+                while attempts and (left := next_at - clock.now()) > 0:
                     done, attempts = await asyncio.wait(
                         attempts, timeout=left, return_when=asyncio.FIRST_COMPLETED
                     )
                     if any(attempt.result() for attempt in done):
                         return
-                await asyncio.sleep(next_at - time.monotonic())
+                await asyncio.sleep(next_at - clock.now())
         finally:
             for attempt in attempts:
                 attempt.cancel()
 
     async def _attempt(self, shard: int, holding: Holding) -> bool:
         try:
-            await self._renew(shard, holding, time.monotonic())
+            await self._renew(shard, holding, clock.now())
         except ApiError as error:
             message = f"Cannot renew Lease {holding.lease.name}: {error}"
-            self._complaints.complain(str(error.status), message)
+            self._warnings.warn(str(error.status), message)
             return False
         return True
 
@@ -151,19 +151,19 @@ class Tenure:
                 return
             lease = await self._renewals.hold(name, current)
         holding.lease = lease
-        if time.monotonic() >= self._deadline:
+        if clock.now() >= self._deadline:
             self._expire()  # We were frozen, and the workers are dead by now.
         elif self.holdings.get(shard) is holding:
             holding.renewed_at = sent_at
             self._move_fence()
 
     async def _release_when_drained(self, shard: int, holding: Holding) -> None:
-        report_at = time.monotonic() + self._renew_deadline
+        report_at = clock.now() + self._renew_deadline
         while self._host.is_running(shard) and self.holdings.get(shard) is holding:
-            if time.monotonic() > report_at:
+            if clock.now() > report_at:
                 name, keys = holding.lease.name, some([key for _, key in self._host.runs_of(shard)])
                 message = f"Lease {name} is handed over once {keys} has run. Its other keys wait."
-                self._complaints.complain(f"draining {shard}", message)
+                self._warnings.warn(f"draining {shard}", message)
             await asyncio.sleep(0.02)
         await self._release(shard, holding)
 
@@ -200,7 +200,7 @@ class Tenure:
         oldest = min(holding.renewed_at for holding in self.holdings.values())
         self._deadline = oldest + self._renew_deadline
         self._host.fence(self._deadline)
-        delay = self._deadline - HEAD_START - time.monotonic()
+        delay = self._deadline - HEAD_START - clock.now()
         self._alarm = asyncio.get_running_loop().call_later(delay, self._expire)
 
     def _expire(self) -> None:

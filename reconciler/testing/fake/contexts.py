@@ -9,9 +9,8 @@ from reconciler.api.async_context import AsyncContext
 from reconciler.api.context import Context
 from reconciler.api.run import status
 from reconciler.api.run.session import Session, Steps
-from reconciler.api.values import Object
-from reconciler.objects.entry import decode
 from reconciler.objects.names import check_operator_name
+from reconciler.objects.values import Object
 from reconciler.testing.fake.host import FakeHost, RecordedEvent
 from reconciler.testing.fake.server import Write
 from reconciler.typed.conversion import like, spelling_in, to_manifest
@@ -83,7 +82,7 @@ class _Fake(Generic[M]):
         host = session.host = copy.copy(self._host)
         host.server = copy.deepcopy(host.server)
         host.drive(session, status.flush(session))
-        return (decode(session.own).get("status") or {}) if session.own else {}
+        return (session.own.decode().get("status") or {}) if session.own else {}
 
     @property
     def conditions(self) -> dict[str, Object]:
@@ -103,7 +102,7 @@ class _Fake(Generic[M]):
     @property
     def tracked(self) -> list[tuple[str, str]]:
         """`(kind, key)` of each call of `track`."""
-        return [(decode(entry)["kind"], entry.key) for _, entry, _ in self._session.tracked]
+        return [(entry.decode()["kind"], entry.key) for _, entry, _ in self._session.tracked]
 
     @property
     def enqueued(self) -> list[tuple[str, str]]:

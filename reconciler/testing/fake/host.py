@@ -6,11 +6,11 @@ import msgspec
 
 from reconciler import wire
 from reconciler.api.run.session import Notice, Session, Steps, parser_for
-from reconciler.api.values import Object
 from reconciler.errors import SetupError
 from reconciler.kube.http import Request
 from reconciler.objects.entry import Entry
 from reconciler.objects.resource import ResourceType, object_key
+from reconciler.objects.values import Object
 from reconciler.testing.fake.kinds import Kinds
 from reconciler.testing.fake.server import FakeServer
 

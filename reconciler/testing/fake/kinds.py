@@ -2,20 +2,20 @@
 
 import re
 
-from reconciler.api.values import Object
-from reconciler.kube.discovery import Catalog, Entry, UnknownKind
 from reconciler.objects.builtin_kinds import builtin_kinds, plural_of
+from reconciler.objects.catalog import Catalog, ServedKind, UnknownKind
 from reconciler.objects.resource import ResourceType
+from reconciler.objects.values import Object
 from reconciler.typed.resources import definitions_of
 
 
 class Kinds:
     def __init__(self) -> None:
-        self._entries = [Entry(resource, "", short) for resource, short in builtin_kinds()]
+        self._entries = [ServedKind(resource, "", short) for resource, short in builtin_kinds()]
 
     def learn_class(self, kind: object) -> None:
         for definition in definitions_of([kind]):
-            self._add(Entry(definition.resource, "", definition.short_names))
+            self._add(ServedKind(definition.resource, "", definition.short_names))
 
     def learn_crd(self, crd: Object) -> None:
         spec = crd["spec"]
@@ -26,13 +26,15 @@ class Kinds:
                 group, version["name"], names["plural"], names["kind"], namespaced, has_status
             )
             self._add(
-                Entry(resource, names.get("singular", ""), tuple(names.get("shortNames", ())))
+                ServedKind(resource, names.get("singular", ""), tuple(names.get("shortNames", ())))
             )
 
     def of(self, api_version: str, kind: str) -> ResourceType:
         """A kind with no class or CRD is taken to be namespaced, with a status subresource."""
         group, _, version = api_version.rpartition("/")
-        return self._add(Entry(ResourceType(group, version, plural_of(kind), kind, True, True)))
+        return self._add(
+            ServedKind(ResourceType(group, version, plural_of(kind), kind, True, True))
+        )
 
     def resolve(self, spelling: str) -> ResourceType:
         """Raises SetupError for a spelling that names no group and fits no kind, or several."""
@@ -51,7 +53,7 @@ class Kinds:
             # Nothing of this kind was given or written, so there is only emptiness to read.
             return ResourceType(group, "v1", name.lower(), name, True)
 
-    def _add(self, new: Entry) -> ResourceType:
+    def _add(self, new: ServedKind) -> ResourceType:
         for entry in self._entries:
             if (entry.type.api_version, entry.type.kind) == (new.type.api_version, new.type.kind):
                 return entry.type

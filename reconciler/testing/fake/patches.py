@@ -3,7 +3,7 @@
 import copy
 from typing import Any
 
-from reconciler.api.values import Object
+from reconciler.objects.values import Object
 
 
 def merged(target: Any, patch: Any) -> Any:

@@ -8,12 +8,12 @@ from urllib.parse import unquote
 import msgspec
 
 from reconciler.api.run.writing import JSON_PATCH, MERGE_PATCH
-from reconciler.api.values import Object
 from reconciler.kube.apply_body import as_json
 from reconciler.kube.http import Request, Response
 from reconciler.objects.resource import ResourceType, object_key, split_key
 from reconciler.objects.selectors import labels_match
-from reconciler.testing.fake import patches as fake_patches
+from reconciler.objects.values import Object
+from reconciler.testing.fake import patches
 
 _SET_BY_SERVER = (
     *("name", "namespace", "uid", "resourceVersion", "generation"),
@@ -48,7 +48,7 @@ class FakeServer:
         namespace, name = split_key(key)
         fresh = {"uid": str(uuid.uuid4()), "generation": 1, "creationTimestamp": _now()}
         place = {"name": name, "namespace": namespace or None}
-        metadata = fake_patches.merged(fresh | obj["metadata"], place)
+        metadata = patches.merged(fresh | obj["metadata"], place)
         return self._store(resource, key, obj | {"metadata": metadata})
 
     def send(self, request: Request) -> Response:
@@ -118,19 +118,19 @@ class FakeServer:
     def _create(self, resource: ResourceType, key: str, body: Object) -> Object:
         unset: Object = {"metadata": dict.fromkeys(_SET_BY_SERVER)}
         unset |= {"status": None} if resource.has_status else {}
-        return self.seed(resource, key, fake_patches.merged(fake_patches.merged({}, body), unset))
+        return self.seed(resource, key, patches.merged(patches.merged({}, body), unset))
 
     def _patched(self, request: Request, subresource: str, old: Object, body: Any) -> Object:
         if request.content_type == JSON_PATCH:
             try:
-                return fake_patches.edited(old, body)
+                return patches.edited(old, body)
             except (LookupError, TypeError, ValueError) as error:
                 raise _Refusal(422, "Invalid", f"The JSON patch does not fit: {error!r}") from None
         previous: Object = {}
         if _verb(request) == "apply":
             manager = (old["metadata"]["uid"], request.query["fieldManager"], subresource)
             previous = self._applied.get(manager, {})
-        return fake_patches.applied(old, previous, body)
+        return patches.applied(old, previous, body)
 
     def _update(
         self, resource: ResourceType, key: str, subresource: str, old: Object, new: Object
@@ -155,7 +155,7 @@ class FakeServer:
         if "deletionTimestamp" in old["metadata"]:
             return old
         marks = {"deletionTimestamp": _now(), "generation": old["metadata"]["generation"] + 1}
-        return self._store_or_release(resource, key, fake_patches.merged(old, {"metadata": marks}))
+        return self._store_or_release(resource, key, patches.merged(old, {"metadata": marks}))
 
     def _store_or_release(self, resource: ResourceType, key: str, obj: Object) -> Object:
         obj = self._store(resource, key, obj)

@@ -14,7 +14,7 @@ import msgspec
 from msgspec import inspect as types
 from msgspec.structs import FieldInfo
 
-from reconciler.api.values import Object
+from reconciler.objects.values import Object
 from reconciler.typed.schema.defaults import default_of
 from reconciler.typed.schema.extras import with_extras
 from reconciler.typed.schema.keys import key_rules

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import FieldInfo
 
-from reconciler.api.values import Object
+from reconciler.objects.values import Object
 from reconciler.typed.conversion import to_builtins
 from reconciler.typed.schema.numbers import INT64, may_be_refused
 from reconciler.typed.schema.patterns import may_not_match

@@ -1,6 +1,6 @@
 """What `Meta(extra_json_schema=...)` adds to a schema."""
 
-from reconciler.api.values import Object
+from reconciler.objects.values import Object
 from reconciler.typed.conversion import to_builtins
 from reconciler.typed.schema.place import KEEP_UNKNOWN, RULES, Place, also
 

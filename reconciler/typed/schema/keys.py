@@ -4,7 +4,7 @@ import json
 
 from msgspec import inspect as types
 
-from reconciler.api.values import Object
+from reconciler.objects.values import Object
 from reconciler.typed.schema.place import RULES, Place
 
 # The server refuses a CRD if one rule could cost 10 million steps, or all of them 100 million.

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import inspect as types
 
-from reconciler.api.values import Object
+from reconciler.objects.values import Object
 from reconciler.typed.schema.place import KEEP_UNKNOWN, RULES, Place
 from reconciler.typed.structs import UNKNOWN, ObjectMeta
 

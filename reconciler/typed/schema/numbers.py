@@ -9,7 +9,7 @@ from decimal import Decimal
 
 from msgspec import inspect as types
 
-from reconciler.api.values import Object
+from reconciler.objects.values import Object
 from reconciler.typed.schema.place import Place, also
 
 INT64 = range(-(2**63), 2**63)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from reconciler.api.values import Object
+from reconciler.objects.values import Object
 
 RULES = "x-kubernetes-validations"
 KEEP_UNKNOWN = "x-kubernetes-preserve-unknown-fields"

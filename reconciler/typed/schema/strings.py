@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import inspect as types
 
-from reconciler.api.values import Object
+from reconciler.objects.values import Object
 from reconciler.typed.schema.patterns import in_re2
 from reconciler.typed.schema.place import Place, also
 
