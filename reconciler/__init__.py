@@ -16,13 +16,13 @@ if TYPE_CHECKING:
     from reconciler.api.operator import Operator as Operator
     from reconciler.api.values import Event as Event
     from reconciler.api.values import Requeue as Requeue
-    from reconciler.api.watch import FromLabel as FromLabel
-    from reconciler.api.watch import ReferencedBy as ReferencedBy
     from reconciler.api.watch import Watch as Watch
     from reconciler.errors import ApiError as ApiError
     from reconciler.errors import Conflict as Conflict
     from reconciler.errors import NotFound as NotFound
     from reconciler.errors import Permanent as Permanent
+    from reconciler.routes import FromLabel as FromLabel
+    from reconciler.routes import ReferencedBy as ReferencedBy
     from reconciler.typed.resources import Column as Column
     from reconciler.typed.resources import custom_resource as custom_resource
     from reconciler.typed.structs import Condition as Condition
@@ -46,8 +46,8 @@ else:
         "Struct": "typed.structs",
         "Event": "api.values",
         "Requeue": "api.values",
-        "FromLabel": "api.watch",
-        "ReferencedBy": "api.watch",
+        "FromLabel": "routes",
+        "ReferencedBy": "routes",
         "Watch": "api.watch",
         "ApiError": "errors",
         "Conflict": "errors",

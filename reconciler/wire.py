@@ -12,6 +12,7 @@ from reconciler.kube.access import Access
 from reconciler.objects.entry import Entry
 from reconciler.objects.filters import On
 from reconciler.objects.resource import ResourceType
+from reconciler.routes import Route, ToFunction
 
 # Neither is a legal namespace name.
 ALL_NAMESPACES = ""
@@ -20,8 +21,7 @@ OWN_NAMESPACE = "<own namespace>"
 AGGREGATE_KEY = "all"
 DISPATCHER_SOCKET = "in"
 
-Mode = Literal["reconcile", "aggregate", "events", "mapping"]
-Route = Literal["self", "owner", "fixed", "label", "reference", "function", "finalizer", "none"]
+Mode = Literal["reconcile", "aggregate", "events"]
 EventType = Literal["ADDED", "MODIFIED", "DELETED"]
 Outcome = Literal["success", "requeue", "error", "conflict", "permanent", "timeout", "crash"]
 
@@ -32,17 +32,16 @@ Outcome = Literal["success", "requeue", "error", "conflict", "permanent", "timeo
 class WatchSpec(msgspec.Struct, frozen=True, kw_only=True):
     kind: str
     route: Route  # How an object names the keys that it wakes.
-    argument: str = ""  # The route's key, label, path, finalizer or function number.
     namespace: str | None = None
     labels: str = ""
     fields: str = ""
     on: On = "any"
     metadata_only: bool = False
-    function: str = ""  # The name of a to= function.
 
     def mapping_fields(self, key: str) -> dict[str, str]:
         """How a log line names a run of the to= function, whose key is not the controller's."""
-        return {"to": self.function, "object": f"{self.kind_name} {key}"}
+        assert isinstance(self.route, ToFunction)
+        return {"to": self.route.name, "object": f"{self.kind_name} {key}"}
 
     @property
     def kind_name(self) -> str:
@@ -63,7 +62,7 @@ class ControllerSpec(msgspec.Struct, frozen=True, kw_only=True):
     retries: int | None = None
 
     def mapper(self, number: int) -> WatchSpec:
-        return [watch for watch in self.watches if watch.route == "function"][number]
+        return [watch for watch in self.watches if isinstance(watch.route, ToFunction)][number]
 
 
 class OperatorSpec(msgspec.Struct, frozen=True, kw_only=True):

@@ -6,12 +6,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import msgspec
-
-from reconciler.api.watch import FromLabel, Mapper, ReferencedBy, Watch, as_watches, watch_spec
+from reconciler.api.watch import Mapper, Watch, as_watches, watch_spec
 from reconciler.objects.values import check_seconds, check_text
+from reconciler.routes import (
+    DESTINATIONS,
+    Destination,
+    Route,
+    ToFunction,
+    ToItself,
+    ToKey,
+    ToNothing,
+    ToOwner,
+)
 from reconciler.typed.conversion import Kind, spelling_of
-from reconciler.wire import AGGREGATE_KEY, ControllerSpec, Mode, WatchSpec
+from reconciler.wire import AGGREGATE_KEY, ControllerSpec, Mode
 
 Handler = Callable[[Any, Any], Any]
 
@@ -70,16 +78,16 @@ def declare(
                 raise ValueError(f"Only watches= takes to=. Move {_named(watch)} there.")
         mappers: list[tuple[Kind, Mapper]] = []
         specs = (
-            *(watch_spec(watch, "owner") for watch in owned),
-            *(_routed(watch, mode, mappers) for watch in watched),
-            *(watch_spec(watch, "none") for watch in read),
+            *(watch_spec(watch, ToOwner()) for watch in owned),
+            *(watch_spec(watch, _route(watch, mode, mappers)) for watch in watched),
+            *(watch_spec(watch, ToNothing()) for watch in read),
         )
     except ValueError as error:
         raise ValueError(f"Controller {name}: {error}") from None
     spec = ControllerSpec(
         name=check_text("name=", name),
         mode=mode,
-        primary=watch_spec(primary, "self") if primary else None,
+        primary=watch_spec(primary, ToItself()) if primary else None,
         watches=specs,
         finalizer=finalizer and check_text("finalizer=", finalizer),
         concurrency=concurrency,
@@ -116,33 +124,30 @@ def check_function(role: str, function: object, first: str, *, may_yield: bool =
         ) from None
 
 
-def _routed(watch: Watch, mode: Mode, mappers: list[tuple[Kind, Mapper]]) -> WatchSpec:
+def _route(watch: Watch, mode: Mode, mappers: list[tuple[Kind, Mapper]]) -> Route:
     match watch.to:
         case None if mode == "aggregate":
-            return watch_spec(watch, "fixed", AGGREGATE_KEY)
+            return ToKey(AGGREGATE_KEY)
         case None:
             raise ValueError(
                 f"The watch of {_named(watch)} does not say which objects it wakes. Write "
-                f"Watch({_named(watch)}, to=...) with a key, FromLabel(...), ReferencedBy(...) "
-                "or a function; or move it to owns= or reads=."
+                f"Watch({_named(watch)}, to=...) with {DESTINATIONS}; "
+                "or move it to owns= or reads=."
             )
         case str(key):
-            return watch_spec(watch, "fixed", key)
-        case FromLabel(label):
-            return watch_spec(watch, "label", label)
-        case ReferencedBy() if mode == "aggregate":
-            raise ValueError(
-                "An aggregate has no objects that could refer to anything. "
-                "Give to= a key, FromLabel(...) or a function."
-            )
-        case ReferencedBy(text):
-            return watch_spec(watch, "reference", text)
+            return ToKey(check_text("to=", key))
+        case Destination() as destination:
+            if mode == "aggregate" and destination._route().indexed_path:
+                raise ValueError(
+                    "An aggregate has no objects that could refer to anything. "
+                    "Give to= a key, FromLabel(...) or a function."
+                )
+            return destination._route()
         case function:
             check_function("to=", function, "obj", may_yield=True)
             mappers.append((watch.kind, function))
-            spec = watch_spec(watch, "function", str(len(mappers) - 1))
             name = str(getattr(function, "__name__", type(function).__name__))
-            return msgspec.structs.replace(spec, function=name)
+            return ToFunction(len(mappers) - 1, name)
 
 
 def _paths(primary: Kind | None, watches: list[Watch]) -> list[tuple[Kind, str]]:
@@ -150,8 +155,9 @@ def _paths(primary: Kind | None, watches: list[Watch]) -> list[tuple[Kind, str]]
     for watch in watches:
         if not isinstance(watch.on, str):
             paths += [(watch.kind, text) for text in watch.on]
-        if primary and isinstance(watch.to, ReferencedBy):
-            paths.append((primary, watch.to.path))
+        route = watch.to._route() if isinstance(watch.to, Destination) else None
+        if primary and route and route.indexed_path:
+            paths.append((primary, route.indexed_path))
     return paths
 
 

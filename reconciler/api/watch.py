@@ -7,33 +7,14 @@ from typing import Any, Literal
 from reconciler.objects.filters import On
 from reconciler.objects.names import check_namespace
 from reconciler.objects.paths import path
-from reconciler.objects.selectors import check_fields, check_label_name, parse_labels
+from reconciler.objects.selectors import check_fields, parse_labels
 from reconciler.objects.values import check_selector, check_text, shown
+from reconciler.routes import DESTINATIONS, Destination, Route
 from reconciler.typed.conversion import Kind, spelling_of
-from reconciler.wire import OWN_NAMESPACE, Route, WatchSpec
+from reconciler.wire import OWN_NAMESPACE, WatchSpec
 
 Filter = Literal["any", "generation"] | Sequence[str]
 Mapper = Callable[[Any, Any], Any]
-
-
-@dataclass(frozen=True)
-class FromLabel:
-    """Wake the object that this label of the watched object names, in the same namespace."""
-
-    label: str
-
-    def __post_init__(self) -> None:
-        check_label_name(check_text("The label of FromLabel", self.label))
-
-
-@dataclass(frozen=True)
-class ReferencedBy:
-    """Wake the objects whose value at this path names the watched one, in the same namespace."""
-
-    path: str
-
-    def __post_init__(self) -> None:
-        path(check_text("The path of ReferencedBy", self.path))
 
 
 @dataclass(frozen=True)
@@ -46,7 +27,7 @@ class Watch:
     labels: str = ""
     fields: str = ""
     on: Filter = "any"
-    to: str | FromLabel | ReferencedBy | Mapper | None = None
+    to: str | Destination | Mapper | None = None
     metadata_only: bool = False
 
     def __post_init__(self) -> None:
@@ -61,10 +42,8 @@ class Watch:
             if path(text).steps[0] != "metadata":
                 raise ValueError(f"A metadata_only watch cannot see {text}. Drop one of the two.")
         to = self.to
-        if to == "" or not (isinstance(to, str | FromLabel | ReferencedBy | None) or callable(to)):
-            raise ValueError(
-                f"to= takes a key, FromLabel(...), ReferencedBy(...) or a function, not {to!r}."
-            )
+        if to == "" or not (isinstance(to, str | Destination | None) or callable(to)):
+            raise ValueError(f"to= takes {DESTINATIONS}, not {to!r}.")
 
 
 def check_filter(on: Filter) -> On:
@@ -92,11 +71,10 @@ def as_watches(option: str, entries: Sequence[Kind | Watch]) -> list[Watch]:
     return [entry if isinstance(entry, Watch) else Watch(entry) for entry in entries]
 
 
-def watch_spec(watch: Watch, route: Route, argument: str = "") -> WatchSpec:
+def watch_spec(watch: Watch, route: Route) -> WatchSpec:
     return WatchSpec(
         kind=spelling_of(watch.kind),
         route=route,
-        argument=check_text("to=", argument),
         namespace=watch.namespace and check_text("namespace=", watch.namespace),
         labels=check_selector("labels", watch.labels).strip(),
         fields=check_selector("fields", watch.fields),

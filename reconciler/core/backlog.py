@@ -1,4 +1,8 @@
-"""Every event of each object, in order, for handlers that must not miss one."""
+"""Every event of each object, in order, for handlers that must not miss one.
+
+`size` is always the weight of `changes`. Past the limit, an object's events are folded into their
+net change, except one that a handler has been given.
+"""
 
 from collections import deque
 from collections.abc import Iterable

@@ -1,32 +1,53 @@
-"""The core's front door. Watch events and workers' messages go in, and runs come out."""
+"""The core's one door. Commands go in, and instructions and read-only snapshots come out.
+
+A command that can start a delay takes the time, since the core reads no clock. After any
+commands, call `step` and carry out what it returns. Call it at `next_step_at` too.
+"""
 
 import math
 from collections.abc import Iterable, Sequence
+from typing import Final, NamedTuple
 
+from reconciler.core import explain, snapshots
 from reconciler.core.cache import reads
-from reconciler.core.cache.cache import Cache
-from reconciler.core.cache.overlay import Writes
 from reconciler.core.cache.store import Store
-from reconciler.core.controller import Controller, Running
-from reconciler.core.jobs import Job, steps
+from reconciler.core.controllers.base import Controller
+from reconciler.core.controllers.events import EventsController
+from reconciler.core.controllers.mapping import MappingController
+from reconciler.core.instructions import Instruction, Merged, Reply, StartWatch, StopWatch
+from reconciler.core.jobs import Job, finish
+from reconciler.core.parts import Parts
 from reconciler.core.placement import replica_shard_of
-from reconciler.core.queue import Scheduler
 from reconciler.core.runs import Runs
-from reconciler.core.sources import Source
+from reconciler.core.tidying import tidy
 from reconciler.core.tracking import Tracker
-from reconciler.core.triggers import Triggers
 from reconciler.core.wiring import Wiring
 from reconciler.errors import BadRequest
+from reconciler.objects.catalog import Catalog
 from reconciler.objects.entry import Entry
-from reconciler.wire import ALL_NAMESPACES, Answer, ControllerSpec, EventType, Get, List, Run
+from reconciler.wire import (
+    ALL_NAMESPACES,
+    Answer,
+    ControllerSpec,
+    Done,
+    EventType,
+    Get,
+    List,
+    Report,
+)
 
 TIDY_SECONDS = 30
-LONGEST_PAUSE = 120  # A kind whose conversion webhook is down gets 429 for ever.
+
+
+class Health(NamedTuple):
+    """How a watch is doing, as its informer judges it."""
+
+    problem: str | None = None
+    refused: bool = False  # The server says no, so waiting for this watch is pointless.
+    cut_off: bool = False  # It has failed, and nothing has made its objects current since.
 
 
 class Engine:
-    """Call `advance` with the time, feed in what happened, then call `step` for the runs."""
-
     def __init__(
         self,
         *,
@@ -35,229 +56,274 @@ class Engine:
         replica_shards: int | None = None,
         seed: int = 0,
     ) -> None:
-        self.cache = Cache()
-        self.scheduler = Scheduler(workers)
-        self.triggers = Triggers(self.scheduler, replica_shards)
-        self.wiring = Wiring(self.cache, self.triggers)
-        self.writes = Writes(self.cache)
-        self.tracker = Tracker(self.cache, self.triggers)
-        self.runs = Runs(self.wiring, self.triggers, self.writes, self.tracker, seed)
-        self.just_started: list[Controller] = []
-        self.sync_timeout = sync_timeout
-        self._tidy_at = -math.inf
+        self.sync_timeout: Final = sync_timeout
+        self._parts = Parts(workers, replica_shards)
+        self._wiring = Wiring(self._parts, sync_timeout)
+        self._tracker = Tracker(self._parts)
+        self._runs = Runs(self._parts, self._wiring, self._tracker, seed)
+        self._watched: dict[int, Store] = {}  # From their StartWatch until their StopWatch.
         self._cache_revision = 0
-        self._throttled: dict[Store, float] = {}  # Until when each pauses its controllers.
+        self._tidy_at = -math.inf
+        self._has_more_runs = False
 
-    def advance(self, now: float) -> None:
-        self.triggers.now = now
-
-    def step(self, *, dispatch: bool = True) -> list[tuple[Running, Run]]:
-        """Do a bounded amount of pending work, and return the runs that now have a slot."""
-        now, jobs = self.triggers.now, self.triggers.jobs
-        if self._cache_revision != self.cache.revision:
-            self._cache_revision = self.cache.revision
-            self.writes.drop_closed_stores()
-            self._tidy_at = min(self._tidy_at, now + 1)  # A namespace may have left.
+    def step(self, now: float, *, start_runs: bool = True) -> list[Instruction]:
+        """Do a bounded amount of the pending work."""
+        parts = self._at(now)
         if now >= self._tidy_at:
             self._tidy_at = now + TIDY_SECONDS
-            jobs.append(self._tidy())
-        if jobs:
-            try:
-                next(jobs[0])
-            except StopIteration:
-                jobs.popleft()
-        if self.wiring.starting:
-            self.just_started += self.wiring.start_ready(sync_timeout=self.sync_timeout)
-        if self._throttled:
-            self._pause_throttled(now)
-        self.scheduler.fire_timers(now)
-        self.runs.unfinished = False
-        return self.runs.start() if dispatch else []
+            parts.jobs.add(tidy(parts, self._wiring, self._tracker))
+        parts.jobs.step()
+        self._wiring.start_and_pause()
+        parts.scheduler.fire_timers(now)
+        self._has_more_runs = start_runs and not self._runs.start()
+        if self._cache_revision != parts.cache.revision:
+            self._follow_cache()
+        instructions, parts.outbox = parts.outbox, []
+        return instructions
 
     def next_step_at(self) -> float:
         """When `step` has something to do even if nothing else happens."""
-        if self.triggers.jobs or self.runs.unfinished:
-            return self.triggers.now
-        times = [one.created + self.sync_timeout for one in self.wiring.starting]
-        times += [until for until in self._throttled.values() if until > self.triggers.now]
-        due = self.scheduler.next_due()
-        return min(self._tidy_at, math.inf if due is None else due, *times)
+        if self._parts.jobs.waiting or self._has_more_runs:
+            return self._parts.now
+        return min(self._tidy_at, self._parts.scheduler.next_due(), *self._wiring.deadlines())
 
-    # Watches.
+    # What to run, and where.
 
-    def event(self, store: Store, event: EventType, entry: Entry) -> None:
-        store.apply(event, entry, self.writes.writer_of(store.scope.resource, entry.version))
-        if entry.key not in store.entries:
-            self.writes.removed(store, entry.uid)
-        self.progress(store, entry.version)
+    def declare(self, specs: Sequence[ControllerSpec], own_namespace: str, now: float) -> None:
+        self._at(now)
+        self._wiring.declare(specs, own_namespace)
+        self._tidy_at = -math.inf
 
-    def progress(self, store: Store, version: int) -> None:
-        store.position = version
-        self.writes.advanced(store)
+    def bind_kinds(self, catalog: Catalog) -> bool:
+        """Give the declared kinds their meaning. True if one has turned out to be missing."""
+        return self._wiring.bind_kinds(catalog)
 
-    def throttled(self, store: Store, now: float) -> None:
+    def set_namespaces(self, names: Iterable[str] | None) -> None:
+        self._wiring.set_namespaces(None if names is None else frozenset(names))
+
+    def follow_namespaces(self, selector: str) -> None:
+        self._wiring.follow_namespaces(selector)
+
+    def own(self, shards: frozenset[int], now: float) -> None:
+        """Serve exactly these replica shards. The cache must be current for the new ones."""
+        ownership = self._at(now).ownership
+        gained, lost = shards - ownership.owned, ownership.owned - shards
+        ownership.owned = shards
+        if lost:
+            self._tidy_at = -math.inf
+        for controller in self._wiring.controllers.values():
+            if lost and isinstance(controller, EventsController):
+                controller.drop_unserved()
+            if gained:
+                controller.replay(gained)
+
+    def resize(self, workers: int) -> None:
+        self._parts.jobs.add(self._parts.scheduler.resize(workers))
+
+    def set_slots(self, seat: int, slots: int) -> None:
+        self._parts.scheduler.seat(seat).slots = slots
+
+    def send_suspects_home(self) -> None:
+        self._parts.scheduler.send_suspects_home()
+
+    # What the watches bring. A word from one that has been stopped is ignored.
+
+    def event(self, watch: int, event: EventType, entry: Entry, now: float) -> None:
+        overlay = self._at(now).overlay
+        if store := self._watched.get(watch):
+            store.apply(event, entry, overlay.writer_of(store.scope.resource, entry.version))
+            if entry.key not in store.entries:
+                overlay.removed(store, entry.uid)
+            self.bookmark(watch, entry.version)
+
+    def bookmark(self, watch: int, version: int) -> None:
+        if store := self._watched.get(watch):
+            store.position = version
+            self._parts.overlay.advanced(store)
+
+    def kept_of(self, watch: int, page: list[Entry]) -> dict[str, Entry]:
+        """The part of a page to give to `listed`. What is unchanged costs no more memory."""
+        store = self._watched.get(watch)
+        kept = [store.reuse(entry) for entry in page if store.scope.keeps(entry)] if store else []
+        return {entry.key: entry for entry in kept}
+
+    def listed(self, watch: int, entries: dict[str, Entry], version: int, now: float) -> None:
+        """Merge in a whole list. Send nothing more of this watch until `Merged` comes."""
+        if store := self._watched.get(watch):
+            self._at(now).jobs.begin(self._merge_while_open(store, entries, version))
+
+    def skip_to(self, watch: int, page: list[Entry], version: int, now: float) -> bool:
+        """If nothing has changed from the cache to this short list, take on its version."""
+        listed = {key: entry.version for key, entry in self.kept_of(watch, page).items()}
+        store = self._watched.get(watch)
+        if not store or len(listed) != len(store.entries):
+            return False
+        if any(listed.get(key) != entry.version for key, entry in store.entries.items()):
+            return False
+        self._at(now)
+        finish(self._merge(store, dict(store.entries), version))
+        return True
+
+    def set_health(self, watch: int, health: Health) -> None:
+        if store := self._watched.get(watch):
+            store.problem, store.refused, store.cut_off = health
+
+    def throttled(self, watch: int, now: float) -> None:
         """The server asks for fewer requests, and runs would now read this kind live."""
-        if store.synced:
-            self._throttled.setdefault(store, now + LONGEST_PAUSE)
+        self._at(now)
+        if store := self._watched.get(watch):
+            self._wiring.throttled(store)
 
-    def listed(self, store: Store, entries: dict[str, Entry], version: int) -> Job[None]:
+    def schema_may_have_changed(self, watch: int) -> None:
+        if store := self._watched.get(watch):
+            store.forget_writes()
+
+    def clear(self, watch: int) -> None:
+        """Serve nothing of this watch until its next list."""
+        if store := self._watched.get(watch):
+            store.clear()
+
+    # What runs ask and report.
+
+    def get(self, run: int, question: Get) -> Answer:
+        return reads.get(self._parts.cache, self._reader(run), question)
+
+    def list_(self, run: int, question: List, *, worker: int, number: int) -> None:
+        """The answer comes as one `Reply` or several, under this number."""
+        reader, resource = self._reader(run), question.resource
+        namespaces = self._wiring.namespaces_of(resource, question.namespace)
+        if question.owner and question.namespace is None:
+            # A cluster-scoped object's children are wherever its controller's `owns` looks.
+            owning = self._runs.running[run].controller.owning(resource)
+            owned = sorted({namespace for source in owning for namespace in source.stores})
+            namespaces = [ALL_NAMESPACES] if ALL_NAMESPACES in owned else owned or namespaces
+        search = reads.list_(self._parts.cache, reader, question, namespaces)
+        self._parts.jobs.begin(self._reply(worker, number, search))
+
+    def report(self, report: Report) -> None:
+        self._runs.report(report)
+
+    def lost_report(self, run: int) -> None:
+        """A message of this run could not be read, and it may have told of a write."""
+        self._parts.overlay.require_all_lists(self._runs.running[run].writer)
+
+    def finish(self, done: Done, now: float, *, is_culprit: bool = False) -> bool:
+        """True if the run will be retried. One that killed its process is, in a spare seat."""
+        self._at(now)
+        return self._runs.charge(done) if is_culprit else self._runs.finish(done)
+
+    def abandon(self, run: int, now: float, *, suspect: bool = False) -> None:
+        """Its process is gone through no known fault of this run: repeat it without penalty."""
+        self._at(now)
+        self._runs.abandon(run, suspect=suspect)
+
+    def enqueue(self, name: str, key: str, now: float, *, by_hand: bool = False) -> None:
+        self._at(now)
+        controller = self._wakeable(name)
+        controller.check_key(key)
+        if not controller.serves(key):
+            raise BadRequest(f"{key} belongs to another replica, or is on its way to one.")
+        controller.wake(key, ("triggered" if by_hand else "enqueued", "", ""))
+        if by_hand:
+            controller.schedule(key, "triggered")  # Nobody wants to sit out a debounce.
+
+    def trigger_all(self, name: str, now: float) -> list[str]:
+        """Wake every key, with low priority. Returns what to tell whoever asked."""
+        controller, ownership = self._wakeable(name), self._at(now).ownership
+        if not ownership.owned:
+            raise BadRequest("This replica holds no Lease, so it runs nothing. Ask one that does.")
+        controller.trigger_all()
+        return explain.describe_trigger_all(controller, ownership)
+
+    # Snapshots.
+
+    def overview(self) -> snapshots.Overview:
+        return snapshots.overview(self._wiring)
+
+    def controllers(self) -> list[snapshots.ControllerSnapshot]:
+        return list(map(snapshots.of_controller, self._wiring.controllers.values()))
+
+    def watch(self, watch: int) -> snapshots.WatchSnapshot:
+        return snapshots.of_store(self._watched.get(watch))
+
+    def seat(self, number: int) -> snapshots.SeatSnapshot:
+        return snapshots.of_seat(self._parts.scheduler, number)
+
+    def notable_keys(self, now: float) -> snapshots.NotableKeys:
+        return snapshots.notable_keys(list(self._wiring.controllers.values()), now)
+
+    def explain(self, name: str, key: str, outside: explain.Outside) -> explain.KeySnapshot:
+        return explain.Inquiry(self._parts, self._wiring, name, key, outside).snapshot()
+
+    def runs_in(self, shard: int) -> list[tuple[float, str]]:
+        """The start and the key of each handler's run in a replica shard, oldest first."""
+        count = self._parts.ownership.shards
+        return sorted(
+            (run.started, run.item.key)
+            for run in self._runs.running.values()
+            if not isinstance(run.controller, MappingController)
+            and replica_shard_of(run.item.key, count) == shard
+        )
+
+    def _at(self, now: float) -> Parts:
+        self._parts.now = now
+        return self._parts
+
+    def _follow_cache(self) -> None:
+        """Ask for a watch for each new store, and stop those of the stores that were closed."""
+        parts, earlier = self._parts, self._watched
+        self._cache_revision = parts.cache.revision
+        self._watched = {store.number: store for store in parts.cache.stores.values()}
+        for number in earlier.keys() - self._watched.keys():
+            parts.outbox.append(StopWatch(number))
+            self._tidy_at = min(self._tidy_at, parts.now + 1)  # A namespace may have left.
+        for number, store in self._watched.items():
+            if number not in earlier:
+                parts.outbox.append(StartWatch(number, store.scope, self._wiring.is_startup(store)))
+        parts.overlay.drop_closed_stores()
+
+    def _merge_while_open(self, store: Store, entries: dict[str, Entry], version: int) -> Job[None]:
+        for _ in self._merge(store, entries, version):
+            yield
+            if not store.subscribers:
+                return
+        self._parts.outbox.append(Merged(store.number))
+
+    def _merge(self, store: Store, entries: dict[str, Entry], version: int) -> Job[None]:
         yield from store.replace(entries, version)
         # What came and went between two lists shows in neither, yet these keys have seen it.
-        for name, key in self.writes.ahead_of(store):
-            controller = self.wiring.controllers.get(name)
-            if controller and not controller.backlog and controller.is_woken_by(store):
-                self.triggers.wake(controller, key, ("relisted", store.scope.resource.name, ""))
+        for name, key in self._parts.overlay.ahead_of(store):
+            one = self._wiring.controllers.get(name)
+            if one and not isinstance(one, EventsController) and one.is_woken_by(store):
+                one.wake(key, ("relisted", store.scope.resource.name, ""))
         rewound = 0 <= version < store.position
         store.position = version
-        self.writes.listed(store, rewound=rewound)
+        self._parts.overlay.listed(store, rewound=rewound)
         if rewound:
-            self.tracker.rewind(store)
+            self._tracker.rewind(store)
         for subscriber in store.subscribers:
             subscriber.listed(store)
 
-    # Workers' questions.
-
-    def get(self, run: int, question: Get) -> Answer:
-        return reads.get(self.cache, self._reader(run), question)
-
-    def list_(self, run: int, question: List) -> Job[Answer]:
-        namespaces = self.wiring.namespaces_of(question.resource, question.namespace)
-        if question.owner and question.namespace is None:
-            # A cluster-scoped object's children are wherever its controller's `owns` looks.
-            owned = self.runs.running[run].controller.owned_namespaces(question.resource)
-            namespaces = [ALL_NAMESPACES] if ALL_NAMESPACES in owned else owned or namespaces
-        return reads.list_(self.cache, self._reader(run), question, namespaces)
-
-    def enqueue(self, name: str, key: str, *, why: str = "enqueued") -> None:
-        controller = self._wakeable(name)
-        controller.check_key(key)
-        if not self.triggers.owns(key):
-            raise BadRequest(f"{key} belongs to another replica, or is on its way to one.")
-        self.triggers.wake(controller, key, (why, "", ""))
-
-    def enqueue_all(self, name: str) -> None:
-        """As a backlog, which fresh changes overtake."""
-        controller = self._wakeable(name)
-        if not self.triggers.owned:
-            raise BadRequest("This replica holds no Lease, so it runs nothing. Ask one that does.")
-        if controller.primary is None:
-            self.wiring.replay(controller)
-            return
-        keys = [key for store in controller.primary.stores.values() for key in store.entries]
-        self.triggers.jobs.append(self._wake_each(controller, keys))
-
-    def controller(self, name: str) -> Controller:
-        if not self.wiring.controllers:
-            raise BadRequest("The operator is still starting. `reconciler status` shows how far.")
-        if name not in self.wiring.controllers:
-            choices = ", ".join(self.wiring.controllers)
-            raise BadRequest(f"No controller named {name!r} is running. There are: {choices}.")
-        return self.wiring.controllers[name]
-
-    # Changes of shape.
-
-    def declare(self, specs: Sequence[ControllerSpec]) -> None:
-        self.wiring.declare(specs)
-        self._tidy_at = -math.inf
-
-    def resize(self, workers: int) -> None:
-        self.triggers.jobs.append(self.scheduler.resize(workers))
-
-    def own(self, shards: frozenset[int]) -> None:
-        """Serve exactly these replica shards. The cache must be current for the new ones."""
-        gained, lost = shards - self.triggers.owned, self.triggers.owned - shards
-        self.triggers.owned = shards
-        if lost:
-            self._tidy_at = -math.inf
-            # At once: were the shard to come back, these events would be older than its state.
-            for controller in self.wiring.controllers.values():
-                if backlog := controller.backlog:
-                    for key in [key for key in backlog.changes if not self.triggers.owns(key)]:
-                        backlog.drop(key)
-        for controller in self.wiring.controllers.values() if gained else ():
-            self.wiring.replay(controller, gained)
-
-    def runs_in(self, shards: frozenset[int]) -> Sequence[Running]:
-        count = self.triggers.replica_shards
-        return [
-            run
-            for run in self.runs.running.values()
-            if not run.controller.maps_for and replica_shard_of(run.item.key, count) in shards
-        ]
-
-    def _pause_throttled(self, now: float) -> None:
-        self._throttled = {
-            store: until
-            for store, until in self._throttled.items()
-            if store.cut_off and store.subscribers
-        }
-        pausing = [store for store, until in self._throttled.items() if until > now]
-        sources = (one for store in pausing for one in store.subscribers if isinstance(one, Source))
-        paused = {source.controller for source in sources}
-        for controller in self.wiring.controllers.values():
-            controller.queue.active = controller.started and controller not in paused
-
-    def _wakeable(self, name: str) -> Controller:
-        controller = self.controller(name)
-        if controller.backlog:
-            raise BadRequest(f"{name} handles events, so only an event can run it.")
-        return controller
-
-    def _wake_each(self, controller: Controller, keys: list[str]) -> Job[None]:
-        for step in steps(keys):
-            for key in step:
-                self.triggers.wake(controller, key, ("triggered", "", ""), urgent=False)
-            yield
+    def _reply(self, worker: int, number: int, search: Job[Answer]) -> Job[None]:
+        answer = yield from search
+        answer.id = number
+        for chunk in reads.in_chunks(answer):
+            self._parts.outbox.append(Reply(worker, chunk))
+            if chunk.more:
+                yield
 
     def _reader(self, run_id: int) -> reads.Reader:
-        run = self.runs.running[run_id]
+        run = self._runs.running.get(run_id)
+        if run is None:
+            raise BadRequest("This context's run has ended. Finish reading before returning.")
         return reads.Reader(
-            self.writes.view(run.writer),
-            lambda store: self.tracker in store.subscribers or run.controller.is_woken_by(store),
+            self._parts.overlay.view(run.writer),
+            lambda store: self._tracker in store.subscribers or run.controller.is_woken_by(store),
             run.controller.owned_stores,
         )
 
-    def _tidy(self) -> Job[None]:
-        """Free what belongs to keys that left without a last run."""
-        for owners in steps(list(self.tracker.by_owner)):
-            for controller, key in owners:
-                replaced = self.wiring.controllers.get(controller.name) is not controller
-                if replaced or self._is_gone(controller.name, key):
-                    self.tracker.forget(controller, key)
-            yield
-        for controller in self.wiring.all_controllers():
-            for keys in steps(list(controller.failed_for_good)):
-                for key in keys:
-                    is_ours = (
-                        self.triggers.owned if controller.maps_for else self.triggers.owns(key)
-                    )
-                    if not (is_ours and controller.has_object(key)):
-                        controller.failed_for_good.pop(key, None)
-                yield
-        for writers in steps(list(self.writes.views)):
-            stores = self.cache.stores.values()
-            lowest = _lowest_positions(stores)
-            lowest_served = _lowest_positions(store for store in stores if not store.refused)
-            for writer in writers:
-                gone = self._is_gone(*writer)
-                self.writes.retire(writer, lowest_served if gone else lowest, gone=gone)
-            yield
-
-    def _is_gone(self, name: str, key: str) -> bool:
-        controller = self.wiring.controllers.get(name)
-        if controller is None or not self.triggers.owns(key):
-            return True
-        if controller.primary is None or key in controller.running:
-            return False
-        store = controller.primary.store_for(key)
-        if store is None and not controller.backlog:
-            return True
-        return key not in controller.queue.items and (store is None or key not in store.entries)
-
-
-def _lowest_positions(stores: Iterable[Store]) -> dict[str, float]:
-    lowest: dict[str, float] = {}
-    for store in stores:
-        name = store.scope.resource.name
-        lowest[name] = min(store.position, lowest.get(name, math.inf))
-    return lowest
+    def _wakeable(self, name: str) -> Controller:
+        controller = self._wiring.controller(name)
+        if isinstance(controller, EventsController):
+            raise BadRequest(f"{name} handles events, so only an event can run it.")
+        return controller

@@ -1,8 +1,33 @@
-"""Which worker and which replica shard a key belongs to."""
+"""Where a key runs.
+
+A *shard* is a share of all keys, which one replica serves while it holds that shard's Lease.
+A *seat* is a worker's place in one replica. It outlives the processes that sit in it.
+"""
 
 from hashlib import blake2b
 
+# The two spare seats run one key at a time, so that a crash has only one possible cause.
+SUSPECTS = -1
+CULPRITS = -2
+
 _MASK = 2**64 - 1
+
+
+class Ownership:
+    """The shards that this replica serves. Without Leases there is one, which it always has."""
+
+    def __init__(self, replica_shards: int | None) -> None:
+        self.shards = replica_shards or 1
+        self.owned = frozenset[int]() if replica_shards else frozenset([0])
+
+    def owns(self, key: str) -> bool:
+        if len(self.owned) == self.shards:
+            return True
+        return bool(self.owned) and replica_shard_of(key, self.shards) in self.owned
+
+
+def seat_name(seat: int) -> str:
+    return {SUSPECTS: "spare-0", CULPRITS: "spare-1"}.get(seat, str(seat))
 
 
 def worker_of(key: str, workers: int) -> int:

@@ -1,4 +1,8 @@
-"""Which key runs next, and where: coalescing, delays, priority, fairness and slots."""
+"""Which key runs next, and where: coalescing, delays, priority, fairness and slots.
+
+A key has at most one `Item` in its controller's `Queue`, which is why it never runs twice at
+once. That item is in exactly one state: delayed by a timer, waiting in a lane, or running.
+"""
 
 import heapq
 import math
@@ -6,14 +10,13 @@ from collections import OrderedDict, defaultdict
 from dataclasses import dataclass, field
 
 from reconciler.core.jobs import STEP, Job, finish, steps
-from reconciler.core.placement import worker_of
+from reconciler.core.placement import SUSPECTS, worker_of
 
-# Two spare processes run one key at a time, so that a crash has only one possible cause.
-SUSPECTS = -1
-CULPRITS = -2
-
-BACKLOG_TURN = 5  # While fresh changes wait, every fifth start still goes to the backlog.
-PATIENCE = 16  # Starts elsewhere, after which a shard keeps a slot for a limited controller.
+# While keys of high priority wait, every fifth start still goes to one of low priority.
+LOW_PRIORITY_TURN = 5
+# A controller with a concurrency limit could always find one seat full. After it has been
+# passed over this often, we hold a slot there for it.
+MAX_PASSED_OVER = 16
 
 Cause = tuple[str, str, str]  # What happened, to which resource, and that object's key.
 
@@ -23,7 +26,7 @@ def backoff(failures: int) -> float:
 
 
 @dataclass(slots=True, eq=False)
-class Shard:
+class Seat:
     number: int
     slots: int = 0  # None are offered while no process is ready.
     running: int = 0
@@ -43,17 +46,17 @@ class Item:
     failures: int = 0
     error: str = ""
     has_crashed: bool = False
-    apart: int | None = None  # SUSPECTS or CULPRITS.
+    spare: int | None = None  # SUSPECTS or CULPRITS, while it may not use its own seat.
 
 
 @dataclass(slots=True, eq=False)
 class Lane:
-    """One controller's due keys on one shard, oldest first."""
+    """One controller's due keys on one seat, oldest first."""
 
     queue: "Queue"
-    shard: Shard
-    fresh: OrderedDict[str, Item] = field(default_factory=OrderedDict)
-    backlog: OrderedDict[str, Item] = field(default_factory=OrderedDict)
+    seat: Seat
+    high: OrderedDict[str, Item] = field(default_factory=OrderedDict)  # Fresh changes.
+    low: OrderedDict[str, Item] = field(default_factory=OrderedDict)  # First lists and resyncs.
     running: int = 0
     starts: int = 0
     served: int = 0  # The scheduler's count of starts, at this lane's latest.
@@ -70,32 +73,28 @@ class Queue:
     items: dict[str, Item] = field(default_factory=dict)
     lanes: dict[int, Lane] = field(default_factory=dict)
 
-    @property
-    def depth(self) -> int:
-        return sum(len(lane.fresh) + len(lane.backlog) for lane in self.lanes.values())
-
 
 class Scheduler:
     def __init__(self, workers: int) -> None:
         self.workers = workers
-        self.shards: dict[int, Shard] = {}
+        self.seats: dict[int, Seat] = {}
         self._occupied: dict[Lane, None] = {}  # Lanes in which something waits.
         self._timers: list[tuple[float, int, Item]] = []  # Outdated ones are skipped.
         self._timer_count = 0
         self._compact_at = 1024
         self._starts = 0
 
-    def shard(self, number: int) -> Shard:
-        if number not in self.shards:
-            self.shards[number] = Shard(number)
-        return self.shards[number]
+    def seat(self, number: int) -> Seat:
+        if number not in self.seats:
+            self.seats[number] = Seat(number)
+        return self.seats[number]
 
-    def shard_of(self, item: Item) -> int:
-        return worker_of(item.key, self.workers) if item.apart is None else item.apart
+    def seat_of(self, item: Item) -> int:
+        return worker_of(item.key, self.workers) if item.spare is None else item.spare
 
     def waiting_on(self, number: int) -> int:
-        lanes = (lane for lane in self._occupied if lane.shard.number == number)
-        return sum(len(lane.fresh) + len(lane.backlog) for lane in lanes)
+        lanes = (lane for lane in self._occupied if lane.seat.number == number)
+        return sum(len(lane.high) + len(lane.low) for lane in lanes)
 
     def request(
         self, queue: Queue, key: str, cause: Cause, *, at: float, now: float, urgent: bool
@@ -107,7 +106,7 @@ class Scheduler:
         if lane := item.waiting_in:
             if urgent and not item.urgent:
                 item.urgent, item.cause = True, cause
-                lane.fresh[key] = lane.backlog.pop(key)
+                lane.high[key] = lane.low.pop(key)
             return False
         item.urgent |= urgent
         if item.due is not None and item.due <= at:
@@ -117,8 +116,8 @@ class Scheduler:
             self._arm(item, at, now)
         return True
 
-    def next_due(self) -> float | None:
-        return self._timers[0][0] if self._timers else None
+    def next_due(self) -> float:
+        return self._timers[0][0] if self._timers else math.inf
 
     def fire_timers(self, now: float) -> None:
         for _ in range(STEP):
@@ -134,9 +133,9 @@ class Scheduler:
         if lane is None:
             return None
         lane.starts += 1
-        from_backlog = not lane.fresh or (lane.backlog and lane.starts % BACKLOG_TURN == 0)
-        _, item = (lane.backlog if from_backlog else lane.fresh).popitem(last=False)
-        if not lane.fresh and not lane.backlog:
+        from_low = not lane.high or (lane.low and lane.starts % LOW_PRIORITY_TURN == 0)
+        _, item = (lane.low if from_low else lane.high).popitem(last=False)
+        if not lane.high and not lane.low:
             del self._occupied[lane]
         item.waiting_in, item.running_in = None, lane
         self._starts += 1
@@ -144,7 +143,7 @@ class Scheduler:
         lane.served, lane.waiting_since = self._starts, lane.queue.starts
         lane.running += 1
         lane.queue.running += 1
-        lane.shard.running += 1
+        lane.seat.running += 1
         return item
 
     def begin(self, item: Item) -> None:
@@ -157,7 +156,7 @@ class Scheduler:
         item.running_in = None
         lane.running -= 1
         lane.queue.running -= 1
-        lane.shard.running -= 1
+        lane.seat.running -= 1
         if item.due is None:
             del item.queue.items[item.key]
         else:
@@ -175,48 +174,48 @@ class Scheduler:
         waiting = [
             item
             for lane in self._occupied
-            for line in (lane.fresh, lane.backlog)
+            for line in (lane.high, lane.low)
             for item in line.values()
         ]
         return self._move(waiting)
 
     def send_suspects_home(self) -> None:
         """For when one suspect holds the spare so long that the others must not wait for it."""
-        lanes = [lane for lane in self._occupied if lane.shard.number == SUSPECTS]
-        items = [item for lane in lanes for item in (*lane.fresh.values(), *lane.backlog.values())]
+        lanes = [lane for lane in self._occupied if lane.seat.number == SUSPECTS]
+        items = [item for lane in lanes for item in (*lane.high.values(), *lane.low.values())]
         for item in items:
-            item.apart = None
+            item.spare = None
         finish(self._move(items))
 
     def _move(self, items: list[Item]) -> Job[None]:
         for step in steps(items):
             for item in step:
                 lane = item.waiting_in
-                if lane and lane.shard.number != self.shard_of(item):
-                    del (lane.fresh if item.urgent else lane.backlog)[item.key]
-                    if not lane.fresh and not lane.backlog:
+                if lane and lane.seat.number != self.seat_of(item):
+                    del (lane.high if item.urgent else lane.low)[item.key]
+                    if not lane.high and not lane.low:
                         self._occupied.pop(lane, None)
                     self._enter(item)
             yield
 
     def _choose_lane(self) -> Lane | None:
         able = []
-        kept: dict[Shard, int] = defaultdict(int)
+        kept: dict[Seat, int] = defaultdict(int)
         for lane in self._occupied:
-            queue, shard = lane.queue, lane.shard
-            if shard.running >= shard.slots or not queue.active:
+            queue, seat = lane.queue, lane.seat
+            if seat.running >= seat.slots or not queue.active:
                 continue
             if queue.running < queue.limit:
                 able.append(lane)
             elif _is_passed_over(lane):
-                # Else its turn could always come while this shard's slots are all taken.
-                kept[shard] += 1
+                # Else its turn could always come while this seat's slots are all taken.
+                kept[seat] += 1
         if kept:
             able = [
                 lane
                 for lane in able
                 # Two such lanes must not keep the same slot from each other.
-                if _is_passed_over(lane) or lane.shard.running + kept[lane.shard] < lane.shard.slots
+                if _is_passed_over(lane) or lane.seat.running + kept[lane.seat] < lane.seat.slots
             ]
         if len(able) < 2:
             return able[0] if able else None
@@ -234,23 +233,23 @@ class Scheduler:
             self._compact_at = 2 * len(self._timers) + 1024
 
     def _enter(self, item: Item) -> None:
-        queue, number = item.queue, self.shard_of(item)
+        queue, number = item.queue, self.seat_of(item)
         if queue.closed:
             return
         lane = queue.lanes.get(number)
         if lane is None:
-            lane = queue.lanes[number] = Lane(queue, self.shard(number))
+            lane = queue.lanes[number] = Lane(queue, self.seat(number))
         if lane not in self._occupied:
             self._occupied[lane] = None
             lane.waiting_since = queue.starts
-        (lane.fresh if item.urgent else lane.backlog)[item.key] = item
+        (lane.high if item.urgent else lane.low)[item.key] = item
         item.waiting_in = lane
 
 
 def _is_passed_over(lane: Lane) -> bool:
     queue = lane.queue
     waited = queue.starts - lane.waiting_since
-    return queue.limit < math.inf and waited > PATIENCE and not lane.running
+    return queue.limit < math.inf and waited > MAX_PASSED_OVER and not lane.running
 
 
 def _is_delayed_until(item: Item, due: float) -> bool:

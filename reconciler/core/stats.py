@@ -57,18 +57,19 @@ class Stats:
     retries: int = 0
     waited: Histogram = field(default_factory=Histogram)
     worked: Histogram = field(default_factory=Histogram)
-    history: OrderedDict[str, KeyHistory] = field(default_factory=OrderedDict)
+
+
+class History(OrderedDict[str, KeyHistory]):
+    """The last run of the keys that ran most recently."""
 
     def record(
         self, key: str, cause: Cause, outcome: Outcome, error: str, seconds: float, now: float
     ) -> None:
-        self.outcomes[outcome] += 1
-        self.worked.observe(seconds)
-        earlier = self.history.pop(key, None)
-        latest = self.history[key] = KeyHistory(cause, outcome, now, seconds, error)
+        earlier = self.pop(key, None)
+        latest = self[key] = KeyHistory(cause, outcome, now, seconds, error)
         if earlier is not None:
             latest.heat += earlier.heat_at(now)
             latest.cause = earlier.cause if cause[0] in REPEATS else cause
             latest.error = error or earlier.error
-        elif len(self.history) > HISTORY_KEYS:
-            self.history.popitem(last=False)
+        elif len(self) > HISTORY_KEYS:
+            self.popitem(last=False)

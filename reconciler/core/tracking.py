@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-from reconciler.core.cache.cache import Cache
-from reconciler.core.cache.store import Change, Scope, Store
-from reconciler.core.controller import Controller, Running
+from reconciler.core.cache.store import Change, Store, WatchScope
+from reconciler.core.controllers.base import Controller, Running
 from reconciler.core.jobs import Job, steps
-from reconciler.core.triggers import Triggers
+from reconciler.core.parts import Parts
 from reconciler.objects.entry import Entry
 from reconciler.objects.filters import On, fingerprint
 from reconciler.objects.resource import ResourceType, split_key
@@ -34,9 +33,11 @@ class Baseline:
 
 
 class Tracker:
-    def __init__(self, cache: Cache, triggers: Triggers) -> None:
-        self._cache = cache
-        self._triggers = triggers
+    """Each baseline is in both tables, and a store is watched for as long as it has one."""
+
+    def __init__(self, parts: Parts) -> None:
+        self._cache = parts.cache
+        self._jobs = parts.jobs
         self.by_owner: dict[Owner, dict[Target, Baseline]] = {}
         self._by_object: dict[Store, dict[str, set[Baseline]]] = {}
         self._stores: dict[tuple[str, str], Store] = {}
@@ -74,7 +75,7 @@ class Tracker:
                 self._compare(baseline, change.entry.version)
 
     def listed(self, store: Store) -> None:
-        self._triggers.jobs.append(self._compare_all(store))
+        self._jobs.add(self._compare_all(store))
 
     def rewind(self, store: Store) -> None:
         """The server went back in time, so no baseline is ahead of this store."""
@@ -103,7 +104,7 @@ class Tracker:
                 entry.note_applied(baseline.applied)
         elif earlier != baseline.state:
             cause = ("drifted", store.scope.resource.name, baseline.key)
-            self._triggers.wake(controller, key, cause)
+            controller.wake(key, cause)
 
     def _add(self, owner: Owner, track: Track, everywhere: bool) -> Baseline:
         key = track.entry.key
@@ -116,7 +117,9 @@ class Tracker:
     def _store(self, resource: ResourceType, namespace: str) -> Store:
         place = (resource.path(), namespace)
         if place not in self._stores:
-            store = self._stores[place] = self._cache.subscribe(Scope(resource, namespace), self)
+            store = self._stores[place] = self._cache.subscribe(
+                WatchScope(resource, namespace), self
+            )
             self._by_object[store] = {}
         return self._stores[place]
 

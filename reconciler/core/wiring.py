@@ -5,67 +5,103 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from reconciler.core.cache.cache import Cache
-from reconciler.core.cache.store import Change, Scope, Store
-from reconciler.core.controller import Controller
+from reconciler.core.cache.store import Change, Store, WatchScope
+from reconciler.core.controllers.aggregate import AggregateController
+from reconciler.core.controllers.base import Controller
+from reconciler.core.controllers.events import EventsController
+from reconciler.core.controllers.mapping import MappingController
+from reconciler.core.controllers.reconcile import ReconcileController
+from reconciler.core.instructions import LogLine
+from reconciler.core.parts import Parts
 from reconciler.core.sources import Source
-from reconciler.core.triggers import Triggers
-from reconciler.objects.resource import ResourceType
-from reconciler.wire import AGGREGATE_KEY, ALL_NAMESPACES, OWN_NAMESPACE, ControllerSpec, WatchSpec
+from reconciler.errors import BadRequest, SetupError
+from reconciler.objects.catalog import Catalog, UnknownKind
+from reconciler.objects.resource import NAMESPACES, ResourceType
+from reconciler.routes import ToFinalize, ToFunction
+from reconciler.text import count, some
+from reconciler.wire import ALL_NAMESPACES, OWN_NAMESPACE, ControllerSpec, Mode, WatchSpec
 
-NAMESPACES = ResourceType("", "v1", "namespaces", "Namespace", namespaced=False)
+LONGEST_PAUSE = 120  # A kind whose conversion webhook is down gets 429 for ever.
+
+_CLASSES: dict[Mode, type[Controller]] = {
+    "reconcile": ReconcileController,
+    "aggregate": AggregateController,
+    "events": EventsController,
+}
 
 
 class Wiring:
-    def __init__(self, cache: Cache, triggers: Triggers) -> None:
+    def __init__(self, parts: Parts, sync_timeout: float) -> None:
         self.controllers: dict[str, Controller] = {}
+        self.mappers: list[MappingController] = []  # Those of all controllers.
         self.starting: list[Controller] = []
         self.namespaces: frozenset[str] | None = None  # None is all of them.
         self.namespace_store: Store | None = None  # Set while a selector picks the namespaces.
         self.kinds: dict[str, ResourceType] = {}  # By spelling.
         self.missing_kinds: dict[str, str] = {}  # Why each cannot be resolved.
-        self.mappers: list[Source] = []
-        self._cache = cache
-        self._triggers = triggers
-        self.own_namespace = "default"
+        self._late_kinds: set[str] = set()  # Resources that the cluster lacked at first.
+        self._throttled: dict[Store, float] = {}  # Until when each pauses its controllers.
+        self._own_namespace = "default"
+        self._is_reloaded = False
+        self._parts = parts
+        self._sync_timeout = sync_timeout
 
-    def declare(self, specs: Sequence[ControllerSpec]) -> None:
+    def declare(self, specs: Sequence[ControllerSpec], own_namespace: str) -> None:
         """Install these controllers. What stays the same keeps its queue and its watches."""
-        earlier, self.controllers = self.controllers, {}
-        unused: list[Source] = []
+        self._own_namespace, self._is_reloaded = own_namespace, bool(self.controllers)
+        before = self.all_controllers()
+        sources = [source for one in before for source in one.sources.values()]
+        earlier, self.controllers, self.mappers = self.controllers, {}, []
         for spec in specs:
-            controller = earlier.get(spec.name)
-            if controller and _same_keys(controller.spec, spec):
-                del earlier[spec.name]
-                unused += self._redeclare(controller, spec)
-                if spec.mode != "events":
-                    self.replay(controller)  # New code should see every key.
-            else:
-                controller = Controller(spec, self._triggers.now)
-                self._redeclare(controller, spec)
-            self.controllers[spec.name] = controller
+            kept = earlier.get(spec.name)
+            if not (kept and _same_keys(kept.spec, spec)):
+                kept = None
+            controller = self.controllers[spec.name] = kept or _CLASSES[spec.mode](
+                spec, self._parts
+            )
+            self._connect(controller, spec)
+            if kept:
+                kept.reloaded()
         self.starting = [one for one in self.controllers.values() if not one.started]
-        self.mappers = [source for source in self.sources() if source.mapper]
         self._cover()
         # Only now, so that a store which is still wanted is not closed in between.
-        for controller in earlier.values():
-            self._triggers.scheduler.close(controller.queue)
-            unused += controller.sources.values()
-        for source in unused:
-            source.close()
-            if source.mapper:
-                self._triggers.scheduler.close(source.mapper.queue)
+        remaining = {*self.all_controllers(), *self._sources()}
+        for controller in before:
+            if controller not in remaining:
+                self._parts.scheduler.close(controller.queue)
+        for source in sources:
+            if source not in remaining:
+                source.close()
+
+    def controller(self, name: str) -> Controller:
+        if not self.controllers:
+            raise BadRequest("The operator is still starting. `reconciler status` shows how far.")
+        if name not in self.controllers:
+            choices = ", ".join(self.controllers)
+            raise BadRequest(f"No controller named {name!r} is running. There are: {choices}.")
+        return self.controllers[name]
 
     def all_controllers(self) -> list[Controller]:
-        """With the hidden ones of mapping functions."""
-        return [*self.controllers.values(), *filter(None, (one.mapper for one in self.mappers))]
+        return [*self.controllers.values(), *self.mappers]
 
-    def sources(self) -> Iterator[Source]:
-        for controller in self.controllers.values():
-            yield from controller.sources.values()
+    def bind_kinds(self, catalog: Catalog) -> bool:
+        """A kind that was once resolved stays so. True if one has turned out to be missing."""
+        spellings = sorted({source.spec.kind for source in self._sources()})
+        were_missing, self.missing_kinds, is_news = self.missing_kinds, {}, False
+        for spelling in spellings:
+            try:
+                resource = catalog.resolve(spelling)
+            except SetupError as error:
+                if spelling not in self.kinds:
+                    self.missing_kinds[spelling] = str(error)
+                    is_news |= isinstance(error, UnknownKind) and spelling not in were_missing
+                continue
+            if spelling in were_missing:
+                self._late_kinds.add(resource.name)
+            self.bind(spelling, resource)
+        return is_news
 
     def bind(self, spelling: str, resource: ResourceType) -> None:
-        self.missing_kinds.pop(spelling, None)
         if self.kinds.get(spelling) != resource:
             self.kinds[spelling] = resource
             self._cover()
@@ -77,8 +113,8 @@ class Wiring:
 
     def follow_namespaces(self, selector: str) -> None:
         self.set_namespaces(frozenset())
-        scope = Scope(NAMESPACES, ALL_NAMESPACES, selector, metadata_only=True)
-        self.namespace_store = self._cache.subscribe(scope, self)
+        scope = WatchScope(NAMESPACES, ALL_NAMESPACES, selector, metadata_only=True)
+        self.namespace_store = self._parts.cache.subscribe(scope, self)
 
     def changed(self, store: Store, change: Change) -> None:
         if not change.listed and change.type != "MODIFIED":
@@ -91,82 +127,95 @@ class Wiring:
         if not resource.namespaced:
             return [ALL_NAMESPACES]
         if pinned is not None:
-            return [self.own_namespace if pinned == OWN_NAMESPACE else pinned]
+            return [self._own_namespace if pinned == OWN_NAMESPACE else pinned]
         return [ALL_NAMESPACES] if self.namespaces is None else sorted(self.namespaces)
 
-    def start_ready(self, *, sync_timeout: float) -> list[Controller]:
-        """Start the controllers whose caches have synced, or that have waited long enough."""
-        now = self._triggers.now
-        ready = [
-            controller
-            for controller in self.starting
-            if now >= controller.created + sync_timeout or self._settled(controller)
-        ]
-        for controller in ready:
-            self.starting.remove(controller)
-            controller.started = controller.queue.active = True
-            self._wake_fixed_keys(controller)
-        return ready
+    def is_startup(self, store: Store) -> bool:
+        has_run = any(controller.stats.outcomes for controller in self.controllers.values())
+        return not (has_run or self._is_reloaded or store.scope.resource.name in self._late_kinds)
 
-    def replay(self, controller: Controller, shards: frozenset[int] | None = None) -> None:
-        """Wake its keys as at its start, in all or some replica shards."""
-        for source in controller.sources.values():
-            if controller.primary is None or source.spec.route in ("self", "finalizer"):
-                source.replay(shards)
-        if controller.started:
-            self._wake_fixed_keys(controller)
+    def throttled(self, store: Store) -> None:
+        if store.synced:
+            self._throttled.setdefault(store, self._parts.now + LONGEST_PAUSE)
 
-    def _wake_fixed_keys(self, controller: Controller) -> None:
-        if controller.spec.mode != "aggregate":
-            return
-        routed = [spec for spec in controller.sources if spec.route != "none"]
-        keys = [spec.argument for spec in routed if spec.route == "fixed"]
-        for key in dict.fromkeys(keys if routed else [AGGREGATE_KEY]):
-            self._triggers.wake(controller, key, ("started", "", ""), urgent=False)
+    def start_and_pause(self) -> None:
+        """A controller starts when its caches have synced, or when it has waited long enough."""
+        now = self._parts.now
+        for controller in list(self.starting):
+            if now >= controller.created + self._sync_timeout or self._settled(controller):
+                self.starting.remove(controller)
+                controller.start()
+                self._parts.outbox.append(_describe_start(controller))
+        if self._throttled:
+            throttled = self._throttled.items()
+            self._throttled = {one: at for one, at in throttled if one.cut_off and one.subscribers}
+            pausing = (store for store, until in self._throttled.items() if until > now)
+            paused = {source for store in pausing for source in store.subscribers}
+            for one in self.controllers.values():
+                one.queue.active = one.started and paused.isdisjoint(one.sources.values())
+
+    def deadlines(self) -> list[float]:
+        """When `start_and_pause` has something to do even if nothing else happens."""
+        pauses = [until for until in self._throttled.values() if until > self._parts.now]
+        return pauses + [one.created + self._sync_timeout for one in self.starting]
+
+    def _sources(self) -> Iterator[Source]:
+        for controller in self.controllers.values():
+            yield from controller.sources.values()
 
     def _settled(self, controller: Controller) -> bool:
-        namespaces = self.namespace_store
-        if namespaces and not namespaces.synced:
+        if self.namespace_store and not self.namespace_store.synced:
             return False
         if controller.primary and controller.primary.resource is None:
             return False
-        return all(
+        mapping = (item for one in controller.mappers.values() for item in one.queue.items.values())
+        return all(item.failures for item in mapping) and all(
             source.settled if source.resource else source.spec.kind in self.missing_kinds
             for source in controller.sources.values()
         )
 
-    def _redeclare(self, controller: Controller, spec: ControllerSpec) -> list[Source]:
-        """Returns the sources that the controller no longer has."""
-        controller.spec = spec
-        controller.queue.limit = spec.concurrency or math.inf
-        earlier, controller.sources = controller.sources, {}
+    def _connect(self, controller: Controller, spec: ControllerSpec) -> None:
+        """Give it exactly the sources and mappers of this spec, keeping those that it has."""
+        controller.spec, controller.queue.limit = spec, spec.concurrency or math.inf
+        sources, mappers = controller.sources, controller.mappers
+        controller.sources, controller.mappers = {}, {}
         for watch in dict.fromkeys(_watches_of(spec)):
-            source = earlier.pop(watch, None) or self._new_source(controller, watch)
+            source = sources.get(watch) or Source(watch, self._parts, controller.changed)
             controller.sources[watch] = source
-            if mapper := source.mapper:
+            if isinstance(watch.route, ToFunction):
+                mapper = mappers.get(source)
+                if not isinstance(mapper, MappingController):
+                    mapper = MappingController(controller, source, watch.route.number, self._parts)
                 mapper.spec = msgspec.structs.replace(mapper.spec, timeout=spec.timeout)
+                controller.mappers[source] = mapper
+                self.mappers.append(mapper)
         controller.primary = controller.sources[spec.primary] if spec.primary else None
-        return list(earlier.values())
-
-    def _new_source(self, controller: Controller, watch: WatchSpec) -> Source:
-        source = Source(controller, watch, self._cache, self._triggers)
-        if watch.route == "function":
-            name = f"{controller.name}/to-{watch.argument}"
-            spec = ControllerSpec(name=name, mode="mapping")
-            mapper = source.mapper = Controller(spec, self._triggers.now)
-            mapper.maps_for = source
-            mapper.started = mapper.queue.active = True
-        return source
 
     def _cover(self) -> None:
+        jobs = self._parts.jobs
         for controller in self.controllers.values():
+            primary = controller.primary
             # Related objects map to keys only once it is known what a key looks like.
-            if controller.spec.primary and controller.spec.primary.kind not in self.kinds:
+            if primary and primary.spec.kind not in self.kinds:
                 continue
             for spec, source in controller.sources.items():
                 if resource := self.kinds.get(spec.kind):
-                    source.cover(resource, self.namespaces_of(resource, spec.namespace))
-                    source.prepare_index()
+                    for store in source.cover(
+                        resource, self.namespaces_of(resource, spec.namespace)
+                    ):
+                        jobs.add(controller.stopped_watching(source, store))
+                    if primary and (path := spec.route.indexed_path):
+                        jobs.add(primary.build_index(path, resource))
+
+
+def _describe_start(controller: Controller) -> LogLine:
+    lacking = [spec.kind_name for spec, one in controller.sources.items() if not one.resource]
+    stores = [store for source in controller.sources.values() for store in source.stores.values()]
+    lacking += [str(store.scope) for store in stores if not store.synced]
+    if lacking:
+        return LogLine(f"Controller {controller.name} started, still without {some(lacking)}.")
+    cached = count(sum(len(store.entries) for store in set(stores)), "object")
+    return LogLine(f"Controller {controller.name} started, with {cached} cached.", is_warning=False)
 
 
 def _same_keys(old: ControllerSpec, new: ControllerSpec) -> bool:
@@ -179,13 +228,8 @@ def _watches_of(spec: ControllerSpec) -> Iterator[WatchSpec]:
         yield primary
         if spec.finalizer and (primary.labels or primary.fields):
             # Selectors hide an object that left them, though it may still carry our finalizer.
-            yield msgspec.structs.replace(
-                primary,
-                route="finalizer",
-                argument=spec.finalizer,
-                labels="",
-                fields="",
-                on="any",
-                metadata_only=True,
+            route = ToFinalize(spec.finalizer)
+            yield WatchSpec(
+                kind=primary.kind, route=route, namespace=primary.namespace, metadata_only=True
             )
     yield from spec.watches

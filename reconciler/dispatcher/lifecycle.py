@@ -14,9 +14,9 @@ import uvloop
 from reconciler.control.client import FOLDER_PREFIX, SOCKET_NAME, runtime_parent
 from reconciler.dispatcher.commands import commands_of
 from reconciler.dispatcher.control_server import ControlServer
-from reconciler.dispatcher.dispatcher import Dispatcher, Provision
+from reconciler.dispatcher.declaring import Provision
+from reconciler.dispatcher.dispatcher import Dispatcher
 from reconciler.dispatcher.logs import LogWriter, log
-from reconciler.dispatcher.observe.status import Observer
 from reconciler.dispatcher.pool.reloading import follow_source, reload_quietly
 from reconciler.dispatcher.settings import Settings
 from reconciler.dispatcher.tasks import Tasks
@@ -52,17 +52,24 @@ class _Life:
         for number in (signal.SIGINT, signal.SIGTERM):
             loop.add_signal_handler(number, self._signalled)
         tasks = Tasks(self._failed)
-        dispatcher = Dispatcher(self._settings, directory, watchdog, logs, tasks, provision)
+        metrics, environment = None, {}
+        if self._settings.metrics_bind_address:  # Imported only if needed, to save memory.
+            from reconciler.dispatcher.observe.handler_metrics import HandlerMetrics
+
+            metrics = HandlerMetrics(directory / "metrics")
+            environment = metrics.environment
+        dispatcher = Dispatcher(
+            self._settings, directory, watchdog, logs, tasks, provision, environment
+        )
         loop.add_signal_handler(signal.SIGHUP, lambda: tasks.start(reload_quietly(dispatcher.pool)))
-        observer = Observer(dispatcher)
-        control = ControlServer(commands_of(observer), tasks)
+        control = ControlServer(commands_of(dispatcher), tasks)
         async with contextlib.AsyncExitStack() as endings:
             endings.callback(control.close)  # Last: until the end, a missing socket is a fault.
             endings.push_async_callback(dispatcher.close)
             if self._settings.metrics_bind_address or self._settings.health_probe_bind_address:
                 from reconciler.dispatcher.observe.endpoints import serving
 
-                await endings.enter_async_context(serving(observer, directory, logs))
+                await endings.enter_async_context(serving(dispatcher, metrics, logs))
             for path in filter(None, (directory / SOCKET_NAME, self._settings.control)):
                 await control.listen(path)
             if self._settings.reload:
@@ -70,7 +77,6 @@ class _Life:
             starting = tasks.start(dispatcher.start())
             await self._stop.wait()
             starting.cancel()
-            observer.stopping = True
             clean = await self._drain(dispatcher)
         if self._failure:
             raise self._failure

@@ -11,6 +11,7 @@ from reconciler.objects.resource import ResourceType
 from reconciler.wire import ControllerSpec, OperatorSpec
 
 Address = tuple[str, int]  # An empty host is every interface.
+Resolver = Callable[[str], ResourceType | None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,13 +75,14 @@ def selected_controllers(operator: OperatorSpec, settings: Settings) -> list[Con
 
 
 def configured_controllers(
-    operator: OperatorSpec, settings: Settings, resolve: Callable[[str], ResourceType | None]
+    operator: OperatorSpec, settings: Settings, resolve: Resolver
 ) -> list[ControllerSpec]:
     """The controllers to run, with the flags and the defaults filled in."""
     _check_finalizers(operator.controllers, resolve)
     limits = _limits(operator.controllers, settings.concurrency, resolve)
     configured = []
     for spec in selected_controllers(operator, settings):
+        _check_routes(spec, resolve)
         resync = settings.resync_period if spec.resync is None else spec.resync
         configured.append(
             msgspec.structs.replace(
@@ -94,9 +96,7 @@ def configured_controllers(
 
 
 def _limits(
-    specs: Sequence[ControllerSpec],
-    flags: Mapping[str, int],
-    resolve: Callable[[str], ResourceType | None],
+    specs: Sequence[ControllerSpec], flags: Mapping[str, int], resolve: Resolver
 ) -> dict[str, int]:
     names = [spec.name for spec in specs]
     kinds = {spec.name: spec.primary.kind for spec in specs if spec.primary}
@@ -116,9 +116,16 @@ def _limits(
     return limits | {choice: limit for choice, limit in flags.items() if choice in names}
 
 
-def _check_finalizers(
-    specs: Sequence[ControllerSpec], resolve: Callable[[str], ResourceType | None]
-) -> None:
+def _check_routes(spec: ControllerSpec, resolve: Resolver) -> None:
+    """Refuse what only the cluster's kinds show to be wrong. A missing kind may yet come."""
+    primary = resolve(spec.primary.kind) if spec.primary else None
+    for watch in spec.watches:
+        related = resolve(watch.kind)
+        if primary and related and (problem := watch.route.problem(primary, related)):
+            raise SetupError(f"Controller {spec.name}: {problem}")
+
+
+def _check_finalizers(specs: Sequence[ControllerSpec], resolve: Resolver) -> None:
     taken: dict[tuple[str, str], str] = {}
     for spec in specs:
         if spec.primary and spec.finalizer:
@@ -132,6 +139,6 @@ def _check_finalizers(
                 )
 
 
-def _identity(spelling: str, resolve: Callable[[str], ResourceType | None]) -> str:
+def _identity(spelling: str, resolve: Resolver) -> str:
     resource = resolve(spelling)
     return resource.name if resource else spelling.lower()

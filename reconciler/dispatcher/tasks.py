@@ -4,8 +4,6 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
-from reconciler.core.jobs import Job
-
 T = TypeVar("T")
 
 
@@ -29,15 +27,3 @@ class Tasks:
         self._running.discard(task)
         if not task.cancelled() and (error := task.exception()):
             self._failed(error)
-
-
-async def in_steps(job: Job[T], before_step: Callable[[], None] = lambda: None) -> T:
-    """Run a job of the core, letting the loop turn between its steps."""
-    while True:
-        before_step()
-        try:
-            next(job)
-        except StopIteration as end:
-            result: T = end.value
-            return result
-        await asyncio.sleep(0)

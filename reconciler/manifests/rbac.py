@@ -7,6 +7,7 @@ from reconciler.api.operator import Operator
 from reconciler.errors import SetupError
 from reconciler.manifests.kinds import Kinds, Known, how_to_state
 from reconciler.objects.values import Object
+from reconciler.routes import ToOwner
 from reconciler.typed.conversion import spelling_of
 from reconciler.wire import ALL_NAMESPACES, OWN_NAMESPACE, ControllerSpec
 
@@ -68,7 +69,7 @@ class Permissions:
             )
         for watch in controller.watches:
             kind = self._kinds.resolve(watch.kind)
-            if watch.route != "owner":
+            if not isinstance(watch.route, ToOwner):
                 self.allow(kind, _WATCH if watch.metadata_only else _READ, watch.namespace)
                 continue
             if kind.namespaced is None and owner and owner.namespaced:

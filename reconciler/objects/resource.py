@@ -49,6 +49,9 @@ class ResourceType(msgspec.Struct, frozen=True, array_like=True, cache_hash=True
         return f"{root}/{self.version}{scope}/{self.plural}{tail}"
 
 
+NAMESPACES = ResourceType("", "v1", "namespaces", "Namespace", namespaced=False)
+
+
 def _segment(text: str) -> str:
     # The server unescapes before it routes, so escaping alone would not keep these in place.
     if text in (".", "..") or "/" in text:

@@ -3,15 +3,17 @@
 import asyncio
 import contextlib
 import threading
-import time
 
 import uvloop
 
 from reconciler.core.engine import Engine
-from reconciler.dispatcher.cluster.watches import Watches
+from reconciler.core.instructions import Merged, StartWatch, StopWatch
+from reconciler.dispatcher import clock
+from reconciler.dispatcher.cluster.cluster import Cluster
 from reconciler.dispatcher.tasks import Tasks
 from reconciler.kube.access import Access
 from reconciler.kube.async_client import AsyncClient
+from reconciler.routes import ToItself
 from reconciler.testing import eventually
 from reconciler.wire import ControllerSpec, WatchSpec
 
@@ -46,18 +48,19 @@ class WatchRig:
         self._engine = Engine(workers=1)
         self._client = AsyncClient(access)
         self._tasks = Tasks(self.crashes.append)
-        self.watches = Watches(self._engine, self._client, self._tasks, self._step, lambda: None)
+        self._cluster = Cluster(self._client, self._engine, self._tasks, self._step, lambda: None)
+        self.watches = self._cluster.watches
 
     def submit(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop)
 
     def informer(self, plural):
         informers = list(self.watches.informers.values())
-        (found,) = [one for one in informers if one.store.scope.resource.plural == plural]
+        (found,) = [one for one in informers if one.scope.resource.plural == plural]
         return found
 
     def store(self, plural):
-        return self.informer(plural).store
+        return self._engine._watched[self.informer(plural).watch]
 
     def cached(self, plural):
         """The version of each object, by name."""
@@ -66,7 +69,7 @@ class WatchRig:
 
     def wait_until_healthy(self, plural):
         informer = self.informer(plural)
-        eventually(lambda: informer.state == "watching" and informer.store.problem is None)
+        eventually(lambda: informer.state == "watching" and informer.health.problem is None)
 
     def changed(self, store, change):
         self.changes.append((change.type, change.entry.key.rpartition("/")[2]))
@@ -75,15 +78,17 @@ class WatchRig:
         pass
 
     async def start(self, namespace, kinds):
-        await self.watches.start()
-        self._engine.wiring.set_namespaces(frozenset([namespace]))
-        primaries = [WatchSpec(kind=kind, route="self") for kind in kinds]
+        await self._cluster.discover()
+        self._engine.set_namespaces([namespace])
+        primaries = [WatchSpec(kind=kind, route=ToItself()) for kind in kinds]
         self._engine.declare(
-            [ControllerSpec(name=one.kind, mode="reconcile", primary=one) for one in primaries]
+            [ControllerSpec(name=one.kind, mode="reconcile", primary=one) for one in primaries],
+            namespace,
+            clock.now(),
         )
-        self.watches.bind_kinds()
-        for scope in list(self._engine.cache.stores):
-            self._engine.cache.subscribe(scope, self)
+        self._cluster.bind_kinds()
+        for scope in list(self._engine._parts.cache.stores):
+            self._engine._parts.cache.subscribe(scope, self)
         self._step()
 
     async def stop(self):
@@ -91,6 +96,8 @@ class WatchRig:
         await self._client.close()
 
     def _step(self):
-        self._engine.advance(time.monotonic())
-        self._engine.step(dispatch=False)
-        self.watches.follow_cache()
+        for instruction in self._engine.step(clock.now(), start_runs=False):
+            if isinstance(instruction, StartWatch | StopWatch | Merged):
+                self.watches.carry_out(instruction)
+        if self._engine.next_step_at() <= clock.now():
+            asyncio.get_running_loop().call_soon(self._step)

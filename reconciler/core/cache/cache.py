@@ -4,24 +4,24 @@ from collections import defaultdict
 
 import msgspec
 
-from reconciler.core.cache.store import Scope, Store, Subscriber
+from reconciler.core.cache.store import Store, Subscriber, WatchScope
 from reconciler.objects.resource import ResourceType
 from reconciler.wire import ALL_NAMESPACES
 
 
 class Cache:
     def __init__(self) -> None:
-        self.stores: dict[Scope, Store] = {}
+        self.stores: dict[WatchScope, Store] = {}
         self.revision = 0  # Moves whenever a store comes or goes.
         self._by_place: dict[tuple[str, str], list[Store]] = {}
         self._by_resource: dict[str, list[Store]] = defaultdict(list)
 
-    def subscribe(self, scope: Scope, subscriber: Subscriber) -> Store:
+    def subscribe(self, scope: WatchScope, subscriber: Subscriber) -> Store:
         # A status subresource that comes or goes changes nothing for a watch.
         scope = scope._replace(resource=msgspec.structs.replace(scope.resource, has_status=False))
         store = self.stores.get(scope)
         if store is None:
-            store = self.stores[scope] = Store(scope)
+            store = self.stores[scope] = Store(self.revision, scope)
             self._by_place.setdefault((scope.resource.name, scope.namespace), []).append(store)
             self._by_resource[scope.resource.name].append(store)
             self.revision += 1

@@ -1,4 +1,15 @@
-"""What each key has written or read live, kept until the watches have caught up with it."""
+"""Read your writes: what each key has written or read live, until the watches catch up with it.
+
+The rule: a key never reads a state that is older than one which it has written or read.
+Three means keep it, and each costs more than the one before.
+
+1. A *pending write* is served to its key in place of the cached object, until every store
+   that covers the object has reached its version. For a deletion it is a tombstone, which
+   lasts until that UID has left those stores.
+2. A *minimum version* comes from a live read. A store below it does not answer this key.
+3. When we cannot tell which version to wait for, as after a crash or a write that got no
+   answer, the key *needs a list*: it reads that kind live, until a list gives a minimum version.
+"""
 
 import heapq
 import math
@@ -14,7 +25,7 @@ Origin = tuple[str, int]  # A resource's name and a version: one change in the c
 
 
 @dataclass(slots=True, eq=False)
-class Written:
+class PendingWrite:
     writer: Writer
     resource: ResourceType
     entry: Entry
@@ -24,24 +35,32 @@ class Written:
 
 
 @dataclass(slots=True, eq=False)
-class View:
+class KeyView:
     """How one key's picture of the cluster is ahead of the cache."""
 
-    written: dict[str, dict[str, Written]] = field(default_factory=dict)  # By resource, then key.
+    written: dict[str, dict[str, PendingWrite]] = field(
+        default_factory=dict
+    )  # By resource, then key.
     # By resource, the position that a store must reach before it may answer this key.
-    floors: dict[str, float] = field(default_factory=dict)
-    # Apart from the floors, which must still hold when a doubt is dropped.
-    doubted: dict[str, bool] = field(default_factory=dict)
-    doubts_the_rest: bool = False
+    min_versions: dict[str, float] = field(default_factory=dict)
+    # By resource. A minimum version must still hold when this is dropped, so they are separate.
+    list_needed: dict[str, bool] = field(default_factory=dict)
+    rest_need_list: bool = False  # For the resources that `list_needed` does not name.
 
-    def floor(self, resource: ResourceType) -> float:
-        return math.inf if self.doubts(resource) else self.floors.get(resource.name, -math.inf)
+    def min_version(self, resource: ResourceType) -> float:
+        return (
+            math.inf
+            if self.needs_list(resource)
+            else self.min_versions.get(resource.name, -math.inf)
+        )
 
-    def doubts(self, resource: ResourceType) -> bool:
-        return self.doubted.get(resource.name, self.doubts_the_rest)
+    def needs_list(self, resource: ResourceType) -> bool:
+        return self.list_needed.get(resource.name, self.rest_need_list)
 
-    def raise_floor(self, resource: ResourceType, version: int) -> None:
-        self.floors[resource.name] = max(self.floors.get(resource.name, version), version)
+    def require_version(self, resource: ResourceType, version: int) -> None:
+        self.min_versions[resource.name] = max(
+            self.min_versions.get(resource.name, version), version
+        )
 
     def lookup(self, store: Store, key: str) -> Entry | None:
         """The store's entry, or what this key wrote if that is newer."""
@@ -60,19 +79,21 @@ class View:
         return ours
 
 
-_PLAIN_VIEW = View()
+_PLAIN_VIEW = KeyView()
 
 
-class Writes:
+class Overlay:
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
-        self.views: dict[Writer, View] = {}
-        self._echoes: dict[Origin, Writer] = {}
-        self._awaited: dict[Store, list[tuple[int, int, Written]]] = {}  # Heaps by version.
-        self._graves: dict[Store, dict[str, list[Written]]] = {}  # Deleted, yet cached, by UID.
+        self.views: dict[Writer, KeyView] = {}
+        self._echoes: dict[Origin, Writer] = {}  # Writes whose event must not wake their writer.
+        self._awaited: dict[Store, list[tuple[int, int, PendingWrite]]] = {}  # Heaps by version.
+        self._tombstones: dict[
+            Store, dict[str, list[PendingWrite]]
+        ] = {}  # Deleted, yet cached, by UID.
         self._count = 0
 
-    def view(self, writer: Writer) -> View:
+    def view(self, writer: Writer) -> KeyView:
         return self.views.get(writer, _PLAIN_VIEW)
 
     def writer_of(self, resource: ResourceType, version: int) -> Writer | None:
@@ -84,14 +105,14 @@ class Writes:
         if not stores:
             return
         if entry.version < 0:
-            self.doubt(writer, resource)
+            self.require_list(writer, resource)
             return
         view = self._own_view(writer)
         if any(one.refused or one.scope.resource.version != resource.version for one in stores):
             if report.gone:
-                self.doubt(writer, resource)
+                self.require_list(writer, resource)
                 return
-            view.raise_floor(resource, entry.version)
+            view.require_version(resource, entry.version)
             # A refused watch may never catch up, and writes must not pile up behind it.
             stores = [store for store in stores if not store.refused]
             if not stores:
@@ -102,7 +123,7 @@ class Writes:
             # A deletion knows only the version that its caller held, which may be older.
             entry.version = max(entry.version, earlier.entry.version)
         own = report.is_own_change
-        written = Written(writer, resource, entry, report.gone, own, lagging=len(stores))
+        written = PendingWrite(writer, resource, entry, report.gone, own, lagging=len(stores))
         # Concurrent writes of one async run may be reported out of order.
         if earlier is None or _supersedes(written, earlier):
             by_key[entry.key] = written
@@ -122,26 +143,33 @@ class Writes:
             return
         view = self._own_view(writer)
         if report.version < 0:
-            view.doubted[resource.name] = True
-        elif view.doubts(resource) and report.list_version is not None and report.list_version >= 0:
-            view.floors[resource.name], view.doubted[resource.name] = report.list_version, False
+            view.list_needed[resource.name] = True
+        elif (
+            view.needs_list(resource)
+            and report.list_version is not None
+            and report.list_version >= 0
+        ):
+            view.min_versions[resource.name], view.list_needed[resource.name] = (
+                report.list_version,
+                False,
+            )
         else:
-            view.raise_floor(resource, report.version)
+            view.require_version(resource, report.version)
 
     def missed(self, writer: Writer, report: Missed) -> None:
         """The cache must not bring back an object that this key has seen to be gone."""
         stores = self._cache.covering(report.resource, split_key(report.key)[0])
         if any(self.view(writer).lookup(store, report.key) for store in stores):
-            self.doubt(writer, report.resource)
+            self.require_list(writer, report.resource)
 
-    def doubt(self, writer: Writer, resource: ResourceType) -> None:
+    def require_list(self, writer: Writer, resource: ResourceType) -> None:
         if self._cache.watches(resource):
-            self._own_view(writer).doubted[resource.name] = True
+            self._own_view(writer).list_needed[resource.name] = True
 
-    def doubt_everything(self, writer: Writer) -> None:
+    def require_all_lists(self, writer: Writer) -> None:
         """A run died, and may have written anything without telling."""
         view = self._own_view(writer)
-        view.doubted, view.doubts_the_rest = {}, True
+        view.list_needed, view.rest_need_list = {}, True
 
     def ahead_of(self, store: Store) -> list[Writer]:
         """The keys that may know of an object which this store has not held."""
@@ -149,7 +177,7 @@ class Writes:
         writers = [
             writer
             for writer, view in self.views.items()
-            if view.floors.get(name, -math.inf) > store.position
+            if view.min_versions.get(name, -math.inf) > store.position
         ]
         for _, _, written in self._awaited.get(store, ()):
             if not written.gone and written.entry.key not in store.entries:
@@ -162,21 +190,21 @@ class Writes:
             written = heapq.heappop(heap)[2]
             ours, cached = written.entry, store.entries.get(written.entry.key)
             if cached and written.gone and cached.uid == ours.uid:
-                self._graves.setdefault(store, {}).setdefault(ours.uid, []).append(written)
+                self._tombstones.setdefault(store, {}).setdefault(ours.uid, []).append(written)
                 continue
             if cached and cached.version == ours.version and ours.applied:
                 cached.note_applied(ours.applied)
             self._caught_up(written)
 
     def removed(self, store: Store, uid: str) -> None:
-        for written in self._graves.get(store, {}).pop(uid, ()):
+        for written in self._tombstones.get(store, {}).pop(uid, ()):
             self._caught_up(written)
 
     def listed(self, store: Store, *, rewound: bool) -> None:
         if rewound:
             self._forget_versions(store)
-        for uid, graves in list(self._graves.get(store, {}).items()):
-            cached = store.entries.get(graves[0].entry.key)
+        for uid, tombstones in list(self._tombstones.get(store, {}).items()):
+            cached = store.entries.get(tombstones[0].entry.key)
             if cached is None or cached.uid != uid:
                 self.removed(store, uid)
         self.advanced(store)
@@ -186,18 +214,18 @@ class Writes:
             self._release(store)
 
     def retire(self, writer: Writer, lowest_positions: dict[str, float], *, gone: bool) -> None:
-        """Drop the floors that every store has passed, and the doubts of a key that is gone."""
+        """Drop minimum versions that all stores have passed. A key that is gone needs no list."""
         view = self.views.get(writer)
         if view is None:
             return
         if gone:
-            view.doubted, view.doubts_the_rest = {}, False
-        elif not view.doubts_the_rest:
-            view.doubted = {name: True for name, doubted in view.doubted.items() if doubted}
-        view.floors = {
-            name: floor
-            for name, floor in view.floors.items()
-            if floor > lowest_positions.get(name, math.inf)
+            view.list_needed, view.rest_need_list = {}, False
+        elif not view.rest_need_list:
+            view.list_needed = {name: True for name, needed in view.list_needed.items() if needed}
+        view.min_versions = {
+            name: version
+            for name, version in view.min_versions.items()
+            if version > lowest_positions.get(name, math.inf)
         }
         self._drop_if_plain(writer, view)
 
@@ -206,17 +234,17 @@ class Writes:
         self._release(store)
         name = store.scope.resource.name
         for view in self.views.values():
-            if view.floors.pop(name, None) is not None:
-                view.doubted[name] = True
+            if view.min_versions.pop(name, None) is not None:
+                view.list_needed[name] = True
 
     def _release(self, store: Store) -> None:
         for _, _, written in self._awaited.pop(store, ()):
             self._caught_up(written)
-        for graves in self._graves.pop(store, {}).values():
-            for written in graves:
+        for tombstones in self._tombstones.pop(store, {}).values():
+            for written in tombstones:
                 self._caught_up(written)
 
-    def _caught_up(self, written: Written) -> None:
+    def _caught_up(self, written: PendingWrite) -> None:
         written.lagging -= 1
         if written.lagging:
             return
@@ -230,18 +258,18 @@ class Writes:
                 del view.written[name]
             self._drop_if_plain(written.writer, view)
 
-    def _own_view(self, writer: Writer) -> View:
+    def _own_view(self, writer: Writer) -> KeyView:
         view = self.views.get(writer)
         if view is None:
-            view = self.views[writer] = View()
+            view = self.views[writer] = KeyView()
         return view
 
-    def _drop_if_plain(self, writer: Writer, view: View) -> None:
-        if not (view.written or view.floors or view.doubted or view.doubts_the_rest):
+    def _drop_if_plain(self, writer: Writer, view: KeyView) -> None:
+        if not (view.written or view.min_versions or view.list_needed or view.rest_need_list):
             del self.views[writer]
 
 
-def _supersedes(later: Written, earlier: Written) -> bool:
+def _supersedes(later: PendingWrite, earlier: PendingWrite) -> bool:
     if later.entry.uid == earlier.entry.uid and (later.gone or earlier.gone):
         return later.gone
     return later.entry.version >= earlier.entry.version

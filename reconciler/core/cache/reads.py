@@ -1,11 +1,11 @@
 """Answers to `get` and `list`: from the cache where it knows in full, else "read it live"."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from operator import attrgetter
 from typing import NamedTuple
 
 from reconciler.core.cache.cache import Cache
-from reconciler.core.cache.overlay import View
+from reconciler.core.cache.overlay import KeyView
 from reconciler.core.cache.store import Store
 from reconciler.core.jobs import STEP, Job, steps
 from reconciler.objects.entry import Entry
@@ -15,9 +15,11 @@ from reconciler.objects.resource import ResourceType, split_key
 from reconciler.objects.selectors import parse_labels
 from reconciler.wire import Answer, Get, List
 
+MAX_CHUNK_BYTES = 2**20
+
 
 class Reader(NamedTuple):
-    view: View
+    view: KeyView
     is_woken_by: Callable[[Store], bool]
     # The stores of the controller's `owns` that hold a kind's objects in one namespace.
     owned_stores: Callable[[ResourceType, str], list[Store]]
@@ -60,15 +62,27 @@ def list_(cache: Cache, reader: Reader, question: List, namespaces: Collection[s
     return answer
 
 
-def _live(cache: Cache, view: View, resource: ResourceType, namespaces: list[str]) -> Answer:
+def in_chunks(answer: Answer) -> Iterator[Answer]:
+    """A long answer as several messages, so that encoding one holds up nothing."""
+    entries, start, size = answer.entries, 0, 0
+    for end, entry in enumerate(entries, 1):
+        size += entry.size
+        if size > MAX_CHUNK_BYTES or end - start > 4 * STEP:
+            yield Answer(answer.id, entries[start:end], more=True)
+            start, size = end, 0
+    answer.entries = entries[start:]
+    yield answer
+
+
+def _live(cache: Cache, view: KeyView, resource: ResourceType, namespaces: list[str]) -> Answer:
     watched = any(cache.covering(resource, namespace) for namespace in namespaces)
-    return Answer(live=namespaces, doubted=watched and view.doubts(resource))
+    return Answer(live=namespaces, doubted=watched and view.needs_list(resource))
 
 
 def _usable_stores(
     cache: Cache, reader: Reader, resource: ResourceType, namespace: str
 ) -> list[Store]:
-    floor = reader.view.floor(resource)
+    min_version = reader.view.min_version(resource)
     # A run must see the change that woke it, even if that came through another watch.
     others = cache.covering(resource, namespace) if namespace else cache.stores_of(resource)
     return [
@@ -78,7 +92,7 @@ def _usable_stores(
         and store.follows
         and not store.scope.metadata_only
         and store.scope.resource.version == resource.version
-        and store.position >= floor
+        and store.position >= min_version
         and not any(store.trails(other) and reader.is_woken_by(other) for other in others)
     ]
 
@@ -97,7 +111,7 @@ def _stores_for(cache: Cache, reader: Reader, question: List, namespace: str) ->
 
 
 def _search_all(
-    stores: list[Store], view: View, question: List, namespace: str
+    stores: list[Store], view: KeyView, question: List, namespace: str
 ) -> Job[list[Entry] | None]:
     if len(stores) == 1:
         return (yield from _search(stores[0], view, question, namespace))
@@ -112,7 +126,7 @@ def _search_all(
     return list(newest.values()) if stores else None
 
 
-def _search(store: Store, view: View, question: List, namespace: str) -> Job[list[Entry] | None]:
+def _search(store: Store, view: KeyView, question: List, namespace: str) -> Job[list[Entry] | None]:
     clears = store.clears
     within = namespace if namespace != store.scope.namespace else ""
     criterion = _indexable(question)

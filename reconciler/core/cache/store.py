@@ -14,7 +14,7 @@ from reconciler.wire import ALL_NAMESPACES, EventType
 Writer = tuple[str, str]  # A controller's name and a key.
 
 
-class Scope(NamedTuple):
+class WatchScope(NamedTuple):
     """What one list and watch asks the server for."""
 
     resource: ResourceType
@@ -78,7 +78,10 @@ class Index:
 
 
 class Store:
-    def __init__(self, scope: Scope) -> None:
+    """Once `synced`, and unless `settling`, it holds its scope as that was at `position`."""
+
+    def __init__(self, number: int, scope: WatchScope) -> None:
+        self.number = number  # Never used again, so a late word from a closed watch finds nothing.
         self.scope = scope
         self.entries: dict[str, Entry] = {}
         self.position: float = -math.inf  # Every change up to this version has been applied.
@@ -91,11 +94,18 @@ class Store:
         self.clears = 0
         self.subscribers: list[Subscriber] = []
         self._indexes: dict[tuple[str, bool], Index] = {}
+        self._cleared: dict[str, Entry] = {}  # The next list must still announce their deletion.
 
     @property
     def follows(self) -> bool:
         """Whether changes reach it as they happen. If not, its entries may be of any age."""
         return self.scope.resource.can_watch and bool(self.subscribers) and not self.cut_off
+
+    @property
+    def trouble(self) -> str | None:
+        if self.problem:
+            return f"Cannot watch {self.scope}: {self.problem}."
+        return None if self.synced else f"The first list of {self.scope} has not finished."
 
     def apply(self, event: EventType, entry: Entry, writer: Writer | None) -> None:
         self.changed_at = entry.version
@@ -107,6 +117,10 @@ class Store:
     def replace(self, entries: dict[str, Entry], version: int) -> Job[None]:
         """Merge in a complete list, and announce only what differs."""
         self.settling, self.changed_at = True, min(self.changed_at, version)
+        for key, old in self._cleared.items():
+            if key not in entries or entries[key].uid != old.uid:
+                self.entries[key] = old  # For the merge to remove.
+        self._cleared = {}
         for keys in steps(list(self.entries)):
             for key in keys:
                 if key not in entries:
@@ -122,7 +136,7 @@ class Store:
 
     def clear(self) -> None:
         """Forget everything without announcing it. The next list is then a first list."""
-        self.entries, self._indexes, self.synced = {}, {}, False
+        self._cleared, self.entries, self._indexes, self.synced = self.entries, {}, {}, False
         self.position = self.changed_at = -math.inf
         self.clears += 1
 

@@ -2,23 +2,21 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass
-from typing import Literal, cast
+from typing import Any, Literal, cast
 
-from reconciler.core.cache.store import Store
-from reconciler.core.engine import Engine
-from reconciler.core.jobs import Job, finish
+from reconciler.core.engine import Engine, Health
+from reconciler.core.instructions import StartWatch
+from reconciler.core.snapshots import WatchSnapshot
 from reconciler.dispatcher import clock
 from reconciler.dispatcher.cluster.watch_length import WatchLength
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.retrying import Backoff, ThrottledWarnings
-from reconciler.dispatcher.tasks import in_steps
-from reconciler.errors import ApiError, Unreadable
+from reconciler.errors import ApiError, SetupError, Unreadable
 from reconciler.kube.async_client import AsyncClient, Overdue
 from reconciler.kube.http import NoAnswer, Request
 from reconciler.kube.listwatch import PAGE_SIZE, Collection, Lines, stream_error
 from reconciler.objects.entry import Entry, Page, Parser, version_number
-from reconciler.objects.resource import is_built_in
+from reconciler.objects.resource import NAMESPACES, is_built_in
 from reconciler.wire import EventType
 
 HURRIED_SECONDS = 3  # A bookmark comes about 2 s before a watch's end.
@@ -33,28 +31,30 @@ SUSPICIOUS_SILENCE = 900
 _REFUSALS = (400, 401, 403, 404, 405)
 
 
-@dataclass(frozen=True)
-class Surroundings:
-    """What all informers share."""
-
-    engine: Engine
-    client: AsyncClient
-    warnings: ThrottledWarnings
-    step: Callable[[], None]  # Lets the engine act on what it was fed.
-    refused: Callable[["Informer", ApiError], None]
-    kinds_may_have_changed: Callable[[], None]
-
-
 class Informer:
-    def __init__(self, store: Store, around: Surroundings) -> None:
-        self.store = store
+    """`_version` is the version of the last thing that the engine was given, or None."""
+
+    def __init__(
+        self,
+        order: StartWatch,
+        engine: Engine,
+        client: AsyncClient,
+        warnings: ThrottledWarnings,
+        step: Callable[[], None],
+        kinds_may_have_changed: Callable[[], None],
+    ) -> None:
+        self.watch, self.scope, self._is_startup = order
         self.state: Literal["listing", "watching", "waiting"] = "listing"
+        self.health = Health()
         self.lists = 0
         self.failures = 0
         self.heard_at = clock.now()
-        self._around = around
-        self._engine = around.engine
-        scope = store.scope
+        self._engine = engine
+        self._client = client
+        self._warnings = warnings
+        self._step = step  # Lets the engine act on what it was given.
+        self._kinds_may_have_changed = kinds_may_have_changed
+        scope = self.scope
         path = scope.resource.path(scope.namespace)
         self._collection = Collection(path, scope.labels, scope.fields, scope.metadata_only)
         self._parser = Parser(scope.resource)
@@ -65,8 +65,9 @@ class Informer:
         self._length = WatchLength()
         self._backoff = Backoff()
         self._stalled = False
-        self._complained_of: set[str] = set()
-        self._forgotten: dict[str, Entry] = {}
+        self._warned_of: set[str] = set()
+        self._listed_version = ""  # Of the list that the engine is merging.
+        self._merged = asyncio.Event()
 
     async def run(self, *, relist: bool = False, hurry: bool = False) -> None:
         """`hurry` makes the first watch so short that the server sends a bookmark at once."""
@@ -77,7 +78,7 @@ class Informer:
             seconds = min(seconds, HURRIED_SECONDS) if hurry or self._stalled else seconds
             hurry = False
             try:
-                if self.store.scope.resource.can_watch:
+                if self.scope.resource.can_watch:
                     await self._list_if_needed()
                     await self._watch(seconds)
                 else:
@@ -87,26 +88,32 @@ class Informer:
 
     @property
     def can_resume(self) -> bool:
-        return self._version is not None and self.store.scope.resource.can_watch
+        return self._version is not None and self.scope.resource.can_watch
 
-    async def snapshot(self) -> Page:
-        """The cluster's version now, and the metadata of a page of its objects."""
-        return await self._probe(PAGE_SIZE)
+    @property
+    def cached(self) -> WatchSnapshot:
+        return self._engine.watch(self.watch)
 
     def skip_to(self, page: Page) -> bool:
-        """If the store equals this snapshot, make that the place to resume at. Then restart."""
-        listed = {one.key: one.version for one in page.entries if self.store.scope.keeps(one)}
-        cached = self.store.entries
-        is_whole = not page.next and len(listed) == len(cached)
-        if not is_whole or any(listed.get(key) != entry.version for key, entry in cached.items()):
+        """If the cache equals this page, make that the place to resume at. Then restart."""
+        version = version_number(page.resource_version)
+        if page.next or not self._engine.skip_to(self.watch, page.entries, version, clock.now()):
             return False
-        finish(self._merge(dict(cached), page))
+        self._resume_at(page.resource_version)
         return True
 
-    def forget(self) -> None:
-        """Serve nothing until the next list, which will still announce what was deleted."""
-        self._forgotten = self.store.entries
-        self.store.clear()
+    def merged(self) -> None:
+        self._resume_at(self._listed_version)
+        self.lists += 1
+        self._merged.set()
+
+    def _resume_at(self, version: str) -> None:
+        self._version, self._may_have_rewound = version, False
+        self.heard_at = self._confirmed_at = clock.now()
+
+    def _set_health(self, **changes: Any) -> None:
+        self.health = self.health._replace(**changes)
+        self._engine.set_health(self.watch, self.health)
 
     async def _list_if_needed(self) -> None:
         if self._may_have_rewound and self._version is not None:
@@ -121,50 +128,42 @@ class Informer:
         await self._list()
         if self.lists == 1:
             message = "%s cannot be watched, so they are listed every %d s, and reads are live."
-            log.info(message, self.store.scope, POLL_SECONDS)
+            log.info(message, self.scope, POLL_SECONDS)
         self.state = "waiting"
         self._backoff.reset()
         self._recovered()
         await asyncio.sleep(POLL_SECONDS)
 
     async def _list(self) -> None:
-        self.state, self.store.cut_off = "listing", self._version is None or self.store.cut_off
+        self.state = "listing"
+        self._set_health(cut_off=self._version is None or self.health.cut_off)
         patience = min(SLOW_LIST_SECONDS, self._engine.sync_timeout or SLOW_LIST_SECONDS)
         reminder = asyncio.get_running_loop().call_later(patience, self._report_slow_list, patience)
         try:
-            entries, page = await self._fetch_pages()
+            entries, self._listed_version = await self._fetch_pages()
         finally:
             reminder.cancel()
-        self.store.refused = False
         # The list makes it current, unless the watch that must keep it so is known not to work.
-        self.store.cut_off = self._stalled or self._poll_at is not None
-        await in_steps(self._merge(entries, page), self._around.step)
-        self.lists += 1
-        self._around.step()
-
-    def _merge(self, entries: dict[str, Entry], page: Page) -> Job[None]:
-        for key, old in self._forgotten.items():
-            if key not in entries or entries[key].uid != old.uid:
-                self.store.entries[key] = old  # For the merge to remove.
-        self._forgotten = {}
-        yield from self._engine.listed(self.store, entries, version_number(page.resource_version))
-        self._version, self._may_have_rewound = page.resource_version, False
-        self.heard_at = self._confirmed_at = clock.now()
+        self._set_health(refused=False, cut_off=self._stalled or self._poll_at is not None)
+        self._merged.clear()
+        self._engine.listed(self.watch, entries, version_number(self._listed_version), clock.now())
+        self._step()
+        await self._merged.wait()
 
     def _report_slow_list(self, seconds: float) -> None:
-        scope = self.store.scope
+        scope = self.scope
         message = f"Still listing {scope} after {seconds:g} s."
-        self._around.warnings.warn(f"slow {scope.resource.name}", message)
+        self._warnings.warn(f"slow {scope.resource.name}", message)
 
-    async def _fetch_pages(self) -> tuple[dict[str, Entry], Page]:
-        """All objects, and the last page."""
-        store, size = self.store, PAGE_SIZE
+    async def _fetch_pages(self) -> tuple[dict[str, Entry], str]:
+        """All objects, and their version."""
+        size = PAGE_SIZE
         entries: dict[str, Entry] = {}
         token = ""
         while True:
             request = self._collection.page(size, token)
             # A first page fails at once, so that the fault shows. Later ones are worth saving.
-            response = await self._around.client.send(request, retry=bool(token))
+            response = await self._client.send(request, retry=bool(token))
             if response.status == 410 and token:
                 # The snapshot expired. Fewer, larger pages finish sooner.
                 entries, token, size = {}, "", size * 4
@@ -172,17 +171,14 @@ class Informer:
                 continue
             response.raise_for_status(request)
             page = self._parser.page(response.body)
-            for entry in page.entries:
-                if store.scope.keeps(entry):
-                    entry = store.reuse(entry)
-                    entries[entry.key] = entry
+            entries |= self._engine.kept_of(self.watch, page.entries)
             if not (token := page.next):
-                return entries, page
+                return entries, page.resource_version
 
     async def _watch(self, seconds: int) -> None:
         assert self._version is not None
         request, resumed_at = self._collection.watch(self._version, seconds), self._version
-        async with self._around.client.stream(request) as chunks:
+        async with self._client.stream(request) as chunks:
             started = clock.now()
             try:
                 await self._follow(request, chunks)
@@ -212,9 +208,9 @@ class Informer:
             raise ApiError(0, "Ended", "The server ends every watch at once, with no event")
         if is_early:
             self._was_cut_for_idling(started, seconds, cleanly=True)
-            self._around.kinds_may_have_changed()
-            if not is_built_in(self.store.scope.resource.group):
-                self.store.forget_writes()
+            self._kinds_may_have_changed()
+            if not is_built_in(self.scope.resource.group):
+                self._engine.schema_may_have_changed(self.watch)
             await asyncio.sleep(self._backoff.next_delay())
 
     async def _follow(self, request: Request, chunks: AsyncIterator[bytes]) -> None:
@@ -241,8 +237,7 @@ class Informer:
         return self._length.learn_from_cut(silence=silence, asked=seconds, now=now, cleanly=cleanly)
 
     def _apply(self, request: Request, lines: list[bytes]) -> None:
-        engine, store, parse = self._engine, self.store, self._parser.event
-        engine.advance(clock.now())
+        engine, watch, parse, now = self._engine, self.watch, self._parser.event, clock.now()
         try:
             for line in lines:
                 if not line or line.isspace():
@@ -253,18 +248,18 @@ class Informer:
                 if not event.resource_version:
                     raise Unreadable("an event has no resourceVersion")
                 if event.entry is None:
-                    engine.progress(store, version_number(event.resource_version))
+                    engine.bookmark(watch, version_number(event.resource_version))
                 else:
-                    engine.event(store, cast(EventType, event.type), event.entry)
+                    engine.event(watch, cast(EventType, event.type), event.entry, now)
                 self._version = event.resource_version
-            if store.problem:
+            if self.health.problem:
                 self._recovered()
         finally:
-            self._around.step()
+            self._step()
 
     async def _check_for_rewind(self) -> None:
         try:
-            page = await self._probe(1)
+            page = await self.probe(1)
         except ApiError as error:
             if error.status in (401, 429):  # A list would fare no better.
                 raise
@@ -272,55 +267,64 @@ class Informer:
             # version by the time we ask again, so only a list can tell.
             self._version = None
             return
-        if 0 <= version_number(page.resource_version) < self.store.position:
-            log.warning("The cluster went back in time, so %s are listed again.", self.store.scope)
+        if 0 <= version_number(page.resource_version) < self.cached.position:
+            log.warning("The cluster went back in time, so %s are listed again.", self.scope)
             self._version = None
         self._may_have_rewound, self._confirmed_at = False, clock.now()
 
-    async def _probe(self, size: int) -> Page:
+    async def probe(self, size: int = PAGE_SIZE) -> Page:
+        """The cluster's version now, and the metadata of a page of its objects."""
         request = self._collection.probe(size)
-        response = await self._around.client.send(request, retry=False)
+        response = await self._client.send(request, retry=False)
         response.raise_for_status(request)
         return self._parser.page(response.body)
 
     async def _recover(self, error: ApiError) -> None:
-        store, self.state = self.store, "waiting"
+        self.state = "waiting"
         self.failures += 1
         expired = error.status == 410 or "Too large resource version" in error.message
         # What could not be read may have been a change.
         if expired or error.status == 404 or isinstance(error, Unreadable):
-            self._version, store.cut_off = None, True
+            self._version = None
+            self._set_health(cut_off=True)
         if error.status == 429:
-            self._engine.throttled(store, clock.now())
+            self._engine.throttled(self.watch, clock.now())
         if error.status in (403, 405) and self._version is not None and self._poll_at is None:
             self._poll_at = clock.now() + POLL_SECONDS
         if not expired:
             self._length.forget()
         self._may_have_rewound |= isinstance(error, NoAnswer) or error.status >= 500
         if error.status in _REFUSALS:
-            self._around.refused(self, error)  # First: if it is fatal, no controller may start.
-            store.refused = True
+            self._end_startup_if_mistaken(error)  # First: if it is fatal, no controller may start.
+            self._set_health(refused=True)
         if error.status == 404:
-            self._around.kinds_may_have_changed()
-            store.problem = "The server does not serve this kind. Waiting for it to be installed"
+            self._kinds_may_have_changed()
+            missing = "The server does not serve this kind. Waiting for it to be installed"
+            self._set_health(problem=missing)
         elif not expired or self._backoff.failures > 1:  # One expiry is routine.
-            store.problem = str(error).rstrip(".")
-        if store.problem:
-            store.cut_off = True
-            cause = f"{store.scope.resource.name}: {store.problem}"
-            message = f"Cannot watch {store.scope}: {store.problem}. Retrying."
-            if self._around.warnings.warn(cause, message):
-                self._complained_of.add(cause)
-        self._around.step()
+            self._set_health(problem=str(error).rstrip("."))
+        if problem := self.health.problem:
+            self._set_health(cut_off=True)
+            cause = f"{self.scope.resource.name}: {problem}"
+            if self._warnings.warn(cause, f"Cannot watch {self.scope}: {problem}. Retrying."):
+                self._warned_of.add(cause)
+        self._step()
         asked = min(error.retry_after or 0, MAX_RETRY_AFTER)
         await asyncio.sleep(max(self._backoff.next_delay(), asked))
 
+    def _end_startup_if_mistaken(self, error: ApiError) -> None:
+        """A wrong selector ends a start. Later it must not stop the controllers that work."""
+        scope, is_first_answer = self.scope, not self.lists and self.failures == 1
+        if error.status == 400 and scope.filtered and self._is_startup and is_first_answer:
+            is_namespaces = scope.resource == NAMESPACES
+            option = "--namespace-selector" if is_namespaces else "labels= or fields="
+            raise SetupError(f"The server refuses to list {scope}: {error.message}. Mend {option}.")
+
     def _recovered(self) -> None:
-        store = self.store
-        if self._complained_of:
-            log.info("Watching %s again.", store.scope)
-        while self._complained_of:
-            self._around.warnings.forget(self._complained_of.pop())
-        store.problem, store.refused, store.cut_off = None, False, False
+        if self._warned_of:
+            log.info("Watching %s again.", self.scope)
+        while self._warned_of:
+            self._warnings.forget(self._warned_of.pop())
+        self._set_health(problem=None, refused=False, cut_off=False)
         self._stalled, self._poll_at = False, None
-        self._around.step()  # Runs may have waited for this.
+        self._step()  # Runs may have waited for this.

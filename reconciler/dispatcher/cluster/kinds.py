@@ -17,38 +17,35 @@ MIN_INTERVAL = 1
 MAX_INTERVAL = 300
 
 
-class Kinds:
+class ServedKinds:
     def __init__(self, client: AsyncClient, changed: Callable[[], None]) -> None:
+        self.catalog = Catalog([])
         self.problem: str | None = None
         self._client = client
         self._changed = changed
-        self._catalog = Catalog([])
         self._asked_at = clock.now() - MIN_INTERVAL
         self._lock = asyncio.Lock()
-        self._doubted = asyncio.Event()
+        self._wanted = asyncio.Event()
         self._warnings = ThrottledWarnings()
-
-    def resolve(self, spelling: str) -> ResourceType:
-        return self._catalog.resolve(spelling)
 
     def resolve_if_known(self, spelling: str) -> ResourceType | None:
         try:
-            return self._catalog.resolve(spelling)
+            return self.catalog.resolve(spelling)
         except UnknownKind:
             return None
 
     async def resolve_afresh(self, spelling: str) -> ResourceType:
         """For a kind that may have been installed a moment ago."""
         with contextlib.suppress(SetupError):
-            return self.resolve(spelling)
+            return self.catalog.resolve(spelling)
         if not await self._refresh():
             message = f"The kind {spelling!r} cannot be looked up. {self.problem}"
             raise ApiError(0, "NoAnswer", message)
-        return self.resolve(spelling)
+        return self.catalog.resolve(spelling)
 
-    def doubt(self) -> None:
-        """A watch behaved as if its CRD had changed."""
-        self._doubted.set()
+    def refresh_soon(self) -> None:
+        """A kind is missing, or a watch behaved as if its CRD had changed."""
+        self._wanted.set()
 
     async def load(self) -> None:
         backoff = Backoff(longest=10)
@@ -63,8 +60,8 @@ class Kinds:
                 backoff.reset()
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(backoff.next_delay() if searching else MAX_INTERVAL):
-                    await self._doubted.wait()
-            self._doubted.clear()
+                    await self._wanted.wait()
+            self._wanted.clear()
             await self._refresh()
 
     async def _refresh(self) -> bool:
@@ -75,7 +72,7 @@ class Kinds:
             await asyncio.sleep(self._asked_at + MIN_INTERVAL - clock.now())
             self._asked_at = clock.now()
             try:
-                catalog = (await discover(self._client)).completed_from(self._catalog)
+                catalog = (await discover(self._client)).completed_from(self.catalog)
             except ApiError as error:
                 self.problem = str(error)
                 self._warnings.warn(self.problem, f"{self.problem.rstrip('.')}. Retrying.")
@@ -83,7 +80,7 @@ class Kinds:
             if self.problem:
                 self._warnings.forget(self.problem)
                 log.info("The API server answers again.")
-            earlier, self._catalog, self.problem = self._catalog, catalog, None
+            earlier, self.catalog, self.problem = self.catalog, catalog, None
             if set(earlier.entries) != set(catalog.entries):
                 self._changed()
             return True

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable
-from pathlib import Path
 
 from aiohttp import web
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
@@ -12,12 +11,11 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from reconciler.control.reports import Check
+from reconciler.dispatcher.dispatcher import Dispatcher
 from reconciler.dispatcher.logs import LogWriter, log
-from reconciler.dispatcher.observe import metrics
+from reconciler.dispatcher.observe import health, metrics
 from reconciler.dispatcher.observe.handler_metrics import HandlerMetrics
-from reconciler.dispatcher.observe.health import is_ready
-from reconciler.dispatcher.observe.http_server import Handler, HttpServer
-from reconciler.dispatcher.observe.status import Observer
+from reconciler.dispatcher.observe.http_server import Handler, listening
 from reconciler.dispatcher.retrying import ThrottledWarnings
 from reconciler.dispatcher.settings import Address
 from reconciler.text import printable
@@ -29,46 +27,44 @@ _MARKS = {"ok": "+", "degraded": "!", "failed": "-"}
 
 
 @contextlib.asynccontextmanager
-async def serving(observer: Observer, directory: Path, logs: LogWriter) -> AsyncIterator[None]:
-    """Enter it before any worker starts. Both options may name one address."""
-    dispatcher = observer.dispatcher
-    routes: dict[Address, dict[str, Handler]] = defaultdict(dict)
+async def serving(
+    dispatcher: Dispatcher, handlers: HandlerMetrics | None, logs: LogWriter
+) -> AsyncIterator[None]:
+    """Both options may name one address."""
+    pages: dict[Address, dict[str, Handler]] = defaultdict(dict)
     options: dict[Address, str] = {}
     if address := dispatcher.settings.health_probe_bind_address:
-        probes = _Probes(observer)
-        routes[address] |= {"/healthz": probes.liveness, "/readyz": probes.readiness}
+        probes = _Probes(dispatcher)
+        pages[address] |= {"/healthz": probes.liveness, "/readyz": probes.readiness}
         options[address] = "--health-probe-bind-address"
-    if address := dispatcher.settings.metrics_bind_address:
-        handlers = HandlerMetrics(directory / "metrics")
-        dispatcher.processes.environment |= handlers.environment
+    if handlers and (address := dispatcher.settings.metrics_bind_address):
         dispatcher.tasks.start(_keep_folding(handlers))
-        routes[address]["/metrics"] = _MetricsPage(observer, handlers, logs).answer
+        pages[address]["/metrics"] = _MetricsPage(dispatcher, handlers, logs).answer
         options[address] = "--metrics-bind-address"
-    with contextlib.ExitStack() as servers:
-        for address, paths in routes.items():
-            server = servers.enter_context(contextlib.closing(HttpServer(paths)))
-            where = await server.listen(address, options[address])
+    async with contextlib.AsyncExitStack() as servers:
+        for address, paths in pages.items():
+            where = await servers.enter_async_context(listening(paths, address, options[address]))
             log.info("Serving %s on %s.", ", ".join(paths), where)
         yield
 
 
 class _Probes:
-    def __init__(self, observer: Observer) -> None:
-        self._observer = observer
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self._dispatcher = dispatcher
 
     async def liveness(self, request: web.BaseRequest) -> web.Response:
         """An answer is the proof: a restart would mend none of the things that can be checked."""
-        checks = self._observer.checks() if "verbose" in request.query else []
+        checks = health.checks(self._dispatcher) if "verbose" in request.query else []
         for check in checks:
             check.state = "ok" if check.state == "ok" else "degraded"
         return _verdict(request, [Check("ping", "ok"), *checks])
 
     async def readiness(self, request: web.BaseRequest) -> web.Response:
-        return _verdict(request, self._observer.checks())
+        return _verdict(request, health.checks(self._dispatcher))
 
 
 def _verdict(request: web.BaseRequest, checks: list[Check]) -> web.Response:
-    passed = is_ready(checks)
+    passed = health.is_ready(checks)
     if passed and "verbose" not in request.query:
         return web.Response(text="ok")
     lines = [
@@ -81,8 +77,8 @@ def _verdict(request: web.BaseRequest, checks: list[Check]) -> web.Response:
 
 
 class _MetricsPage:
-    def __init__(self, observer: Observer, handlers: HandlerMetrics, logs: LogWriter) -> None:
-        self._observer = observer
+    def __init__(self, dispatcher: Dispatcher, handlers: HandlerMetrics, logs: LogWriter) -> None:
+        self._dispatcher = dispatcher
         self._handlers = handlers
         self._logs = logs
         self._process = ProcessCollector(registry=None)
@@ -93,7 +89,7 @@ class _MetricsPage:
         async with self._one_at_a_time:
             if request.transport is None:  # It gave up while it waited.
                 return web.Response(status=503)
-            ours = metrics.collect(self._observer, self._logs.dropped)
+            ours = metrics.collect(self._dispatcher, self._logs.dropped)
             page = await asyncio.to_thread(self._render, ours)
         return web.Response(body=page, headers={"Content-Type": _PAGE_TYPE})
 

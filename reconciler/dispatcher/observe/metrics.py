@@ -13,19 +13,20 @@ from prometheus_client.core import (
     Metric,
 )
 
-from reconciler.control.reports import Status, WatchState, WatchStatus
-from reconciler.core.controller import Controller
-from reconciler.core.stats import BUCKETS, FAILURES, Histogram
+from reconciler.control.reports import ControllerStatus, Status, WatchState, WatchStatus
+from reconciler.core.snapshots import ControllerSnapshot
+from reconciler.core.stats import BUCKETS, Histogram
 from reconciler.dispatcher import clock
-from reconciler.dispatcher.observe.status import Observer
+from reconciler.dispatcher.dispatcher import Dispatcher
+from reconciler.dispatcher.observe.status import status
 
 _BOUNDS = [*(f"{bound:g}" for bound in BUCKETS), "+Inf"]  # Spelled as Go spells them.
-_BACKLOG_PRIORITY = "-100"
+_LOW_PRIORITY = "-100"
 
 _Family = CounterMetricFamily | GaugeMetricFamily | HistogramMetricFamily
 
 
-class _Page:
+class _Families:
     def __init__(self) -> None:
         self.families: dict[str, _Family] = {}
 
@@ -54,27 +55,22 @@ _Row = tuple[str, float | Histogram, str]  # A name, its value and its help.
 _Series = tuple[Mapping[str, str], Iterable[_Row]]
 
 
-def collect(observer: Observer, dropped_logs: int) -> list[Metric]:
-    status, page = observer.status(), _Page()
-    controllers = observer.dispatcher.engine.wiring.controllers
-    series = [*_process(status, dropped_logs), *_workers(status), *_watches(status.watches)]
-    for one in status.controllers:
-        series += _controller(controllers[one.name], one.limit, one.failing)
-        series += _queue(controllers[one.name])
-    series += _requests(status.server or "", observer.dispatcher.requests)
+def collect(dispatcher: Dispatcher, dropped_logs: int) -> list[Metric]:
+    controllers, page = dispatcher.engine.controllers(), _Families()
+    report = status(dispatcher, controllers)
+    series = [*_process(report, dropped_logs), *_workers(report), *_watches(report.watches)]
+    for controller, shown in zip(controllers, report.controllers, strict=True):
+        series += [*_controller(controller, shown), *_queue(controller)]
+    series += _requests(report.server or "", dispatcher.router.requests)
     for labels, rows in series:
         for name, value, text in rows:
             page.add(name, labels, value, text)
     return list(page.families.values())
 
 
-def _controller(controller: Controller, limit: int, failing: int) -> Iterator[_Series]:
-    stats, outcomes, labels = (
-        controller.stats,
-        controller.stats.outcomes,
-        {"controller": controller.name},
-    )
-    errors = sum(outcomes[outcome] for outcome in FAILURES)
+def _controller(controller: ControllerSnapshot, shown: ControllerStatus) -> Iterator[_Series]:
+    stats, errors, labels = controller.stats, shown.errors, {"controller": controller.name}
+    outcomes = stats.outcomes
     results = {
         "success": outcomes["success"],
         "error": errors,
@@ -89,34 +85,32 @@ def _controller(controller: Controller, limit: int, failing: int) -> Iterator[_S
         ("reconcile_panics_total", outcomes["crash"], "Runs that ended their process."),
         ("reconcile_timeouts_total", outcomes["timeout"], "Runs that timed out."),
         ("reconcile_time_seconds", stats.worked, "From a run's dispatch to its end."),
-        ("max_concurrent_reconciles", limit, "The most runs at once."),
-        ("active_workers", controller.queue.running, "Runs in progress."),
+        ("max_concurrent_reconciles", shown.limit, "The most runs at once."),
+        ("active_workers", shown.running, "Runs in progress."),
     ]
     yield labels, _prefixed("controller_runtime_", rows)
     rows = [
-        ("failing_keys", failing, "Keys whose last run failed."),
+        ("failing_keys", shown.failing, "Keys whose last run failed."),
         ("triggers_merged_total", stats.merged, "Triggers for a key that was due anyway."),
         ("triggers_filtered_total", stats.filtered, "Updates that on= did not count."),
         ("triggers_echoed_total", stats.echoes, "A key's own writes, which did not wake it."),
     ]
-    if backlog := controller.backlog:
+    if controller.backlog:
+        size, collapsed = controller.backlog
         rows += [
-            ("event_backlog_bytes", backlog.size, "Events that wait for the handler."),
-            ("events_collapsed_total", backlog.collapsed, "Events folded into a net change."),
+            ("event_backlog_bytes", size, "Events that wait for the handler."),
+            ("events_collapsed_total", collapsed, "Events folded into a net change."),
         ]
     yield labels, _prefixed("reconciler_", rows)
 
 
-def _queue(controller: Controller) -> Iterator[_Series]:
-    stats, lanes, now = controller.stats, controller.queue.lanes.values(), clock.now()
+def _queue(controller: ControllerSnapshot) -> Iterator[_Series]:
+    stats, now = controller.stats, clock.now()
     labels = {"name": controller.name, "controller": controller.name}
-    depths = {
-        "0": sum(len(lane.fresh) for lane in lanes),
-        _BACKLOG_PRIORITY: sum(len(lane.backlog) for lane in lanes),
-    }
+    depths = {"0": controller.waiting_high, _LOW_PRIORITY: controller.waiting_low}
     for priority, depth in depths.items():
         yield labels | {"priority": priority}, [("workqueue_depth", depth, "Keys that are due.")]
-    ages = [now - run.started for run in controller.running.values()]
+    ages = [now - started for started in controller.run_starts]
     rows: list[_Row] = [
         ("adds_total", stats.adds, "Triggers that asked for a new run."),
         ("retries_total", stats.retries, "Retries after a failure."),
@@ -128,8 +122,8 @@ def _queue(controller: Controller) -> Iterator[_Series]:
     yield labels, _prefixed("workqueue_", rows)
 
 
-def _workers(status: Status) -> Iterator[_Series]:
-    for worker in status.workers:
+def _workers(report: Status) -> Iterator[_Series]:
+    for worker in report.workers:
         rows: list[_Row] = [
             ("queue_depth", worker.waiting, "Keys that are due on this worker."),
             ("busy_slots", worker.busy, "Runs in progress."),
@@ -168,24 +162,24 @@ def _requests(server: str, counts: Mapping[tuple[str, int], int]) -> Iterator[_S
         yield labels, [("rest_client_requests_total", number, "Requests to the API server.")]
 
 
-def _process(status: Status, dropped_logs: int) -> Iterator[_Series]:
+def _process(report: Status, dropped_logs: int) -> Iterator[_Series]:
     # Scraped by annotation, all operators share one `job`, so sums over replicas need this label.
-    named = {"operator": status.operator or ""}
+    named = {"operator": report.operator or ""}
     build = ("reconciler_build_info", 1, "The operator's name and the runtime's version.")
-    yield named | {"version": status.version}, [build]
+    yield named | {"version": report.version}, [build]
     rows: list[_Row] = [
-        ("ready", status.ready, "1 while /readyz passes."),
+        ("ready", report.ready, "1 while /readyz passes."),
         ("log_lines_dropped_total", dropped_logs, "Lines lost while nobody read the log."),
     ]
     yield {}, _prefixed("reconciler_", rows)
-    if status.leases:
-        held = sum(lease.state is not None for lease in status.leases)
+    if report.leases:
+        held = sum(lease.state is not None for lease in report.leases)
         rows = [
-            ("shards", len(status.leases), "Replica shards in all. 1 with leader election."),
+            ("shards", len(report.leases), "Replica shards in all. 1 with leader election."),
             ("shards_held", held, "Replica shards whose Lease this replica holds."),
         ]
         yield named, _prefixed("reconciler_", rows)
-    for lease in status.leases:
+    for lease in report.leases:
         row = ("leader_election_master_status", bool(lease.state), "1 while it holds this Lease.")
         yield {"name": lease.name}, [row]
 

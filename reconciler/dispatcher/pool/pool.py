@@ -1,4 +1,4 @@
-"""Which process serves which shard: replacing the dead, resizing and reloading."""
+"""Which process serves which seat: replacing the dead, resizing and reloading."""
 
 import asyncio
 import contextlib
@@ -6,11 +6,11 @@ from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 
 from reconciler.core.engine import Engine
-from reconciler.core.queue import CULPRITS, SUSPECTS
+from reconciler.core.placement import CULPRITS, SUSPECTS, seat_name
 from reconciler.dispatcher import clock
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.pool.processes import MIN_TEARDOWN, Processes
-from reconciler.dispatcher.pool.worker import Worker, seat_name
+from reconciler.dispatcher.pool.worker import Worker
 from reconciler.dispatcher.retrying import Backoff
 from reconciler.dispatcher.settings import Settings
 from reconciler.dispatcher.tasks import Tasks
@@ -18,14 +18,16 @@ from reconciler.errors import SetupError
 from reconciler.wire import Declared
 
 SPARE_IDLE_SECONDS = 30
-SUSPECTS_PATIENCE = 5  # How long they wait behind one that holds their spare.
+MAX_SUSPECT_WAIT = 5  # How long they wait behind one that holds their spare.
 STABLE_AFTER = 10  # A worker that dies idle and younger than this counts as a failed boot.
 
-# Checks new declarations, and returns the call that puts them into force.
-Prepare = Callable[[Declared], Awaitable[Callable[[], None]]]
+# Checks new declarations beside the old, and returns the call that puts them into force.
+Prepare = Callable[[Declared, Declared | None], Awaitable[Callable[[int], None]]]
 
 
 class Pool:
+    """A seat has slots only while a live, ready worker sits in it."""
+
     def __init__(
         self,
         settings: Settings,
@@ -71,7 +73,7 @@ class Pool:
         declared = workers[0].declared
         assert declared is not None
         try:
-            install = await self._prepare(declared)
+            install = await self._prepare(declared, self.declared)
             await self._all_or_none(map(self._started, workers))
         except BaseException:
             self._dismiss(workers)
@@ -80,7 +82,7 @@ class Pool:
         return await self._tasks.start(self._swap(workers, declared, install))
 
     async def _swap(
-        self, workers: list[Worker], declared: Declared, install: Callable[[], None]
+        self, workers: list[Worker], declared: Declared, install: Callable[[int], None]
     ) -> list[Worker]:
         earlier = [one for one in self._processes.workers.values() if one not in workers]
         differs = not _agree(declared, self.declared)
@@ -90,7 +92,7 @@ class Pool:
         if differs and any(worker.runs for worker in earlier):
             log.info("The declarations changed, so new runs wait until the old ones have ended.")
             await self._wait_until_idle(earlier)
-        install()
+        install(self.size)
         self.declared = declared
         self.boot_errors.clear()
         self._backoffs.clear()
@@ -125,7 +127,7 @@ class Pool:
             for worker in added:
                 self._seat(worker)
             self._stop_filling()
-            removed = [one for one in self._processes.workers.values() if one.shard >= size]
+            removed = [one for one in self._processes.workers.values() if one.seat >= size]
             self._dismiss(removed)
             self.boot_errors = {seat: why for seat, why in self.boot_errors.items() if seat < size}
             self._step()
@@ -133,11 +135,11 @@ class Pool:
         await until_gone(removed)  # Unlocked, so that a long run holds up no other change.
 
     def ended(self, worker: Worker, *, was_idle: bool) -> None:
-        if self.seats.get(worker.shard) is worker:
+        if self.seats.get(worker.seat) is worker:
             self._unseat(worker)
-            self.restarts[worker.shard] += 1
+            self.restarts[worker.seat] += 1
             if not (was_idle and clock.now() - worker.born_at < STABLE_AFTER):
-                self._backoffs[worker.shard].reset()
+                self._backoffs[worker.seat].reset()
         self.mend()
 
     def mend(self) -> None:
@@ -148,17 +150,15 @@ class Pool:
             if self._is_spent(worker):
                 self._dismiss([worker])
         self._relieve_suspects()
-        spares = [
-            shard for shard in (SUSPECTS, CULPRITS) if self._engine.scheduler.waiting_on(shard)
-        ]
-        for shard in (*range(self.size), *spares):
-            if shard not in self.seats and shard not in self._filling:
-                self._filling[shard] = self._tasks.start(self._fill(shard))
+        spares = [seat for seat in (SUSPECTS, CULPRITS) if self._engine.seat(seat).waiting]
+        for seat in (*range(self.size), *spares):
+            if seat not in self.seats and seat not in self._filling:
+                self._filling[seat] = self._tasks.start(self._fill(seat))
 
     def withdraw(self, worker: Worker) -> None:
         """Send it nothing more: it is dead, or about to be."""
-        if self.seats.get(worker.shard) is worker:
-            self._engine.scheduler.shard(worker.shard).slots = 0
+        if self.seats.get(worker.seat) is worker:
+            self._engine.set_slots(worker.seat, 0)
 
     async def close(self, timeout: float) -> bool:
         """Drain and stop every worker. False if one had to be killed in a run or its teardown."""
@@ -184,12 +184,12 @@ class Pool:
             self._processes.kill(worker)
         await until_gone(workers)
 
-    async def _fill(self, shard: int) -> None:
-        backoff = self._backoffs[shard]
-        while shard not in self.seats:
+    async def _fill(self, seat: int) -> None:
+        backoff = self._backoffs[seat]
+        while seat not in self.seats:
             await asyncio.sleep(backoff.next_delay() * (backoff.failures > 1))
             try:
-                worker = await self._processes.spawn(shard)
+                worker = await self._processes.spawn(seat)
                 if _agree(worker.declared, self.declared):
                     await self._processes.start(worker)
                     self._seat(worker)
@@ -201,11 +201,11 @@ class Pool:
                     raise failure
             except SetupError as error:
                 summary, _, trace = str(error).partition("\n")
-                trace = "" if self.boot_errors.get(shard) == str(error) else trace
-                self.boot_errors[shard] = str(error)
+                trace = "" if self.boot_errors.get(seat) == str(error) else trace
+                self.boot_errors[seat] = str(error)
                 message = "Worker %s cannot start, and will be tried again: %s"
-                log.error(message, seat_name(shard), summary, extra={"trace": trace})
-        del self._filling[shard]
+                log.error(message, seat_name(seat), summary, extra={"trace": trace})
+        del self._filling[seat]
 
     async def _try_to_reload(self) -> SetupError | None:
         if self._reshaping.locked():
@@ -218,25 +218,25 @@ class Pool:
 
     def _relieve_suspects(self) -> None:
         """Most of them are innocent, and must not starve behind one long run."""
-        now, scheduler = clock.now(), self._engine.scheduler
+        now = clock.now()
         # Not at once again: if the culprit is among them, it kills its worker each time.
-        if now - self._suspects_sent_home_at < SUSPECTS_PATIENCE:
+        if now - self._suspects_sent_home_at < MAX_SUSPECT_WAIT:
             return
         is_blocked = SUSPECTS in self.boot_errors or any(
-            now - run.started > SUSPECTS_PATIENCE
+            now - run.at > MAX_SUSPECT_WAIT
             for worker in self._processes.workers.values()
-            if worker.shard == SUSPECTS
+            if worker.seat == SUSPECTS
             for run in worker.runs.values()
         )
-        if is_blocked and (count := scheduler.waiting_on(SUSPECTS)):
+        if is_blocked and (count := self._engine.seat(SUSPECTS).waiting):
             message = "Worker %s is held up, so %d waiting keys go back to their own workers."
             log.warning(message, seat_name(SUSPECTS), count)
             self._suspects_sent_home_at = now
-            scheduler.send_suspects_home()
+            self._engine.send_suspects_home()
             self._step()
 
     def _cut_short(self, worker: Worker) -> None:
-        keys = ", ".join(run.item.key for run in worker.runs.values())
+        keys = ", ".join(run.message.key for run in worker.runs.values())
         doing = f"running {keys}" if keys else "tearing down"
         log.warning("Worker %s is still %s, and is killed.", worker.name, doing)
         self._processes.kill(worker)
@@ -247,12 +247,12 @@ class Pool:
         if limit and worker.finished_runs + len(worker.runs) and (used := worker.memory()) > limit:
             message = "Worker %s uses %d MiB, more than --max-worker-memory, and is replaced."
             log.warning(message, worker.name, used >> 20)
-            self.restarts[worker.shard] += 1
-            self._backoffs[worker.shard].reset()
+            self.restarts[worker.seat] += 1
+            self._backoffs[worker.seat].reset()
             return True
         is_idle = not worker.runs and clock.now() - worker.busy_at > SPARE_IDLE_SECONDS
-        if worker.shard < 0 and is_idle:
-            self._backoffs[worker.shard].reset()
+        if worker.seat < 0 and is_idle:
+            self._backoffs[worker.seat].reset()
             return True
         return False
 
@@ -260,17 +260,17 @@ class Pool:
         if self._closed or worker.has_ended:
             self._processes.dismiss(worker)
             return
-        self.seats[worker.shard] = worker
-        self.boot_errors.pop(worker.shard, None)
+        self.seats[worker.seat] = worker
+        self.boot_errors.pop(worker.seat, None)
         worker.busy_at = clock.now()
-        slots = 1 if worker.shard < 0 else self._settings.threads
-        self._engine.scheduler.shard(worker.shard).slots = slots
+        slots = 1 if worker.seat < 0 else self._settings.threads
+        self._engine.set_slots(worker.seat, slots)
         self._step()
 
     def _unseat(self, worker: Worker) -> None:
-        if self.seats.get(worker.shard) is worker:
+        if self.seats.get(worker.seat) is worker:
             self.withdraw(worker)
-            del self.seats[worker.shard]
+            del self.seats[worker.seat]
 
     def _dismiss(self, workers: Iterable[Worker]) -> None:
         for worker in workers:

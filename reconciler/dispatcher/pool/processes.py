@@ -5,7 +5,7 @@ import contextlib
 import itertools
 import os
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from reconciler import wire
 from reconciler.dispatcher import clock
@@ -14,11 +14,12 @@ from reconciler.dispatcher.pool.channel import Channel
 from reconciler.dispatcher.pool.worker import Worker
 from reconciler.dispatcher.settings import Settings
 from reconciler.errors import SetupError
+from reconciler.kube.auth.credentials import Credentials
 from reconciler.process.watchdog import Watchdog
 
 BOOT_TIMEOUT = 300
 MIN_TEARDOWN = 3  # What an idle worker gets to exit, however short --shutdown-timeout is.
-LAST_WORDS = 0.02  # For messages that were on their way when a process died.
+LATE_MESSAGE_SECONDS = 0.02  # For messages that were on their way when a process died.
 
 
 class Processes:
@@ -28,13 +29,15 @@ class Processes:
         directory: str,
         channel: Channel,
         watchdog: Watchdog,
+        credentials: Credentials,
+        environment: Mapping[str, str],
         write_log: Callable[[wire.LogRecord], None],
         died: Callable[[Worker], None],
         ended: Callable[[Worker], None],
     ) -> None:
         self.workers: dict[int, Worker] = {}
-        self.environment = {"PYTHONUNBUFFERED": "1"}
-        self.start_message: Callable[[], wire.Start] | None = None
+        self._environment = {"PYTHONUNBUFFERED": "1", **environment}
+        self._credentials = credentials
         self._settings = settings
         self._directory = directory
         self._channel = channel
@@ -43,7 +46,7 @@ class Processes:
         self._died = died  # At once, and `ended` when its last messages have been read.
         self._ended = ended
         self._ids = itertools.count(1)
-        self._dying: set[Worker] = set()
+        self._reaped: set[Worker] = set()
         loop = asyncio.get_running_loop()
 
         def child_ended(*_: object) -> None:
@@ -52,7 +55,7 @@ class Processes:
 
         signal.signal(signal.SIGCHLD, child_ended)  # uvloop's add_signal_handler refuses this one.
 
-    async def spawn(self, shard: int) -> Worker:
+    async def spawn(self, seat: int) -> Worker:
         """A new process that has imported the operator. Raises SetupError with the reason."""
         settings = self._settings
         boot = wire.Boot(
@@ -64,7 +67,7 @@ class Processes:
             interactive=settings.sequential,
         )
         try:
-            worker = Worker(shard, boot, self.environment, self._write_log)
+            worker = Worker(seat, boot, self._environment, self._write_log)
         except OSError as error:
             raise SetupError(f"No worker process can be started: {error}.") from None
         self.workers[worker.id] = worker
@@ -74,8 +77,8 @@ class Processes:
 
     async def start(self, worker: Worker) -> None:
         """Hand over the credentials, and wait for the lifespan."""
-        assert self.start_message is not None
-        self._channel.send(worker.id, self.start_message())
+        is_throttled = self._settings.kube_api_qps is not None
+        self._channel.send(worker.id, wire.Start(self._credentials.access, is_throttled))
         await self._boot_step(worker, lambda: worker.ready, "in its lifespan")
 
     def booted(self, worker: Worker, message: wire.Booting) -> None:
@@ -118,17 +121,17 @@ class Processes:
 
     def reap(self) -> None:
         for worker in self.workers.values():
-            if worker not in self._dying and worker.has_ended:
-                self._dying.add(worker)
+            if worker not in self._reaped and worker.has_ended:
+                self._reaped.add(worker)
                 self._died(worker)
                 worker.kill()  # Its children.
                 self._watchdog.release(worker.pid)
-                asyncio.get_running_loop().call_later(LAST_WORDS, self._bury, worker)
+                asyncio.get_running_loop().call_later(LATE_MESSAGE_SECONDS, self._remove, worker)
         self._watchdog.ensure_running()
 
-    def _bury(self, worker: Worker) -> None:
+    def _remove(self, worker: Worker) -> None:
         self._channel.read()
-        self._dying.remove(worker)
+        self._reaped.remove(worker)
         del self.workers[worker.id]
         self._channel.disconnect(worker.id)
         with contextlib.suppress(OSError):

@@ -14,8 +14,8 @@ import msgspec
 import psutil
 
 from reconciler import wire
-from reconciler.core.controller import Running
-from reconciler.core.queue import CULPRITS, SUSPECTS
+from reconciler.core.instructions import StartRun
+from reconciler.core.placement import seat_name
 from reconciler.dispatcher import clock
 
 MAX_LINE_BYTES = 2**20
@@ -27,14 +27,14 @@ _decode_record = msgspec.json.Decoder(wire.LogRecord).decode
 class Worker:
     def __init__(
         self,
-        shard: int,
+        seat: int,
         boot: wire.Boot,
         environment: Mapping[str, str],
         write_log: Callable[[wire.LogRecord], None],
     ) -> None:
         self.id = boot.id
-        self.shard = shard
-        self.name = seat_name(shard)
+        self.seat = seat
+        self.name = seat_name(seat)
         self.declared: wire.Declared | None = None
         self.boot_error: str | None = None
         self.ready = False
@@ -42,7 +42,7 @@ class Worker:
         self.told_to_exit_at: float | None = None
         self.killed = False  # By us, for no fault of any run.
         self.debugging = False
-        self.runs: dict[int, Running] = {}
+        self.runs: dict[int, StartRun] = {}
         self.finished_runs = 0
         self.busy_at = self.born_at = clock.now()
         self.changed = asyncio.Event()  # Set at each step of its boot.
@@ -127,10 +127,6 @@ class Worker:
         if text := line.decode(errors="backslashreplace").rstrip():
             fields: dict[str, str | int] = {"worker": self.name}
             self._write_log(wire.LogRecord(time.time(), logging.WARNING, "stderr", text, fields))
-
-
-def seat_name(shard: int) -> str:
-    return {SUSPECTS: "spare-0", CULPRITS: "spare-1"}.get(shard, str(shard))
 
 
 class _LinePipe:

@@ -4,15 +4,15 @@ import asyncio
 import math
 from collections.abc import Callable
 
+from reconciler.control.reports import LeaseStatus
 from reconciler.core.engine import Engine
 from reconciler.dispatcher import clock
-from reconciler.dispatcher.cluster.watches import Watches
+from reconciler.dispatcher.cluster.cluster import Cluster
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.pool.pool import Pool
 from reconciler.dispatcher.replicas.election import Election
 from reconciler.dispatcher.settings import ElectionSettings
 from reconciler.dispatcher.tasks import Tasks
-from reconciler.kube.async_client import AsyncClient
 from reconciler.process.watchdog import Watchdog
 
 RESIGN_TIMEOUT = 2
@@ -24,19 +24,18 @@ class Replica:
         settings: ElectionSettings,
         operator: str,
         *,
-        client: AsyncClient,
+        cluster: Cluster,
         engine: Engine,
         pool: Pool,
-        watches: Watches,
         watchdog: Watchdog,
         tasks: Tasks,
         step: Callable[[], None],
     ) -> None:
         self.fenced_at = math.inf
-        self.election = Election(settings, operator, client, self, tasks)
+        self.election = Election(settings, operator, cluster.client, self, tasks)
         self._engine = engine
         self._pool = pool
-        self._watches = watches
+        self._watches = cluster.watches
         self._watchdog = watchdog
         self._step = step
         self._campaign = tasks.start(self._campaign_when_warm())
@@ -54,21 +53,31 @@ class Replica:
         except TimeoutError:
             log.warning("The API server does not answer, so the Leases are left to expire.")
 
+    def lease(self, shard: int) -> LeaseStatus:
+        election, name = self.election, self.election.names[shard]
+        holding, seen = election.tenure.holdings.get(shard), election.seen.get(name)
+        other = seen.holder if seen and seen.holder != election.identity else None
+        return LeaseStatus(
+            name=name,
+            namespace=election.namespace,
+            shard=shard,
+            holder=election.identity if holding else other or None,
+            state=holding.state if holding else None,
+        )
+
     def fence(self, deadline: float | None) -> None:
         self.fenced_at = math.inf if deadline is None else deadline
         self._watchdog.set_deadline(deadline)
 
     def serve(self, shards: frozenset[int]) -> None:
-        self._engine.advance(clock.now())
-        self._engine.own(shards)
+        self._engine.own(shards, clock.now())
         self._step()
 
     def is_running(self, shard: int) -> bool:
-        return bool(self._engine.runs_in(frozenset([shard])))
+        return bool(self._engine.runs_in(shard))
 
     def runs_of(self, shard: int) -> list[tuple[float, str]]:
-        runs = self._engine.runs_in(frozenset([shard]))
-        return sorted((run.started, run.item.key) for run in runs)
+        return self._engine.runs_in(shard)
 
     async def catch_up(self) -> None:
         await self._watches.catch_up()
@@ -78,7 +87,6 @@ class Replica:
 
     async def _campaign_when_warm(self) -> None:
         """A cold replica would take keys that it cannot serve yet."""
-        wiring = self._engine.wiring
-        while not any(controller.started for controller in wiring.controllers.values()):
+        while not self._engine.overview().any_started:
             await asyncio.sleep(0.05)
         await self.election.campaign()

@@ -3,9 +3,11 @@
 import json
 
 from reconciler.core.engine import Engine
+from reconciler.core.instructions import LogLine, Reply, StartRun
 from reconciler.core.jobs import finish
 from reconciler.objects.entry import Parser
 from reconciler.objects.resource import ResourceType, split_key
+from reconciler.routes import ToItself, ToNothing
 from reconciler.wire import ControllerSpec, Done, Get, List, WatchSpec
 
 WIDGETS = ResourceType("example.com", "v1", "widgets", "Widget", True)
@@ -26,12 +28,12 @@ def entry(key, version, kind=WIDGETS, *, uid=None, owner=None, body=None, **meta
     return PARSERS[kind].object(json.dumps({"metadata": metadata, **(body or {})}).encode())
 
 
-def watch(kind, route="none", argument="", **options):
-    return WatchSpec(kind=kind.name, route=route, argument=argument, **options)
+def watch(kind, route=None, **options):
+    return WatchSpec(kind=kind.name, route=route or ToNothing(), **options)
 
 
 def controller(*watches, name="main", mode="reconcile", primary=None, **options):
-    primary = None if mode == "aggregate" else primary or watch(WIDGETS, "self")
+    primary = None if mode == "aggregate" else primary or watch(WIDGETS, ToItself())
     return ControllerSpec(name=name, mode=mode, primary=primary, watches=watches, **options)
 
 
@@ -40,47 +42,76 @@ def keys(runs):
 
 
 class Rig:
+    """Commands go through the engine's door. Tests of its parts may also look at those."""
+
     def __init__(self, *specs, slots=100, **options):
         self.engine = Engine(workers=1, **options)
-        self.engine.scheduler.shard(0).slots = slots
-        self.engine.declare(specs or [controller()])
+        self.parts, self.wiring = self.engine._parts, self.engine._wiring
+        self.now = 0
+        self.warnings = []
+        self.seats = {}  # Of each run.
+        self.report = self.engine.report
+        self.engine.set_slots(0, slots)
+        self.declare(*specs or [controller()])
         for kind in KINDS:
-            self.engine.wiring.bind(kind.name, kind)
-        self.report = self.engine.runs.report
+            self.wiring.bind(kind.name, kind)
+
+    def declare(self, *specs):
+        self.engine.declare(specs, "default", self.now)
+
+    def step(self, start_runs=False):
+        instructions = self.engine.step(self.now, start_runs=start_runs)
+        lines = (one for one in instructions if isinstance(one, LogLine))
+        self.warnings += [line.text for line in lines if line.is_warning]
+        return instructions
+
+    def finish_jobs(self):
+        instructions = self.step()
+        while self.parts.jobs.waiting:
+            instructions += self.step()
+        return instructions
+
+    def stores(self):
+        if list(self.engine._watched.values()) != list(self.parts.cache.stores.values()):
+            self.step()  # A watch exists once the engine has asked for it.
+        return list(self.parts.cache.stores.values())
 
     def store(self, kind, **scope):
         return next(
             store
-            for store in self.engine.cache.stores_of(kind)
-            if all(getattr(store.scope, name) == value for name, value in scope.items())
+            for store in self.stores()
+            if store.scope.resource.name == kind.name
+            and all(getattr(store.scope, name) == value for name, value in scope.items())
         )
 
+    def merge(self, store, version, entries):
+        """All at once, and with no other job in between."""
+        kept = self.engine.kept_of(store.number, list(entries))
+        finish(self.engine._merge(store, kept, version))
+
     def relist(self, kind, version, *entries, **scope):
-        store = self.store(kind, **scope)
-        listed = {one.key: store.reuse(one) for one in entries}
-        finish(self.engine.listed(store, listed, version))
+        self.merge(self.store(kind, **scope), version, entries)
 
     def sync(self, *widgets):
         """List every store, and return the first runs."""
-        for store in list(self.engine.cache.stores.values()):
+        for store in self.stores():
             listed = widgets if store.scope.resource == WIDGETS else ()
-            finish(self.engine.listed(store, {one.key: one for one in listed}, 1))
+            self.engine.listed(store.number, {one.key: one for one in listed}, 1, self.now)
         return self.start()
 
     def event(self, kind, event, one, **scope):
-        self.engine.event(self.store(kind, **scope), event, one)
+        self.engine.event(self.store(kind, **scope).number, event, one, self.now)
 
     def start(self, at=None):
-        if at is not None:
-            self.engine.advance(at)
-        self.engine.step(dispatch=False)
-        while self.engine.triggers.jobs:
-            self.engine.step(dispatch=False)
-        return [message for _, message in self.engine.step()]
+        self.now = self.now if at is None else at
+        self.finish_jobs()
+        started = [one for one in self.step(start_runs=True) if isinstance(one, StartRun)]
+        self.seats |= {one.message.id: one.seat for one in started}
+        return [one.message for one in started]
 
     def end(self, runs, outcome="success", **fields):
         for run in runs:
-            self.engine.runs.finish(Done(run.id, outcome, **fields))
+            self.engine.finish(Done(run.id, outcome, **fields), self.now)
         return runs
 
     def drain(self):
@@ -92,5 +123,16 @@ class Rig:
     def get(self, run, kind, key):
         return self.engine.get(run.id, Get(kind, key))
 
+    def begin_list(self, run, kind, **question):
+        self.engine.list_(run.id, List(kind, **question), worker=1, number=1)
+
+    def answer(self):
+        """To the list that was begun, put together from its chunks."""
+        *chunks, last = [one.answer for one in self.finish_jobs() if isinstance(one, Reply)]
+        assert all(chunk.more for chunk in chunks) and not last.more
+        last.entries = [one for chunk in (*chunks, last) for one in chunk.entries]
+        return last
+
     def list(self, run, kind, **question):
-        return finish(self.engine.list_(run.id, List(kind, **question)))
+        self.begin_list(run, kind, **question)
+        return self.answer()

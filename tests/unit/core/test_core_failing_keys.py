@@ -4,10 +4,11 @@ import pytest
 from core_rig import SECRETS, WIDGETS, Rig, controller, entry, watch
 
 from reconciler.core.stats import HISTORY_KEYS
+from reconciler.routes import ToFunction
 
 
 def failing(rig):
-    return [key for one in rig.engine.wiring.all_controllers() for key, _, _ in one.failing()]
+    return [key for one in rig.wiring.all_controllers() for key, _, _ in one.failing()]
 
 
 @pytest.mark.parametrize("mode", ["reconcile", "events"])
@@ -32,7 +33,7 @@ def test_an_event_whose_retries_are_used_up_counts():
 
 
 def test_a_mapping_function_that_fails_for_good_counts_until_its_object_goes():
-    rig = Rig(controller(watch(SECRETS, "function", "0")))
+    rig = Rig(controller(watch(SECRETS, ToFunction(0, "f"))))
     rig.sync()
     for event, version, expected in (("ADDED", 2, ["ns/s"]), ("DELETED", 3, [])):
         rig.event(SECRETS, event, entry("ns/s", version, SECRETS))
@@ -42,11 +43,11 @@ def test_a_mapping_function_that_fails_for_good_counts_until_its_object_goes():
 
 def test_more_keys_count_than_the_history_holds_and_none_that_left_this_replica():
     rig = Rig(slots=500, replica_shards=1)
-    rig.engine.own(frozenset([0]))
+    rig.engine.own(frozenset([0]), rig.now)
     runs = rig.sync(*(entry(f"ns/{number}", 1) for number in range(HISTORY_KEYS + 1)))
     while rig.end(runs, "permanent"):
         runs = rig.start()
     assert len(failing(rig)) == HISTORY_KEYS + 1
-    rig.engine.own(frozenset())
+    rig.engine.own(frozenset(), rig.now)
     rig.start()
     assert failing(rig) == []

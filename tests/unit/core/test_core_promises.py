@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 from hypothesis.stateful import run_state_machine_as_test as run_machine
 
-from reconciler.core.placement import worker_of
-from reconciler.core.queue import CULPRITS, SUSPECTS
+from reconciler.core.placement import CULPRITS, SUSPECTS, worker_of
+from reconciler.routes import ToFunction, ToOwner
 from reconciler.wire import Done, Doubt, Saw, Track, Wrote
 
 KEYS = ("ns/a", "ns/b", "ns/c")
@@ -36,16 +36,16 @@ class Promises(RuleBasedStateMachine):
 
     @initialize(two_watches=st.booleans(), debounce=st.sampled_from([0, 0, 1]))
     def begin(self, two_watches, debounce):
-        owns = watch(MAPS, "owner", metadata_only=two_watches)
-        watches = (owns, watch(MAPS), watch(SECRETS, "function", "0"))
+        owns = watch(MAPS, ToOwner(), metadata_only=two_watches)
+        watches = (owns, watch(MAPS), watch(SECRETS, ToFunction(0, "f")))
         main = controller(*watches, concurrency=LIMIT, debounce=debounce)
         self.rig = Rig(main, controller(name="audit", mode="events"), slots=SLOTS)
         self.engine, self.cluster = self.rig.engine, Cluster()
         for number in (1, 2, SUSPECTS, CULPRITS):
-            self.engine.scheduler.shard(number).slots = SLOTS if number > 0 else 1
-        self.now, self.workers = 0, 1
+            self.engine.set_slots(number, SLOTS if number > 0 else 1)
+        self.workers = 1
         self.cursors, self.merging = {}, {}
-        self.runs, self.shards, self.unsent = {}, {}, defaultdict(list)
+        self.runs, self.seats, self.unsent = {}, self.rig.seats, defaultdict(list)
         self.justified = set()  # Keys that have a reason for one more run.
         self.known = {}  # The version that a key's reads of an object may not fall behind.
         self.last_read = {}
@@ -66,13 +66,13 @@ class Promises(RuleBasedStateMachine):
 
     @rule(which=picks, count=st.integers(1, 4))
     def watch_delivers(self, which, count):
-        store = pick(self.engine.cache.stores.values(), which)
+        store = pick(self.rig.stores(), which)
         for _ in range(count):
             self.feed(store)
 
     @rule(which=picks)
     def watch_expires(self, which):
-        store = pick(self.engine.cache.stores.values(), which)
+        store = pick(self.rig.stores(), which)
         if store not in self.merging:
             self.relist(store)
 
@@ -88,7 +88,8 @@ class Promises(RuleBasedStateMachine):
                 self.events[key].append(("MODIFIED" if same else "ADDED", new.version))
         if kind == SECRETS:
             self.listed_secrets |= {one.version for one in listed.values()}
-        self.merging[store] = self.engine.listed(store, listed, version)
+        # Not as one of the engine's jobs, so that anything can happen between its steps.
+        self.merging[store] = self.engine._merge(store, listed, version)
         self.cursors[store] = version
 
     def feed(self, store):
@@ -107,15 +108,15 @@ class Promises(RuleBasedStateMachine):
             if record.author != key and record.kind != SECRETS:
                 self.justified.add(key)
             self.cursors[store] = record.entry.version
-            self.engine.event(store, record.type, copy(record.entry))
+            self.engine.event(store.number, record.type, copy(record.entry), self.rig.now)
         else:
             self.cursors[store] = self.cluster.version
-            self.engine.progress(store, self.cluster.version)
+            self.engine.bookmark(store.number, self.cluster.version)
             return False
         return True
 
     def catch_up(self, kind=None):
-        for store in list(self.engine.cache.stores.values()):
+        for store in self.rig.stores():
             while kind in (None, store.scope.resource) and self.feed(store):
                 pass
 
@@ -163,7 +164,7 @@ class Promises(RuleBasedStateMachine):
             self.rig.report(report)
             if isinstance(report, Wrote):
                 self.learn(run.key, report.resource, (record or report).entry.version)
-            elif self.engine.writes.view(("main", run.key)).doubts(report.resource):
+            elif self.rig.parts.overlay.view(("main", run.key)).needs_list(report.resource):
                 self.read(run, report.resource, at_least=record.entry.version)
             else:
                 raise AssertionError("A write of unknown outcome left the cache trusted.")
@@ -184,7 +185,7 @@ class Promises(RuleBasedStateMachine):
         version = max(at_least, self.known.get((run.key, kind), 0))
         answers = [self.rig.get(run, kind, run.key)]
         # A list would wait for the merge to end.
-        if not any(store.settling for store in self.engine.cache.stores_of(kind)):
+        if not any(store.settling for store in self.rig.parts.cache.stores_of(kind)):
             answers.insert(0, self.rig.list(run, kind, namespace="ns"))
         for one in answers:
             if one.live:
@@ -243,12 +244,12 @@ class Promises(RuleBasedStateMachine):
         elif not run.event:
             self.justified.add(run.key)
         del self.runs[run.id]
-        self.engine.runs.finish(Done(run.id, outcome, after=run.id % 2 * 5, keys=mapped))
+        self.rig.end([run], outcome, after=run.id % 2 * 5, keys=mapped)
 
     @rule(which=picks, suspect=st.booleans())
     def worker_dies(self, which, suspect):
-        shard = pick((self.shards[number] for number in self.runs), which)
-        victims = [run for run in self.runs.values() if self.shards[run.id] == shard]
+        seat = pick((self.seats[number] for number in self.runs), which)
+        victims = [run for run in self.runs.values() if self.seats[run.id] == seat]
         for run in victims:
             del self.runs[run.id]
             for _, record in self.unsent.pop(run.id, ()):
@@ -257,9 +258,9 @@ class Promises(RuleBasedStateMachine):
             if not run.event:
                 self.justified.add(run.key)
             if len(victims) == 1 and suspect:
-                self.engine.runs.charge(Done(run.id, "crash"))
+                self.engine.finish(Done(run.id, "crash"), self.rig.now, is_culprit=True)
             else:
-                self.engine.runs.abandon(run.id, suspect=suspect)
+                self.engine.abandon(run.id, self.rig.now, suspect=suspect)
 
     @rule(workers=st.integers(1, 3))
     def resize(self, workers):
@@ -268,8 +269,7 @@ class Promises(RuleBasedStateMachine):
 
     @rule(seconds=st.sampled_from([0.01, 1, 40]))
     def time_passes(self, seconds):
-        self.now += seconds
-        self.engine.advance(self.now)
+        self.rig.now += seconds
 
     @invariant()
     def dispatch(self):
@@ -277,26 +277,26 @@ class Promises(RuleBasedStateMachine):
         for run in started:
             same = (run.controller, run.mapper, run.key)
             assert all((one.controller, one.mapper, one.key) != same for one in self.runs.values())
-            shard = self.shards[run.id] = self.engine.runs.running[run.id].shard
-            assert shard < 0 or shard == worker_of(run.key, self.workers)
+            seat = self.seats[run.id]
+            assert seat < 0 or seat == worker_of(run.key, self.workers)
             self.runs[run.id] = run
             if run.controller == "audit":
                 assert (run.event, run.entry.version) == self.events[run.key][0]
             elif run.mapper is None:
                 self.begin_reconcile(run)
-        for shard, count in Counter(self.shards[number] for number in self.runs).items():
-            assert count <= (1 if shard < 0 else SLOTS)
+        for seat, count in Counter(self.seats[number] for number in self.runs).items():
+            assert count <= (1 if seat < 0 else SLOTS)
         assert sum(run.event is None for run in self.runs.values()) <= LIMIT
 
     # The end.
 
     def settle(self):
         for _ in range(200):
-            stores = set(self.engine.cache.stores.values())
+            stores = set(self.rig.stores())
             self.catch_up()
             self.time_passes(2000)
             self.dispatch()
-            if not self.runs and stores == set(self.engine.cache.stores.values()):
+            if not self.runs and stores == set(self.rig.stores()):
                 self.time_passes(2000)  # For what that step debounced.
                 self.dispatch()
                 if not self.runs:
@@ -320,15 +320,16 @@ class Promises(RuleBasedStateMachine):
         for key in self.cluster.listing(WIDGETS):
             self.cluster.change(WIDGETS, key, delete=True)
         self.settle()
-        writes, wiring = self.engine.writes, self.engine.wiring
+        writes, wiring = self.rig.parts.overlay, self.rig.wiring
         assert not (writes.views or writes._echoes or any(writes._awaited.values()))
-        assert not any(writes._graves.values())
-        assert not (self.engine.runs.running or self.engine.tracker.by_owner)
-        assert not self.engine.cache.watches(SERVICES)
-        assert not any(shard.running for shard in self.engine.scheduler.shards.values())
-        for one in [*wiring.controllers.values(), wiring.mappers[0].mapper]:
+        assert not any(writes._tombstones.values())
+        assert not (self.engine._runs.running or self.engine._tracker.by_owner)
+        assert not self.rig.parts.cache.watches(SERVICES)
+        assert not any(seat.running for seat in self.rig.parts.scheduler.seats.values())
+        for one in wiring.all_controllers():
             assert not (one.queue.items or one.queue.running or one.running)
-            assert not (one.backlog and (one.backlog.size or one.backlog.changes))
+        for one in (wiring.controller("audit"), *wiring.mappers):
+            assert not (one.backlog.size or one.backlog.changes)
 
 
 def test_the_promises_hold_under_any_interleaving():

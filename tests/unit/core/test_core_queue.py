@@ -6,8 +6,8 @@ from core_rig import WIDGETS, Rig, controller, entry, keys
 from reconciler.core.backlog import Backlog
 from reconciler.core.budget import Budget
 from reconciler.core.cache.store import Change
-from reconciler.core.placement import replica_shard_of, worker_of
-from reconciler.core.queue import CULPRITS, SUSPECTS, Queue, Scheduler, backoff
+from reconciler.core.placement import CULPRITS, SUSPECTS, replica_shard_of, worker_of
+from reconciler.core.queue import Queue, Scheduler, backoff
 from reconciler.wire import Done
 
 CAUSE = ("test", "", "")
@@ -39,7 +39,7 @@ def serve(scheduler, count):
 def scheduler_with(*slots):
     scheduler = Scheduler(len(slots))
     for number, count in enumerate(slots):
-        scheduler.shard(number).slots = count
+        scheduler.seat(number).slots = count
     return scheduler
 
 
@@ -65,7 +65,7 @@ def test_debounce_counts_from_the_first_trigger_of_a_burst():
     assert [run.entry.version for run in rig.start(3)] == [4]
 
 
-def test_fresh_changes_go_first_and_the_backlog_gets_every_fifth_start():
+def test_fresh_changes_go_first_and_low_priority_gets_every_fifth_start():
     scheduler = scheduler_with(1)
     fill(scheduler, MANY[100:200], fill(scheduler, MANY[:100], urgent=False))
     assert [item.key in MANY[:100] for item in serve(scheduler, 50)] == ([False] * 4 + [True]) * 10
@@ -79,19 +79,19 @@ def test_a_flooded_controller_does_not_starve_another():
 
 
 @pytest.mark.parametrize("limits", [(1,), (1, 1), (1, 2, 1)])
-def test_limits_hold_across_shards_and_every_shard_is_served(limits):
+def test_limits_hold_across_seats_and_every_seat_is_served(limits):
     scheduler = scheduler_with(1, 8)
     fill(scheduler, [key for key in MANY if worker_of(key, 2) == 0])
     limited = [fill(scheduler, MANY[:2000], limit=limit) for limit in limits]
     served = {(item.queue, worker_of(item.key, 2)) for item in serve(scheduler, 600)[300:]}
-    assert served >= {(queue, shard) for queue in limited for shard in (0, 1)}
+    assert served >= {(queue, seat) for queue in limited for seat in (0, 1)}
 
 
 def test_two_limited_controllers_do_not_keep_a_slot_from_each_other():
     scheduler = scheduler_with(0, 8)
     first, second = (fill(scheduler, MANY[:400], limit=1) for _ in range(2))
     serve(scheduler, 100)
-    scheduler.shard(0).slots = 1
+    scheduler.seat(0).slots = 1
     served = {item.queue for item in serve(scheduler, 100) if worker_of(item.key, 2) == 0}
     assert served == {first, second}
 
@@ -102,30 +102,30 @@ def test_outdated_timers_do_not_pile_up():
         scheduler.request(queue, "a", CAUSE, at=at, now=0, urgent=True)
     assert len(scheduler._timers) < 1100
     scheduler.fire_timers(1)
-    assert queue.depth == 1
+    assert scheduler.waiting_on(0) == 1
 
 
 def test_a_removed_controller_leaves_nothing_waiting():
     rig = Rig()
     failing, dying = rig.sync(entry("ns/a", 1), entry("ns/b", 1))
     rig.end([failing], "error")
-    rig.engine.declare([])
-    rig.engine.runs.abandon(dying.id, suspect=True)
+    rig.declare()
+    rig.engine.abandon(dying.id, rig.now, suspect=True)
     assert rig.start(10) == []
-    assert [rig.engine.scheduler.waiting_on(shard) for shard in (0, SUSPECTS)] == [0, 0]
+    assert [rig.parts.scheduler.waiting_on(seat) for seat in (0, SUSPECTS)] == [0, 0]
 
 
 def test_only_a_key_that_dies_alone_is_charged_and_stays_apart():
     rig = Rig()
-    runs, scheduler = rig.engine.runs, rig.engine.scheduler
-    scheduler.shard(SUSPECTS).slots = scheduler.shard(CULPRITS).slots = 1
+    scheduler = rig.parts.scheduler
+    scheduler.seat(SUSPECTS).slots = scheduler.seat(CULPRITS).slots = 1
     for run in rig.sync(entry("ns/a", 1), entry("ns/b", 1)):
-        runs.abandon(run.id, suspect=True)
+        rig.engine.abandon(run.id, 0, suspect=True)
     (guilty,) = rig.start()
-    runs.charge(Done(guilty.id, "crash"))
+    rig.engine.finish(Done(guilty.id, "crash"), 0, is_culprit=True)
     assert [run.attempt for run in rig.end(rig.start())] == [1]
     (again,) = rig.start(1)
-    assert (again.key, again.attempt, runs.running[again.id].shard) == (guilty.key, 2, CULPRITS)
+    assert (again.key, again.attempt, rig.seats[again.id]) == (guilty.key, 2, CULPRITS)
 
 
 def test_keys_spread_evenly_and_a_resize_moves_one_in_n_to_the_new_worker():
@@ -173,24 +173,24 @@ def test_a_backlog_past_its_bound_holds_the_net_change(events, net):
 
 def test_a_collapse_keeps_the_deletion_of_an_object_whose_addition_was_attempted():
     rig = Rig(controller(mode="events"))
-    rig.engine.controller("main").backlog.limit = 0
+    rig.wiring.controller("main").backlog.limit = 0
     rig.end(rig.sync(entry("ns/a", 1)), "error")
     rig.event(WIDGETS, "MODIFIED", entry("ns/a", 2))
     rig.event(WIDGETS, "DELETED", entry("ns/a", 3))
-    rig.engine.advance(1)
+    rig.now = 1
     assert [run.event for run in rig.drain()] == ["ADDED", "DELETED"]
-    assert "net change" in rig.engine.triggers.warnings[0]
+    assert "net change" in rig.warnings[0]
 
 
 def test_each_overflow_of_a_backlog_is_reported_once():
     rig = Rig(controller(mode="events"))
-    rig.engine.controller("main").backlog.limit = 0
+    rig.wiring.controller("main").backlog.limit = 0
     rig.end(rig.sync(entry("ns/a", 1)), "success")
     for overflows in (1, 2):
         for version in range(10 * overflows, 10 * overflows + 5):
             rig.event(WIDGETS, "MODIFIED", entry("ns/a", version))
         rig.drain()
-        assert len(rig.engine.triggers.warnings) == overflows
+        assert len(rig.warnings) == overflows
 
 
 def test_a_first_crash_costs_no_event_even_on_its_last_attempt():

@@ -1,7 +1,8 @@
 import pytest
 from core_rig import MAPS, SERVICES, WIDGETS, Rig, controller, entry, keys, watch
 
-from reconciler.wire import Done, Saw, Track, Wrote
+from reconciler.routes import ToOwner
+from reconciler.wire import Saw, Track, Wrote
 
 
 def running(*watches):
@@ -59,13 +60,13 @@ def test_a_tombstone_hides_the_deleted_object_and_not_its_successor():
 def test_reads_are_live_after_a_write_whose_version_is_not_a_number():
     rig, run = running(watch(MAPS))
     rig.report(Wrote(run.id, MAPS, entry("ns/x", "opaque"), 0))
-    rig.engine.progress(rig.store(MAPS), 10**9)
+    rig.engine.bookmark(rig.store(MAPS).number, 10**9)
     assert rig.get(run, MAPS, "ns/x").live
 
 
 @pytest.mark.parametrize("narrower", [{"metadata_only": True}, {"labels": "a=b"}])
 def test_a_run_is_not_served_by_a_watch_that_trails_the_one_that_woke_it(narrower):
-    rig, run = running(watch(MAPS), watch(MAPS, "owner", **narrower))
+    rig, run = running(watch(MAPS), watch(MAPS, ToOwner(), **narrower))
     child = entry("ns/x", 2, owner="a", labels={"a": "b"})
     rig.event(MAPS, "ADDED", child, **narrower)
     assert rig.list(run, MAPS).live
@@ -74,7 +75,7 @@ def test_a_run_is_not_served_by_a_watch_that_trails_the_one_that_woke_it(narrowe
 
 
 def test_a_child_that_came_and_went_between_two_lists_wakes_its_creator():
-    rig, run = running(watch(MAPS, "owner"))
+    rig, run = running(watch(MAPS, ToOwner()))
     rig.report(Wrote(run.id, MAPS, entry("ns/x", 2, owner="a"), 0))
     rig.end([run])
     rig.relist(MAPS, 9)
@@ -82,17 +83,17 @@ def test_a_child_that_came_and_went_between_two_lists_wakes_its_creator():
 
 
 def test_writes_do_not_pile_up_behind_a_refused_watch():
-    rig, run = running(watch(MAPS, "owner"))
+    rig, run = running(watch(MAPS, ToOwner()))
     rig.store(MAPS).refused = True
     rig.report(Wrote(run.id, MAPS, entry("ns/x", 2), 0))
-    assert not rig.engine.writes.view(("main", "ns/a")).written
+    assert not rig.parts.overlay.view(("main", "ns/a")).written
     assert rig.get(run, MAPS, "ns/x").live
 
 
 def test_a_crash_does_not_forget_how_new_an_object_the_key_has_seen():
     rig, run = running()
     rig.report(Saw(run.id, WIDGETS, 20))
-    rig.engine.runs.abandon(run.id)
+    rig.engine.abandon(run.id, rig.now)
     rig.event(WIDGETS, "DELETED", entry("ns/a", 2))
     assert rig.start() == rig.start(100) == []
     rig.event(WIDGETS, "ADDED", entry("ns/a", 10, uid="next"))
@@ -103,7 +104,7 @@ def test_the_retry_of_a_crashed_deletion_event_reads_live():
     rig = Rig(controller(watch(MAPS), mode="events"))
     rig.end(rig.sync(entry("ns/a", 1)))
     rig.event(WIDGETS, "DELETED", entry("ns/a", 2))
-    rig.engine.runs.finish(Done(rig.start()[0].id, "crash"))
+    rig.end(rig.start(), "crash")
     (retry,) = rig.start(100)
     assert rig.get(retry, MAPS, "ns/x").live
 
@@ -138,6 +139,6 @@ def test_a_lagging_watch_is_no_drift_and_stops_when_nothing_is_tracked():
     assert rig.start() == []
     rig.event(SERVICES, "MODIFIED", entry("ns/s", 6, generation=2))
     rig.end(rig.start(), "error")
-    assert rig.engine.cache.watches(SERVICES)
+    assert rig.parts.cache.watches(SERVICES)
     rig.end(rig.start(1))
-    assert not rig.engine.cache.watches(SERVICES)
+    assert not rig.parts.cache.watches(SERVICES)

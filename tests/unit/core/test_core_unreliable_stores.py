@@ -4,8 +4,9 @@ import msgspec
 import pytest
 from core_rig import MAPS, SECRETS, WIDGETS, Rig, controller, entry, watch
 
-from reconciler.core.jobs import STEP, finish
-from reconciler.wire import List, Missed, Wrote
+from reconciler.core.jobs import STEP
+from reconciler.routes import ToOwner
+from reconciler.wire import Missed, Wrote
 
 RED = [("data.colour", b'"red"')]
 
@@ -45,7 +46,7 @@ def test_a_store_whose_watch_fails_answers_nothing_until_it_works(rig, run):
 
 def test_a_kind_without_the_watch_verb_is_read_live(rig, run):
     polled = msgspec.structs.replace(MAPS, version="v2", can_watch=False)
-    rig.engine.wiring.bind(SECRETS.name, polled)
+    rig.wiring.bind(SECRETS.name, polled)
     rig.relist(polled, 2, entry("ns/1", 2, MAPS))
     assert rig.get(run, polled, "ns/1").live and rig.list(run, polled).live
 
@@ -53,7 +54,7 @@ def test_a_kind_without_the_watch_verb_is_read_live(rig, run):
 def test_the_handlers_own_object_is_read_afresh_while_its_watch_fails(rig, run):
     rig.end([run])
     rig.store(WIDGETS).cut_off = True
-    rig.engine.enqueue("main", "ns/a")
+    rig.engine.enqueue("main", "ns/a", 0)
     assert [again.live for again in rig.start()] == [True]
 
 
@@ -61,20 +62,18 @@ def test_the_handlers_own_object_is_read_afresh_while_its_watch_fails(rig, run):
 def test_a_store_that_is_cleared_between_two_steps_of_a_list_does_not_answer(
     rig, run, listed_again
 ):
-    job = rig.engine.list_(run.id, List(SECRETS, where=RED))
-    next(job)
+    rig.begin_list(run, SECRETS, where=RED)
     rig.store(SECRETS).clear()
     if listed_again:
         rig.relist(SECRETS, 3, red("new"))
-    answer = finish(job)
+    answer = rig.answer()
     assert answer.live and not answer.entries
 
 
 def test_a_store_that_is_closed_between_two_steps_of_a_list_does_not_answer(rig, run):
-    job = rig.engine.list_(run.id, List(SECRETS, where=RED))
-    next(job)
-    rig.engine.wiring.set_namespaces(frozenset(["other"]))
-    assert finish(job).live
+    rig.begin_list(run, SECRETS, where=RED)
+    rig.wiring.set_namespaces(frozenset(["other"]))
+    assert rig.answer().live
 
 
 def test_an_object_that_a_live_read_missed_does_not_come_back_from_the_cache(rig, run):
@@ -89,7 +88,7 @@ def child(name, version, **labels):
 
 
 def test_children_come_from_the_stores_that_owns_selects():
-    rig = Rig(controller(*(watch(MAPS, "owner", labels=labels) for labels in ("web", "db"))))
+    rig = Rig(controller(*(watch(MAPS, ToOwner(), labels=labels) for labels in ("web", "db"))))
     [run] = rig.sync(entry("ns/a", 1))
     both = child("both", 2, web="", db="")
     rig.relist(MAPS, 2, both, child("web", 2, web=""), labels="web")
@@ -102,14 +101,16 @@ def test_children_come_from_the_stores_that_owns_selects():
 
 
 def test_a_child_that_owns_does_not_select_is_warned_of_once():
-    rig = Rig(controller(watch(MAPS, "owner", labels="web")))
+    rig = Rig(controller(watch(MAPS, ToOwner(), labels="web")))
     [run] = rig.sync(entry("ns/a", 1))
     for written in (child("selected", 2, web=""), entry("ns/no-child", 3, MAPS)):
         rig.report(Wrote(run.id, MAPS, written, 0))
-    assert not rig.engine.triggers.warnings
+    rig.step()
+    assert not rig.warnings
     for written in (child("bare", 4), child("bare-too", 5)):
         rig.report(Wrote(run.id, MAPS, written, 0))
-    [warning] = rig.engine.triggers.warnings
+    rig.step()
+    [warning] = rig.warnings
     assert "ConfigMap ns/bare without the labels that owns= selects: web" in warning
 
 
@@ -119,7 +120,7 @@ def test_a_throttled_watch_pauses_only_its_own_controllers_and_not_for_ever(ends
     rig.end(rig.sync(entry("ns/a", 1)))
     store = rig.store(SECRETS)
     store.cut_off = True
-    rig.engine.throttled(store, 0)
+    rig.engine.throttled(store.number, 0)
     rig.event(WIDGETS, "MODIFIED", entry("ns/a", 2))
     assert [run.controller for run in rig.start(at=60)] == ["other"]
     store.cut_off = ends == "by time"

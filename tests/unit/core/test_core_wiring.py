@@ -2,6 +2,7 @@ import pytest
 from core_rig import MAPS, SECRETS, WIDGETS, Rig, controller, entry, keys, watch
 
 from reconciler.core.placement import replica_shard_of
+from reconciler.routes import ToKey, ToLabelled, ToReferrers
 
 
 class Unscannable(dict):
@@ -12,7 +13,7 @@ class Unscannable(dict):
 
 
 def test_mapping_a_reference_never_scans_the_cache():
-    rig = Rig(controller(watch(SECRETS, "reference", "spec.secret")))
+    rig = Rig(controller(watch(SECRETS, ToReferrers("spec.secret"))))
     widgets = [entry(f"ns/w{n}", 1, body={"spec": {"secret": f"s{n}"}}) for n in range(50)]
     rig.end(rig.sync(*widgets, entry("other/w", 1, body={"spec": {"secret": "s7"}})))
     rig.store(WIDGETS).entries = Unscannable(rig.store(WIDGETS).entries)
@@ -21,7 +22,7 @@ def test_mapping_a_reference_never_scans_the_cache():
 
 
 def test_a_moved_label_wakes_both_keys_whatever_the_filter():
-    rig = Rig(controller(watch(MAPS, "label", "site", on="generation")))
+    rig = Rig(controller(watch(MAPS, ToLabelled("site"), on="generation")))
     rig.end(rig.sync(entry("ns/a", 1), entry("ns/b", 1)))
     rig.event(MAPS, "ADDED", entry("ns/x", 2, labels={"site": "a"}))
     assert keys(rig.drain()) == ["ns/a"]
@@ -54,7 +55,7 @@ def test_a_refused_scope_does_not_delay_the_start():
 
 @pytest.mark.parametrize("count", [0, 1200])
 def test_an_aggregate_runs_once_at_start_up(count):
-    rig = Rig(controller(watch(WIDGETS, "fixed", "all"), mode="aggregate"))
+    rig = Rig(controller(watch(WIDGETS, ToKey("all")), mode="aggregate"))
     (run,) = rig.sync(*(entry(f"ns/w{n}", 1) for n in range(count)))
     assert len(rig.list(run, WIDGETS).entries) == count
     rig.end([run])
@@ -66,8 +67,8 @@ def test_redeclaring_keeps_the_watches_reruns_each_key_and_repeats_no_event():
     rig = Rig(controller(watch(MAPS)), audit)
     rig.end(rig.sync(entry("ns/a", 1)))
     store = rig.store(WIDGETS)
-    rig.engine.declare([controller(), audit])
-    assert list(rig.engine.cache.stores.values()) == [store]
+    rig.declare(controller(), audit)
+    assert list(rig.parts.cache.stores.values()) == [store]
     assert [run.controller for run in rig.drain()] == ["main"]
 
 
@@ -76,16 +77,16 @@ def test_a_replica_runs_only_the_shards_that_it_owns():
     names = [f"ns/w{n}" for n in range(10)]
     assert rig.sync(*(entry(name, 1) for name in names)) == []
     for shard in (0, 1):
-        rig.engine.own(frozenset([shard]))
+        rig.engine.own(frozenset([shard]), rig.now)
         assert keys(rig.drain()) == [name for name in names if replica_shard_of(name, 2) == shard]
     with pytest.raises(ValueError, match="another replica"):
-        rig.engine.enqueue("main", next(n for n in names if replica_shard_of(n, 2) == 0))
+        rig.engine.enqueue("main", next(n for n in names if replica_shard_of(n, 2) == 0), 0)
 
 
 def test_leaving_scope_deletes_nothing_and_reports_only_the_finalizers_left_behind():
     rig = Rig(controller(finalizer="x/f"), controller(name="audit", mode="events"))
     rig.end(rig.sync(*(entry(key, 1, finalizers=["x/f"]) for key in ("kept/a", "left/a"))))
-    rig.engine.wiring.set_namespaces(frozenset(["kept"]))
+    rig.engine.set_namespaces(frozenset(["kept"]))
     assert rig.drain() == []
-    (warning,) = rig.engine.triggers.warnings
+    (warning,) = rig.warnings
     assert "1 of them" in warning

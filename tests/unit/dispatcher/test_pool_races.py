@@ -3,15 +3,16 @@
 from unittest.mock import Mock
 
 from reconciler import wire
+from reconciler.core.instructions import StartRun
 from reconciler.dispatcher.pool.containment import GRACE, Containment
 from reconciler.dispatcher.pool.pool import Pool
 
 
 def test_a_run_that_ends_just_after_its_kill_leaves_no_blame_on_its_neighbour():
-    hung, neighbour = Mock(id=1, started=0), Mock(id=2, started=100)
-    for run in (hung, neighbour):
-        run.controller.spec.timeout, run.item.failures = 50, 0
-        run.controller.maps_for = None
+    hung, neighbour = (
+        StartRun(wire.Run(number, "main", f"ns/{number}", 1), 0, at, timeout=50, mapped=None)
+        for number, at in ((1, 0), (2, 100))
+    )
     worker = Mock(runs={1: hung, 2: neighbour}, debugging=False, killed=False)
     engine = Mock()
     containment = Containment(engine, Mock(), sequential=False)
@@ -20,14 +21,14 @@ def test_a_run_that_ends_just_after_its_kill_leaves_no_blame_on_its_neighbour():
     assert containment.check(worker, 101 + GRACE)
 
     containment.finished(worker, worker.runs.pop(1), wire.Done(1, "timeout"))
-    containment.died(worker)
+    containment.died(worker, 104)
 
-    engine.runs.abandon.assert_called_once_with(2)
-    engine.runs.charge.assert_not_called()
+    engine.abandon.assert_called_once_with(2, 104, suspect=False)
+    engine.finish.assert_not_called()
 
 
-def test_a_worker_that_has_died_but_is_not_yet_buried_gets_no_seat():
+def test_a_worker_that_has_died_but_is_not_yet_removed_gets_no_seat():
     pool = Pool(Mock(workers=1), Mock(), Mock(), Mock(), Mock(), Mock())
-    worker = Mock(shard=0, has_ended=True, **{"gone.is_set.return_value": False})
+    worker = Mock(seat=0, has_ended=True, **{"gone.is_set.return_value": False})
     pool._seat(worker)
     assert not pool.seats

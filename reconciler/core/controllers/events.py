@@ -1,0 +1,67 @@
+"""`@app.events`: a key is an object, and it stays queued until each of its events has had a run."""
+
+from reconciler.core.backlog import Backlog
+from reconciler.core.cache.store import Change
+from reconciler.core.controllers.base import Controller, Running
+from reconciler.core.instructions import LogLine
+from reconciler.core.parts import Parts
+from reconciler.core.queue import Cause
+from reconciler.core.sources import Source
+from reconciler.wire import ControllerSpec, Done, Run
+
+
+class EventsController(Controller):
+    def __init__(self, spec: ControllerSpec, parts: Parts) -> None:
+        super().__init__(spec, parts)
+        self.backlog = Backlog()
+
+    def receive(self, source: Source, change: Change, cause: Cause) -> None:
+        backlog, key, now = self.backlog, change.entry.key, self._parts.now
+        if not self.serves(key):
+            return
+        collapsed = backlog.collapsed
+        backlog.overflow_reported &= backlog.size > backlog.limit / 2
+        if backlog.append(change):
+            self._request(key, cause, now, not change.initial)
+        elif not change.initial and (item := self.queue.items.get(key)) and item.waiting_in:
+            self._request(key, cause, now, True)
+        if backlog.collapsed > collapsed and not backlog.overflow_reported:
+            backlog.overflow_reported = True
+            text = (
+                f"Controller {self.name} is more than {backlog.limit >> 20} MiB of events "
+                "behind, so it gets only the net change of each object until it catches up."
+            )
+            self._parts.outbox.append(LogLine(text))
+
+    def equip(self, run: Running, message: Run) -> bool:
+        change = run.change = self.backlog.begin(message.key)
+        if change:
+            message.entry, message.old = change.entry, change.old
+            message.event, message.initial = change.type, change.initial
+        return change is not None
+
+    def reloaded(self) -> None:
+        pass  # No event is delivered twice.
+
+    def gives_up(self, run: Running, done: Done) -> bool:
+        item, retries = run.item, self.spec.retries
+        if retries is None:
+            return False
+        if done.outcome == "crash" and not item.has_crashed:
+            item.has_crashed = True  # It may have come from outside, and must not cost an event.
+            return False
+        if item.failures < retries:
+            return False
+        text = f"gave up on an event of {item.key} after {item.failures + 1} attempts"
+        self._parts.outbox.append(LogLine(f"Controller {self.name} {text}."))
+        return True
+
+    def go_on_after(self, run: Running, done: Done) -> None:
+        key = run.item.key
+        if self.backlog.first(key) is run.change and self.backlog.pop(key):
+            self.schedule(key, "next event")
+
+    def drop_unserved(self) -> None:
+        """Were a lost shard to come back, its events would be older than its state."""
+        for key in [key for key in self.backlog.changes if not self.serves(key)]:
+            self.backlog.drop(key)

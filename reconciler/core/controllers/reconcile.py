@@ -1,0 +1,86 @@
+"""`@app.reconcile`: a key is an object, and a run gets the latest state of it."""
+
+from reconciler.core.cache.overlay import Origin
+from reconciler.core.cache.store import Change, Store
+from reconciler.core.controllers.base import Controller, Running
+from reconciler.core.instructions import LogLine
+from reconciler.core.jobs import Job, steps
+from reconciler.core.sources import Source
+from reconciler.objects.entry import Entry
+from reconciler.objects.filters import counts
+from reconciler.objects.selectors import labels_match
+from reconciler.routes import ToFinalize
+from reconciler.wire import Run
+
+
+class ReconcileController(Controller):
+    primary: Source
+
+    def equip(self, run: Running, message: Run) -> bool:
+        key = message.key
+        store = self.primary.store_for(key)
+        if store is None:
+            return False
+        view, scope = self._parts.overlay.view(run.writer), store.scope
+        entry = view.lookup(store, key)
+        if entry and scope.filtered and entry is not store.entries.get(key):
+            # Our own write may have taken it out of the selectors.
+            entry = entry if labels_match(scope.labels, entry.labels()) else None
+        if entry is None:
+            leaver = self.unselected(key)
+            message.entry, message.live = leaver if leaver and leaver.deleting else None, True
+        else:
+            is_current = store.follows and store.position >= view.min_version(scope.resource)
+            message.entry, message.live = entry, not is_current
+        return message.entry is not None
+
+    def unselected(self, key: str) -> Entry | None:
+        """The metadata of an object that carries our finalizer, even outside the selectors."""
+        sources = (one for one in self.sources.values() if isinstance(one.route, ToFinalize))
+        return next((source.entry(key) for source in sources), None)
+
+    def origin_of(self, source: Source, change: Change) -> Origin | None:
+        if change.old and source is self.primary:
+            # Until now, changes of what it newly refers to could not find this key.
+            paths = tuple(filter(None, (spec.route.indexed_path for spec in self.sources)))
+            if paths and counts(paths, change.old, change.entry):
+                return None
+        return source.origin_of(change)
+
+    def passes_filter(self, source: Source, change: Change) -> bool:
+        if source.passes_filter(change, self.primary):
+            return True
+        # A finalizer that someone stripped must be put back.
+        finalizer = self.spec.finalizer if source is self.primary else None
+        return finalizer is not None and finalizer not in change.entry.finalizers()
+
+    def trigger_all(self) -> None:
+        keys = [key for store in self.primary.stores.values() for key in store.entries]
+        self._parts.jobs.add(self._wake_each(keys))
+
+    def _wake_each(self, keys: list[str]) -> Job[None]:
+        for step in steps(keys):
+            for key in step:
+                self.wake(key, ("triggered", "", ""), urgent=False)
+            yield
+
+    def stopped_watching(self, source: Source, store: Store) -> Job[None]:
+        finalizer, left = self.spec.finalizer, 0
+        if not (finalizer and source is self.primary):
+            return
+        for step in steps(list(store.entries.values())):
+            left += sum(
+                finalizer in one.finalizers() for one in step if not source.store_for(one.key)
+            )
+            yield
+        if left:
+            text = (
+                f"{store.scope} are no longer watched, and {left} of them still carry the "
+                f"finalizer {finalizer}. Deleting one will hang until it is watched again or "
+                "the finalizer is removed."
+            )
+            self._parts.outbox.append(LogLine(text))
+
+    def is_gone(self, key: str) -> bool:
+        is_unwatched = key not in self.running and self.primary.store_for(key) is None
+        return is_unwatched or super().is_gone(key)

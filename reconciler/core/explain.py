@@ -1,0 +1,271 @@
+"""Why a key is, or is not, being reconciled, as far as the engine knows."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+from reconciler.core.controllers.base import Controller
+from reconciler.core.controllers.events import EventsController
+from reconciler.core.controllers.reconcile import ReconcileController
+from reconciler.core.parts import Parts
+from reconciler.core.placement import Ownership, seat_name, worker_of
+from reconciler.core.queue import Cause, Item, Lane
+from reconciler.core.stats import HISTORY_KEYS, REPEATS
+from reconciler.core.wiring import Wiring
+from reconciler.errors import BadRequest
+from reconciler.objects.resource import split_key
+from reconciler.text import count, some, span
+
+MAX_TROUBLES = 5
+
+_CAUSES = {
+    "enqueued": "ctx.enqueue",
+    "triggered": "reconciler trigger",
+    "requeued": "its own Requeue",
+    "resync": "the resync period",
+    "started": "the controller's start",
+    "next event": "the object's next event",
+    "retried": "a retry",
+    "repeated": "the loss of its worker",
+}
+_OUTCOMES = {
+    "success": "succeeded",
+    "requeue": "asked to be requeued",
+    "error": "failed",
+    "conflict": "met a conflict",
+    "permanent": "raised Permanent",
+    "timeout": "timed out",
+    "crash": "lost its process",
+}
+
+
+class Outside(NamedTuple):
+    """What only the dispatcher knows."""
+
+    now: float
+    stopping: bool
+    reloading: bool
+    boot_errors: Mapping[int, str]  # By seat.
+    time_of_day_in: Callable[[float], str]
+
+
+class KeySnapshot(NamedTuple):
+    verdict: tuple[str, str] | None  # A state and its reason. None if it is another replica's.
+    facts: list[tuple[str, str]]
+    seat: int
+    spare: int | None
+    run: int | None
+    is_unseen: bool  # It would be an object's key, and no such object is cached.
+
+
+class Inquiry:
+    def __init__(self, parts: Parts, wiring: Wiring, name: str, key: str, outside: Outside) -> None:
+        controller = self._controller = wiring.controller(name)
+        if not key:
+            raise BadRequest("The key is empty. Give namespace/name, or a name.")
+        controller.check_key(key)
+        self._wiring = wiring
+        self._workers = parts.scheduler.workers
+        self._outside = outside
+        self._now, self._stopping = outside.now, outside.stopping
+        self._key = key
+        self._item = controller.queue.items.get(key)
+        self._run = controller.running.get(key)
+        self._last = controller.history.get(key)
+        self._entry = controller.primary.entry(key) if controller.primary else None
+        self._unselected = (
+            controller.unselected(key) if isinstance(controller, ReconcileController) else None
+        )
+        self._backlog = controller.backlog if isinstance(controller, EventsController) else None
+
+    def snapshot(self) -> KeySnapshot:
+        run, spare = self._run, self._item.spare if self._item else None
+        home = worker_of(self._key, self._workers) if spare is None else spare
+        is_unseen = bool(self._controller.primary and not self._entry)
+        seat, number = (run.seat, run.id) if run else (home, None)
+        return KeySnapshot(self._verdict(), list(self._facts()), seat, spare, number, is_unseen)
+
+    def _verdict(self) -> tuple[str, str] | None:
+        if run := self._run:
+            # A trigger that is only held may yet turn out to be the run's own write.
+            is_due = run.item.due is not None
+            again = (
+                " It was woken meanwhile, so one more run follows."
+                if is_due
+                else " Something changed meanwhile. Unless it wrote that, one more run follows."
+            )
+            follows = (is_due or run.held) and not self._stopping
+            return "running", (
+                f"Attempt {run.item.failures + 1} has run for {span(self._now - run.started)}."
+                + (again if follows else "")
+            )
+        if not self._controller.serves(self._key):
+            return None
+        item = self._item
+        has_event = bool(item and self._backlog)  # It outlives its object.
+        if not has_event and (unknown := self._unknown()):
+            return unknown
+        if item is None:
+            return self._idle()
+        return self._waiting(item, item.waiting_in) if item.waiting_in else self._delayed(item)
+
+    def _facts(self) -> Iterator[tuple[str, str]]:
+        current, last = self._run or self._item, self._last
+        is_due = self._run or (self._item and self._item.waiting_in)
+        is_timer = current and current.cause[0] in ("requeued", "resync") and not is_due
+        if current and current.cause[0] not in REPEATS and not (is_timer and last):
+            yield "Woken by", _describe(current.cause)
+        elif last:
+            yield "Woken by", _describe(last.cause)
+        if last:
+            ago, took = span(self._now - last.finished), span(last.seconds)
+            yield "Last run", f"{_OUTCOMES[last.outcome]} {ago} ago, after {took}"
+        lasting = self._controller.failed_for_good.get(self._key)
+        if error := (self._item and self._item.error) or lasting or (last and last.error):
+            is_past = last and last.outcome in ("success", "requeue")
+            yield "Past error" if is_past else "Last error", error
+        if (entry := self._entry or self._unselected) and entry.deleting:
+            finalizers = entry.finalizers()
+            yield "Deletion", f"waits for {some(finalizers)}" if finalizers else "has begun"
+        if self._backlog and (events := self._backlog.changes.get(self._key)):
+            yield "Backlog", count(len(events), "event")
+        for trouble in list(dict.fromkeys(self._troubles()))[:MAX_TROUBLES]:
+            yield "Warning", trouble
+
+    def _unknown(self) -> tuple[str, str] | None:
+        primary, wiring, key = self._controller.primary, self._wiring, self._key
+        if primary is None:
+            if self._item or self._last:
+                return None
+            if not self._controller.started:
+                return "not synced", f"{self._controller.name} starts when its caches have synced."
+            return "not known", "No watched object has mapped to this key lately."
+        if primary.resource is None:
+            return "not synced", wiring.missing_kinds.get(primary.spec.kind, "Its kind is unknown.")
+        store = primary.store_for(key)
+        if store is None:
+            if (namespaces := wiring.namespace_store) and namespaces.trouble:
+                return "not synced", namespaces.trouble
+            selector = namespaces and namespaces.scope.labels
+            why = f": it does not exist, or does not match {selector}" if selector else ""
+            return "out of scope", f"Namespace {split_key(key)[0]} is not watched{why}."
+        leaver = self._unselected
+        if key in store.entries or (leaver and leaver.deleting):
+            return None
+        if store.trouble:
+            return "not synced", store.trouble
+        selectors = ",".join(filter(None, (store.scope.labels, store.scope.fields)))
+        if leaver:
+            return "out of scope", f"It no longer matches {selectors}. Deleting it finalizes it."
+        if selectors:
+            return "out of scope", f"It does not exist, or does not match {selectors}."
+        return "not found", f"There is no such {primary.resource.kind} in the cluster."
+
+    def _waiting(self, item: Item, lane: Lane) -> tuple[str, str]:
+        queue, seat, name = item.queue, lane.seat, self._controller.name
+        worker = f"worker {seat_name(seat.number)}"
+        if self._stopping:
+            why = "the operator is stopping, so its successor will run it"
+        elif not self._controller.started:
+            why = f"{name} starts when its caches have synced"
+        elif not queue.active:
+            why = f"the server answers a watch of {name} with 429, and runs would add to its load"
+        elif self._outside.reloading:
+            why = "a reload changed the declarations, and waits for the old runs to end"
+        elif error := self._outside.boot_errors.get(seat.number):
+            why = f"{worker} cannot start: " + error.partition("\n")[0].rstrip(".")
+        elif not seat.slots:
+            why = f"{worker} is starting"
+        elif queue.running >= queue.limit:
+            why = f"{name} is at its concurrency limit of {queue.limit:g}"
+        elif seat.running >= seat.slots and seat.number < 0:
+            why = f"{worker} is busy, and runs one key at a time"
+        elif seat.running >= seat.slots:
+            why = f"every slot of {worker} is busy ({seat.slots}, from --threads)"
+        else:
+            why = "its turn is next"
+        line = lane.high if item.urgent else lane.low
+        ahead = list(line).index(item.key) + (0 if item.urgent else len(lane.high))
+        waited = span(self._now - (item.due or self._now))
+        return "waiting", f"Due for {waited}, behind {count(ahead, 'key')}: {why}."
+
+    def _delayed(self, item: Item) -> tuple[str, str]:
+        left = (item.due or self._now) - self._now
+        when = f"at {self._outside.time_of_day_in(left)}, in {span(left)}"
+        # A resync that comes before the end of the backoff takes the retry's place.
+        if item.failures and item.cause[0] in ("retried", "resync"):
+            has_events = self._backlog
+            sequel = ". Its later events wait." if has_events else ", or as soon as it changes."
+            failures = count(item.failures, "time")
+            return "backing off", (
+                f"It has failed {failures} in a row. The next attempt is {when}{sequel}"
+            )
+        if item.cause[0] == "resync":
+            state, reason = self._idle()
+            reason = "It is not retried." if state == "failed" else reason
+            return state, f"{reason} Its next resync is {when}."
+        why = "its handler asked" if item.cause[0] == "requeued" else "debounce= holds it till then"
+        return "delayed", f"It runs {when}: {why}."
+
+    def _idle(self) -> tuple[str, str]:
+        last, primary = self._last, self._controller.primary
+        has_failed = last and last.outcome not in ("success", "requeue")
+        if has_failed or self._key in self._controller.failed_for_good:
+            if self._backlog:
+                return "failed", "Its last event was dropped. The next one will be handled."
+            return "failed", "It is not retried until something changes."
+        store = primary and primary.store_for(self._key)
+        if store and store.problem:
+            return "not synced", f"{store.trouble} Changes are not seen meanwhile."
+        reason = "Nothing has woken it since its last run."
+        if last is None:
+            reason += f" Only the runs of the latest {HISTORY_KEYS:,} keys are remembered."
+        if primary and (on := primary.spec.on) != "any":
+            reason += f" Only updates of {on if isinstance(on, str) else ', '.join(on)} count."
+        return "idle", reason
+
+    def _troubles(self) -> Iterator[str]:
+        """Whatever else may keep a change from reaching this key."""
+        controller = self._controller
+        if self._stopping:
+            yield "The operator is stopping, and starts no more runs."
+        for source in controller.sources.values():
+            if source is controller.primary:
+                store = source.store_for(self._key)
+                stores = [store] if store and self._item and self._key in store.entries else []
+            elif source.resource is None:
+                stores = []
+                yield from filter(None, [self._wiring.missing_kinds.get(source.spec.kind)])
+            else:
+                near = controller.primary and source.store_for(self._key)
+                stores = [near] if near else list(source.stores.values())
+            yield from filter(None, (store.trouble for store in stores))
+            mapper = controller.mappers.get(source)
+            items = mapper.queue.items.values() if mapper else ()
+            if unmapped := sum(not item.failures for item in items):
+                changes = count(unmapped, "changed object")
+                yield f"The to= function of {source.spec.kind_name} has yet to map {changes}."
+            for key, _, error in mapper.failing() if mapper else ():
+                yield f"The to= function fails on {source.spec.kind_name} {key}: {error}"
+
+
+def describe_trigger_all(controller: Controller, ownership: Ownership) -> list[str]:
+    primary, held, shards = controller.primary, len(ownership.owned), ownership.shards
+    which = "every key" if held == shards else "this replica's keys"
+    if primary:
+        keys = (key for store in primary.stores.values() for key in store.entries)
+        which = count(sum(map(ownership.owns, keys)), "key")
+    lines = [f"Triggered {which} of {controller.name}."]
+    if held < shards:
+        lines.append(f"This replica serves {held} of {shards} shards. Ask the others too.")
+    if not controller.started:
+        lines.append("It runs nothing until its caches have synced.")
+    sources = [primary] if primary else controller.sources.values()
+    troubles = (store.trouble for source in sources for store in source.stores.values())
+    return lines + list(filter(None, troubles))[:MAX_TROUBLES]
+
+
+def _describe(cause: Cause) -> str:
+    what, resource, key = cause
+    if not resource:
+        return _CAUSES.get(what, what)
+    return f"{resource} {key} being {what}" if key else f"a new list of {resource}"

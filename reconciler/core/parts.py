@@ -1,0 +1,19 @@
+"""The parts of the engine that every controller uses."""
+
+from reconciler.core.cache.cache import Cache
+from reconciler.core.cache.overlay import Overlay
+from reconciler.core.instructions import Instruction
+from reconciler.core.jobs import Jobs
+from reconciler.core.placement import Ownership
+from reconciler.core.queue import Scheduler
+
+
+class Parts:
+    def __init__(self, workers: int, replica_shards: int | None) -> None:
+        self.now = 0.0  # The time of the command that the engine is carrying out.
+        self.cache = Cache()
+        self.overlay = Overlay(self.cache)
+        self.scheduler = Scheduler(workers)
+        self.ownership = Ownership(replica_shards)
+        self.jobs = Jobs()
+        self.outbox: list[Instruction] = []  # For the next step to return.

@@ -1,0 +1,157 @@
+"""Copies of the engine's state, for status, probes and metrics. None leads back into the engine."""
+
+import heapq
+import math
+from collections.abc import Iterator
+from copy import deepcopy
+from typing import NamedTuple
+
+from reconciler.core.cache.store import Store
+from reconciler.core.controllers.base import Controller
+from reconciler.core.controllers.events import EventsController
+from reconciler.core.queue import Scheduler
+from reconciler.core.stats import Stats
+from reconciler.core.wiring import Wiring
+from reconciler.objects.resource import ResourceType
+
+MOST_NOTABLE = 10
+RECENT_SECONDS = 300
+
+
+class Overview(NamedTuple):
+    """How far the controllers have come. Its cost does not grow with the keys."""
+
+    controllers: list[str]
+    starting: list[str]
+    blind: list[str]  # No watch of theirs works.
+    kinds: dict[str, ResourceType]  # By spelling.
+    missing_kinds: dict[str, str]  # Why each spelling cannot be resolved.
+    namespaces: frozenset[str] | None  # None is all of them.
+    awaits_namespaces: bool  # A selector picks them, and they have not been listed.
+
+    @property
+    def any_started(self) -> bool:
+        return len(self.starting) < len(self.controllers)
+
+
+class ControllerSnapshot(NamedTuple):
+    name: str
+    kind: str | None
+    started: bool
+    limit: float
+    run_starts: list[float]  # Of the runs in progress.
+    waiting_high: int
+    waiting_low: int
+    delayed: int
+    failing: int
+    stats: Stats
+    backlog: tuple[int, int] | None  # Its bytes, and the events that it has folded together.
+
+
+class WatchSnapshot(NamedTuple):
+    objects: int
+    position: float
+    synced: bool
+    settling: bool
+
+
+class SeatSnapshot(NamedTuple):
+    slots: int
+    running: int
+    waiting: int
+
+
+Notable = tuple[float, str, str, str]  # A value, a controller, a key and a note.
+
+
+class NotableKeys(NamedTuple):
+    slowest: list[Notable]
+    hottest: list[Notable]
+    failing: list[Notable]
+
+
+def overview(wiring: Wiring) -> Overview:
+    return Overview(
+        controllers=list(wiring.controllers),
+        starting=[controller.name for controller in wiring.starting],
+        blind=[name for name, controller in wiring.controllers.items() if _is_blind(controller)],
+        kinds=dict(wiring.kinds),
+        missing_kinds=dict(wiring.missing_kinds),
+        namespaces=wiring.namespaces,
+        awaits_namespaces=bool(wiring.namespace_store and not wiring.namespace_store.synced),
+    )
+
+
+def of_controller(one: Controller) -> ControllerSnapshot:
+    queue, primary, kind = one.queue, one.primary, None
+    if primary:
+        kind = primary.resource.name if primary.resource else primary.spec.kind_name
+    high = sum(len(lane.high) for lane in queue.lanes.values())
+    low = sum(len(lane.low) for lane in queue.lanes.values())
+    backlog = one.backlog if isinstance(one, EventsController) else None
+    return ControllerSnapshot(
+        name=one.name,
+        kind=kind,
+        started=one.started,
+        limit=queue.limit,
+        run_starts=[run.started for run in one.running.values()],
+        waiting_high=high,
+        waiting_low=low,
+        delayed=len(queue.items) - queue.running - high - low,
+        failing=sum(1 for each in (one, *one.mappers.values()) for _ in each.failing()),
+        stats=deepcopy(one.stats),
+        backlog=(backlog.size, backlog.collapsed) if backlog else None,
+    )
+
+
+def of_store(store: Store | None) -> WatchSnapshot:
+    if store is None:
+        return WatchSnapshot(0, -math.inf, synced=False, settling=False)
+    return WatchSnapshot(len(store.entries), store.position, store.synced, store.settling)
+
+
+def of_seat(scheduler: Scheduler, number: int) -> SeatSnapshot:
+    seat = scheduler.seat(number)
+    return SeatSnapshot(seat.slots, seat.running, scheduler.waiting_on(number))
+
+
+def notable_keys(controllers: list[Controller], now: float) -> NotableKeys:
+    candidates = (
+        (key for one in controllers for key in of(one, now)) for of in (_slow, _hot, _failing)
+    )
+    return NotableKeys(*(heapq.nlargest(MOST_NOTABLE, keys) for keys in candidates))
+
+
+def _is_blind(controller: Controller) -> bool:
+    sources = [controller.primary] if controller.primary else list(controller.sources.values())
+    if sources and not any(source.resource for source in sources):
+        return True
+    stores = [store for source in sources for store in source.stores.values()]
+    return bool(stores) and not any(store.synced and not store.problem for store in stores)
+
+
+def _slow(controller: Controller, now: float) -> Iterator[Notable]:
+    name, running, history = controller.name, controller.running, controller.history
+    overrunning = set()
+    for key, run in running.items():
+        if key not in history or now - run.started > history[key].seconds:
+            overrunning.add(key)
+            yield now - run.started, name, key, "running"
+    for key, last in history.items():
+        if key not in overrunning and now - last.finished < RECENT_SECONDS:
+            yield last.seconds, name, key, ""
+
+
+def _hot(controller: Controller, now: float) -> Iterator[Notable]:
+    for key, last in controller.history.items():
+        if (heat := last.heat_at(now)) >= 0.5:
+            yield heat, controller.name, key, ""
+
+
+def _failing(controller: Controller, now: float) -> Iterator[Notable]:
+    for key, failures, error in controller.failing():
+        prefix = "Permanent: " if key in controller.failed_for_good else ""
+        yield failures, controller.name, key, prefix + error
+    for source, mapper in controller.mappers.items():
+        for key, failures, error in mapper.failing():
+            yield failures, controller.name, f"(to= of {source.spec.kind_name} {key})", error

@@ -1,0 +1,45 @@
+"""Freeing what belongs to keys that left without a last run."""
+
+import math
+from collections.abc import Iterable
+
+from reconciler.core.cache.store import Store
+from reconciler.core.jobs import Job, steps
+from reconciler.core.parts import Parts
+from reconciler.core.tracking import Tracker
+from reconciler.core.wiring import Wiring
+
+
+def tidy(parts: Parts, wiring: Wiring, tracker: Tracker) -> Job[None]:
+    def is_gone(name: str, key: str) -> bool:
+        controller = wiring.controllers.get(name)
+        return controller is None or not controller.serves(key) or controller.is_gone(key)
+
+    for owners in steps(list(tracker.by_owner)):
+        for controller, key in owners:
+            is_replaced = wiring.controllers.get(controller.name) is not controller
+            if is_replaced or is_gone(controller.name, key):
+                tracker.forget(controller, key)
+        yield
+    for controller in wiring.all_controllers():
+        for keys in steps(list(controller.failed_for_good)):
+            for key in keys:
+                if not (controller.serves(key) and controller.has_object(key)):
+                    controller.failed_for_good.pop(key, None)
+            yield
+    for writers in steps(list(parts.overlay.views)):
+        stores = parts.cache.stores.values()
+        lowest = _lowest_positions(stores)
+        lowest_served = _lowest_positions(store for store in stores if not store.refused)
+        for writer in writers:
+            gone = is_gone(*writer)
+            parts.overlay.retire(writer, lowest_served if gone else lowest, gone=gone)
+        yield
+
+
+def _lowest_positions(stores: Iterable[Store]) -> dict[str, float]:
+    lowest: dict[str, float] = {}
+    for store in stores:
+        name = store.scope.resource.name
+        lowest[name] = min(store.position, lowest.get(name, math.inf))
+    return lowest

@@ -1,0 +1,50 @@
+"""The dispatcher's way to one cluster: a client, the kinds and the watches."""
+
+from collections.abc import Callable
+
+from reconciler.core.engine import Engine
+from reconciler.dispatcher.cluster.kinds import ServedKinds
+from reconciler.dispatcher.cluster.watches import Watches
+from reconciler.dispatcher.retrying import ThrottledWarnings
+from reconciler.dispatcher.tasks import Tasks
+from reconciler.kube.async_client import AsyncClient
+
+
+class Cluster:
+    def __init__(
+        self,
+        client: AsyncClient,
+        engine: Engine,
+        tasks: Tasks,
+        step: Callable[[], None],
+        kinds_changed: Callable[[], None],
+    ) -> None:
+        self.client = client
+        self.kinds = ServedKinds(client, self._rebind)
+        self.watches = Watches(engine, client, tasks, step, self.kinds.refresh_soon)
+        self._engine = engine
+        self._tasks = tasks
+        self._step = step
+        self._kinds_changed = kinds_changed
+        self._warnings = ThrottledWarnings()
+
+    async def discover(self) -> None:
+        """Wait until the server has said which kinds it has, and follow them from then on."""
+        await self.kinds.load()
+        self._tasks.start(self.kinds.keep_current(self._report_missing_kinds))
+
+    def bind_kinds(self) -> None:
+        if self._engine.bind_kinds(self.kinds.catalog):
+            self.kinds.refresh_soon()
+        self._report_missing_kinds()
+
+    def _rebind(self) -> None:
+        self.bind_kinds()
+        self._kinds_changed()
+        self._step()
+
+    def _report_missing_kinds(self) -> bool:
+        missing = self._engine.overview().missing_kinds
+        for spelling, reason in missing.items():
+            self._warnings.warn(spelling, f"{reason} Waiting for it.")
+        return bool(missing)

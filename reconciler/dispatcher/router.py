@@ -1,0 +1,77 @@
+"""Hands each message from a worker to the part that deals with it."""
+
+from collections import Counter
+
+from reconciler import wire
+from reconciler.core.engine import Engine
+from reconciler.dispatcher import clock
+from reconciler.dispatcher.logs import log
+from reconciler.dispatcher.pool.containment import Containment, log_failure
+from reconciler.dispatcher.pool.processes import Processes
+from reconciler.dispatcher.pool.worker import Worker
+from reconciler.dispatcher.questions import Questions
+
+
+class Router:
+    def __init__(
+        self, engine: Engine, processes: Processes, containment: Containment, questions: Questions
+    ) -> None:
+        self.requests: Counter[tuple[str, int]] = Counter()  # To the server, by method and status.
+        self._engine = engine
+        self._processes = processes
+        self._containment = containment
+        self._questions = questions
+
+    def count_request(self, method: str, status: int) -> None:
+        self.requests[method, status] += 1
+
+    def received(self, worker_id: int, messages: list[wire.ToDispatcher]) -> None:
+        worker = self._processes.workers.get(worker_id)
+        if worker is None:
+            return  # It is dead, and its runs have been settled.
+        now = worker.busy_at = clock.now()
+        for message in messages:
+            match message:
+                case wire.Done():
+                    self._finish(worker, message, now)
+                case wire.Ask():
+                    self._questions.answer(worker.id, message, now)
+                case wire.Wrote() | wire.Saw() | wire.Missed() | wire.Doubt() | wire.Track():
+                    if message.run in worker.runs:
+                        self._engine.report(message)
+                case wire.Requested():
+                    self.count_request(message.method, message.status)
+                case wire.Cancelled():
+                    self._containment.cancelled(message)
+                case wire.Debugging():
+                    worker.debugging = True
+                case wire.Garbled():
+                    self._make_up_for(worker, message, now)
+                case _:
+                    self._processes.booted(worker, message)
+        if worker.leaving:
+            self._processes.dismiss(worker)
+
+    def _finish(self, worker: Worker, done: wire.Done, now: float) -> None:
+        self._containment.finished(worker, worker.runs.pop(done.run), done)
+        worker.finished_runs += 1
+        worker.debugging = False
+        self._engine.finish(done, now)
+
+    def _make_up_for(self, worker: Worker, lost: wire.Garbled, now: float) -> None:
+        """Nobody may be left waiting for the message, or for its answer."""
+        problem = (
+            f"Worker {worker.name} sent a {lost.kind} message that cannot be decoded: "
+            f"{lost.reason}. Check the types of the values given to ctx and to the decorators."
+        )
+        if lost.kind == "Ask":
+            self._questions.refuse(worker.id, lost.number, problem)
+        elif not worker.ready:
+            self._processes.booted(worker, wire.BootFailed(problem))
+        elif run := worker.runs.get(lost.number):
+            log_failure(worker, run, problem)
+            self._engine.lost_report(lost.number)
+            if lost.kind == "Done":
+                self._finish(worker, wire.Done(lost.number, "error", error=problem), now)
+        else:
+            log.error("%s", problem)

@@ -1,0 +1,179 @@
+"""Routes: how a watched object names the keys that it wakes.
+
+A worker declares a route, it travels to the dispatcher as data, and the core asks it for keys.
+
+To add a kind of route, write its struct here and add it to `Route`. If users choose it with
+`Watch(to=...)`, also give it a `Destination` here, and export that from the package.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
+
+import msgspec
+
+from reconciler.objects.entry import Entry
+from reconciler.objects.paths import path
+from reconciler.objects.resource import ResourceType, object_key, split_key
+from reconciler.objects.selectors import check_label_name
+from reconciler.objects.values import check_text
+
+
+class Primary(Protocol):
+    """The controller's own objects, whose keys a route wakes. An aggregate has none."""
+
+    resource: ResourceType | None
+
+    def find(self, path: str, value: str, namespace: str) -> list[str]:
+        """The keys of the objects that have this value at an `indexed_path`."""
+
+
+class _Route(msgspec.Struct, frozen=True, tag=True):
+    verb: ClassVar[str] = "watches"  # For the log.
+    is_own: ClassVar[bool] = False  # The watched objects are the controller's own.
+    can_move: ClassVar[bool] = False  # An update may take the object from one key to another.
+
+    def keys(self, entry: Entry, primary: Primary | None) -> list[str]:
+        return []
+
+    @property
+    def indexed_path(self) -> str | None:
+        """A path in the controller's own objects that `keys` searches, and so needs an index."""
+        return None
+
+    def problem(self, primary: ResourceType, watched: ResourceType) -> str | None:
+        """Why it cannot work between these kinds, which only the cluster knows."""
+        return None
+
+
+class ToItself(_Route, frozen=True):
+    verb = "handles"
+    is_own = True
+
+    def keys(self, entry: Entry, primary: Primary | None) -> list[str]:
+        return [entry.key]
+
+
+class ToFinalize(_Route, frozen=True):
+    """Own objects that left the selectors, but may still carry our finalizer."""
+
+    is_own = True
+    finalizer: str
+
+    def keys(self, entry: Entry, primary: Primary | None) -> list[str]:
+        return [entry.key] if entry.deleting else []
+
+
+class ToNothing(_Route, frozen=True):
+    """`reads=`, which only fills the cache."""
+
+    verb = "reads"
+
+
+class ToFunction(_Route, frozen=True):
+    """Only a worker can call the function, so a `MappingController` finds these keys."""
+
+    number: int  # Among the controller's functions.
+    name: str
+
+
+class ToKey(_Route, frozen=True):
+    key: str
+
+    def keys(self, entry: Entry, primary: Primary | None) -> list[str]:
+        return [self.key]
+
+    def problem(self, primary: ResourceType, watched: ResourceType) -> str | None:
+        if not primary.namespaced or "/" in self.key:
+            return None
+        return f"to={self.key!r} is not the key of a {primary.kind}. Write it as namespace/name."
+
+
+class _ToNamed(_Route, frozen=True):
+    """The watched object holds the name of one of ours, in its own namespace."""
+
+    can_move = True
+
+    def name_in(self, entry: Entry, primary: ResourceType | None) -> str | None:
+        raise NotImplementedError
+
+    def keys(self, entry: Entry, primary: Primary | None) -> list[str]:
+        resource = primary.resource if primary else None
+        namespace = "" if resource and not resource.namespaced else split_key(entry.key)[0]
+        return [object_key(namespace, name)] if (name := self.name_in(entry, resource)) else []
+
+    def problem(self, primary: ResourceType, watched: ResourceType) -> str | None:
+        if watched.namespaced or not primary.namespaced:
+            return None
+        return (
+            f"{watched.name} are cluster-scoped, so they cannot say which namespace's "
+            f"{primary.kind} they belong to. Watch them with a to= function."
+        )
+
+
+class ToOwner(_ToNamed, frozen=True):
+    verb = "owns"
+
+    def name_in(self, entry: Entry, primary: ResourceType | None) -> str | None:
+        if not (primary and (owner := entry.controller())):
+            return None
+        group = owner.get("apiVersion", "").rpartition("/")[0]
+        is_ours = (group, owner.get("kind")) == (primary.group, primary.kind)
+        return owner.get("name") if is_ours else None
+
+
+class ToLabelled(_ToNamed, frozen=True):
+    label: str
+
+    def name_in(self, entry: Entry, primary: ResourceType | None) -> str | None:
+        return entry.labels().get(self.label)
+
+
+class ToReferrers(_Route, frozen=True):
+    path: str
+
+    @property
+    def indexed_path(self) -> str:
+        return self.path
+
+    def keys(self, entry: Entry, primary: Primary | None) -> list[str]:
+        namespace, name = split_key(entry.key)
+        return primary.find(self.path, name, namespace) if primary else []
+
+
+Route = ToItself | ToFinalize | ToNothing | ToFunction | ToKey | ToOwner | ToLabelled | ToReferrers
+
+
+# What users write for `to=`. These classes are public, so they show nothing of their routes.
+
+DESTINATIONS = "a key, FromLabel(...), ReferencedBy(...) or a function"  # For messages.
+
+
+class Destination:
+    def _route(self) -> Route:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class FromLabel(Destination):
+    """Wake the object that this label of the watched object names, in the same namespace."""
+
+    label: str
+
+    def __post_init__(self) -> None:
+        check_label_name(self._route().label)
+
+    def _route(self) -> ToLabelled:
+        return ToLabelled(check_text("The label of FromLabel", self.label))
+
+
+@dataclass(frozen=True)
+class ReferencedBy(Destination):
+    """Wake the objects whose value at this path names the watched one, in the same namespace."""
+
+    path: str
+
+    def __post_init__(self) -> None:
+        path(self._route().path)
+
+    def _route(self) -> ToReferrers:
+        return ToReferrers(check_text("The path of ReferencedBy", self.path))
