@@ -1,23 +1,20 @@
 """The tutorial's files and commands, taken from the page itself."""
 
-import re
 import shlex
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import yaml
+from support import manual
 from support.command import run_command, write_files
 
 from reconciler.testing import OperatorProcess, eventually
 
-PAGE = (Path(__file__).parents[2] / "docs" / "tutorial.md").read_text()
-
 
 @pytest.fixture
 def project(tmp_path, monkeypatch):
-    files = dict(re.findall(r"^`([\w.]+)`:\n\n```\w+\n(.*?)^```", PAGE, re.MULTILINE | re.DOTALL))
+    files = manual.files(manual.TUTORIAL)
     assert files.keys() == {"website.py", "blog.yaml", "test_website.py", "Dockerfile"}
     write_files(tmp_path, files)
     monkeypatch.chdir(tmp_path)
@@ -25,7 +22,8 @@ def project(tmp_path, monkeypatch):
 
 
 def arguments_of(subcommand):
-    return shlex.split(re.search(rf"^reconciler ({subcommand} [^>\n]*)", PAGE, re.MULTILINE)[1])
+    shown = manual.commands(manual.TUTORIAL)
+    return next(words[1:] for words in shown if words[:2] == ["reconciler", subcommand])
 
 
 def test_its_tests_pass(project):
