@@ -11,7 +11,7 @@ from support.command import run_command
 from support.manual import Examples, core_object, service, shown_tests
 from support.objects import custom_object
 
-from reconciler.testing import eventually
+from reconciler.testing import ControlPlane, eventually
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def examples(tmp_path, monkeypatch):
 @pytest.fixture
 def start(examples, control_plane, run_operator):
     def start(name, *flags, **options):
-        control_plane.apply_objects(examples.load(name).app._crds())
+        ControlPlane(control_plane).install_crds(examples.load(name).app)
         return run_operator(name, *flags, **options)
 
     return start
