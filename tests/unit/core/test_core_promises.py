@@ -238,6 +238,8 @@ class Promises(RuleBasedStateMachine):
                 author = self.cluster.after(SECRETS, version - 1)[0].author
                 if not author or run.event == "DELETED" or version in self.listed_secrets:
                     self.justified.add(run.key)
+            else:
+                self.mapping_failed(run)
         elif outcome in ("success", "permanent"):
             if run.event:
                 self.events[run.key].popleft()
@@ -245,6 +247,11 @@ class Promises(RuleBasedStateMachine):
             self.justified.add(run.key)
         del self.runs[run.id]
         self.rig.end([run], outcome, after=run.id % 2 * 5, keys=mapped)
+
+    def mapping_failed(self, run):
+        """Its two states are tried again one by one, as if listed, so neither is an echo."""
+        if run.mapper is not None and run.old:
+            self.listed_secrets |= {run.old.version, run.entry.version}
 
     @rule(which=picks, suspect=st.booleans())
     def worker_dies(self, which, suspect):
@@ -258,6 +265,7 @@ class Promises(RuleBasedStateMachine):
             if not run.event:
                 self.justified.add(run.key)
             if len(victims) == 1 and suspect:
+                self.mapping_failed(run)
                 self.engine.finish(Done(run.id, "crash"), self.rig.now, is_culprit=True)
             else:
                 self.engine.abandon(run.id, self.rig.now, suspect=suspect)
