@@ -2,12 +2,15 @@
 
 import threading
 import time
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any
 
 from reconciler import wire
-from reconciler.api.run.session import Notice, Session, Steps
+from reconciler.api.context import Driver
+from reconciler.api.run.session import Notice, Session, Step
 from reconciler.kube.access import Access
 from reconciler.kube.http import Request, Response
+from reconciler.kube.steps import drive
 from reconciler.kube.sync_client import SyncClient
 from reconciler.objects.entry import Entry
 from reconciler.objects.resource import ResourceType
@@ -15,8 +18,6 @@ from reconciler.objects.resource import ResourceType
 from .events import Recorder
 from .link import Link
 from .logs import current_session
-
-T = TypeVar("T")
 
 
 class Cluster:
@@ -30,6 +31,7 @@ class Cluster:
         self.state: Any = None
         self.kinds: dict[str, ResourceType] = {}
         self.client = SyncClient(start.access, self._renew, link.count_request)
+        self.drive: Driver = partial(drive, self._perform)
         self._recorder = Recorder(operator_name, self.send)
         self._api_client: Any = None
         self._api_client_lock = threading.Lock()
@@ -57,22 +59,10 @@ class Cluster:
                 )
             return self._api_client
 
-    def drive(self, session: Session, steps: Steps[T], /) -> T:
-        try:
-            step = next(steps)
-            while True:
-                try:
-                    if isinstance(step, Request):
-                        result: object = self.send(step)
-                    else:
-                        result = self.link.ask_and_wait(session.run, step)
-                except BaseException as error:
-                    step = steps.throw(error)
-                else:
-                    step = steps.send(result)
-        except StopIteration as end:
-            value: T = end.value
-            return value
+    def _perform(self, session: Session, step: Step) -> object:
+        if isinstance(step, Request):
+            return self.send(step)
+        return self.link.ask_and_wait(session.run, step)
 
     def send(self, request: Request) -> Response:
         if self.throttled:

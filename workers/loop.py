@@ -4,17 +4,19 @@ import asyncio
 import inspect
 import threading
 import traceback
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Coroutine
 from concurrent.futures import Future
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from reconciler import wire
-from reconciler.api.async_context import AsyncContext
-from reconciler.api.run.session import Session, Steps
+from reconciler.api.async_context import AsyncContext, AsyncDriver
+from reconciler.api.run.session import Session, Step
 from reconciler.api.tracebacks import is_plumbing
 from reconciler.kube.access import Access
 from reconciler.kube.http import Request, Response
+from reconciler.kube.steps import drive_async
 
 from .cluster import Cluster
 from .ending import abandon
@@ -40,6 +42,7 @@ class LoopRunner:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._link = cluster.link
+        self._drive: AsyncDriver = partial(drive_async, self._perform)
         self._tasks: dict[int, _Task] = {}
         self._alive: set[asyncio.Task[None]] = set()  # The loop holds them only weakly.
         self._client: AsyncClient | None = None
@@ -119,22 +122,8 @@ class LoopRunner:
         self._flush_is_queued = False
         self._link.flush()
 
-    async def _drive(self, session: Session, steps: Steps[T], /) -> T:
-        try:
-            step = next(steps)
-            while True:
-                try:
-                    if isinstance(step, Request):
-                        result: object = await self._send(step)
-                    else:
-                        result = await self._ask(session.run, step)
-                except BaseException as error:
-                    step = steps.throw(error)
-                else:
-                    step = steps.send(result)
-        except StopIteration as end:
-            value: T = end.value
-            return value
+    def _perform(self, session: Session, step: Step) -> Awaitable[object]:
+        return self._send(step) if isinstance(step, Request) else self._ask(session.run, step)
 
     def _ask(self, run: int, question: wire.Question) -> asyncio.Future[wire.Answer]:
         future: asyncio.Future[wire.Answer] = self._loop.create_future()

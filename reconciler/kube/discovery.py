@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Generator, Iterator
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import msgspec
 
 from reconciler.errors import ApiError, Unreadable
 from reconciler.kube.http import NoAnswer, Request, Response
+from reconciler.kube.steps import drive, drive_async
 from reconciler.objects.catalog import Catalog, ServedKind
 from reconciler.objects.resource import ResourceType
+from reconciler.objects.values import Object
 
 if TYPE_CHECKING:
     from reconciler.kube.async_client import AsyncClient
@@ -20,49 +22,38 @@ if TYPE_CHECKING:
 _AGGREGATED = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
 _GROUP_TIMEOUT = 5  # One hung extension server must not hold up the rest for long.
 
+_Round: TypeAlias = tuple[list[Request], bool]  # What to ask side by side, and whether to retry.
+_Outcome: TypeAlias = Response | BaseException
+
 
 def discover_sync(client: SyncClient) -> Catalog:
-    def ask(request: Request, retry: bool) -> Response | NoAnswer:
-        try:
-            return client.send(request, retry)
-        except NoAnswer as failure:
-            return failure
-
-    steps = _discovery()
-    requests, retry = next(steps)
-    while True:
-        try:
-            requests, retry = steps.send([ask(request, retry) for request in requests])
-        except StopIteration as done:
-            catalog: Catalog = done.value
-            return catalog
+    return drive(_send_in_turn, client, _discovery())
 
 
 async def discover(client: AsyncClient) -> Catalog:
-    import asyncio  # Here, because a worker may never need it.
+    return await drive_async(_send_together, client, _discovery())
 
-    async def ask(request: Request, retry: bool) -> Response | NoAnswer:
+
+def _send_in_turn(client: SyncClient, round_: _Round) -> list[_Outcome]:
+    requests, retry = round_
+    outcomes: list[_Outcome] = []
+    for request in requests:
         try:
-            return await client.send(request, retry)
+            outcomes.append(client.send(request, retry))
         except NoAnswer as failure:
-            return failure
-
-    steps = _discovery()
-    requests, retry = next(steps)
-    while True:
-        outcomes = await asyncio.gather(*(ask(request, retry) for request in requests))
-        try:
-            requests, retry = steps.send(outcomes)
-        except StopIteration as done:
-            catalog: Catalog = done.value
-            return catalog
+            outcomes.append(failure)
+    return outcomes
 
 
-_Json: TypeAlias = dict[str, Any]
-_Round: TypeAlias = tuple[list[Request], bool]  # What to ask side by side, and whether to retry.
+async def _send_together(client: AsyncClient, round_: _Round) -> list[_Outcome]:
+    import asyncio  # Here, because a caller of `discover_sync` may never need it.
+
+    requests, retry = round_
+    sending = (client.send(request, retry) for request in requests)
+    return await asyncio.gather(*sending, return_exceptions=True)
 
 
-def _discovery() -> Generator[_Round, list[Response | NoAnswer], Catalog]:
+def _discovery() -> Generator[_Round, list[_Outcome], Catalog]:
     entries: list[ServedKind] = []
     unavailable: list[str] = []
     legacy_versions: list[str] = []
@@ -101,12 +92,12 @@ def _parsing(request: Request) -> Iterator[None]:
         raise Unreadable(f"{request.path} is not in the form of discovery ({error!r})") from None
 
 
-def _document(request: Request, outcome: Response | NoAnswer) -> _Json:
-    if isinstance(outcome, NoAnswer):
+def _document(request: Request, outcome: _Outcome) -> Object:
+    if isinstance(outcome, BaseException):
         raise outcome
     outcome.raise_for_status(request)
     try:
-        document = msgspec.json.decode(outcome.body, type=_Json)
+        document = msgspec.json.decode(outcome.body, type=Object)
     except (msgspec.DecodeError, UnicodeDecodeError):
         document = {}
     if not str(document.get("kind")).startswith("API"):
@@ -119,7 +110,7 @@ def _document(request: Request, outcome: Response | NoAnswer) -> _Json:
     return document
 
 
-def _read_aggregated(document: _Json, entries: list[ServedKind], unavailable: list[str]) -> None:
+def _read_aggregated(document: Object, entries: list[ServedKind], unavailable: list[str]) -> None:
     for item in document.get("items") or ():
         group = (item.get("metadata") or {}).get("name", "")
         for served in item.get("versions") or ():
@@ -142,7 +133,7 @@ def _read_aggregated(document: _Json, entries: list[ServedKind], unavailable: li
                 entries.append(_entry(described, resource, "singularResource"))
 
 
-def _legacy_versions(document: _Json) -> list[str]:
+def _legacy_versions(document: Object) -> list[str]:
     versions: list[str] = list(document.get("versions") or ())
     for group in document.get("groups") or ():
         served = [group.get("preferredVersion"), *(group.get("versions") or ())]
@@ -150,7 +141,7 @@ def _legacy_versions(document: _Json) -> list[str]:
     return list(dict.fromkeys(versions))
 
 
-def _legacy_entries(api_version: str, document: _Json) -> list[ServedKind]:
+def _legacy_entries(api_version: str, document: Object) -> list[ServedKind]:
     group, _, version = api_version.rpartition("/")
     resources = {each["name"]: each for each in document.get("resources") or ()}
     entries = []
@@ -168,7 +159,7 @@ def _legacy_entries(api_version: str, document: _Json) -> list[ServedKind]:
     return entries
 
 
-def _entry(described: ResourceType, resource: _Json, singular_field: str) -> ServedKind:
+def _entry(described: ResourceType, resource: Object, singular_field: str) -> ServedKind:
     verbs = resource.get("verbs") or ("watch", "patch")
     return ServedKind(
         msgspec.structs.replace(described, can_watch="watch" in verbs),

@@ -18,7 +18,8 @@ from reconciler.typed.conversion import Kind, spelling_of
 from reconciler.wire import Answer, Doubt, Question, Report, Resolve, Track, Wrote
 
 T = TypeVar("T")
-Steps = Generator[Request | Question, Any, T]
+Step = Request | Question
+Steps = Generator[Step, Any, T]
 
 MAX_WARNINGS = 1000
 

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from reconciler import wire
-from reconciler.api.run.session import Notice, Session, Steps, parser_for
+from reconciler.api.run.session import Notice, Session, Step, Steps, parser_for
 from reconciler.errors import SetupError
-from reconciler.kube.http import Request
+from reconciler.kube.http import Request, Response
+from reconciler.kube.steps import drive
 from reconciler.objects.entry import Entry
 from reconciler.objects.resource import ResourceType, object_key
 from reconciler.objects.values import Object
@@ -65,19 +66,15 @@ class FakeHost:
         return self._api_client
 
     def drive(self, session: Session, steps: Steps[T], /) -> T:
-        answer: object = None
         try:
-            while True:
-                step = steps.send(answer)
-                answer = self.server.send(step) if isinstance(step, Request) else self._ask(step)
-        except StopIteration as end:
-            value: T = end.value
-            return value
+            return drive(self._perform, session, steps)
         finally:
             self.kinds.clear()  # A write can teach a kind that a read had to guess.
 
-    def _ask(self, question: wire.Question) -> wire.Answer:
-        match question:
+    def _perform(self, session: Session, step: Step) -> Response | wire.Answer:
+        match step:
+            case Request():
+                return self.server.send(step)
             case wire.Resolve(spelling):
                 try:
                     resource = self.known.resolve(spelling)
