@@ -15,9 +15,9 @@ from typing import Any
 import msgspec
 
 from reconciler.api.run.session import Notice
-from reconciler.api.run.writing import MERGE_PATCH
 from reconciler.errors import ApiError
 from reconciler.kube.http import Request, Response
+from reconciler.kube.patches import MERGE_PATCH
 from reconciler.objects.entry import Entry
 from reconciler.objects.resource import ResourceType, split_key
 

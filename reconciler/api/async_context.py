@@ -4,17 +4,23 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Awaitable, Coroutine, Generator, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, Unpack, overload
 
-from reconciler.api.context import BaseContext
-from reconciler.api.run import applying, events, reading, waking, writing
+from reconciler.api.context import (
+    AnyObject,
+    ApplyOptions,
+    BaseContext,
+    ListOptions,
+    SameKind,
+    Untyped,
+)
+from reconciler.api.run import applying, reading, waking, writing
 from reconciler.api.run.session import Session, Steps
-from reconciler.api.run.status import flush, set_condition, set_status
-from reconciler.api.watch import Filter
+from reconciler.api.run.status import flush
+from reconciler.kube.patches import Patch
 from reconciler.objects.values import Object
 from reconciler.typed.conversion import Kind
-from reconciler.typed.models import Model
-from reconciler.typed.structs import Resource, Struct
+from reconciler.typed.structs import Resource
 
 if TYPE_CHECKING:
     import asyncio
@@ -34,11 +40,10 @@ class _AlreadyDone:
         yield from ()
 
 
-_DONE = _AlreadyDone()
-
-
-class AsyncContext(BaseContext):
+class AsyncContext(BaseContext[Awaitable[None]]):
     """What an `async def` handler gets. See `Context` for the meaning of each call."""
+
+    _noted = _AlreadyDone()
 
     def __init__(self, session: Session, drive: AsyncDriver, stopping: asyncio.Event) -> None:
         super().__init__(session)
@@ -65,23 +70,11 @@ class AsyncContext(BaseContext):
 
     @overload
     async def list(
-        self,
-        kind: type[R],
-        namespace: str | None = None,
-        *,
-        labels: str = "",
-        where: Mapping[str, Any] | None = None,
-        live: bool = False,
+        self, kind: type[R], namespace: str | None = None, **options: Unpack[ListOptions]
     ) -> builtins.list[R]: ...
     @overload
     async def list(
-        self,
-        kind: str,
-        namespace: str | None = None,
-        *,
-        labels: str = "",
-        where: Mapping[str, Any] | None = None,
-        live: bool = False,
+        self, kind: str, namespace: str | None = None, **options: Unpack[ListOptions]
     ) -> builtins.list[Object]: ...
     async def list(
         self,
@@ -103,40 +96,19 @@ class AsyncContext(BaseContext):
 
     @overload
     async def apply(
-        self,
-        obj: R,
-        *,
-        owned: bool = True,
-        adopt: bool = False,
-        force: bool = True,
-        field_manager: str | None = None,
-        subresource: Literal["status"] | None = None,
+        self, obj: R, *, subresource: SameKind = None, **options: Unpack[ApplyOptions]
     ) -> R: ...
     @overload
     async def apply(
-        self,
-        obj: Object | Model,
-        *,
-        owned: bool = True,
-        adopt: bool = False,
-        force: bool = True,
-        field_manager: str | None = None,
-        subresource: str | None = None,
+        self, obj: Untyped, *, subresource: str | None = None, **options: Unpack[ApplyOptions]
     ) -> Object: ...
     @overload
     async def apply(
-        self,
-        obj: Resource,
-        *,
-        owned: bool = True,
-        adopt: bool = False,
-        force: bool = True,
-        field_manager: str | None = None,
-        subresource: str,
+        self, obj: Resource, *, subresource: str, **options: Unpack[ApplyOptions]
     ) -> Any: ...
     async def apply(
         self,
-        obj: Object | Resource | Model,
+        obj: AnyObject,
         *,
         owned: bool = True,
         adopt: bool = False,
@@ -150,41 +122,31 @@ class AsyncContext(BaseContext):
     @overload
     async def create(self, obj: R, *, owned: bool = True) -> R: ...
     @overload
-    async def create(self, obj: Object | Model, *, owned: bool = True) -> Object: ...
-    async def create(self, obj: Object | Resource | Model, *, owned: bool = True) -> Any:
+    async def create(self, obj: Untyped, *, owned: bool = True) -> Object: ...
+    async def create(self, obj: AnyObject, *, owned: bool = True) -> Any:
         return await self._drive(writing.create(self._session, obj, owned))
 
     @overload
     async def patch(
-        self,
-        obj: R,
-        changes: Object | builtins.list[Object],
-        *,
-        subresource: Literal["status"] | None = None,
-        if_unchanged: bool = False,
+        self, obj: R, changes: Patch, *, subresource: SameKind = None, if_unchanged: bool = False
     ) -> R: ...
     @overload
     async def patch(
         self,
-        obj: Object | Model,
-        changes: Object | builtins.list[Object],
+        obj: Untyped,
+        changes: Patch,
         *,
         subresource: str | None = None,
         if_unchanged: bool = False,
     ) -> Object: ...
     @overload
     async def patch(
-        self,
-        obj: Resource,
-        changes: Object | builtins.list[Object],
-        *,
-        subresource: str,
-        if_unchanged: bool = False,
+        self, obj: Resource, changes: Patch, *, subresource: str, if_unchanged: bool = False
     ) -> Any: ...
     async def patch(
         self,
-        obj: Object | Resource | Model,
-        changes: Object | builtins.list[Object],
+        obj: AnyObject,
+        changes: Patch,
         *,
         subresource: str | None = None,
         if_unchanged: bool = False,
@@ -192,29 +154,11 @@ class AsyncContext(BaseContext):
         steps = writing.patch(self._session, obj, changes, subresource, if_unchanged)
         return await self._drive(steps)
 
-    async def delete(self, obj: Object | Resource | Model) -> None:
+    async def delete(self, obj: AnyObject) -> None:
         await self._drive(writing.delete(self._session, obj))
-
-    def set_status(self, fields: Mapping[str, Any] | Struct | Model) -> Awaitable[None]:
-        set_status(self._session, fields)
-        return _DONE
-
-    def set_condition(
-        self, type: str, status: bool | str | None, reason: str, message: str = ""
-    ) -> Awaitable[None]:
-        set_condition(self._session, type, status, reason, message)
-        return _DONE
 
     async def flush_status(self) -> None:
         await self._drive(flush(self._session))
-
-    def event(self, reason: str, message: str, warning: bool = False) -> Awaitable[None]:
-        events.event(self._session, reason, message, warning)
-        return _DONE
-
-    def track(self, obj: Object | Resource | Model, on: Filter = "generation") -> Awaitable[None]:
-        waking.track(self._session, obj, on)
-        return _DONE
 
     async def enqueue(self, controller: str, key: str) -> None:
         await self._drive(waking.enqueue(self._session, controller, key))

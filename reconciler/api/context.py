@@ -6,12 +6,23 @@ import builtins
 import logging
 import threading
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, overload
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Generic,
+    Literal,
+    Protocol,
+    TypedDict,
+    TypeVar,
+    Unpack,
+    overload,
+)
 
 from reconciler.api.run import applying, events, reading, waking, writing
 from reconciler.api.run.session import Session, Steps
 from reconciler.api.run.status import flush, set_condition, set_status
 from reconciler.api.watch import Filter
+from reconciler.kube.patches import Patch
 from reconciler.objects.values import Object
 from reconciler.typed.conversion import Kind
 from reconciler.typed.models import Model
@@ -22,6 +33,24 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Resource)
+N = TypeVar("N")
+
+Untyped = Object | Model  # A write of one of these returns a dict.
+AnyObject = Untyped | Resource
+SameKind = Literal["status"] | None  # The subresources that answer with the object's own kind.
+
+
+class ListOptions(TypedDict, total=False):
+    labels: str
+    where: Mapping[str, Any] | None
+    live: bool
+
+
+class ApplyOptions(TypedDict, total=False):
+    owned: bool
+    adopt: bool
+    force: bool
+    field_manager: str | None
 
 
 class Driver(Protocol):
@@ -30,7 +59,11 @@ class Driver(Protocol):
     def __call__(self, session: Session, steps: Steps[T], /) -> T: ...
 
 
-class BaseContext:
+class BaseContext(Generic[N]):
+    """The part of a context that does no I/O, and so is the same for `def` and `async def`."""
+
+    _noted: N  # What the calls return that only take a note.
+
     def __init__(self, session: Session) -> None:
         self._session = session
 
@@ -60,9 +93,36 @@ class BaseContext:
         client: ApiClient = self._session.host.api_client()
         return client
 
+    def set_status(self, fields: Mapping[str, Any] | Struct | Model) -> N:
+        """Replace these top-level status fields when the handler ends.
 
-class Context(BaseContext):
+        In a dict, None removes a field. In a struct, it leaves the field alone.
+        """
+        set_status(self._session, fields)
+        return self._noted
+
+    def set_condition(
+        self, type: str, status: bool | str | None, reason: str, message: str = ""
+    ) -> N:
+        """Set one condition when the handler ends, leaving the others alone."""
+        set_condition(self._session, type, status, reason, message)
+        return self._noted
+
+    def event(self, reason: str, message: str, warning: bool = False) -> N:
+        """Record a Kubernetes Event about the handler's object. Deduplicated, best effort."""
+        events.event(self._session, reason, message, warning)
+        return self._noted
+
+    def track(self, obj: AnyObject, on: Filter = "generation") -> N:
+        """Wake this key when the object changes from this state, is replaced or is deleted."""
+        waking.track(self._session, obj, on)
+        return self._noted
+
+
+class Context(BaseContext[None]):
     """Valid for one run. Requests that fail raise `ApiError`, `NotFound` or `Conflict`."""
+
+    _noted = None
 
     def __init__(self, session: Session, drive: Driver) -> None:
         super().__init__(session)
@@ -91,23 +151,11 @@ class Context(BaseContext):
 
     @overload
     def list(
-        self,
-        kind: type[R],
-        namespace: str | None = None,
-        *,
-        labels: str = "",
-        where: Mapping[str, Any] | None = None,
-        live: bool = False,
+        self, kind: type[R], namespace: str | None = None, **options: Unpack[ListOptions]
     ) -> builtins.list[R]: ...
     @overload
     def list(
-        self,
-        kind: str,
-        namespace: str | None = None,
-        *,
-        labels: str = "",
-        where: Mapping[str, Any] | None = None,
-        live: bool = False,
+        self, kind: str, namespace: str | None = None, **options: Unpack[ListOptions]
     ) -> builtins.list[Object]: ...
     def list(
         self,
@@ -131,40 +179,17 @@ class Context(BaseContext):
 
     @overload
     def apply(
-        self,
-        obj: R,
-        *,
-        owned: bool = True,
-        adopt: bool = False,
-        force: bool = True,
-        field_manager: str | None = None,
-        subresource: Literal["status"] | None = None,
+        self, obj: R, *, subresource: SameKind = None, **options: Unpack[ApplyOptions]
     ) -> R: ...
     @overload
     def apply(
-        self,
-        obj: Object | Model,
-        *,
-        owned: bool = True,
-        adopt: bool = False,
-        force: bool = True,
-        field_manager: str | None = None,
-        subresource: str | None = None,
+        self, obj: Untyped, *, subresource: str | None = None, **options: Unpack[ApplyOptions]
     ) -> Object: ...
     @overload
+    def apply(self, obj: Resource, *, subresource: str, **options: Unpack[ApplyOptions]) -> Any: ...
     def apply(
         self,
-        obj: Resource,
-        *,
-        owned: bool = True,
-        adopt: bool = False,
-        force: bool = True,
-        field_manager: str | None = None,
-        subresource: str,
-    ) -> Any: ...
-    def apply(
-        self,
-        obj: Object | Resource | Model,
+        obj: AnyObject,
         *,
         owned: bool = True,
         adopt: bool = False,
@@ -179,42 +204,32 @@ class Context(BaseContext):
     @overload
     def create(self, obj: R, *, owned: bool = True) -> R: ...
     @overload
-    def create(self, obj: Object | Model, *, owned: bool = True) -> Object: ...
-    def create(self, obj: Object | Resource | Model, *, owned: bool = True) -> Any:
+    def create(self, obj: Untyped, *, owned: bool = True) -> Object: ...
+    def create(self, obj: AnyObject, *, owned: bool = True) -> Any:
         """Create the object, which may have `generateName` in place of a name."""
         return self._drive(writing.create(self._session, obj, owned))
 
     @overload
     def patch(
-        self,
-        obj: R,
-        changes: Object | builtins.list[Object],
-        *,
-        subresource: Literal["status"] | None = None,
-        if_unchanged: bool = False,
+        self, obj: R, changes: Patch, *, subresource: SameKind = None, if_unchanged: bool = False
     ) -> R: ...
     @overload
     def patch(
         self,
-        obj: Object | Model,
-        changes: Object | builtins.list[Object],
+        obj: Untyped,
+        changes: Patch,
         *,
         subresource: str | None = None,
         if_unchanged: bool = False,
     ) -> Object: ...
     @overload
     def patch(
-        self,
-        obj: Resource,
-        changes: Object | builtins.list[Object],
-        *,
-        subresource: str,
-        if_unchanged: bool = False,
+        self, obj: Resource, changes: Patch, *, subresource: str, if_unchanged: bool = False
     ) -> Any: ...
     def patch(
         self,
-        obj: Object | Resource | Model,
-        changes: Object | builtins.list[Object],
+        obj: AnyObject,
+        changes: Patch,
         *,
         subresource: str | None = None,
         if_unchanged: bool = False,
@@ -222,34 +237,13 @@ class Context(BaseContext):
         """A dict is a merge patch, a list a JSON patch. Never touches a successor of `obj`."""
         return self._drive(writing.patch(self._session, obj, changes, subresource, if_unchanged))
 
-    def delete(self, obj: Object | Resource | Model) -> None:
+    def delete(self, obj: AnyObject) -> None:
         """Delete this very object, never a successor. Already gone is success."""
         self._drive(writing.delete(self._session, obj))
-
-    def set_status(self, fields: Mapping[str, Any] | Struct | Model) -> None:
-        """Replace these top-level status fields when the handler ends.
-
-        In a dict, None removes a field. In a struct, it leaves the field alone.
-        """
-        set_status(self._session, fields)
-
-    def set_condition(
-        self, type: str, status: bool | str | None, reason: str, message: str = ""
-    ) -> None:
-        """Set one condition when the handler ends, leaving the others alone."""
-        set_condition(self._session, type, status, reason, message)
 
     def flush_status(self) -> None:
         """Write the gathered status and conditions now."""
         self._drive(flush(self._session))
-
-    def event(self, reason: str, message: str, warning: bool = False) -> None:
-        """Record a Kubernetes Event about the handler's object. Deduplicated, best effort."""
-        events.event(self._session, reason, message, warning)
-
-    def track(self, obj: Object | Resource | Model, on: Filter = "generation") -> None:
-        """Wake this key when the object changes from this state, is replaced or is deleted."""
-        waking.track(self._session, obj, on)
 
     def enqueue(self, controller: str, key: str) -> None:
         """Wake a key of any controller."""

@@ -3,7 +3,7 @@
 import builtins
 import copy
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import msgspec
 
@@ -12,12 +12,12 @@ from reconciler.kube.access import Access
 from reconciler.kube.apply_body import APPLY_PATCH, encode_apply
 from reconciler.kube.discovery import discover_sync
 from reconciler.kube.http import Request
+from reconciler.kube.patches import JSON_PATCH, MERGE_PATCH, Patch
 from reconciler.kube.sync_client import SyncClient
 from reconciler.objects.catalog import Catalog, UnknownKind
 from reconciler.objects.resource import ResourceType
-
-Object: TypeAlias = dict[str, Any]
-Changes: TypeAlias = Object | list[Object]
+from reconciler.objects.values import Object as Object
+from reconciler.typed.conversion import spelling_in
 
 
 @dataclass
@@ -73,7 +73,7 @@ class Client:
         )
 
     def patch(
-        self, kind: str, name: str, changes: Changes, *, namespace: str | None = None
+        self, kind: str, name: str, changes: Patch, *, namespace: str | None = None
     ) -> Object:
         """A dict is a merge patch, a list a JSON patch."""
         return self._patch(self._path(kind, name, namespace), changes)
@@ -118,9 +118,9 @@ class Client:
     def _object(self, method: str, path: str, body: object = None, **options: Any) -> Object:
         return msgspec.json.decode(self.request(method, path, body, **options), type=Object)
 
-    def _patch(self, path: str, changes: Changes) -> Object:
-        style = "merge" if isinstance(changes, dict) else "json"
-        return self._object("PATCH", path, changes, content_type=f"application/{style}-patch+json")
+    def _patch(self, path: str, changes: Patch) -> Object:
+        content_type = MERGE_PATCH if isinstance(changes, dict) else JSON_PATCH
+        return self._object("PATCH", path, changes, content_type=content_type)
 
     def _path(self, kind: str, name: str, namespace: str | None) -> str:
         if not name:  # The path would be the collection's, and a delete would empty it.
@@ -128,8 +128,7 @@ class Client:
         return self._resolve(kind).path(namespace or self.namespace, name)
 
     def _path_of(self, obj: Object, *, name: str) -> str:
-        group, _, version = obj["apiVersion"].rpartition("/")
-        resource = self._resolve(f"{obj['kind']}.{version}.{group}")
+        resource = self._resolve(spelling_in(obj))
         return resource.path(obj.get("metadata", {}).get("namespace") or self.namespace, name)
 
     def _resolve(self, kind: str) -> ResourceType:

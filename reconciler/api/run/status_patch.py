@@ -3,6 +3,7 @@
 import time
 from typing import Any
 
+from reconciler.kube.patches import without_nulls
 from reconciler.objects.entry import Entry
 from reconciler.objects.paths import path
 from reconciler.objects.values import Object
@@ -42,7 +43,8 @@ def status_patch(
 
 
 def wanted_status(stored: Object, fields: Object) -> Object:
-    status: Object = stored | _without_nulls(with_unknown(fields, stored))
+    # The server does not store nulls, so they would look like a change on every run.
+    status: Object = stored | without_nulls(with_unknown(fields, stored))
     for name, value in fields.items():
         if value is None:
             status.pop(name, None)
@@ -91,13 +93,6 @@ def _is_stored_as(condition: Any, stored: Any) -> bool:
     if "observedGeneration" not in stored:
         names -= {"observedGeneration"}
     return all((condition.get(name) or None) == (stored.get(name) or None) for name in names)
-
-
-def _without_nulls(value: Any) -> Any:
-    """The server does not store them, so they would look like a change on every run."""
-    if isinstance(value, dict):
-        return {name: _without_nulls(item) for name, item in value.items() if item is not None}
-    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
 def _difference(old: Object, new: Object) -> Object:

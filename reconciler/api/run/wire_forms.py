@@ -4,6 +4,7 @@ import base64
 import re
 from typing import Any
 
+from reconciler.kube.patches import without_nulls
 from reconciler.objects.resource import is_built_in
 from reconciler.objects.values import Object, shown
 
@@ -29,9 +30,9 @@ def for_writing(manifest: Object) -> Object:
     """A whole object, as `create` and `apply` send it."""
     kind = manifest["kind"]
     if not is_built_in(manifest["apiVersion"].rpartition("/")[0]):
-        return manifest | {"metadata": _without_none(manifest["metadata"], ())}
+        return manifest | {"metadata": without_nulls(manifest["metadata"])}
     # The server would store the zero of the field's type, and an apply would own the field.
-    manifest = _without_none(manifest, _ANY_JSON.get(kind, ()))
+    manifest = without_nulls(manifest, _ANY_JSON.get(kind, ()))
     return _for_built_in(kind, manifest)
 
 
@@ -51,19 +52,6 @@ def _for_built_in(kind: str, fields: Object) -> Object:
     if kind in _MICRO_TIMES:
         fields = _with_micro_times("", fields, _MICRO_TIMES[kind])
     return fields
-
-
-def _without_none(value: Any, spared: tuple[str, ...]) -> Any:
-    if isinstance(value, dict):
-        return {
-            name: item if name in spared else _without_none(item, spared)
-            for name, item in value.items()
-            if item is not None
-        }
-    if isinstance(value, list):
-        # An item stays: a NetworkPolicy whose list of peers became empty would admit everyone.
-        return [_without_none(item, spared) for item in value]
-    return value
 
 
 def _without_string_data(secret: Object) -> Object:

@@ -19,6 +19,7 @@ from reconciler.api.run.status_patch import status_of
 from reconciler.api.run.wire_forms import for_patching, for_writing
 from reconciler.errors import ApiError, Conflict, NotFound, Unreadable
 from reconciler.kube.http import Request, Response
+from reconciler.kube.patches import JSON_PATCH, MERGE_PATCH
 from reconciler.objects.entry import Entry, version_number
 from reconciler.objects.paths import canonical, path
 from reconciler.objects.resource import ResourceType, split_key
@@ -28,8 +29,6 @@ from reconciler.typed.spelling import keys_warning
 
 M = TypeVar("M")
 
-MERGE_PATCH = "application/merge-patch+json"
-JSON_PATCH = "application/json-patch+json"
 ATTEMPTS = 8  # To read, decide and write before someone else does.
 
 # The server words it differently for each kind of write, and for some kinds.

@@ -12,6 +12,7 @@ import msgspec
 
 from reconciler.errors import SetupError
 from reconciler.kube.documents.reader import Malformed, read_documents
+from reconciler.kube.patches import without_nulls
 from reconciler.text import printable
 
 # All other fields are text. kubectl refuses `name: y` or `namespace: 1e3`, but they are clear.
@@ -178,7 +179,8 @@ def _read(path: Path) -> _File:
     try:
         # As in kubectl, whatever follows the first document is ignored.
         document = next(read_documents(path.read_bytes(), typed_keys=_NOT_TEXT), None)
-        return msgspec.convert(_without_nulls(document or {}), _File)
+        # A null field counts as absent, except in an extension, which is not ours to interpret.
+        return msgspec.convert(without_nulls(document or {}, ("extension",)), _File)
     except FileNotFoundError:
         raise SetupError(f"The kubeconfig {path} does not exist. Check the path.") from None
     except OSError as error:
@@ -193,17 +195,6 @@ def _read(path: Path) -> _File:
 
 def _flawed(path: Path, flaw: str) -> SetupError:
     return SetupError(f"The kubeconfig {path} {flaw}. Mend it, or fetch it again from the cluster.")
-
-
-def _without_nulls(value: object) -> object:
-    """A null field counts as absent, except in an extension, which is not ours to interpret."""
-    if isinstance(value, dict):
-        return {
-            key: item if key == "extension" else _without_nulls(item)
-            for key, item in value.items()
-            if item is not None
-        }
-    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
 def _anchor_paths(entry: Context | Cluster | User, folder: Path) -> None:

@@ -7,9 +7,9 @@ from urllib.parse import unquote
 
 import msgspec
 
-from reconciler.api.run.writing import JSON_PATCH, MERGE_PATCH
 from reconciler.kube.apply_body import as_json
 from reconciler.kube.http import Request, Response
+from reconciler.kube.patches import JSON_PATCH, MERGE_PATCH
 from reconciler.objects.resource import ResourceType, object_key, split_key
 from reconciler.objects.selectors import labels_match
 from reconciler.objects.values import Object
