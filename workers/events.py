@@ -18,6 +18,7 @@ from reconciler.api.run.session import Notice
 from reconciler.errors import ApiError
 from reconciler.kube.http import Request, Response
 from reconciler.kube.patches import MERGE_PATCH
+from reconciler.log_once import LogOnce
 from reconciler.objects.entry import Entry
 from reconciler.objects.resource import ResourceType, split_key
 
@@ -59,7 +60,6 @@ class Recorder:
         self._changed = threading.Condition()
         self._thread: threading.Thread | None = None
         self._closing = False
-        self._complained = False
 
     def record(self, subject: Entry, notice: Notice) -> None:
         with self._changed:
@@ -96,13 +96,13 @@ class Recorder:
         return admitted
 
     def _work(self) -> None:
+        warnings = LogOnce()
         while series := self._next():
             try:
                 self._write(series)
             except (ApiError, ValueError) as error:
-                level = logging.DEBUG if self._complained else logging.WARNING
+                level = logging.WARNING if warnings.is_due("failure") else logging.DEBUG
                 log.log(level, "An Event could not be recorded: %s", error)
-                self._complained = True
             if not self._closing:
                 time.sleep(WRITE_INTERVAL)
 

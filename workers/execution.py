@@ -14,7 +14,7 @@ from reconciler.objects.entry import Entry
 from reconciler.objects.values import check_text
 from reconciler.typed.conversion import Kind, from_entry
 
-from .failures import Failures
+from . import failures
 
 Call = tuple[Callable[[Any, Any], Any], Any]  # A function and its first argument.
 
@@ -22,13 +22,10 @@ Call = tuple[Callable[[Any, Any], Any], Any]  # A function and its first argumen
 class Execution:
     """Run `prepare`, make the calls that it returns, then run `conclude`."""
 
-    def __init__(
-        self, host: Host, failures: Failures, declaration: Declaration, run: wire.Run
-    ) -> None:
+    def __init__(self, host: Host, declaration: Declaration, run: wire.Run) -> None:
         self.run = run
         self.session = Session(host, run.id, run.controller, run.key, run.attempt, declaration.kind)
         self.timed_out = False
-        self._failures = failures
         self._declaration = declaration
         self._finalizing = False
 
@@ -81,8 +78,8 @@ class Execution:
                 error = write_error
         session.ended = True
         if self.timed_out:
-            return self._failures.timed_out(session)
-        return done if error is None else self._failures.failed(session, error)
+            return failures.timed_out(session)
+        return done if error is None else failures.failed(session, error)
 
     def _read_results(self, results: list[Any], done: wire.Done) -> None:
         for result in results:

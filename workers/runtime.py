@@ -13,7 +13,6 @@ from reconciler.api.operator import Operator
 from . import lifespan
 from .cluster import Cluster
 from .execution import Execution
-from .failures import Failures
 from .link import Link
 from .threads import ThreadRunner
 
@@ -42,7 +41,6 @@ class _Runtime:
     def __init__(self, cluster: Cluster, operator: Operator) -> None:
         self.cluster = cluster
         self._declarations = operator._declarations
-        self._failures = Failures()
         self._threads = ThreadRunner(cluster)
         self._loop: LoopRunner | None = None
         self._async_functions: set[tuple[str, int | None]] = set()
@@ -68,7 +66,7 @@ class _Runtime:
         for message in messages:
             if isinstance(message, wire.Run):
                 declaration = self._declarations[message.controller]
-                execution = Execution(self.cluster, self._failures, declaration, message)
+                execution = Execution(self.cluster, declaration, message)
                 if (message.controller, message.mapper) in self._async_functions:
                     for_loop.append(execution)
                 else:

@@ -4,12 +4,11 @@ import importlib
 import importlib.util
 import os
 import sys
-import traceback
 from pathlib import Path
 from types import ModuleType
 
 from reconciler.api.operator import Operator
-from reconciler.api.tracebacks import is_ours, user_frames, user_traceback
+from reconciler.api.tracebacks import is_raised_by_us, user_frames, user_traceback
 from reconciler.errors import SetupError
 
 _ALIAS = "__operator__"
@@ -138,8 +137,7 @@ def _operators(module: ModuleType) -> dict[str, Operator]:
 def _explain(location: str, error: BaseException) -> str:
     frames = user_frames(error)
     place = f"{frames[-1].filename}, line {frames[-1].lineno}" if frames else location
-    innermost = traceback.extract_tb(error.__traceback__)[-1]
-    if isinstance(error, ValueError) and is_ours(innermost.filename):
+    if isinstance(error, ValueError) and is_raised_by_us(error):
         return f"{place}: {error}"
     if isinstance(error, ModuleNotFoundError):
         return f"{place}: {error}. Install it for {sys.executable}, or mend the import."

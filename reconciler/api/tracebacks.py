@@ -11,16 +11,14 @@ _OURS = tuple(
     if (spec := find_spec(f"reconciler.{name}"))
     for folder in spec.submodule_search_locations or ()
 )
-
-
-def is_ours(filename: str) -> bool:
-    return filename.startswith(_OURS)
+# We never refuse a call or pass on a failure with one of these.
+_BUGS = (LookupError, AttributeError, AssertionError, NameError, TypeError)
 
 
 def is_plumbing(filename: str) -> bool:
     # "<string>" is generated code, such as the __init__ of a dataclass.
     is_pythons = filename.startswith(("<frozen importlib", "<string>"))
-    return is_pythons or filename.endswith("importlib/__init__.py") or is_ours(filename)
+    return is_pythons or filename.endswith("importlib/__init__.py") or filename.startswith(_OURS)
 
 
 def user_frames(error: BaseException) -> list[traceback.FrameSummary]:
@@ -28,22 +26,19 @@ def user_frames(error: BaseException) -> list[traceback.FrameSummary]:
     return [frame for frame in frames if not is_plumbing(frame.filename)]
 
 
-def is_our_bug(error: BaseException) -> bool:
-    """Raised in our code, and not of a type by which we refuse a call or pass on a failure."""
+def is_raised_by_us(error: BaseException) -> bool:
     frames = traceback.extract_tb(error.__traceback__)
-    is_slip = isinstance(
-        error, LookupError | AttributeError | AssertionError | NameError | TypeError
-    )
-    return is_slip and bool(frames) and is_ours(frames[-1].filename)
+    return bool(frames) and frames[-1].filename.startswith(_OURS)
 
 
 def user_traceback(error: BaseException) -> str:
     report = traceback.TracebackException.from_exception(error)
+    is_our_bug = isinstance(error, _BUGS) and is_raised_by_us(error)
     links = [report]
     while links:
         link = links.pop()
         kept = [frame for frame in link.stack if not is_plumbing(frame.filename)]
-        if link is not report or not is_our_bug(error):
+        if link is not report or not is_our_bug:
             link.stack = traceback.StackSummary.from_list(kept)
         links += filter(None, (link.__cause__, link.__context__, *(link.exceptions or ())))
     return "".join(report.format()).rstrip()

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from reconciler.errors import ApiError, NotFound
 from reconciler.kube.http import NoAnswer, Request, Response, warnings_from
+from reconciler.log_once import LogOnce
 from reconciler.objects.entry import Entry, Parser
 from reconciler.objects.filters import On
 from reconciler.objects.resource import ResourceType
@@ -21,10 +22,8 @@ T = TypeVar("T")
 Step = Request | Question
 Steps = Generator[Step, Any, T]
 
-MAX_WARNINGS = 1000
-
 parser_for = lru_cache(maxsize=256)(Parser)
-_warned: set[tuple[str, str]] = set()
+_warnings = LogOnce()
 
 
 class Notice(NamedTuple):
@@ -164,8 +163,7 @@ class Session:
 
     def warn_once(self, text: str | None) -> None:
         """For a mistake that every run would repeat. None is no mistake."""
-        if text and (self.controller, text) not in _warned and len(_warned) < MAX_WARNINGS:
-            _warned.add((self.controller, text))
+        if text and _warnings.is_due((self.controller, text)):
             self.log.warning("%s", text)
 
     def doubt(self, resource: ResourceType) -> None:

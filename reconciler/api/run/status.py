@@ -11,6 +11,7 @@ from reconciler.api.run.session import Session, Steps
 from reconciler.api.run.status_patch import is_same, status_of, status_patch, wanted_status
 from reconciler.api.run.writing import digest_of, update
 from reconciler.errors import Conflict
+from reconciler.log_once import LogOnce
 from reconciler.objects.entry import Entry
 from reconciler.objects.resource import ResourceType, is_built_in, split_key
 from reconciler.objects.values import Object, shown
@@ -21,11 +22,10 @@ from reconciler.typed.spelling import keys_warning
 from reconciler.typed.structs import Resource, Struct, Written, wire_names
 
 MAX_MESSAGE = 32768
-MAX_CHECKED = 1000
 
 _REASON = re.compile(r"[A-Za-z](?:[A-Za-z0-9_,:]{0,1022}[A-Za-z0-9_])?")
 
-_checked: set[tuple[str, str]] = set()  # The controllers and fields that this worker has written.
+_pruning_checks = LogOnce()  # Only a controller's first write of each field is checked.
 
 
 def set_status(session: Session, fields: object) -> None:
@@ -173,12 +173,9 @@ def _has_seen_conditions(session: Session, struct: Struct) -> bool:
 
 def _warn_of_pruning(session: Session, result: Entry, written: Object) -> None:
     for name, value in written.items():
-        field = (session.controller, name)
         # Built-in kinds leave out what is empty.
-        if not value or field in _checked or len(_checked) >= MAX_CHECKED:
-            continue
-        _checked.add(field)
-        if name not in status_of(result):
+        is_first = value and _pruning_checks.is_due((session.controller, name))
+        if is_first and name not in status_of(result):
             session.log.warning(
                 "The server did not keep status.%s. "
                 "Use its name on the wire, or add it to the kind's schema.",

@@ -17,6 +17,7 @@ import msgspec
 from reconciler.errors import SetupError
 from reconciler.kube.access import Access
 from reconciler.kube.auth.grant import Grant, Keyring, LoginRequest, Refusal
+from reconciler.log_once import LogOnce
 
 SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 LOGIN_TIMEOUT = 60.0
@@ -71,7 +72,7 @@ class Credentials:
         self._after_expiry = _Pacing()
         self._after_rejection = _Pacing()
         self._in_use_since: float | None = None  # None once they have met a 401.
-        self._last_complaint = ""
+        self._warnings = LogOnce()
 
     @property
     def access(self) -> Access:
@@ -131,7 +132,7 @@ class Credentials:
         try:
             self._publish(await asyncio.to_thread(self._keyring.access_for, self._grant))
         except (SetupError, OSError) as error:
-            self._complain(error)
+            self._warn(error)
 
     async def _log_in_again(self) -> bool:
         try:
@@ -140,7 +141,7 @@ class Credentials:
                 raise SetupError("The kubeconfig now names another server. Restart to follow it.")
             access = await asyncio.to_thread(self._keyring.access_for, grant)
         except (SetupError, OSError) as error:
-            self._complain(error)
+            self._warn(error)
             return False
         self._grant = grant
         self._publish(access)
@@ -164,7 +165,7 @@ class Credentials:
             return
         self._access = access
         self._in_use_since = time.monotonic()
-        self._last_complaint = ""
+        self._warnings = LogOnce()
         log.debug("The credentials were renewed.")
         for callback in self._subscribers:
             try:
@@ -172,9 +173,8 @@ class Credentials:
             except Exception:  # The other subscribers still need them.
                 log.exception("New credentials could not be passed on.")
 
-    def _complain(self, error: Exception) -> None:
-        if str(error) != self._last_complaint:
-            self._last_complaint = str(error)
+    def _warn(self, error: Exception) -> None:
+        if self._warnings.is_due(str(error)):
             log.warning("Keeping the old credentials. %s", error)
 
 
