@@ -5,14 +5,14 @@ from hashlib import blake2b
 
 from reconciler.api.operator import Operator
 from reconciler.kube.leases import verbs_needed
-from reconciler.manifests.kinds import Known
+from reconciler.manifests.kinds import GroupResource
 from reconciler.manifests.rbac import Permissions
 from reconciler.objects.values import Object
 
 _USER = 65532  # A number, since the kubelet cannot tell whether a named user is root.
 _METRICS_PORT = 8080
 _PROBE_PORT = 8081
-_LEASES = Known("coordination.k8s.io", "leases", namespaced=True, has_status=False)
+_LEASES = GroupResource("coordination.k8s.io", "leases", namespaced=True, has_status=False)
 
 
 @dataclass(frozen=True, kw_only=True)

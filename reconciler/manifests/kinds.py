@@ -8,16 +8,19 @@ from msgspec.structs import replace
 
 from reconciler.api.operator import Operator
 from reconciler.errors import SetupError
-from reconciler.objects.builtin_kinds import builtin_kinds
-from reconciler.objects.catalog import Catalog, ServedKind, UnknownKind
+from reconciler.objects.builtin_kinds import OfflineCatalog, builtin_kinds
+from reconciler.objects.catalog import UnknownKind
 from reconciler.typed.conversion import spelling_of
 from reconciler.typed.resources import definitions_of
 
 _VERSION = re.compile(r"^([^.]+)\.v\d+(?:(?:alpha|beta)\d+)?(?=\.)")
 _QUALIFIED = re.compile(r"([a-z][-a-z0-9]*)\.([-a-z0-9]+(?:\.[-a-z0-9]+)+)")
+_BUILT_IN_GROUPS = {resource.group for resource, _ in builtin_kinds()}
 
 
-class Known(NamedTuple):
+class GroupResource(NamedTuple):
+    """A kind as RBAC names it, which is without a version."""
+
     group: str
     plural: str
     namespaced: bool | None  # None if only the cluster knows.
@@ -28,21 +31,15 @@ class Known(NamedTuple):
         return f"{self.plural}.{self.group}".rstrip(".")
 
 
-class Kinds:
+class DeclaredKinds:
+    """Refuses a spelling that it would have to guess at, since RBAC takes only exact names."""
+
     def __init__(self, operator: Operator) -> None:
-        # A class for someone else's kind may leave out a status that the kind has.
-        typed = [
-            (
-                one.resource if one.has_crd else replace(one.resource, has_status=True),
-                one.short_names,
-            )
-            for one in definitions_of(operator._kinds())
-        ]
-        builtin = list(builtin_kinds())
-        self._builtin_groups = {resource.group for resource, _ in builtin}
-        self._catalog = Catalog(
-            ServedKind(resource, "", short) for resource, short in builtin + typed
-        )
+        self._catalog = OfflineCatalog()
+        for one in definitions_of(operator._kinds()):
+            # A class for someone else's kind may leave out a status that the kind has.
+            resource = one.resource if one.has_crd else replace(one.resource, has_status=True)
+            self._catalog.add(resource, one.short_names)
         self._stated = {
             _unversioned(spelling_of(permit.kind)): permit.scope == "Namespaced"
             for permit in operator._permits
@@ -51,11 +48,11 @@ class Kinds:
         # An unqualified name may also mean a kind that is spelled in full elsewhere.
         self._spelled = {_unversioned(kind) for kind in operator._kinds() if isinstance(kind, str)}
 
-    def resolve(self, spelling: str) -> Known:
+    def resolve(self, spelling: str) -> GroupResource:
         name = _unversioned(spelling)
         with contextlib.suppress(UnknownKind):
             found = self._catalog.resolve(name)
-            return Known(found.group, found.plural, found.namespaced, found.has_status)
+            return GroupResource(found.group, found.plural, found.namespaced, found.has_status)
         fuller = [one for one in self._spelled if one.startswith(f"{name}.")]
         if "." not in name and len(fuller) == 1:
             name = fuller[0]
@@ -66,12 +63,12 @@ class Kinds:
                 "cannot be known. Spell it like 'widgets.example.com', or use a typed class."
             )
         plural, group = parts.groups()
-        if name not in self._stated and (not plural.endswith("s") or group in self._builtin_groups):
+        if name not in self._stated and (not plural.endswith("s") or group in _BUILT_IN_GROUPS):
             raise SetupError(
                 f"{plural!r} does not look like the plural of a kind in {group}, and RBAC takes "
                 f"nothing else. Mend it, or confirm it with {how_to_state(name)}."
             )
-        return Known(group, plural, self._stated.get(name), has_status=True)
+        return GroupResource(group, plural, self._stated.get(name), has_status=True)
 
 
 def how_to_state(name: str) -> str:

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator
 
 from reconciler.api.operator import Operator
 from reconciler.errors import SetupError
-from reconciler.manifests.kinds import Kinds, Known, how_to_state
+from reconciler.manifests.kinds import DeclaredKinds, GroupResource, how_to_state
 from reconciler.objects.values import Object
 from reconciler.routes import ToOwner
 from reconciler.typed.conversion import spelling_of
 from reconciler.wire import ALL_NAMESPACES, OWN_NAMESPACE, ControllerSpec
 
 _GROUP = "rbac.authorization.k8s.io"
-_EVENTS = Known("events.k8s.io", "events", namespaced=True, has_status=False)
+_EVENTS = GroupResource("events.k8s.io", "events", namespaced=True, has_status=False)
 _WATCH = ("list", "watch")
 _READ = ("get", *_WATCH)  # A get goes to the server whenever the cache is in doubt.
 _WRITE = ("create", "patch", "delete")  # An apply that creates needs both of the first two.
@@ -20,7 +20,7 @@ _WRITE = ("create", "patch", "delete")  # An apply that creates needs both of th
 
 class Permissions:
     def __init__(self, operator: Operator, namespace: str) -> None:
-        self._kinds = Kinds(operator)
+        self._kinds = DeclaredKinds(operator)
         self._namespace = namespace
         # An operator that starts with none picks them as it runs, so they could be any.
         self._watched = operator._namespaces or (ALL_NAMESPACES,)
@@ -32,7 +32,11 @@ class Permissions:
             self.allow(kind, permit.verbs, permit.namespace, permit.subresource)
 
     def allow(
-        self, kind: Known, verbs: Iterable[str], pinned: str | None = None, subresource: str = ""
+        self,
+        kind: GroupResource,
+        verbs: Iterable[str],
+        pinned: str | None = None,
+        subresource: str = "",
     ) -> None:
         resource = (kind.group, f"{kind.plural}/{subresource}".rstrip("/"))
         for namespace in self._namespaces_of(kind, pinned):
@@ -76,7 +80,7 @@ class Permissions:
                 kind = kind._replace(namespaced=True)  # It could not be owned otherwise.
             self.allow(kind, _READ + _WRITE, watch.namespace)
 
-    def _namespaces_of(self, kind: Known, pinned: str | None) -> Iterable[str]:
+    def _namespaces_of(self, kind: GroupResource, pinned: str | None) -> Iterable[str]:
         if kind.namespaced is False:
             return [ALL_NAMESPACES]
         if pinned is not None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterable
 
 import msgspec
@@ -77,6 +76,8 @@ class Catalog:
         return Catalog(entries, self.unavailable)
 
     def _explain_unknown(self, spelling: str, name: str) -> str:
+        import difflib  # Here, because every worker with a typed class imports this module.
+
         known = self._by_short_name | self._by_name
         if name in known:  # Then the group or the version is what is wrong.
             closest = [f"{each.plural}.{each.version}.{each.group}" for each in known[name]]

@@ -12,7 +12,7 @@ from reconciler.kube.steps import drive
 from reconciler.objects.entry import Entry
 from reconciler.objects.resource import ResourceType, object_key
 from reconciler.objects.values import Object
-from reconciler.testing.fake.kinds import Kinds
+from reconciler.testing.fake.kinds import FakeKinds
 from reconciler.testing.fake.server import FakeServer
 
 T = TypeVar("T")
@@ -31,7 +31,7 @@ class FakeHost:
         self.operator_name = operator_name
         self.state = state
         self.kinds: dict[str, ResourceType] = {}
-        self.known = Kinds()
+        self.known = FakeKinds()
         self.server = FakeServer()
         self.events: list[RecordedEvent] = []
         self.enqueued: list[tuple[str, str]] = []

@@ -2,20 +2,19 @@
 
 import re
 
-from reconciler.objects.builtin_kinds import builtin_kinds, plural_of
-from reconciler.objects.catalog import Catalog, ServedKind, UnknownKind
+from reconciler.objects.builtin_kinds import OfflineCatalog, plural_of
+from reconciler.objects.catalog import UnknownKind
 from reconciler.objects.resource import ResourceType
 from reconciler.objects.values import Object
 from reconciler.typed.resources import definitions_of
 
 
-class Kinds:
-    def __init__(self) -> None:
-        self._entries = [ServedKind(resource, "", short) for resource, short in builtin_kinds()]
+class FakeKinds(OfflineCatalog):
+    """Guesses at a kind that it was not shown, so that a test need not describe each."""
 
     def learn_class(self, kind: object) -> None:
         for definition in definitions_of([kind]):
-            self._add(ServedKind(definition.resource, "", definition.short_names))
+            self.add(definition.resource, definition.short_names)
 
     def learn_crd(self, crd: Object) -> None:
         spec = crd["spec"]
@@ -25,21 +24,17 @@ class Kinds:
             resource = ResourceType(
                 group, version["name"], names["plural"], names["kind"], namespaced, has_status
             )
-            self._add(
-                ServedKind(resource, names.get("singular", ""), tuple(names.get("shortNames", ())))
-            )
+            self.add(resource, tuple(names.get("shortNames", ())), names.get("singular", ""))
 
     def of(self, api_version: str, kind: str) -> ResourceType:
         """A kind with no class or CRD is taken to be namespaced, with a status subresource."""
         group, _, version = api_version.rpartition("/")
-        return self._add(
-            ServedKind(ResourceType(group, version, plural_of(kind), kind, True, True))
-        )
+        return self.add(ResourceType(group, version, plural_of(kind), kind, True, True))
 
     def resolve(self, spelling: str) -> ResourceType:
         """Raises SetupError for a spelling that names no group and fits no kind, or several."""
         try:
-            return Catalog(self._entries).resolve(spelling)
+            return super().resolve(spelling)
         except UnknownKind:
             name, _, group = spelling.partition(".")
             versioned = re.fullmatch(r"(v\d\w*)\.(.+)", group)
@@ -52,10 +47,3 @@ class Kinds:
                 ) from None
             # Nothing of this kind was given or written, so there is only emptiness to read.
             return ResourceType(group, "v1", name.lower(), name, True)
-
-    def _add(self, new: ServedKind) -> ResourceType:
-        for entry in self._entries:
-            if (entry.type.api_version, entry.type.kind) == (new.type.api_version, new.type.kind):
-                return entry.type
-        self._entries.append(new)
-        return new.type
