@@ -133,16 +133,34 @@ def _backoff(outcome: Response | NoAnswer, retry: int, limit: int) -> float | No
     return min(FIRST_RETRY_DELAY * 2.0 ** (retry - 1), MAX_RETRY_DELAY) * random.uniform(0.75, 1.25)
 
 
-class _Status(msgspec.Struct):
+class _StatusText(msgspec.Struct):
+    """Decoded alone, since a proxy's error may have the other fields in another shape."""
+
     reason: str = ""
     message: str = ""
 
 
+class StatusCause(_StatusText):
+    field: str = ""
+
+
+class StatusDetails(msgspec.Struct, rename="camel"):
+    causes: list[StatusCause] = []
+    retry_after_seconds: float | None = None
+
+
+class ApiStatus(msgspec.Struct):
+    """The `Status` object that the server sends for a failure."""
+
+    code: int = 500
+    details: StatusDetails | None = None
+
+
 def error_from(request: Request, response: Response) -> ApiError:
     try:
-        status = msgspec.json.decode(response.body, type=_Status)
+        status = msgspec.json.decode(response.body, type=_StatusText)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        status = _Status(message=response.body.decode(errors="replace"))
+        status = _StatusText(message=response.body.decode(errors="replace"))
     # Hide before shortening, or a value that is cut in two would not be recognised.
     message = " ".join(without_secret_values(status.message, request.path, request.body).split())
     if len(message) > MAX_MESSAGE_LENGTH:

@@ -3,7 +3,7 @@
 import msgspec
 
 from reconciler.errors import ApiError, Unreadable
-from reconciler.kube.http import BUSY_SERVER_TIMEOUT, Request, Response, error_from
+from reconciler.kube.http import BUSY_SERVER_TIMEOUT, ApiStatus, Request, Response, error_from
 
 PAGE_SIZE = 500
 LIST_TIMEOUT = 65  # The server gives up after 60 s.
@@ -11,15 +11,6 @@ WATCH_GRACE = 5  # After the server should have ended a watch, it counts as stal
 MAX_LINE_BYTES = 128 * 2**20
 
 _METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1,application/json"
-
-
-class _Details(msgspec.Struct, rename="camel"):
-    retry_after_seconds: float | None = None
-
-
-class _Status(msgspec.Struct):
-    code: int = 500
-    details: _Details | None = None
 
 
 class Collection:
@@ -75,7 +66,7 @@ class Lines:
 def stream_error(request: Request, body: bytes) -> ApiError:
     """The error that an ERROR event stands for."""
     try:
-        status = msgspec.json.decode(body, type=_Status)
+        status = msgspec.json.decode(body, type=ApiStatus)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         return Unreadable(str(error))
     retry_after = status.details.retry_after_seconds if status.details else None

@@ -12,7 +12,7 @@ from reconciler.api.run.wire_forms import for_writing
 from reconciler.api.run.writing import ATTEMPTS, version_text
 from reconciler.errors import ApiError, Conflict
 from reconciler.kube.apply_body import APPLY_PATCH, encode_apply
-from reconciler.kube.http import Request, Response, error_from
+from reconciler.kube.http import ApiStatus, Request, Response, error_from
 from reconciler.objects.entry import Entry, version_number
 from reconciler.objects.resource import ResourceType, split_key
 from reconciler.objects.values import Object, check_text
@@ -71,7 +71,7 @@ def apply(
         current = (yield from writing.fetch_if_allowed(session, resource, key)) or current
         is_known = is_known or current is not None
     for attempts_left in reversed(range(ATTEMPTS)):
-        problem = _identity_error(resource, key, current, metadata)
+        problem = writing.identity_error(resource, key, current, metadata.get("uid"))
         is_foreign = bool(current and owning and not ownership.is_controller(session, current))
         if (problem or (is_foreign and not adopt)) and not is_fresh:
             current, is_fresh = (yield from fetch_live(session, resource, key)), True
@@ -102,17 +102,6 @@ def apply(
     return like(obj, entry or response.body)
 
 
-def _identity_error(
-    resource: ResourceType, key: str, current: Entry | None, metadata: Object
-) -> ApiError | None:
-    """If the manifest is of one particular object, and that is no longer there."""
-    if "uid" not in metadata:
-        return None
-    if current is None:
-        return writing.gone_error(resource, key)
-    return writing.replaced_error(resource, key) if metadata["uid"] != current.uid else None
-
-
 def _refuse_second_controller(resource: ResourceType, current: Entry, response: Response) -> None:
     other = current.controller()
     if other and b"Only one reference can have Controller" in response.body:
@@ -124,30 +113,16 @@ def _refuse_second_controller(resource: ResourceType, current: Entry, response: 
         )
 
 
-class _Cause(msgspec.Struct):
-    reason: str = ""
-    message: str = ""
-    field: str = ""
-
-
-class _Details(msgspec.Struct):
-    causes: list[_Cause] = []
-
-
-class _Refusal(msgspec.Struct):
-    details: _Details = msgspec.field(default_factory=_Details)
-
-
 def _refuse_field_in_the_way(
     manifest: Object, current: Entry, request: Request, response: Response
 ) -> None:
     """The server objects to a field that the handler never wrote, so its own words mislead."""
     try:
-        causes = msgspec.json.decode(response.body, type=_Refusal).details.causes
+        details = msgspec.json.decode(response.body, type=ApiStatus).details
         stored = current.decode()
     except ValueError:
         return
-    for cause in causes:
+    for cause in details.causes if details else ():
         is_unwanted = cause.reason in ("FieldValueForbidden", "FieldValueInvalid")
         if not is_unwanted or "immutable" in cause.message:
             continue

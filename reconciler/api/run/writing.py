@@ -220,10 +220,9 @@ def _status_set_by(edits: Object | list[Any]) -> list[str]:
 
 def _same_object(session: Session, resource: ResourceType, key: str, uid: str) -> Steps[Entry]:
     entry = yield from fetch_live(session, resource, key)
-    if entry is None:
-        raise gone_error(resource, key)
-    if entry.uid != uid:
-        raise replaced_error(resource, key)
+    if error := identity_error(resource, key, entry, uid):
+        raise error
+    assert entry is not None
     return entry
 
 
@@ -260,15 +259,22 @@ def raise_if_refused(
     resource: ResourceType, key: str, request: Request, response: Response
 ) -> None:
     if _is_replaced(response):
-        raise replaced_error(resource, key)
+        raise _replaced_error(resource, key)
     response.raise_for_status(request)
 
 
-def gone_error(resource: ResourceType, key: str) -> NotFound:
+def identity_error(
+    resource: ResourceType, key: str, current: Entry | None, uid: str | None
+) -> ApiError | None:
+    """If a write is for the object with this UID, and that object is no longer there."""
+    if uid is None or (current and current.uid == uid):
+        return None
+    if current:
+        return _replaced_error(resource, key)
     return NotFound(404, "NotFound", f"{resource.kind} {key} no longer exists")
 
 
-def replaced_error(resource: ResourceType, key: str) -> Conflict:
+def _replaced_error(resource: ResourceType, key: str) -> Conflict:
     message = f"{resource.kind} {key} was deleted and created again since it was read"
     return Conflict(409, "Replaced", message)
 
