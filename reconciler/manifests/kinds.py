@@ -1,4 +1,4 @@
-"""Which resource a spelling means, with no cluster to ask."""
+"""Which resource a spelling means, with no cluster to ask. RBAC needs exact names: no guesses."""
 
 import contextlib
 import re
@@ -8,14 +8,13 @@ from msgspec.structs import replace
 
 from reconciler.api.operator import Operator
 from reconciler.errors import SetupError
-from reconciler.objects.builtin_kinds import OfflineCatalog, builtin_kinds
-from reconciler.objects.catalog import UnknownKind
+from reconciler.objects.builtin_kinds import builtin_kinds
+from reconciler.objects.catalog import Catalog, ServedKind, UnknownKind
 from reconciler.typed.conversion import spelling_of
 from reconciler.typed.resources import definitions_of
 
 _VERSION = re.compile(r"^([^.]+)\.v\d+(?:(?:alpha|beta)\d+)?(?=\.)")
 _QUALIFIED = re.compile(r"([a-z][-a-z0-9]*)\.([-a-z0-9]+(?:\.[-a-z0-9]+)+)")
-_BUILT_IN_GROUPS = {resource.group for resource, _ in builtin_kinds()}
 
 
 class GroupResource(NamedTuple):
@@ -32,14 +31,14 @@ class GroupResource(NamedTuple):
 
 
 class DeclaredKinds:
-    """Refuses a spelling that it would have to guess at, since RBAC takes only exact names."""
-
     def __init__(self, operator: Operator) -> None:
-        self._catalog = OfflineCatalog()
+        kinds = list(builtin_kinds())
+        self._builtin_groups = {served.type.group for served in kinds}
         for one in definitions_of(operator._kinds()):
             # A class for someone else's kind may leave out a status that the kind has.
             resource = one.resource if one.has_crd else replace(one.resource, has_status=True)
-            self._catalog.add(resource, one.short_names)
+            kinds.append(ServedKind(resource, short_names=one.short_names))
+        self._catalog = Catalog(kinds)
         self._stated = {
             _unversioned(spelling_of(permit.kind)): permit.scope == "Namespaced"
             for permit in operator._permits
@@ -63,7 +62,7 @@ class DeclaredKinds:
                 "cannot be known. Spell it like 'widgets.example.com', or use a typed class."
             )
         plural, group = parts.groups()
-        if name not in self._stated and (not plural.endswith("s") or group in _BUILT_IN_GROUPS):
+        if name not in self._stated and (not plural.endswith("s") or group in self._builtin_groups):
             raise SetupError(
                 f"{plural!r} does not look like the plural of a kind in {group}, and RBAC takes "
                 f"nothing else. Mend it, or confirm it with {how_to_state(name)}."

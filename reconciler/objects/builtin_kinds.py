@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from reconciler.objects.catalog import Catalog, ServedKind
+from reconciler.objects.catalog import ServedKind
 from reconciler.objects.resource import ResourceType
 
 # Kind[:short name...], then * if it is cluster-scoped and + if it has a status subresource.
@@ -39,35 +39,15 @@ _KINDS = {
 }
 
 
-def builtin_kinds() -> Iterator[tuple[ResourceType, tuple[str, ...]]]:
-    """Each kind in its preferred version, with its short names."""
+def builtin_kinds() -> Iterator[ServedKind]:
+    """Each kind in its preferred version, as discovery would describe it."""
     for api_version, words in _KINDS.items():
         group, _, version = api_version.rpartition("/")
         for word in words.split():
             kind, *short_names = word.rstrip("*+").split(":")
             plural = "endpoints" if kind == "Endpoints" else plural_of(kind)
             resource = ResourceType(group, version, plural, kind, "*" not in word, "+" in word)
-            yield resource, tuple(short_names)
-
-
-class OfflineCatalog:
-    """Stands in for discovery. It knows the built-in kinds, and those that it has been given."""
-
-    def __init__(self) -> None:
-        self._kinds = [ServedKind(resource, "", short) for resource, short in builtin_kinds()]
-
-    def add(
-        self, new: ResourceType, short_names: tuple[str, ...] = (), singular: str = ""
-    ) -> ResourceType:
-        """The first description of a kind's version stands, and is returned."""
-        for known in self._kinds:
-            if (known.type.api_version, known.type.kind) == (new.api_version, new.kind):
-                return known.type
-        self._kinds.append(ServedKind(new, singular, short_names))
-        return new
-
-    def resolve(self, spelling: str) -> ResourceType:
-        return Catalog(self._kinds).resolve(spelling)
+            yield ServedKind(resource, short_names=tuple(short_names))
 
 
 def plural_of(kind: str) -> str:

@@ -31,11 +31,8 @@ def type_fields_of(cls: type) -> dict[str, str]:
     if parts is None:
         return {}
     prefix, version, kind = parts[1].lower(), parts[2].lower(), parts[3]
-    groups = [
-        resource.group
-        for resource, _ in builtin_kinds()
-        if resource.kind == kind and (resource.group or "core").startswith(prefix)
-    ]
+    groups = [served.type.group for served in builtin_kinds() if served.type.kind == kind]
+    groups = [group for group in groups if (group or "core").startswith(prefix)]
     if len(groups) != 1:
         return {}
     return {"apiVersion": f"{groups[0]}/{version}".lstrip("/"), "kind": kind}

@@ -25,7 +25,7 @@ def test_the_table_of_built_in_kinds_agrees_with_discovery(control_plane):
         if "." not in entry.type.group or entry.type.group.endswith(".k8s.io"):
             without_verbs = msgspec.structs.replace(entry.type, can_watch=True)
             preferred.setdefault(entry.type.name, (without_verbs, entry.short_names))
-    assert set(builtin_kinds()) == set(preferred.values())
+    assert {(one.type, one.short_names) for one in builtin_kinds()} == set(preferred.values())
     assert all(is_built_in(resource.group) for resource, _ in preferred.values())
 
 

@@ -1,20 +1,22 @@
 """Which kinds a fake context knows: the built-in ones, and those that it is shown."""
 
 import re
+from collections.abc import Iterable
 
-from reconciler.objects.builtin_kinds import OfflineCatalog, plural_of
-from reconciler.objects.catalog import UnknownKind
+from reconciler.objects.builtin_kinds import builtin_kinds, plural_of
+from reconciler.objects.catalog import Catalog, ServedKind, UnknownKind
 from reconciler.objects.resource import ResourceType
 from reconciler.objects.values import Object
 from reconciler.typed.resources import definitions_of
 
 
-class FakeKinds(OfflineCatalog):
-    """Guesses at a kind that it was not shown, so that a test need not describe each."""
+class FakeKinds:
+    def __init__(self) -> None:
+        self._entries = list(builtin_kinds())
 
     def learn_class(self, kind: object) -> None:
         for definition in definitions_of([kind]):
-            self.add(definition.resource, definition.short_names)
+            self._add(definition.resource, definition.short_names)
 
     def learn_crd(self, crd: Object) -> None:
         spec = crd["spec"]
@@ -24,17 +26,17 @@ class FakeKinds(OfflineCatalog):
             resource = ResourceType(
                 group, version["name"], names["plural"], names["kind"], namespaced, has_status
             )
-            self.add(resource, tuple(names.get("shortNames", ())), names.get("singular", ""))
+            self._add(resource, names.get("shortNames", ()), names.get("singular", ""))
 
     def of(self, api_version: str, kind: str) -> ResourceType:
         """A kind with no class or CRD is taken to be namespaced, with a status subresource."""
         group, _, version = api_version.rpartition("/")
-        return self.add(ResourceType(group, version, plural_of(kind), kind, True, True))
+        return self._add(ResourceType(group, version, plural_of(kind), kind, True, True))
 
     def resolve(self, spelling: str) -> ResourceType:
         """Raises SetupError for a spelling that names no group and fits no kind, or several."""
         try:
-            return super().resolve(spelling)
+            return Catalog(self._entries).resolve(spelling)
         except UnknownKind:
             name, _, group = spelling.partition(".")
             versioned = re.fullmatch(r"(v\d\w*)\.(.+)", group)
@@ -47,3 +49,12 @@ class FakeKinds(OfflineCatalog):
                 ) from None
             # Nothing of this kind was given or written, so there is only emptiness to read.
             return ResourceType(group, "v1", name.lower(), name, True)
+
+    def _add(
+        self, new: ResourceType, short: Iterable[str] = (), singular: str = ""
+    ) -> ResourceType:
+        for entry in self._entries:
+            if (entry.type.api_version, entry.type.kind) == (new.api_version, new.kind):
+                return entry.type
+        self._entries.append(ServedKind(new, singular, tuple(short)))
+        return new
