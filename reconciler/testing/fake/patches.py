@@ -1,7 +1,9 @@
 """The three kinds of patch, on plain JSON values."""
 
-import copy
+import re
 from typing import Any
+
+import jsonpatch
 
 from reconciler.objects.values import Object
 
@@ -37,42 +39,26 @@ def _without(target: Object, fields: Object) -> Object:
 
 def edited(target: Object, operations: list[Object]) -> Object:
     """RFC 6902. Raises LookupError, TypeError or ValueError if an operation does not fit."""
-    root = {"": copy.deepcopy(target)}
-    for operation in operations:
-        verb = operation["op"]
-        if verb in ("move", "copy"):
-            parent, place = _locate(root, operation["from"])
-            value = parent.pop(place) if verb == "move" else copy.deepcopy(parent[place])
-        else:
-            value = None if verb == "remove" else operation["value"]
-        parent, place = _locate(root, operation["path"])
-        if verb in ("remove", "replace"):
-            del parent[place]
-        if verb == "test":
-            if parent[place] != value:
-                raise ValueError(f"the test of {operation['path']} failed")
-        elif verb not in ("add", "replace", "move", "copy", "remove"):
-            raise ValueError(f"there is no operation {verb!r}")
-        elif verb != "remove":
-            _add(parent, place, value)
-    return root[""]
+    for step in operations:
+        try:
+            pointers = {
+                "path": _strict(step["path"], target, step["op"] in ("add", "copy", "move"))
+            }
+            if step["op"] in ("copy", "move"):
+                pointers["from"] = _strict(step["from"], target, inserts=False)
+            target = jsonpatch.apply_patch(target, [step | pointers])
+        except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException) as error:
+            raise ValueError(str(error)) from None
+    return target
 
 
-def _add(parent: Any, place: Any, value: Any) -> None:
-    if not isinstance(parent, list):
-        parent[place] = value
-    elif place > len(parent):
-        raise IndexError(place)
-    else:
-        parent.insert(place, value)
-
-
-def _locate(root: Object, pointer: str) -> tuple[Any, Any]:
-    parent: Any = None
-    place: Any = None
-    for step in pointer.split("/"):
-        parent = root if place is None else parent[place]
-        place = step.replace("~1", "/").replace("~0", "~")
-        if isinstance(parent, list):
-            place = len(parent) if place == "-" else int(place)
-    return parent, place
+def _strict(pointer: str, target: Object, inserts: bool) -> str:
+    """The server also takes a bare `~`, and an index that is negative or has leading zeros."""
+    parts = re.sub("~(?![01])", "~0", pointer).split("/")
+    for at, part in enumerate(parts):
+        if at and re.fullmatch(r"-?\d+", part):
+            parent = jsonpatch.JsonPointer("/".join(parts[:at])).resolve(target, None)
+            if isinstance(parent, list):
+                places = len(parent) + (inserts and at == len(parts) - 1)
+                parts[at] = str(int(part) + places if int(part) < 0 else int(part))
+    return "/".join(parts)
