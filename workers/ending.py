@@ -9,7 +9,7 @@ import sys
 import threading
 from typing import NoReturn
 
-LAST_RITES_SECONDS = 3
+EXIT_TIMEOUT = 3
 
 log = logging.getLogger("reconciler")
 
@@ -37,7 +37,7 @@ def end_after_failure(error: BaseException) -> NoReturn:
     """For the main thread, which can serve no longer."""
     try:
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
-        signal.alarm(LAST_RITES_SECONDS)  # The dispatcher does not know, so it sets no deadline.
+        signal.alarm(EXIT_TIMEOUT)  # The dispatcher does not know, so it sets no deadline.
         log.error("The worker's main thread failed.", exc_info=error)
     finally:
         _exit_now(1)

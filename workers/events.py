@@ -14,7 +14,7 @@ from typing import Any
 
 import msgspec
 
-from reconciler.api.run.session import Notice
+from reconciler.api.run.session import EventContent
 from reconciler.errors import ApiError
 from reconciler.kube.http import Request, Response
 from reconciler.kube.patches import MERGE_PATCH
@@ -40,7 +40,7 @@ class _Type(msgspec.Struct, rename="camel"):
 @dataclass(slots=True, eq=False)
 class _Series:
     regarding: dict[str, str]
-    notice: Notice
+    content: EventContent
     name: str
     first_at: str
     last_at: str = ""
@@ -50,25 +50,25 @@ class _Series:
     interval: float = REPEAT_INTERVALS[0]
 
 
-class Recorder:
+class EventRecorder:
     def __init__(self, operator_name: str, send: Callable[[Request], Response]) -> None:
         self._operator_name = operator_name
         self._send = send
-        self._series: OrderedDict[tuple[str, Notice], _Series] = OrderedDict()
+        self._series: OrderedDict[tuple[str, EventContent], _Series] = OrderedDict()
         self._spent_until: OrderedDict[tuple[str, bool], float] = OrderedDict()
         self._unsent: dict[_Series, None] = {}
         self._changed = threading.Condition()
         self._thread: threading.Thread | None = None
         self._closing = False
 
-    def record(self, subject: Entry, notice: Notice) -> None:
+    def record(self, subject: Entry, content: EventContent) -> None:
         with self._changed:
-            series = self._series.pop((subject.uid, notice), None)
+            series = self._series.pop((subject.uid, content), None)
             if series is None:
-                if len(self._unsent) >= MAX_REMEMBERED or not self._admit(subject, notice):
+                if len(self._unsent) >= MAX_REMEMBERED or not self._admit(subject, content):
                     return
-                series = _new_series(subject, notice)
-            self._series[subject.uid, notice] = series
+                series = _new_series(subject, content)
+            self._series[subject.uid, content] = series
             if len(self._series) > MAX_REMEMBERED:
                 self._series.popitem(last=False)
             series.count, series.last_at = series.count + 1, _timestamp()
@@ -86,8 +86,8 @@ class Recorder:
         if self._thread:
             self._thread.join(timeout)
 
-    def _admit(self, subject: Entry, notice: Notice) -> bool:
-        now, budget = time.monotonic(), (subject.uid, notice.warning)
+    def _admit(self, subject: Entry, content: EventContent) -> bool:
+        now, budget = time.monotonic(), (subject.uid, content.warning)
         spent_until = max(self._spent_until.pop(budget, now), now)
         admitted = spent_until - now <= (BURST - 1) * REFILL_SECONDS
         self._spent_until[budget] = spent_until + REFILL_SECONDS * admitted
@@ -135,10 +135,10 @@ class Recorder:
             "metadata": {"name": series.name},
             "regarding": series.regarding,
             "eventTime": series.first_at,
-            "type": "Warning" if series.notice.warning else "Normal",
-            "reason": series.notice.reason,
-            "note": series.notice.message,
-            "action": series.notice.controller[:32],
+            "type": "Warning" if series.content.warning else "Normal",
+            "reason": series.content.reason,
+            "note": series.content.message,
+            "action": series.content.controller[:32],
             "reportingController": self._operator_name[:63].rstrip(".-"),
             "reportingInstance": socket.gethostname()[:128],
         }
@@ -149,13 +149,13 @@ class Recorder:
             response.raise_for_status(request)
 
 
-def _new_series(subject: Entry, notice: Notice) -> _Series:
+def _new_series(subject: Entry, content: EventContent) -> _Series:
     namespace, name = split_key(subject.key)
     type_ = msgspec.json.decode(subject.json(), type=_Type)
     regarding = {"apiVersion": type_.api_version, "kind": type_.kind, "name": name}
     regarding |= {"uid": subject.uid} | ({"namespace": namespace} if namespace else {})
     stem = re.sub("[^a-z0-9]+", "-", name.lower())[:63].strip("-") or "event"
-    return _Series(regarding, notice, f"{stem}.{secrets.token_hex(8)}", _timestamp())
+    return _Series(regarding, content, f"{stem}.{secrets.token_hex(8)}", _timestamp())
 
 
 def _timestamp() -> str:

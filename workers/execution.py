@@ -7,7 +7,7 @@ from reconciler import wire
 from reconciler.api.declaration import Declaration
 from reconciler.api.run import finalizers, status
 from reconciler.api.run.reading import fetch_by_listing, fetch_live
-from reconciler.api.run.session import Host, Session, Steps
+from reconciler.api.run.session import Session, SessionHost, Steps
 from reconciler.api.values import Event, Requeue
 from reconciler.errors import Permanent
 from reconciler.objects.entry import Entry
@@ -22,7 +22,7 @@ Call = tuple[Callable[[Any, Any], Any], Any]  # A function and its first argumen
 class Execution:
     """Run `prepare`, make the calls that it returns, then run `conclude`."""
 
-    def __init__(self, host: Host, declaration: Declaration, run: wire.Run) -> None:
+    def __init__(self, host: SessionHost, declaration: Declaration, run: wire.Run) -> None:
         self.run = run
         self.session = Session(host, run.id, run.controller, run.key, run.attempt, declaration.kind)
         self.timed_out = False
@@ -35,20 +35,22 @@ class Execution:
             return [(declaration.handler, run.key)]
         if run.mapper is not None:
             return self._mapping_calls(run.entry, *declaration.mappers[run.mapper])
-        self.session.adopt(run.entry)  # So that a failure before the handler gets its Event too.
+        self.session.set_object(
+            run.entry
+        )  # So that a failure before the handler gets its Event too.
         if run.event is not None:
             return [(declaration.handler, (yield from self._event(run.entry, run.event)))]
         entry = (yield from self._read_afresh()) if run.live else run.entry
         finalizer, function = declaration.spec.finalizer, declaration.handler
         if entry and finalizer and declaration.finalize:
-            self.session.adopt(entry)
+            self.session.set_object(entry)
             entry = yield from finalizers.add(self.session, entry, finalizer)
             if entry and entry.deleting:
                 self._finalizing, function = True, declaration.finalize
                 entry = entry if finalizer in entry.finalizers() else None
         if entry is None:
             return []
-        self.session.adopt(entry)
+        self.session.set_object(entry)
         return [(function, self._decode(entry))]
 
     def conclude(self, results: list[Any], error: BaseException | None) -> Steps[wire.Done]:

@@ -18,9 +18,9 @@ from reconciler.kube.access import Access
 from reconciler.kube.http import Request, Response
 from reconciler.kube.steps import drive_async
 
-from .cluster import Cluster
 from .ending import abandon
 from .execution import Execution
+from .host import WorkerHost
 from .logs import current_session
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ T = TypeVar("T")
 
 
 @dataclass(slots=True)
-class _Task:
+class _LoopRun:
     execution: Execution
     stopping: asyncio.Event
     task: asyncio.Task[None] | None = None  # Set once it has begun, and can take a cancellation.
@@ -39,12 +39,12 @@ class _Task:
 class LoopRunner:
     """The public methods are for the main thread; the rest runs on the loop."""
 
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
-        self._link = cluster.link
+    def __init__(self, host: WorkerHost) -> None:
+        self._host = host
+        self._link = host.link
         self._drive: AsyncDriver = partial(drive_async, self._perform)
-        self._tasks: dict[int, _Task] = {}
-        self._alive: set[asyncio.Task[None]] = set()  # The loop holds them only weakly.
+        self._runs: dict[int, _LoopRun] = {}
+        self._tasks: set[asyncio.Task[None]] = set()  # The loop holds them only weakly.
         self._client: AsyncClient | None = None
         self._flush_is_queued = False
         self._loop = asyncio.new_event_loop()
@@ -76,33 +76,33 @@ class LoopRunner:
 
     def _begin(self, executions: list[Execution]) -> None:
         for execution in executions:
-            entry = self._tasks[execution.run.id] = _Task(execution, asyncio.Event())
-            task = self._loop.create_task(self._execute(entry))
-            self._alive.add(task)
+            run = self._runs[execution.run.id] = _LoopRun(execution, asyncio.Event())
+            task = self._loop.create_task(self._execute(run))
+            self._tasks.add(task)
             task.add_done_callback(self._ended)
 
     def _ended(self, task: asyncio.Task[None]) -> None:
-        self._alive.discard(task)
+        self._tasks.discard(task)
         if error := asyncio.CancelledError() if task.cancelled() else task.exception():
             abandon("A run could not be concluded", error)  # Else it would never end.
 
-    def _cancel(self, run: int) -> None:
-        if entry := self._tasks.get(run):
-            is_repeat, entry.execution.timed_out = entry.execution.timed_out, True
-            entry.stopping.set()
-            self._link.send(wire.Cancelled(run, _stack_of(entry.task) if entry.task else ""))
-            if entry.task and not is_repeat:
-                entry.task.cancel()
+    def _cancel(self, run_id: int) -> None:
+        if run := self._runs.get(run_id):
+            is_repeat, run.execution.timed_out = run.execution.timed_out, True
+            run.stopping.set()
+            self._link.send(wire.Cancelled(run_id, _stack_of(run.task) if run.task else ""))
+            if run.task and not is_repeat:
+                run.task.cancel()
 
     def _stop(self) -> None:
-        for entry in self._tasks.values():
-            entry.stopping.set()
+        for run in self._runs.values():
+            run.stopping.set()
 
-    async def _execute(self, entry: _Task) -> None:
-        execution, session = entry.execution, entry.execution.session
-        entry.task = asyncio.current_task()
+    async def _execute(self, run: _LoopRun) -> None:
+        execution, session = run.execution, run.execution.session
+        run.task = asyncio.current_task()
         current_session.set(session)
-        context = AsyncContext(session, self._drive, entry.stopping)
+        context = AsyncContext(session, self._drive, run.stopping)
         results: list[Any] = []
         failure = None
         try:
@@ -113,7 +113,7 @@ class LoopRunner:
         except BaseException as error:
             failure = error
         self._link.post(await self._drive(session, execution.conclude(results, failure)))
-        del self._tasks[execution.run.id]
+        del self._runs[execution.run.id]
         if not self._flush_is_queued:
             self._flush_is_queued = True
             self._loop.call_soon(self._flush)
@@ -139,9 +139,9 @@ class LoopRunner:
         return future
 
     async def _send(self, request: Request) -> Response:
-        if self._cluster.throttled:
+        if self._host.throttled:
             await asyncio.sleep((await self._ask(0, wire.Permit())).delay)
-        access = self._cluster.client.access
+        access = self._host.client.access
         if self._client is None:
             from reconciler.kube.async_client import AsyncClient
 

@@ -11,8 +11,8 @@ from reconciler.api.declaration import is_async
 from reconciler.api.operator import Operator
 
 from . import lifespan
-from .cluster import Cluster
 from .execution import Execution
+from .host import WorkerHost
 from .link import Link
 from .threads import ThreadRunner
 
@@ -29,8 +29,8 @@ def serve(boot: wire.Boot, link: Link, operator: Operator) -> None:
         return
     if boot.interactive:
         _announce_breakpoints(link)
-    runtime = _Runtime(Cluster(link, operator.name, start), operator)
-    with lifespan.running(operator._lifespan, runtime.loop) as runtime.cluster.state:
+    runtime = _Runtime(WorkerHost(link, operator.name, start), operator)
+    with lifespan.running(operator._lifespan, runtime.loop) as runtime.host.state:
         link.send(wire.Ready())
         while runtime.handle(link.receive()):
             pass
@@ -38,10 +38,10 @@ def serve(boot: wire.Boot, link: Link, operator: Operator) -> None:
 
 
 class _Runtime:
-    def __init__(self, cluster: Cluster, operator: Operator) -> None:
-        self.cluster = cluster
+    def __init__(self, host: WorkerHost, operator: Operator) -> None:
+        self.host = host
         self._declarations = operator._declarations
-        self._threads = ThreadRunner(cluster)
+        self._threads = ThreadRunner(host)
         self._loop: LoopRunner | None = None
         self._async_functions: set[tuple[str, int | None]] = set()
         for name, declaration in self._declarations.items():
@@ -57,7 +57,7 @@ class _Runtime:
         if self._loop is None:
             from .loop import LoopRunner
 
-            self._loop = LoopRunner(self.cluster)
+            self._loop = LoopRunner(self.host)
         return self._loop
 
     def handle(self, messages: list[wire.ToWorker]) -> bool:
@@ -66,7 +66,7 @@ class _Runtime:
         for message in messages:
             if isinstance(message, wire.Run):
                 declaration = self._declarations[message.controller]
-                execution = Execution(self.cluster, declaration, message)
+                execution = Execution(self.host, declaration, message)
                 if (message.controller, message.mapper) in self._async_functions:
                     for_loop.append(execution)
                 else:
@@ -80,7 +80,7 @@ class _Runtime:
         return True
 
     def close(self) -> None:
-        self.cluster.close()
+        self.host.close()
         if self._loop:
             self._loop.close()
 
@@ -93,7 +93,7 @@ class _Runtime:
         runners = (self._threads, self._loop) if self._loop else (self._threads,)
         match message:
             case wire.Answer():
-                self.cluster.link.answered(message)
+                self.host.link.answered(message)
             case wire.Cancel(run):
                 for runner in runners:
                     runner.cancel(run)
@@ -101,9 +101,9 @@ class _Runtime:
                 for runner in runners:
                     runner.stop()
             case wire.NewAccess(access):
-                self.cluster.client.use(access)
+                self.host.client.use(access)
             case wire.KindsChanged():
-                self.cluster.kinds = {}
+                self.host.kinds = {}
 
 
 def _announce_breakpoints(link: Link) -> None:

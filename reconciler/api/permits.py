@@ -15,7 +15,7 @@ _VERBS = (
 )
 
 
-class Permit(NamedTuple):
+class PermitRule(NamedTuple):
     kind: Kind
     subresource: str
     verbs: tuple[str, ...]
@@ -23,7 +23,12 @@ class Permit(NamedTuple):
     scope: Scope | None
 
 
-def permit(kind: Kind, verbs: Iterable[str], namespace: str | None, scope: Scope | None) -> Permit:
+Permit = PermitRule
+
+
+def permit(
+    kind: Kind, verbs: Iterable[str], namespace: str | None, scope: Scope | None
+) -> PermitRule:
     spelling, slash, subresource = spelling_of(kind).partition("/")
     if slash and not (spelling and re.fullmatch("[a-z]+", subresource)):
         raise ValueError(f"{kind!r} is no subresource. Write one like 'deployments.apps/scale'.")
@@ -39,6 +44,6 @@ def permit(kind: Kind, verbs: Iterable[str], namespace: str | None, scope: Scope
     if namespace not in (None, OWN_NAMESPACE):
         check_namespace(namespace)
     named = spelling if isinstance(kind, str) else kind
-    return Permit(
+    return PermitRule(
         named, subresource, listed, namespace, None if scope is None else check_scope(scope)
     )

@@ -14,8 +14,8 @@ from reconciler.kube.endpoint import (
     CONNECT_TIMEOUT,
     MAX_IDLE_SECONDS,
     SOCKET_OPTIONS,
+    Endpoint,
     ProxyRefusal,
-    Route,
 )
 from reconciler.kube.http import (
     BUSY_SERVER_TIMEOUT,
@@ -48,7 +48,7 @@ class AsyncClient:
         self._observe = observe or (lambda method, status: None)
         self._session: aiohttp.ClientSession | None = None  # Made on first use: it needs a loop.
         self._closed = False
-        self._route = Route(access)
+        self._endpoint = Endpoint(access)
         self.use(access)
 
     async def __aenter__(self) -> Self:
@@ -63,9 +63,9 @@ class AsyncClient:
 
     def use(self, access: Access) -> None:
         """Swap credentials. Requests and watches in flight go on with the old ones."""
-        # aiohttp pools by TLS context, so a new route never gets an old identity's connection.
-        route = self._route if self._route.serves(access) else Route(access)
-        self._access, self._route, self._headers = access, route, route.headers(access)
+        # aiohttp pools by TLS context, so a new certificate never gets the old one's connection.
+        endpoint = self._endpoint if self._endpoint.serves(access) else Endpoint(access)
+        self._access, self._endpoint, self._headers = access, endpoint, endpoint.headers(access)
 
     async def send(self, request: Request, retry: bool = True) -> Response:
         """Return the last answer, whatever its status, or raise `NoAnswer`."""
@@ -88,10 +88,10 @@ class AsyncClient:
 
         The request's timeout counts from the headers, as the server's own does.
         """
-        access, route = self._access, self._route
+        access, endpoint = self._access, self._endpoint
         opening_deadline = asyncio.get_running_loop().time() + STREAM_HEADERS_TIMEOUT
         try:
-            async with _guard(route, opening_deadline):
+            async with _guard(endpoint, opening_deadline):
                 answer = await self._open(request)
                 refusal = None if answer.status == 200 else await _read(answer)
         except NoAnswer:
@@ -104,7 +104,7 @@ class AsyncClient:
                     await self._replace(access, opening_deadline)
                 raise error_from(request, refusal)
             # One timer for the stream: one for each chunk cost a tenth of a lone event.
-            chunks = _Chunks(answer, route)
+            chunks = _Chunks(answer, endpoint)
             timer = asyncio.get_running_loop().call_later(request.timeout, chunks.time_out)
             try:
                 yield chunks
@@ -118,7 +118,7 @@ class AsyncClient:
 
     async def _attempt(self, request: Request, deadline: float) -> Response | NoAnswer:
         try:
-            async with _guard(self._route, deadline):
+            async with _guard(self._endpoint, deadline):
                 return await _read(await self._open(request))
         except NoAnswer as failure:
             return failure
@@ -136,7 +136,7 @@ class AsyncClient:
         if self._closed:
             raise NoAnswer("The client is closed.", sent=False)
         self._session = self._session or _new_session()
-        route = self._route
+        endpoint = self._endpoint
         headers = {**self._headers, "Accept": request.accept}
         if request.body is not None:
             headers["Content-Type"] = request.content_type
@@ -148,18 +148,18 @@ class AsyncClient:
             try:
                 return await send(prepared)
             except _TRANSPORT_ERRORS as error:
-                raise _no_answer(route, error) from None
+                raise _no_answer(endpoint, error) from None
 
         return await self._session.request(
             request.method,
-            URL(route.server.origin + route.server.prefix + request.target, encoded=True),
+            URL(endpoint.server.origin + endpoint.server.prefix + request.target, encoded=True),
             headers=headers,
             data=aiohttp.BytesPayload(request.body) if request.body else None,
             allow_redirects=False,
-            ssl=route.tls or True,
-            server_hostname=route.tls_server_name,
-            proxy=route.proxy.origin if route.proxy else None,
-            proxy_headers=route.proxy_headers or None,
+            ssl=endpoint.tls or True,
+            server_hostname=endpoint.tls_server_name,
+            proxy=endpoint.proxy.origin if endpoint.proxy else None,
+            proxy_headers=endpoint.proxy_headers or None,
             middlewares=(send_once,),
         )
 
@@ -167,9 +167,9 @@ class AsyncClient:
 class _Chunks:
     """Not a generator, which would need closing when its reader leaves early."""
 
-    def __init__(self, answer: aiohttp.ClientResponse, route: Route) -> None:
+    def __init__(self, answer: aiohttp.ClientResponse, endpoint: Endpoint) -> None:
         self._content = answer.content
-        self._route = route
+        self._endpoint = endpoint
 
     def __aiter__(self) -> Self:
         return self
@@ -178,32 +178,32 @@ class _Chunks:
         try:
             chunk = await self._content.readany()
         except _TRANSPORT_ERRORS as error:
-            raise _no_answer(self._route, error) from None
+            raise _no_answer(self._endpoint, error) from None
         if not chunk:
             raise StopAsyncIteration
         return chunk
 
     def time_out(self) -> None:
         if not self._content.is_eof():
-            error = Overdue(str(_no_answer(self._route, TimeoutError())))
+            error = Overdue(str(_no_answer(self._endpoint, TimeoutError())))
             self._content.set_exception(error)
             # A reader that the bare end of a chunk has just woken waits again without looking.
             asyncio.get_running_loop().call_soon(self._content.set_exception, error)
 
 
 @contextlib.asynccontextmanager
-async def _guard(route: Route, deadline: float) -> AsyncIterator[None]:
+async def _guard(endpoint: Endpoint, deadline: float) -> AsyncIterator[None]:
     try:
         async with asyncio.timeout_at(deadline):
             yield
     except _TRANSPORT_ERRORS as error:
-        raise _no_answer(route, error) from None  # aiohttp's errors carry the request's headers.
+        raise _no_answer(endpoint, error) from None  # aiohttp's errors carry the request's headers.
 
 
-def _no_answer(route: Route, error: BaseException) -> NoAnswer:
+def _no_answer(endpoint: Endpoint, error: BaseException) -> NoAnswer:
     if isinstance(error, aiohttp.ClientHttpProxyError):
-        return route.no_answer(ProxyRefusal(error.status), sent=False)
-    return route.no_answer(error, sent=not isinstance(error, _BEFORE_SENDING))
+        return endpoint.no_answer(ProxyRefusal(error.status), sent=False)
+    return endpoint.no_answer(error, sent=not isinstance(error, _BEFORE_SENDING))
 
 
 async def _read(answer: aiohttp.ClientResponse) -> Response:

@@ -48,8 +48,8 @@ class Address:
         )
 
 
-class Route:
-    """Everything about an `Access` but its token. Connections on one route are interchangeable."""
+class Endpoint:
+    """All of an `Access` but its token. Connections to one endpoint are interchangeable."""
 
     def __init__(self, access: Access) -> None:
         self._identity = msgspec.structs.replace(access, authorization=None, namespace="")

@@ -17,15 +17,15 @@ from urllib3.connection import HTTPConnection, HTTPSConnection, ProxyConfig
 from urllib3.exceptions import HTTPError
 
 from reconciler.kube.access import Access
-from reconciler.kube.answers import AnswerReader
 from reconciler.kube.endpoint import (
     CONNECT_TIMEOUT,
     MAX_IDLE_SECONDS,
     SOCKET_OPTIONS,
+    Endpoint,
     ProxyRefusal,
-    Route,
 )
 from reconciler.kube.http import NoAnswer, Request, Response, Retries
+from reconciler.kube.response_reader import ResponseReader
 
 MAX_IDLE_CONNECTIONS = 64
 _READ_SIZE = 1 << 16
@@ -37,11 +37,11 @@ _TRANSPORT_ERRORS = (
 _UNESCAPED = re.compile(r"[^!-~]")
 
 
-class _Pool:
-    """Idle connections on one route, the most recently used last."""
+class _ConnectionPool:
+    """Idle connections to one endpoint, the most recently used last."""
 
-    def __init__(self, route: Route) -> None:
-        self.route = route
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.endpoint = endpoint
         self._idle: deque[tuple[HTTPConnection, float]] = deque()
         self._lock = threading.Lock()
         self._closed = False
@@ -56,7 +56,7 @@ class _Pool:
             if time.monotonic() - idle_since < MAX_IDLE_SECONDS and connection.is_connected:
                 return connection
             connection.close()
-        return _connect(self.route, min(CONNECT_TIMEOUT, _time_left(deadline)))
+        return _connect(self.endpoint, min(CONNECT_TIMEOUT, _time_left(deadline)))
 
     def give_back(self, connection: HTTPConnection) -> None:
         with self._lock:
@@ -72,11 +72,14 @@ class _Pool:
                 self._idle.pop()[0].close()
 
 
-class _Session(NamedTuple):
-    """Swapped whole, so that no thread pairs one server's token with another's connection."""
+class _Binding(NamedTuple):
+    """Credentials, bound to the connections that they may be sent on.
+
+    It is swapped whole, so that no thread pairs one server's token with another's connection.
+    """
 
     access: Access
-    pool: _Pool
+    pool: _ConnectionPool
     target_prefix: str
     header_lines: str
 
@@ -91,49 +94,49 @@ class SyncClient:
         self._refresh = refresh
         self._observe = observe
         self._swap_lock = threading.Lock()
-        self._session = _session(access, _Pool(Route(access)))
+        self._binding = _bind(access, _ConnectionPool(Endpoint(access)))
 
     @property
     def access(self) -> Access:
-        return self._session.access
+        return self._binding.access
 
     def use(self, access: Access) -> None:
         """Swap credentials. Requests in flight finish on the old ones."""
         with self._swap_lock:
-            pool = self._session.pool
-            if pool.route.serves(access):
-                self._session = _session(access, pool)
+            pool = self._binding.pool
+            if pool.endpoint.serves(access):
+                self._binding = _bind(access, pool)
             else:
-                self._session = _session(access, _Pool(Route(access)))
+                self._binding = _bind(access, _ConnectionPool(Endpoint(access)))
                 pool.close()
 
     def send(self, request: Request, retry: bool = True) -> Response:
         """Return the last answer, whatever its status, or raise `NoAnswer`."""
         retries = Retries(request, now=time.monotonic(), enabled=retry)
         while True:
-            session = self._session
-            outcome = _attempt(session, request, retries.deadline)
+            binding = self._binding
+            outcome = _attempt(binding, request, retries.deadline)
             if self._observe:
                 self._observe(request.method, outcome.status)
             if self._refresh and retries.wants_credentials(outcome):
-                fresh = self._refresh(session.access)
-                if fresh != session.access:  # Or this could undo another thread's `use`.
+                fresh = self._refresh(binding.access)
+                if fresh != binding.access:  # Or this could undo another thread's `use`.
                     self.use(fresh)
-            renewed = self._session.access != session.access
+            renewed = self._binding.access != binding.access
             delay = retries.delay_after(outcome, now=time.monotonic(), renewed=renewed)
             if delay is None:
                 return retries.conclude(outcome)
             time.sleep(delay)
 
     def close(self) -> None:
-        self._session.pool.close()
+        self._binding.pool.close()
 
 
-def _session(access: Access, pool: _Pool) -> _Session:
-    server = pool.route.server
-    headers = {"Host": server.authority, **pool.route.headers(access)}
-    forwarded = pool.route.proxy and not server.secure
-    return _Session(
+def _bind(access: Access, pool: _ConnectionPool) -> _Binding:
+    server = pool.endpoint.server
+    headers = {"Host": server.authority, **pool.endpoint.headers(access)}
+    forwarded = pool.endpoint.proxy and not server.secure
+    return _Binding(
         access,
         pool,
         target_prefix=server.origin + server.prefix if forwarded else server.prefix,
@@ -141,24 +144,27 @@ def _session(access: Access, pool: _Pool) -> _Session:
     )
 
 
-def _connect(route: Route, timeout: float) -> HTTPConnection:
-    peer = route.proxy or route.server
+def _connect(endpoint: Endpoint, timeout: float) -> HTTPConnection:
+    peer = endpoint.proxy or endpoint.server
     connection: HTTPConnection
-    if route.tls is None:
+    if endpoint.tls is None:
         connection = HTTPConnection(peer.host, peer.port)
     else:
         connection = HTTPSConnection(
             peer.host,
             peer.port,
-            ssl_context=route.tls,
-            server_hostname=route.tls_server_name,
-            proxy_config=ProxyConfig(route.tls, False, None, None),
+            ssl_context=endpoint.tls,
+            server_hostname=endpoint.tls_server_name,
+            proxy_config=ProxyConfig(endpoint.tls, False, None, None),
         )
     connection.timeout = timeout
     connection.socket_options = [*SOCKET_OPTIONS]
-    if route.proxy and route.server.secure:
+    if endpoint.proxy and endpoint.server.secure:
         connection.set_tunnel(
-            route.server.host, route.server.port, route.proxy_headers, route.proxy.scheme
+            endpoint.server.host,
+            endpoint.server.port,
+            endpoint.proxy_headers,
+            endpoint.proxy.scheme,
         )
     try:
         connection.connect()
@@ -170,18 +176,18 @@ def _connect(route: Route, timeout: float) -> HTTPConnection:
     return connection
 
 
-def _attempt(session: _Session, request: Request, deadline: float) -> Response | NoAnswer:
-    message = _encode(session, request)
-    pool = session.pool
+def _attempt(binding: _Binding, request: Request, deadline: float) -> Response | NoAnswer:
+    message = _encode(binding, request)
+    pool = binding.pool
     try:
         connection = pool.take(deadline)
     except _TRANSPORT_ERRORS as error:
-        return pool.route.no_answer(error, sent=False)
+        return pool.endpoint.no_answer(error, sent=False)
     reusable = False
     try:
         response, reusable = _exchange(connection.sock, message, deadline)
     except _TRANSPORT_ERRORS as error:
-        return pool.route.no_answer(error, sent=True)
+        return pool.endpoint.no_answer(error, sent=True)
     finally:
         if reusable:
             pool.give_back(connection)
@@ -190,13 +196,13 @@ def _attempt(session: _Session, request: Request, deadline: float) -> Response |
     return response
 
 
-def _encode(session: _Session, request: Request) -> bytes:
+def _encode(binding: _Binding, request: Request) -> bytes:
     """Head and body in one piece: each write costs a TLS record and a wait for the GIL."""
     if _UNESCAPED.search(request.path):
         raise ValueError(f"The path {request.path!r} is not escaped. Use ResourceType.path.")
     head = (
-        f"{request.method} {session.target_prefix}{request.target} HTTP/1.1\r\n"
-        f"{session.header_lines}Accept: {request.accept}\r\n"
+        f"{request.method} {binding.target_prefix}{request.target} HTTP/1.1\r\n"
+        f"{binding.header_lines}Accept: {request.accept}\r\n"
     )
     if request.body is None:
         return f"{head}\r\n".encode()
@@ -212,7 +218,7 @@ def _exchange(sock: socket.socket, message: bytes, deadline: float) -> tuple[Res
         written = True
     except (BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
         written = False  # The server may refuse a large body before its end. The answer says why.
-    reader = AnswerReader()
+    reader = ResponseReader()
     while not reader.complete:
         _limit(sock, deadline)  # Anew, so that a trickle cannot outlast it.
         reader.feed(sock.recv(_READ_SIZE))

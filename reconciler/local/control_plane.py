@@ -30,7 +30,7 @@ class _PortTaken(SetupError):
     pass
 
 
-class ControlPlane:
+class LocalControlPlane:
     """Its processes and files go with `stop`, or with this process, however that ends.
 
     The attributes are set by `start`. Every credential here is an administrator's.
@@ -260,6 +260,9 @@ class ControlPlane:
             return False
 
         self._wait(is_served, what=f"serve {crd_name}")
+
+
+ControlPlane = LocalControlPlane
 
 
 def _free_port() -> int:

@@ -14,7 +14,7 @@ from reconciler.wire import ALL_NAMESPACES, OWN_NAMESPACE, ControllerSpec
 _GROUP = "rbac.authorization.k8s.io"
 _EVENTS = GroupResource("events.k8s.io", "events", namespaced=True, has_status=False)
 _WATCH = ("list", "watch")
-_READ = ("get", *_WATCH)  # A get goes to the server whenever the cache is in doubt.
+_READ = ("get", *_WATCH)  # A get goes to the server whenever the cache may be stale.
 _WRITE = ("create", "patch", "delete")  # An apply that creates needs both of the first two.
 
 

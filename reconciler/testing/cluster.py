@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from reconciler.api.operator import Operator
-    from reconciler.local import control_plane
     from reconciler.local.client import Client
+    from reconciler.local.control_plane import LocalControlPlane
 
 
 class ControlPlane:
     """A real API server on loopback. Made by the fixture, which also stops it."""
 
-    def __init__(self, plane: "control_plane.ControlPlane") -> None:
+    def __init__(self, plane: "LocalControlPlane") -> None:
         self._plane = plane
 
     @property

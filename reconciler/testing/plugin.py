@@ -12,8 +12,8 @@ import pytest
 from reconciler.errors import ApiError, SetupError
 
 if TYPE_CHECKING:
-    from reconciler.local import control_plane as local
     from reconciler.local.client import Client
+    from reconciler.local.control_plane import LocalControlPlane
     from reconciler.testing.cluster import ControlPlane
     from reconciler.testing.process import OperatorProcess
 
@@ -21,10 +21,10 @@ _OPERATORS: pytest.StashKey[list[OperatorProcess]] = pytest.StashKey()
 
 
 @pytest.fixture(scope="session")
-def _reconciler_control_plane() -> Iterator[local.ControlPlane]:
-    from reconciler.local.control_plane import ControlPlane
+def _reconciler_control_plane() -> Iterator[LocalControlPlane]:
+    from reconciler.local.control_plane import LocalControlPlane
 
-    plane = ControlPlane()
+    plane = LocalControlPlane()
     try:
         plane.start()
     except SetupError as error:
@@ -34,7 +34,7 @@ def _reconciler_control_plane() -> Iterator[local.ControlPlane]:
 
 
 @pytest.fixture(scope="session")
-def control_plane(_reconciler_control_plane: local.ControlPlane) -> ControlPlane:
+def control_plane(_reconciler_control_plane: LocalControlPlane) -> ControlPlane:
     """A real API server on loopback, shared by the tests of one pytest process."""
     from reconciler.testing.cluster import ControlPlane
 

@@ -13,7 +13,7 @@ from reconciler.objects.entry import Entry
 from reconciler.objects.paths import canonical
 from reconciler.objects.values import Object, check_text, shown
 from reconciler.typed.models import fields_of_model, is_model, type_fields_of
-from reconciler.typed.structs import Resource, Struct, Written, fields_of, from_json, wire_names
+from reconciler.typed.structs import Resource, Struct, StructDict, fields_of, from_json, wire_names
 
 M = TypeVar("M")
 Kind = str | type[Resource]
@@ -72,9 +72,9 @@ def to_builtins(value: object) -> Any:
     """A deep copy made of JSON's own types. Raises ValueError naming the field that is not."""
     try:
         return _plain(value)
-    except _Unfit as unfit:
-        field = "".join(reversed(unfit.steps)).lstrip(".") or "the value"
-        raise ValueError(f"{field} is {unfit}, which JSON cannot hold. Convert it first.") from None
+    except _NotJson as error:
+        field = "".join(reversed(error.steps)).lstrip(".") or "the value"
+        raise ValueError(f"{field} is {error}, which JSON cannot hold. Convert it first.") from None
     except RecursionError:
         raise ValueError("The value contains itself, or is nested too deeply.") from None
 
@@ -112,7 +112,7 @@ def _check_defined(cls: type[Resource]) -> None:
         )
 
 
-class _Unfit(Exception):
+class _NotJson(Exception):
     def __init__(self, what: str) -> None:
         super().__init__(what)
         self.steps: list[str] = []
@@ -127,32 +127,32 @@ def _plain(value: object) -> Any:
         try:
             return value.encode().decode()
         except UnicodeEncodeError:
-            raise _Unfit("a string with a lone surrogate") from None
+            raise _NotJson("a string with a lone surrogate") from None
     if isinstance(value, int):
         return int(value)
     if isinstance(value, float):
         if not math.isfinite(value):
-            raise _Unfit(repr(value))
+            raise _NotJson(repr(value))
         return float(value)
     if isinstance(value, dict | Mapping):
         return _plain_dict(value)
     if isinstance(value, list | tuple):
         return _plain_list(value)
     if isinstance(value, Struct):
-        written = Written(_plain_dict(fields_of(value)))
+        written = StructDict(_plain_dict(fields_of(value)))
         written.known = wire_names(type(value))
         return written
     if is_model(value):
         return _plain_dict(fields_of_model(value))
     if isinstance(value, set | frozenset):
-        raise _Unfit("a set")  # Its order would differ from run to run.
+        raise _NotJson("a set")  # Its order would differ from run to run.
     try:
-        return _plain(msgspec.to_builtins(_settled(value)))  # Times, UUIDs, bytes as base64.
+        return _plain(msgspec.to_builtins(_prepared(value)))  # Times, UUIDs, bytes as base64.
     except TypeError:
-        raise _Unfit(f"of type {type(value).__name__}") from None
+        raise _NotJson(f"of type {type(value).__name__}") from None
 
 
-def _settled(value: Any) -> Any:
+def _prepared(value: Any) -> Any:
     """What lies inside a dataclass or the like, made ready for msgspec to convert.
 
     msgspec would leave a set in an order that differs between processes, and show the private
@@ -161,11 +161,11 @@ def _settled(value: Any) -> Any:
     if isinstance(value, Struct) or is_model(value):
         return _plain(value)
     if isinstance(value, dict) and value:
-        return {name: _settled(item) for name, item in value.items()}
+        return {name: _prepared(item) for name, item in value.items()}
     if isinstance(value, list | tuple) and value:
-        return [_settled(item) for item in value]
+        return [_prepared(item) for item in value]
     if isinstance(value, set | frozenset) and value:
-        items = [_plain(_settled(item)) for item in value]
+        items = [_plain(_prepared(item)) for item in value]
         try:
             return sorted(items)
         except TypeError:
@@ -177,7 +177,7 @@ def _settled(value: Any) -> Any:
         assign = msgspec.structs.force_setattr if is_struct else object.__setattr__
         for name in names:
             if hasattr(value, name):
-                assign(value, name, _settled(getattr(value, name)))
+                assign(value, name, _prepared(getattr(value, name)))
     return value
 
 
@@ -195,10 +195,10 @@ def _plain_dict(value: Mapping[Any, Any]) -> Object:
         try:
             text = _plain(name)
             if not isinstance(text, str):
-                raise _Unfit(f"a key of type {type(name).__name__}")
+                raise _NotJson(f"a key of type {type(name).__name__}")
             plain[text] = _plain(item)
-        except _Unfit as unfit:
-            unfit.steps.append(f".{name}")
+        except _NotJson as error:
+            error.steps.append(f".{name}")
             raise
     return plain
 
@@ -208,7 +208,7 @@ def _plain_list(value: list[Any] | tuple[Any, ...]) -> list[Any]:
     try:
         for item in value:
             plain.append(_plain(item))
-    except _Unfit as unfit:
-        unfit.steps.append(f"[{len(plain)}]")
+    except _NotJson as error:
+        error.steps.append(f"[{len(plain)}]")
         raise
     return plain

@@ -15,7 +15,7 @@ from reconciler.objects.paths import path
 from reconciler.typed.decoding import members_of, type_of
 from reconciler.typed.structs import UNKNOWN, Resource
 
-Steps = Sequence[str | None]  # None stands for every item of a list.
+PathSteps = Sequence[str | None]  # None stands for every item of a list.
 
 
 @dataclass(eq=False)
@@ -59,7 +59,7 @@ def keys_warning(kind: object, fields: object, under: str = "") -> str | None:
     )
 
 
-def _corrected(shape: _Shape | None, steps: Steps) -> list[str | None]:
+def _corrected(shape: _Shape | None, steps: PathSteps) -> list[str | None]:
     right: list[str | None] = []
     for step in steps:
         if step is None:
@@ -75,7 +75,7 @@ def _corrected(shape: _Shape | None, steps: Steps) -> list[str | None]:
     return right
 
 
-def _misspelled(shape: _Shape | None, value: object, at: Steps) -> Iterator[tuple[str, str]]:
+def _misspelled(shape: _Shape | None, value: object, at: PathSteps) -> Iterator[tuple[str, str]]:
     if shape and isinstance(value, dict):
         for name, item in value.items():
             right = shape.wire_name(name)
@@ -89,7 +89,7 @@ def _misspelled(shape: _Shape | None, value: object, at: Steps) -> Iterator[tupl
                 yield from _misspelled(shape.items, item, (*at, None))
 
 
-def _text(steps: Steps) -> str:
+def _text(steps: PathSteps) -> str:
     def written(step: str | None) -> str:
         if step is None:
             return "[]"

@@ -98,7 +98,7 @@ class Resource(Struct):
     metadata: ObjectMeta = field(default_factory=ObjectMeta)
 
 
-class Written(dict[str, Any]):
+class StructDict(dict[str, Any]):
     """A struct as JSON, which remembers the names that its class knows."""
 
     known: Mapping[str, str]
@@ -154,7 +154,7 @@ def with_unknown(new: Any, stored: Any) -> Any:
     """`new`, in which each part that was a struct has the unknown fields of what it replaces."""
     if isinstance(new, dict) and isinstance(stored, dict):
         merged = {name: with_unknown(item, stored.get(name)) for name, item in new.items()}
-        if not isinstance(new, Written):
+        if not isinstance(new, StructDict):
             return merged
         return merged | {name: item for name, item in stored.items() if name not in new.known}
     if isinstance(new, list) and isinstance(stored, list):
@@ -165,7 +165,7 @@ def with_unknown(new: Any, stored: Any) -> Any:
 
 def _claim(item: Any, stored: list[dict[str, Any]]) -> dict[str, Any] | None:
     """Take out the stored list item that this one stands for. A position would prove nothing."""
-    if not isinstance(item, Written):
+    if not isinstance(item, StructDict):
         return None
     for position, old in enumerate(stored):
         if with_unknown(item, old) == old:

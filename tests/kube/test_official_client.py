@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from reconciler.kube.access import Access
 from reconciler.kube.api_client import make_api_client
-from reconciler.kube.auth.grant import Grant, Keyring, Source
+from reconciler.kube.auth.grant import CredentialSource, Grant, Keyring
 from reconciler.kube.http import NoAnswer, Request
 from reconciler.kube.sync_client import SyncClient
 
@@ -82,7 +82,7 @@ def test_all_clients_trust_the_same(
     folder, tls = certificates
     monkeypatch.setenv("SSL_CERT_FILE", str(folder / f"{system}.crt"))
     monkeypatch.setenv("no_proxy", "*")
-    source = authority and Source("CA", path=str(folder / f"{authority}.crt"))
+    source = authority and CredentialSource("CA", path=str(folder / f"{authority}.crt"))
     with Scripted(answer(404, **JSON), tls=tls) as server:
         grant = Grant(access=replace(server.access, **settings), authority=source)
         arrived = requests_that_arrive(server, Keyring(tmp_path).access_for(grant))

@@ -82,7 +82,7 @@ def apply(
             yield from ownership.check_takeover(session, resource, current, adopt)
         if is_known and not pinned:
             metadata["resourceVersion"] = version_text(current) if current else _ONLY_IF_ABSENT
-        sent = yield from ownership.without_ending_owners(session, resource, current, manifest)
+        sent = yield from ownership.without_deleted_owners(session, resource, current, manifest)
         body = encode_apply(sent)
         request = Request("PATCH", url, query, body, APPLY_PATCH, repeatable=True)
         response = yield from session.send(resource, request)

@@ -1,6 +1,6 @@
 """Kubernetes Events about the handler's object."""
 
-from reconciler.api.run.session import Notice, Session
+from reconciler.api.run.session import EventContent, Session
 
 MAX_REASON_BYTES = 128
 MAX_MESSAGE_BYTES = 1024
@@ -22,5 +22,5 @@ def record(session: Session, reason: str, message: str, warning: bool) -> None:
     if session.own is not None:
         cut = message.encode(errors="replace")[:MAX_MESSAGE_BYTES].decode(errors="ignore")
         session.host.record_event(
-            session.own, Notice(session.controller, reason, cut, bool(warning))
+            session.own, EventContent(session.controller, reason, cut, bool(warning))
         )

@@ -70,7 +70,7 @@ def check_takeover(
     controller = current.controller()
     if adopt and not controller:
         return
-    if (yield from _is_own_ending(session)):
+    if (yield from _is_own_deleted(session)):
         cure = (
             f"{session.key} is being deleted, so it takes nothing over. To write what its "
             "deletion has orphaned, pass owned=False"
@@ -86,7 +86,7 @@ def check_takeover(
     raise Conflict(409, "NotOwned", f"{resource.kind} {current.key} {state}. {cure}")
 
 
-def without_ending_owners(
+def without_deleted_owners(
     session: Session, resource: ResourceType, current: Entry | None, edits: E
 ) -> Steps[E]:
     """A manifest or a patch, less the owners that it would add though they are being deleted.
@@ -98,17 +98,17 @@ def without_ending_owners(
     if current is None:
         return edits
     present = [reference.get("uid") for reference in current.values(_OWNERS)]
-    ending = []
+    deleted = []
     for reference in references_in(edits):
         match reference:
             case {"apiVersion": str(), "kind": str(kind), "name": str(name), "uid": str(uid)} if (
                 uid not in present
             ):
-                if (yield from _is_ending(session, reference, split_key(current.key)[0])):
-                    ending.append(reference)
+                if (yield from _is_deleted(session, reference, split_key(current.key)[0])):
+                    deleted.append(reference)
                     message = "%s %s is written without its owner %s %s, which is being deleted."
                     session.log.info(message, resource.kind, current.key, kind, name)
-    return _without(edits, ending) if ending else edits
+    return _without(edits, deleted) if deleted else edits
 
 
 def references_in(edits: Object | list[Any]) -> list[Any]:
@@ -151,9 +151,9 @@ def _references_at(pointer: str, value: Any) -> list[Any]:
     return [value] if _ONE_REFERENCE.fullmatch(pointer) else []
 
 
-def _is_ending(session: Session, reference: Object, namespace: str) -> Steps[bool]:
+def _is_deleted(session: Session, reference: Object, namespace: str) -> Steps[bool]:
     if session.own and reference["uid"] == session.own.uid:
-        return (yield from _is_own_ending(session))
+        return (yield from _is_own_deleted(session))
     try:
         resource = yield from session.resolve(spelling_in(reference))
         key = key_for(session, resource, reference["name"], namespace)
@@ -169,7 +169,7 @@ def _is_ending(session: Session, reference: Object, namespace: str) -> Steps[boo
     return owner.uid != reference["uid"] or owner.deleting
 
 
-def _is_own_ending(session: Session) -> Steps[bool]:
+def _is_own_deleted(session: Session) -> Steps[bool]:
     own = session.own
     assert own is not None
     if own.deleting or session.own_is_gone:

@@ -26,7 +26,7 @@ parser_for = lru_cache(maxsize=256)(Parser)
 _warnings = LogOnce()
 
 
-class Notice(NamedTuple):
+class EventContent(NamedTuple):
     """What a Kubernetes Event says."""
 
     controller: str
@@ -35,7 +35,7 @@ class Notice(NamedTuple):
     warning: bool
 
 
-class Host(Protocol):
+class SessionHost(Protocol):
     """What a session needs from the process that it runs in."""
 
     operator_name: str
@@ -44,19 +44,25 @@ class Host(Protocol):
     kinds: dict[str, ResourceType]  # Resolved spellings.
     has_every_object: bool  # False in a unit test, where an object that was not given may exist.
 
-    def meet(self, kind: object) -> None:
+    def learn_kind(self, kind: object) -> None:
         """A kind is about to be resolved. Without a cluster, its class is all there is to go by."""
 
     def report(self, message: Report) -> None: ...
 
-    def record_event(self, subject: Entry, notice: Notice) -> None: ...
+    def record_event(self, subject: Entry, content: EventContent) -> None: ...
 
     def api_client(self) -> Any: ...
 
 
 class Session:
     def __init__(
-        self, host: Host, run: int, controller: str, key: str, attempt: int, kind: Kind | None
+        self,
+        host: SessionHost,
+        run: int,
+        controller: str,
+        key: str,
+        attempt: int,
+        kind: Kind | None,
     ) -> None:
         self.host = host
         self.run = run
@@ -95,7 +101,7 @@ class Session:
         about = self.mapping or {"key": self.key}
         return {"controller": self.controller, **about, "attempt": self.attempt}
 
-    def adopt(self, entry: Entry) -> None:
+    def set_object(self, entry: Entry) -> None:
         """Make this the state that the handler is given."""
         self.own = self.given = self.seen = entry
         self.generation = entry.generation
@@ -131,7 +137,7 @@ class Session:
         spelling = spelling_of(kind)
         resource = self.host.kinds.get(spelling)
         if resource is None:
-            self.host.meet(kind)
+            self.host.learn_kind(kind)
             answer: Answer = yield Resolve(spelling)
             if answer.unavailable:
                 raise NoAnswer(answer.error or spelling, sent=False)
@@ -151,10 +157,10 @@ class Session:
             response: Response = yield request
         except BaseException as error:
             if not isinstance(error, ApiError) or getattr(error, "sent", True):
-                self.doubt(resource)
+                self.report_unknown_write(resource)
             raise
         if response.status >= 500 or (response.repeated and not response.ok):
-            self.doubt(resource)
+            self.report_unknown_write(resource)
         if response.warnings:
             # A misspelled field is dropped with no more than such a warning.
             for text in warnings_from(request, response):
@@ -166,7 +172,7 @@ class Session:
         if text and _warnings.is_due((self.controller, text)):
             self.log.warning("%s", text)
 
-    def doubt(self, resource: ResourceType) -> None:
+    def report_unknown_write(self, resource: ResourceType) -> None:
         self.host.report(Doubt(self.run, resource))
 
     def wrote(

@@ -19,7 +19,7 @@ from reconciler.text import some
 from reconciler.typed.conversion import to_builtins
 from reconciler.typed.decoding import decode
 from reconciler.typed.spelling import keys_warning
-from reconciler.typed.structs import Resource, Struct, Written, wire_names
+from reconciler.typed.structs import Resource, Struct, StructDict, wire_names
 
 MAX_MESSAGE = 32768
 
@@ -33,7 +33,7 @@ def set_status(session: Session, fields: object) -> None:
     plain = to_builtins({"status": fields})["status"]
     if not isinstance(plain, dict) or isinstance(fields, Resource):
         raise ValueError(f"set_status takes the status's fields, not {type(fields).__name__}.")
-    if isinstance(plain, Written):
+    if isinstance(plain, StructDict):
         # Unknown fields stay as they are stored, which may be newer than the struct's copy.
         plain = {name: value for name, value in plain.items() if name in plain.known}
         # Conditions are shared: a mere default or an untouched copy must not overwrite them.
@@ -86,8 +86,8 @@ def flush(session: Session) -> Steps[None]:
     if session.outside_writes:
         url = resource.path(*split_key(own.key), subresource or "")
         if any(written.endswith(url) for written in session.outside_writes):
-            seen = {}  # The change may be the handler's own, and then every attempt would meet it.
-    write = _Write(session, resource, fields, conditions, seen)
+            seen = {}  # The change may be the handler's own, and then every attempt would learn_kind it.
+    write = _StatusWrite(session, resource, fields, conditions, seen)
     result = yield from update(session, resource, own, write.decide, subresource, write.applied)
     if result is None:
         return
@@ -105,7 +105,7 @@ def flush(session: Session) -> Steps[None]:
         )
 
 
-class _Write:
+class _StatusWrite:
     """Decides on the patch, anew for each state of the object that it is shown."""
 
     def __init__(

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from reconciler.api.run.ownership import references_in, set_owner, without_ending_owners
+from reconciler.api.run.ownership import references_in, set_owner, without_deleted_owners
 from reconciler.api.run.reading import fetch_live, key_for
 from reconciler.api.run.session import Session, Steps, parser_for
 from reconciler.api.run.status_patch import status_of
@@ -96,7 +96,7 @@ def patch(
             version = version_text((yield from _same_object(session, resource, key, uid)))
         sent = edits
         if names_owners and (current := (yield from fetch_if_allowed(session, resource, key))):
-            sent = yield from without_ending_owners(session, resource, current, edits)
+            sent = yield from without_deleted_owners(session, resource, current, edits)
             version = version if if_unchanged else version_text(current)
         request = _patch_request(session, resource, key, subresource, sent, uid, version)
         response = yield from session.send(resource, request)
@@ -127,14 +127,14 @@ def delete(session: Session, obj: object) -> Steps[None]:
         response.raise_for_status(request)
         entry = _entry_in(session, resource, response)  # Without a UID if it is a Status.
         if entry.uid:
-            session.wrote(resource, entry, None, gone=not _lingers(resource, entry))
+            session.wrote(resource, entry, None, gone=not _is_still_there(resource, entry))
             return
     if uid and version:
         session.wrote(
             resource, Entry(key, uid, version_number(version), 0, True, b""), None, gone=True
         )
     else:
-        session.doubt(resource)
+        session.report_unknown_write(resource)
 
 
 def update(
@@ -192,7 +192,7 @@ def locate(
     session: Session, obj: object, manifest: Object, fallback_name: str | None = None
 ) -> Steps[tuple[ResourceType, str]]:
     session.check_writable()
-    session.host.meet(type(obj))
+    session.host.learn_kind(type(obj))
     resource = yield from session.resolve(spelling_in(manifest))
     metadata = manifest["metadata"]
     name = metadata.get("name") or fallback_name
@@ -290,11 +290,13 @@ def report_result(
     """Report a successful write. None if the answer is of another kind, as a Scale is."""
     entry = _entry_in(session, resource, response)
     if subresource not in (None, "", "status") and _KIND.values(response.body) != [resource.kind]:
-        session.doubt(resource)
+        session.report_unknown_write(resource)
         return None
     entry.applied = applied
     # The answer to the write that removes the last finalizer still shows the object.
-    session.wrote(resource, entry, base, gone=entry.deleting and not _lingers(resource, entry))
+    session.wrote(
+        resource, entry, base, gone=entry.deleting and not _is_still_there(resource, entry)
+    )
     return entry
 
 
@@ -302,11 +304,11 @@ def _entry_in(session: Session, resource: ResourceType, response: Response) -> E
     try:
         return parser_for(resource).object(response.body)
     except Unreadable:
-        session.doubt(resource)  # The write was made all the same.
+        session.report_unknown_write(resource)  # The write was made all the same.
         raise
 
 
-def _lingers(resource: ResourceType, entry: Entry) -> bool:
+def _is_still_there(resource: ResourceType, entry: Entry) -> bool:
     """Whether an object whose deletion was asked for is still there."""
     if not entry.deleting:
         return False

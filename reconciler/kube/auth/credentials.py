@@ -16,7 +16,7 @@ import msgspec
 
 from reconciler.errors import SetupError
 from reconciler.kube.access import Access
-from reconciler.kube.auth.grant import Grant, Keyring, LoginRequest, Refusal
+from reconciler.kube.auth.grant import Grant, Keyring, LoginFailure, LoginRequest
 from reconciler.log_once import LogOnce
 
 SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
@@ -200,12 +200,14 @@ async def _run_login(kubeconfig: str | None, context: str | None) -> Grant:
                 os.killpg(process.pid, signal.SIGKILL)  # The group, to reach the plugin too.
             await talk
     if process.returncode:
-        last_words = errors.decode(errors="replace").strip().rpartition("\n")[2][:200]
+        last_line = errors.decode(errors="replace").strip().rpartition("\n")[2][:200]
         raise SetupError(
-            f"The login process died ({last_words or f'status {process.returncode}'}). "
+            f"The login process died ({last_line or f'status {process.returncode}'}). "
             "Check the memory limit, and that the kubernetes package imports."
         )
-    result: Grant | Refusal = msgspec.json.decode(output.rpartition(b"\n")[2], type=Grant | Refusal)
-    if isinstance(result, Refusal):
+    result: Grant | LoginFailure = msgspec.json.decode(
+        output.rpartition(b"\n")[2], type=Grant | LoginFailure
+    )
+    if isinstance(result, LoginFailure):
         raise SetupError(result.message)
     return result

@@ -15,13 +15,13 @@ from datetime import datetime
 import msgspec
 
 from reconciler.errors import SetupError
-from reconciler.kube.auth.grant import Grant, Source
-from reconciler.kube.auth.kubeconfig import Cluster, Plugin
+from reconciler.kube.auth.grant import CredentialSource, Grant
+from reconciler.kube.auth.kubeconfig import KubeCluster, Plugin
 from reconciler.kube.documents.reader import Malformed, read_documents
 from reconciler.kube.redact import HIDDEN
 from reconciler.text import printable
 
-_MAX_COMPLAINT_LENGTH = 400
+_MAX_EXCERPT_LENGTH = 400
 _SHORTEST_SECRET = 8
 _EXTENSION_FOR_PLUGINS = "client.authentication.k8s.io/exec"
 
@@ -33,19 +33,19 @@ class _Credential(msgspec.Struct, rename="camel"):
     expiration_timestamp: datetime | None = None
 
 
-class _Answer(msgspec.Struct, rename="camel"):
+class _ExecCredential(msgspec.Struct, rename="camel"):
     api_version: str
     status: _Credential
 
 
-def with_plugin_credential(grant: Grant, plugin: Plugin, cluster: Cluster) -> Grant:
+def with_plugin_credential(grant: Grant, plugin: Plugin, cluster: KubeCluster) -> Grant:
     spec: dict[str, object] = {"interactive": False}
     if plugin.provide_cluster_info:
         spec["cluster"] = _as_plugins_see_it(cluster, grant)
     credential = _credential_in(_run(plugin, spec), plugin)
 
-    def source(label: str, text: str | None) -> Source | None:
-        return Source(f"exec plugin's {label}", data=text.encode()) if text else None
+    def source(label: str, text: str | None) -> CredentialSource | None:
+        return CredentialSource(f"exec plugin's {label}", data=text.encode()) if text else None
 
     expiry = credential.expiration_timestamp
     return msgspec.structs.replace(
@@ -58,7 +58,7 @@ def with_plugin_credential(grant: Grant, plugin: Plugin, cluster: Cluster) -> Gr
     )
 
 
-def _as_plugins_see_it(cluster: Cluster, grant: Grant) -> dict[str, object]:
+def _as_plugins_see_it(cluster: KubeCluster, grant: Grant) -> dict[str, object]:
     authority = base64.b64encode(grant.authority.read() + b"\n").decode() if grant.authority else ""
     seen: dict[str, object] = msgspec.to_builtins(
         msgspec.structs.replace(
@@ -102,7 +102,7 @@ def _run(plugin: Plugin, spec: dict[str, object]) -> bytes:
             errors.seek(0)
             text = f"process returned {result.returncode}. {errors.read().decode(errors='replace')}"
             raise SetupError(
-                f"{name} failed ({_complaint(text, plugin)}). Log in again, or run it by hand."
+                f"{name} failed ({_error_excerpt(text, plugin)}). Log in again, or run it by hand."
             )
     return result.stdout
 
@@ -110,7 +110,7 @@ def _run(plugin: Plugin, spec: dict[str, object]) -> bytes:
 def _credential_in(output: bytes, plugin: Plugin) -> _Credential:
     name = _name(plugin)
     try:
-        answer = msgspec.convert(next(read_documents(output, typed_keys=()), None), _Answer)
+        answer = msgspec.convert(next(read_documents(output, typed_keys=()), None), _ExecCredential)
     except (Malformed, msgspec.ValidationError):
         raise SetupError(f"{name} did not print an ExecCredential. Run it by hand.") from None
     if answer.api_version != plugin.api_version:
@@ -133,10 +133,10 @@ def _name(plugin: Plugin) -> str:
     return f"The exec plugin {printable(plugin.command)}"
 
 
-def _complaint(text: str, plugin: Plugin) -> str:
+def _error_excerpt(text: str, plugin: Plugin) -> str:
     """The end of it, less the settings that may be passwords."""
     for variable in plugin.env:
         if len(variable.value) >= _SHORTEST_SECRET:
             text = text.replace(variable.value, HIDDEN)
     text = printable(" ".join(text.split()).removesuffix("."))
-    return text if len(text) <= _MAX_COMPLAINT_LENGTH else f"...{text[-_MAX_COMPLAINT_LENGTH:]}"
+    return text if len(text) <= _MAX_EXCERPT_LENGTH else f"...{text[-_MAX_EXCERPT_LENGTH:]}"

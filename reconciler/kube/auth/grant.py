@@ -14,7 +14,7 @@ import msgspec
 
 from reconciler.errors import SetupError
 from reconciler.kube.access import Access
-from reconciler.kube.endpoint import Route
+from reconciler.kube.endpoint import Endpoint
 
 _GENERATIONS_KEPT = 4  # A worker may open its files a little after they were replaced.
 _CERTIFICATE = re.compile(
@@ -30,7 +30,7 @@ class LoginRequest(msgspec.Struct, frozen=True):
     timeout: float
 
 
-class Source(msgspec.Struct, frozen=True):
+class CredentialSource(msgspec.Struct, frozen=True):
     """A token or a PEM document: given outright, or in a file that may rotate."""
 
     label: str
@@ -52,20 +52,20 @@ class Source(msgspec.Struct, frozen=True):
         return text.encode()
 
     def __repr__(self) -> str:
-        return f"Source({self.label!r})"
+        return f"CredentialSource({self.label!r})"
 
 
 class Grant(msgspec.Struct, frozen=True, kw_only=True, tag=True):
     access: Access  # Still without what the sources supply.
     context: str | None = None
-    token: Source | None = None
-    authority: Source | None = None
-    certificate: Source | None = None
-    key: Source | None = None
+    token: CredentialSource | None = None
+    authority: CredentialSource | None = None
+    certificate: CredentialSource | None = None
+    key: CredentialSource | None = None
     expires_at: float | None = None  # Seconds since the epoch.
 
 
-class Refusal(msgspec.Struct, frozen=True, tag=True):
+class LoginFailure(msgspec.Struct, frozen=True, tag=True):
     message: str
 
 
@@ -74,7 +74,7 @@ class Keyring:
 
     def __init__(self, directory: Path) -> None:
         self._directory = directory
-        self._route: Route | None = None
+        self._endpoint: Endpoint | None = None
         self._generations: deque[set[str | None]] = deque(maxlen=_GENERATIONS_KEPT)
         self._written: set[str] = set()
 
@@ -104,10 +104,10 @@ class Keyring:
 
     def _check(self, access: Access) -> None:
         """Build what a client would, so that no client is handed something it cannot load."""
-        if not (self._route and self._route.serves(access)):
-            self._route = Route(access)
+        if not (self._endpoint and self._endpoint.serves(access)):
+            self._endpoint = Endpoint(access)
             self._generations.append({access.ca_file, access.cert_file, access.key_file})
-        self._route.headers(access)
+        self._endpoint.headers(access)
 
     def _keep(self, pem: bytes) -> str:
         content = pem + b"\n"

@@ -19,7 +19,7 @@ from reconciler.text import printable
 _NOT_TEXT = ("insecure-skip-tls-verify", "disable-compression", "provideClusterInfo", "extension")
 
 
-class Cluster(msgspec.Struct, rename="kebab", omit_defaults=True):
+class KubeCluster(msgspec.Struct, rename="kebab", omit_defaults=True):
     server: str = ""
     certificate_authority: str = ""
     certificate_authority_data: str = ""
@@ -51,7 +51,7 @@ class AuthProvider(msgspec.Struct):
     config: dict[str, str] = {}
 
 
-class User(msgspec.Struct, rename="kebab"):
+class KubeUser(msgspec.Struct, rename="kebab"):
     token: str = ""
     token_file: str = msgspec.field(default="", name="tokenFile")
     username: str = ""
@@ -68,7 +68,7 @@ class User(msgspec.Struct, rename="kebab"):
     as_user_extra: dict[str, Any] = {}
 
 
-class Context(msgspec.Struct):
+class KubeContext(msgspec.Struct):
     cluster: str = ""
     user: str = ""
     namespace: str = ""
@@ -87,9 +87,9 @@ class Selection(msgspec.Struct):
     """One context, with every path in it made absolute."""
 
     name: str
-    context: Context
-    cluster: Cluster
-    user: User
+    context: KubeContext
+    cluster: KubeCluster
+    user: KubeUser
 
 
 def find_kubeconfigs(explicit: str | None) -> list[Path]:
@@ -117,9 +117,9 @@ def select_context(paths: list[Path], name: str | None) -> Selection:
     where = f"The kubeconfig {_join(paths)}"
     if all(file == _File() for file in files.values()):
         raise SetupError(f"{where} is empty. Pass --kubeconfig with one that names a cluster.")
-    contexts = _Entries(Context, {path: file.contexts for path, file in files.items()})
-    clusters = _Entries(Cluster, {path: file.clusters for path, file in files.items()})
-    users = _Entries(User, {path: file.users for path, file in files.items()})
+    contexts = _Section(KubeContext, {path: file.contexts for path, file in files.items()})
+    clusters = _Section(KubeCluster, {path: file.clusters for path, file in files.items()})
+    users = _Section(KubeUser, {path: file.users for path, file in files.items()})
     name = name or next((f.current_context for f in files.values() if f.current_context), "")
     context = contexts.get(name)
     if context is None:
@@ -142,18 +142,18 @@ def select_context(paths: list[Path], name: str | None) -> Selection:
     # Plain HTTP, as to `kubectl proxy`, needs no user. Elsewhere kubectl would prompt for one.
     if user is None and context.user and not cluster.server.startswith("http://"):
         raise missing("user", context.user, users.names)
-    return Selection(name, context, cluster, user or User())
+    return Selection(name, context, cluster, user or KubeUser())
 
 
-_Entry = TypeVar("_Entry", Context, Cluster, User)
+_Item = TypeVar("_Item", KubeContext, KubeCluster, KubeUser)
 
 
-class _Entries(Generic[_Entry]):
+class _Section(Generic[_Item]):
     """The contexts, the clusters or the users. The first file to define a name wins, whole."""
 
-    def __init__(self, shape: type[_Entry], items_by_file: dict[Path, list[Any]]) -> None:
-        self._shape: type[_Entry] = shape
-        self._what = shape.__name__.lower()
+    def __init__(self, shape: type[_Item], items_by_file: dict[Path, list[Any]]) -> None:
+        self._shape: type[_Item] = shape
+        self._what = shape.__name__.removeprefix("Kube").lower()  # The field that holds it.
         self._definitions: dict[str, list[tuple[Path, object]]] = {}
         for path, items in items_by_file.items():
             for item in items:
@@ -161,7 +161,7 @@ class _Entries(Generic[_Entry]):
                     self._definitions.setdefault(name, []).append((path, item.get(self._what, {})))
         self.names = printable(", ".join(sorted(filter(None, self._definitions))))
 
-    def get(self, name: str) -> _Entry | None:
+    def get(self, name: str) -> _Item | None:
         if name not in self._definitions:
             return None
         (path, body), *others = self._definitions[name]
@@ -197,15 +197,15 @@ def _flawed(path: Path, flaw: str) -> SetupError:
     return SetupError(f"The kubeconfig {path} {flaw}. Mend it, or fetch it again from the cluster.")
 
 
-def _anchor_paths(entry: Context | Cluster | User, folder: Path) -> None:
+def _anchor_paths(entry: KubeContext | KubeCluster | KubeUser, folder: Path) -> None:
     def anchored(path: str) -> str:
         # Where the folder is a link, kubectl's `..` leads beside the link, not beside its target.
         beside_link = path if os.path.isabs(path) else os.path.normpath(folder / path)
         return path and (beside_link if os.path.exists(beside_link) else str(folder / path))
 
-    if isinstance(entry, Cluster):
+    if isinstance(entry, KubeCluster):
         entry.certificate_authority = anchored(entry.certificate_authority)
-    elif isinstance(entry, User):
+    elif isinstance(entry, KubeUser):
         entry.token_file = anchored(entry.token_file)
         entry.client_certificate = anchored(entry.client_certificate)
         entry.client_key = anchored(entry.client_key)

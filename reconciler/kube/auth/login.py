@@ -1,4 +1,4 @@
-"""The login process: a `LoginRequest` on stdin, a `Grant` or a `Refusal` on stdout.
+"""The login process: a `LoginRequest` on stdin, a `Grant` or a `LoginFailure` on stdout.
 
 It is a process of its own so that the dispatcher never holds the `kubernetes` package in memory,
 and so that a hung exec plugin can be killed. That package takes longer to import than the rest of
@@ -20,11 +20,11 @@ import msgspec
 from reconciler.errors import SetupError
 from reconciler.kube.access import Access
 from reconciler.kube.auth.exec_plugin import with_plugin_credential
-from reconciler.kube.auth.grant import Grant, LoginRequest, Refusal, Source
+from reconciler.kube.auth.grant import CredentialSource, Grant, LoginFailure, LoginRequest
 from reconciler.kube.auth.kubeconfig import (
-    Cluster,
+    KubeCluster,
+    KubeUser,
     Selection,
-    User,
     find_kubeconfigs,
     select_context,
 )
@@ -69,8 +69,8 @@ def _from_service_account(folder: Path) -> Grant:
             namespace=own_namespace or "default",
             proxy=_environment_proxy(settings.host),
         ),
-        token=Source("service account token", path=str(token)),
-        authority=Source("service account CA", path=str(authority)),
+        token=CredentialSource("service account token", path=str(token)),
+        authority=CredentialSource("service account CA", path=str(authority)),
     )
 
 
@@ -114,14 +114,14 @@ def _from_kubeconfig(selection: Selection) -> Grant:
     return grant
 
 
-def _default_scheme(cluster: Cluster, user: User) -> str:
+def _default_scheme(cluster: KubeCluster, user: KubeUser) -> str:
     """kubectl takes a bare host:port for plain HTTP. We do so only where that can leak nothing."""
-    has_credentials = user != User() or "@" in cluster.server
+    has_credentials = user != KubeUser() or "@" in cluster.server
     authority = cluster.certificate_authority or cluster.certificate_authority_data
     return "https" if has_credentials or authority or cluster.insecure_skip_tls_verify else "http"
 
 
-def _refuse_unsupported(user: User, name: str) -> None:
+def _refuse_unsupported(user: KubeUser, name: str) -> None:
     if user.as_user or user.as_uid or user.as_groups or user.as_user_extra:
         raise SetupError(
             f"The kubeconfig's user {name!r} impersonates another, which is not supported. "
@@ -134,7 +134,7 @@ def _refuse_unsupported(user: User, name: str) -> None:
         )
 
 
-def _fixed_authorization(user: User) -> str | None:
+def _fixed_authorization(user: KubeUser) -> str | None:
     # An OIDC token is used as it stands. Renewing it would spend the refresh token, and the new
     # one could be kept only by writing to the user's kubeconfig.
     oidc_token = user.auth_provider.config["id-token"] if user.auth_provider else ""
@@ -143,9 +143,9 @@ def _fixed_authorization(user: User) -> str | None:
     return basic_authorization(user.username, user.password) if user.username else None
 
 
-def _token_file(user: User) -> Source | None:
+def _token_file(user: KubeUser) -> CredentialSource | None:
     """It goes before `token`, which stands in while the file is missing or empty."""
-    source = Source("tokenFile", path=user.token_file) if user.token_file else None
+    source = CredentialSource("tokenFile", path=user.token_file) if user.token_file else None
     if source and user.token:
         try:
             source.read()
@@ -154,11 +154,13 @@ def _token_file(user: User) -> Source | None:
     return source
 
 
-def _pem(field: str, encoded: str, path: str) -> Source | None:
+def _pem(field: str, encoded: str, path: str) -> CredentialSource | None:
     if not encoded.strip():
-        return Source(field, path=path) if path else None
+        return CredentialSource(field, path=path) if path else None
     try:
-        return Source(field, data=base64.b64decode("".join(encoded.split()), validate=True))
+        return CredentialSource(
+            field, data=base64.b64decode("".join(encoded.split()), validate=True)
+        )
     except ValueError:
         raise SetupError(
             f"The kubeconfig's {field}-data is not base64. Encode the PEM file, or copy it again."
@@ -196,13 +198,13 @@ def main() -> None:
     # The parent kills this group at its deadline. This is for a parent that was killed first.
     signal.signal(signal.SIGALRM, lambda *_: os.killpg(os.getpid(), signal.SIGKILL))
     signal.setitimer(signal.ITIMER_REAL, request.timeout + 1)
-    result: Grant | Refusal
+    result: Grant | LoginFailure
     try:
         result = log_in(request)
     except SetupError as error:
-        result = Refusal(str(error))
+        result = LoginFailure(str(error))
     except Exception as error:  # Only its type: the text might quote a credential.
-        result = Refusal(
+        result = LoginFailure(
             f"The login failed with {type(error).__name__}. Check that kubectl can log in."
         )
     # On a line of its own, in case a site hook or a library has printed something.

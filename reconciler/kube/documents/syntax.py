@@ -18,10 +18,10 @@ TEXT = "tag:yaml.org,2002:str"
 
 def compose_all(text: str) -> Iterator[yaml.Node]:
     """The tree of each document. An alias is the very node of its anchor."""
-    return yaml.compose_all(text, _Parser)
+    return yaml.compose_all(text, _KubectlLoader)
 
 
-class _Parser(yaml.BaseLoader):
+class _KubectlLoader(yaml.BaseLoader):
     """PyYAML decides by `peek`, but takes the text by `prefix`.
 
     So showing it one character for another changes where a token ends, and never what it holds.

@@ -47,7 +47,7 @@ class _Fake(Generic[M]):
             if manifest["kind"] == "CustomResourceDefinition":
                 host.known.learn_crd(manifest)
         for one in (obj, *objects):
-            host.meet(type(one))
+            host.learn_kind(type(one))
         for manifest in manifests:
             host.seed(manifest)
         self._object = None
@@ -58,7 +58,7 @@ class _Fake(Generic[M]):
             entry = host.seed(manifest)
             kind = type(obj) if isinstance(obj, Resource) else spelling_in(manifest)
             session = Session(host, 0, operator, entry.key, attempt, kind)
-            session.adopt(entry)
+            session.set_object(entry)
             self._object = like(obj, entry)
         self._connect(session)
 

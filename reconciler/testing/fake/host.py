@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from reconciler import wire
-from reconciler.api.run.session import Notice, Session, Step, Steps, parser_for
+from reconciler.api.run.session import EventContent, Session, Step, Steps, parser_for
 from reconciler.errors import SetupError
 from reconciler.kube.http import Request, Response
 from reconciler.kube.steps import drive
@@ -51,14 +51,14 @@ class FakeHost:
         stored = self.server.seed(resource, key, manifest)
         return parser_for(resource).object(msgspec.json.encode(stored))
 
-    def meet(self, kind: object) -> None:
+    def learn_kind(self, kind: object) -> None:
         self.known.learn_class(kind)
 
     def report(self, message: wire.Report) -> None:
         """Reports keep a cache true, and here every read is live."""
 
-    def record_event(self, subject: Entry, notice: Notice) -> None:
-        self.events.append(RecordedEvent(notice.reason, notice.message, notice.warning))
+    def record_event(self, subject: Entry, content: EventContent) -> None:
+        self.events.append(RecordedEvent(content.reason, content.message, content.warning))
 
     def api_client(self) -> Any:
         if self._api_client is None:

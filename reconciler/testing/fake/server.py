@@ -28,7 +28,7 @@ class Write(NamedTuple):
     subresource: str = ""
 
 
-class _Refusal(Exception):
+class _ErrorStatus(Exception):
     """Its arguments are a status, a reason and a message."""
 
 
@@ -53,13 +53,13 @@ class FakeServer:
 
     def send(self, request: Request) -> Response:
         try:
-            status, body = self._answer(request, *self._route(request.path))
-        except _Refusal as refusal:
+            status, body = self._answer(request, *self._parse_path(request.path))
+        except _ErrorStatus as refusal:
             status, reason, message = refusal.args
             body = {"reason": reason, "message": message}
         return Response(status, msgspec.json.encode(body))
 
-    def _route(self, path: str) -> tuple[ResourceType, str, str, str]:
+    def _parse_path(self, path: str) -> tuple[ResourceType, str, str, str]:
         parts = path.split("/")
         length = 3 if parts[1] == "api" else 4
         root, rest, namespace = "/".join(parts[:length]), list(map(unquote, parts[length:])), ""
@@ -82,13 +82,13 @@ class FakeServer:
         key = object_key(namespace, name)
         old = self.objects.get((resource.name, key))
         if old is None and (verb not in ("create", "apply") or subresource):
-            raise _Refusal(404, "NotFound", f'{resource.name} "{name}" not found')
+            raise _ErrorStatus(404, "NotFound", f'{resource.name} "{name}" not found')
         if old is None:
             new = self._create(resource, key, body)
         elif verb == "get":
             return 200, old
         elif verb == "create":
-            raise _Refusal(409, "AlreadyExists", f'{resource.name} "{name}" already exists')
+            raise _ErrorStatus(409, "AlreadyExists", f'{resource.name} "{name}" already exists')
         elif verb == "delete":
             new = self._delete(resource, key, old, body)
         else:
@@ -112,7 +112,7 @@ class FakeServer:
 
     def _name_for(self, metadata: Object) -> str:
         if not (metadata.get("name") or metadata.get("generateName")):
-            raise _Refusal(422, "Invalid", "metadata.name: name or generateName is required")
+            raise _ErrorStatus(422, "Invalid", "metadata.name: name or generateName is required")
         return str(metadata.get("name") or f"{metadata['generateName']}{self.version:05}")
 
     def _create(self, resource: ResourceType, key: str, body: Object) -> Object:
@@ -125,7 +125,9 @@ class FakeServer:
             try:
                 return patches.edited(old, body)
             except (LookupError, TypeError, ValueError) as error:
-                raise _Refusal(422, "Invalid", f"The JSON patch does not fit: {error!r}") from None
+                raise _ErrorStatus(
+                    422, "Invalid", f"The JSON patch does not fit: {error!r}"
+                ) from None
         previous: Object = {}
         if _verb(request) == "apply":
             manager = (old["metadata"]["uid"], request.query["fieldManager"], subresource)
@@ -137,7 +139,7 @@ class FakeServer:
     ) -> Object:
         before, after = old["metadata"], new.get("metadata", {})
         if after.get("resourceVersion") not in (None, before["resourceVersion"]):
-            raise _Refusal(409, "Conflict", f"{resource.kind} {key} has been modified")
+            raise _ErrorStatus(409, "Conflict", f"{resource.kind} {key} has been modified")
         _check_uid(old, after.get("uid"))
         if resource.has_status:
             rest, status = (old, new.get("status")) if subresource else (new, old.get("status"))
@@ -178,7 +180,7 @@ def _verb(request: Request) -> str:
 
 def _check_uid(obj: Object, uid: str | None) -> None:
     if uid not in (None, obj["metadata"]["uid"]):
-        raise _Refusal(409, "Conflict", f"Precondition failed: UID in precondition: {uid}")
+        raise _ErrorStatus(409, "Conflict", f"Precondition failed: UID in precondition: {uid}")
 
 
 def _except(obj: Object, field: str) -> Object:

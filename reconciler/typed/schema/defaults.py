@@ -30,7 +30,7 @@ def default_of(field: FieldInfo, schema: Object, place: Place) -> Any:
     except ValueError as error:
         raise ValueError(f"The default of {place} does not fit its type: {error}") from None
     if is_constant(factory):
-        plain = _without_chance(value, plain)
+        plain = _without_varying(value, plain)
     if objection := _objection(plain, schema, place):
         place.warn(f"the server would refuse its default, which {objection}", "Change the default")
         return None
@@ -42,13 +42,13 @@ def is_constant(factory: object) -> bool:
     return factory in (list, dict, tuple) or isinstance(factory, msgspec.StructMeta)
 
 
-def _without_chance(made: object, plain: Any) -> Any:
+def _without_varying(made: object, plain: Any) -> Any:
     """A new struct as JSON, without what the clocks and the like in it happened to give."""
     if isinstance(made, Struct):
         for field in msgspec.structs.fields(made):
             name, factory = field.encode_name, field.default_factory
             if name in plain and is_constant(factory):
-                plain[name] = _without_chance(getattr(made, field.name), plain[name])
+                plain[name] = _without_varying(getattr(made, field.name), plain[name])
             elif factory is not msgspec.NODEFAULT:
                 plain.pop(name, None)
     return plain

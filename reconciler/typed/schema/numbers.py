@@ -25,7 +25,7 @@ def integer_schema(type_: types.IntType, place: Place) -> Object:
     for name, bound in (("minimum", least), ("maximum", most)):
         if bound is not None:
             schema |= _integer_bound(name, bound, place)
-    if type_.multiple_of and _survives(type_.multiple_of):
+    if type_.multiple_of and _fits_a_float(type_.multiple_of):
         schema["multipleOf"] = type_.multiple_of
     elif type_.multiple_of:
         place.warn(f"the server cannot hold multiple_of={type_.multiple_of}", "Stay below 2**53")
@@ -63,9 +63,9 @@ def _integer_bound(name: str, bound: int, place: Place) -> Object:
     beyond = bound + _OUTWARD[name]
     if beyond not in INT64:
         return {}  # The server stores no integer that would break it.
-    if _survives(bound):
+    if _fits_a_float(bound):
         return _bound(name, bound, is_open=False)
-    if _survives(beyond):
+    if _fits_a_float(beyond):
         return _bound(name, beyond, is_open=True)
     place.warn(f"the server can only hold a rounded form of the {name} {bound}", _SMALLER_BOUND)
     rounded = int(math.nextafter(bound, math.inf * _OUTWARD[name]))
@@ -83,8 +83,8 @@ def _float_bound(name: str, bound: float, is_open: bool, place: Place) -> Object
         return _bound(name, bound, is_open)
     is_beyond_integers = bound * outward >= 2**63
     # An integer just inside such an open bound is rounded onto it when it is read.
-    is_porous = is_open and 2**53 < abs(bound) <= 2**63
-    if is_porous or not (is_beyond_integers or _keeps_its_digits(bound)):
+    admits_too_much = is_open and 2**53 < abs(bound) <= 2**63
+    if admits_too_much or not (is_beyond_integers or _keeps_its_digits(bound)):
         place.warn(f"the server rounds numbers as large as the {name} {bound}", _SMALLER_BOUND)
     if is_beyond_integers:
         rule = _bound(name, bound, is_open)
@@ -103,5 +103,5 @@ def _keeps_its_digits(whole: float) -> bool:
     return int(whole) in INT64 and Decimal(repr(whole)) == int(whole)
 
 
-def _survives(number: int) -> bool:
+def _fits_a_float(number: int) -> bool:
     return number in INT64 and float(number) == number

@@ -7,7 +7,7 @@ from typing import Any
 
 from reconciler import wire
 from reconciler.api.context import Driver
-from reconciler.api.run.session import Notice, Session, Step
+from reconciler.api.run.session import EventContent, Session, Step
 from reconciler.kube.access import Access
 from reconciler.kube.http import Request, Response
 from reconciler.kube.steps import drive
@@ -15,12 +15,12 @@ from reconciler.kube.sync_client import SyncClient
 from reconciler.objects.entry import Entry
 from reconciler.objects.resource import ResourceType
 
-from .events import Recorder
+from .events import EventRecorder
 from .link import Link
 from .logs import current_session
 
 
-class Cluster:
+class WorkerHost:
     has_every_object = True
 
     def __init__(self, link: Link, operator_name: str, start: wire.Start) -> None:
@@ -32,18 +32,18 @@ class Cluster:
         self.kinds: dict[str, ResourceType] = {}
         self.client = SyncClient(start.access, self._renew, link.count_request)
         self.drive: Driver = partial(drive, self._perform)
-        self._recorder = Recorder(operator_name, self.send)
+        self._recorder = EventRecorder(operator_name, self.send)
         self._api_client: Any = None
         self._api_client_lock = threading.Lock()
 
-    def meet(self, kind: object) -> None:
+    def learn_kind(self, kind: object) -> None:
         """Here discovery says what a kind is."""
 
     def report(self, message: wire.Report) -> None:
         self.link.post(message)
 
-    def record_event(self, subject: Entry, notice: Notice) -> None:
-        self._recorder.record(subject, notice)
+    def record_event(self, subject: Entry, content: EventContent) -> None:
+        self._recorder.record(subject, content)
 
     def close(self) -> None:
         self.throttled = False  # Nobody reads the dispatcher's answers any more.

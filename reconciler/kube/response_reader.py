@@ -1,4 +1,4 @@
-"""Reading one HTTP answer from a blocking socket. `http.client` cost a third of a whole write."""
+"""Reading one HTTP response from a blocking socket, for the client in `sync_client`."""
 
 import gzip
 import http.client
@@ -8,7 +8,7 @@ from httptools import HttpResponseParser
 from reconciler.kube.http import Response, parse_retry_after
 
 
-class AnswerReader:
+class ResponseReader:
     """Feed it what arrives until it is `complete`. Raises HttpParserError for what is not HTTP."""
 
     def __init__(self) -> None:
