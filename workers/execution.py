@@ -7,7 +7,7 @@ from reconciler import wire
 from reconciler.api.declaration import Declaration
 from reconciler.api.run import finalizers, status
 from reconciler.api.run.reading import fetch_by_listing, fetch_live
-from reconciler.api.run.session import Session, SessionHost, Steps
+from reconciler.api.run.session import RunHost, Session, Steps
 from reconciler.api.values import Event, Requeue
 from reconciler.errors import Permanent
 from reconciler.objects.entry import Entry
@@ -22,7 +22,7 @@ Call = tuple[Callable[[Any, Any], Any], Any]  # A function and its first argumen
 class Execution:
     """Run `prepare`, make the calls that it returns, then run `conclude`."""
 
-    def __init__(self, host: SessionHost, declaration: Declaration, run: wire.Run) -> None:
+    def __init__(self, host: RunHost, declaration: Declaration, run: wire.Run) -> None:
         self.run = run
         self.session = Session(host, run.id, run.controller, run.key, run.attempt, declaration.kind)
         self.timed_out = False

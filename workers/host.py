@@ -2,15 +2,12 @@
 
 import threading
 import time
-from functools import partial
 from typing import Any
 
 from reconciler import wire
-from reconciler.api.context import Driver
 from reconciler.api.run.session import EventContent, Session, Step
 from reconciler.kube.access import Access
 from reconciler.kube.http import Request, Response
-from reconciler.kube.steps import drive
 from reconciler.kube.sync_client import SyncClient
 from reconciler.objects.entry import Entry
 from reconciler.objects.resource import ResourceType
@@ -31,7 +28,6 @@ class WorkerHost:
         self.state: Any = None
         self.kinds: dict[str, ResourceType] = {}
         self.client = SyncClient(start.access, self._renew, link.count_request)
-        self.drive: Driver = partial(drive, self._perform)
         self._recorder = EventRecorder(operator_name, self.send)
         self._api_client: Any = None
         self._api_client_lock = threading.Lock()
@@ -59,7 +55,7 @@ class WorkerHost:
                 )
             return self._api_client
 
-    def _perform(self, session: Session, step: Step) -> object:
+    def perform(self, session: Session, step: Step) -> object:
         if isinstance(step, Request):
             return self.send(step)
         return self.link.ask_and_wait(session.run, step)

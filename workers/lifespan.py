@@ -4,7 +4,7 @@ import contextlib
 import inspect
 import logging
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 from reconciler.api.tracebacks import user_traceback
 from reconciler.errors import SetupError
@@ -13,6 +13,9 @@ from .ending import abandon
 
 if TYPE_CHECKING:
     from .loop import LoopRunner
+
+# One of the lifespan's tasks brought it down. Runs must not go on with its state closed.
+_ENDED_EARLY = "The lifespan ended early"
 
 log = logging.getLogger("reconciler")
 
@@ -56,18 +59,13 @@ def _on_loop(function: Any, loop: "LoopRunner") -> Iterator[Any]:
             if ended.done():
                 raise
             if started.done():
-                _abandon(error)
+                abandon(_ENDED_EARLY, error)
             started.set_exception(error)
         else:
             if not ended.done():
-                _abandon(None)
+                abandon(_ENDED_EARLY, None)
 
     life = loop.start(live())
     yield started.result()
     ended.set_result(None)
     life.result()
-
-
-def _abandon(error: BaseException | None) -> NoReturn:
-    """A task of the lifespan's brought it down. Runs must not go on with its state closed."""
-    abandon("The lifespan ended early", error)

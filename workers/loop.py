@@ -11,7 +11,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from reconciler import wire
-from reconciler.api.async_context import AsyncContext, AsyncDriver
+from reconciler.api.async_context import AsyncContext
 from reconciler.api.run.session import Session, Step
 from reconciler.api.tracebacks import is_plumbing
 from reconciler.kube.access import Access
@@ -42,7 +42,7 @@ class LoopRunner:
     def __init__(self, host: WorkerHost) -> None:
         self._host = host
         self._link = host.link
-        self._drive: AsyncDriver = partial(drive_async, self._perform)
+        self._drive = partial(drive_async, self._perform)
         self._runs: dict[int, _LoopRun] = {}
         self._tasks: set[asyncio.Task[None]] = set()  # The loop holds them only weakly.
         self._client: AsyncClient | None = None

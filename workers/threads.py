@@ -6,12 +6,14 @@ import sys
 import threading
 import traceback
 from dataclasses import dataclass
+from functools import partial
 from queue import SimpleQueue
 from typing import Any
 
 from reconciler import wire
 from reconciler.api.context import Context
 from reconciler.api.tracebacks import is_plumbing
+from reconciler.kube.steps import drive
 
 from .ending import abandon
 from .execution import Execution
@@ -30,6 +32,7 @@ class ThreadRunner:
     def __init__(self, host: WorkerHost) -> None:
         self._host = host
         self._link = host.link
+        self._driver = partial(drive, host.perform)
         self._runs: dict[int, _ThreadRun] = {}
         # None asks for the acknowledgements to be sent. It waits behind the runs that came
         # together, so theirs travel together, and there is always a thread free to reach it.
@@ -38,7 +41,7 @@ class ThreadRunner:
         self._threads = 0
 
     def submit(self, execution: Execution) -> None:
-        run = _ThreadRun(execution, Context(execution.session, self._host.drive))
+        run = _ThreadRun(execution, Context(execution.session, self._driver))
         self._runs[execution.run.id] = run
         if self._threads < len(self._runs):
             self._threads += 1
@@ -87,17 +90,17 @@ class ThreadRunner:
             del run
 
     def _execute(self, run: _ThreadRun) -> wire.Done:
-        execution, drive = run.execution, self._host.drive
+        execution, perform = run.execution, self._host.perform
         session = execution.session
         current_session.set(session)
         results: list[Any] = []
         try:
-            for function, argument in drive(session, execution.prepare()):
+            for function, argument in drive(perform, session, execution.prepare()):
                 result = function(argument, run.context)
                 results.append(result if result is None else _finished(result))
         except BaseException as error:
-            return drive(session, execution.conclude(results, error))
-        return drive(session, execution.conclude(results, None))
+            return drive(perform, session, execution.conclude(results, error))
+        return drive(perform, session, execution.conclude(results, None))
 
 
 def _finished(result: Any) -> Any:

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Awaitable, Coroutine, Generator, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar, Unpack, overload
+from collections.abc import Awaitable, Generator, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
 
 from reconciler.api.context import (
     AnyObject,
     ApplyOptions,
     BaseContext,
+    Driver,
     ListOptions,
     SameKind,
     Untyped,
 )
 from reconciler.api.run import applying, reading, waking, writing
-from reconciler.api.run.session import Session, Steps
+from reconciler.api.run.session import Session
 from reconciler.api.run.status import flush
 from reconciler.kube.patches import Patch
 from reconciler.objects.values import Object
@@ -25,16 +26,11 @@ from reconciler.typed.structs import Resource
 if TYPE_CHECKING:
     import asyncio
 
-T = TypeVar("T")
 R = TypeVar("R", bound=Resource)
 
 
-class AsyncDriver(Protocol):
-    def __call__(self, session: Session, steps: Steps[T], /) -> Coroutine[Any, Any, T]: ...
-
-
 class _AlreadyDone:
-    """What the calls that only take a note return, so that awaiting them is optional."""
+    """Returned by the calls that never wait, so that awaiting them is optional."""
 
     def __await__(self) -> Generator[None, None, None]:
         yield from ()
@@ -45,9 +41,8 @@ class AsyncContext(BaseContext[Awaitable[None]]):
 
     _noted = _AlreadyDone()
 
-    def __init__(self, session: Session, drive: AsyncDriver, stopping: asyncio.Event) -> None:
-        super().__init__(session)
-        self._driver = drive
+    def __init__(self, session: Session, drive: Driver, stopping: asyncio.Event) -> None:
+        super().__init__(session, drive)
         self._stopping = stopping
 
     @property
@@ -84,14 +79,14 @@ class AsyncContext(BaseContext[Awaitable[None]]):
         labels: str = "",
         where: Mapping[str, Any] | None = None,
         live: bool = False,
-    ) -> builtins.list[Any]:
+    ) -> Any:
         return await self._drive(reading.list_(self._session, kind, namespace, labels, where, live))
 
     @overload
     async def children(self, kind: type[R]) -> builtins.list[R]: ...
     @overload
     async def children(self, kind: str) -> builtins.list[Object]: ...
-    async def children(self, kind: Kind) -> builtins.list[Any]:
+    async def children(self, kind: Kind) -> Any:
         return await self._drive(reading.children(self._session, kind))
 
     @overload
@@ -165,6 +160,3 @@ class AsyncContext(BaseContext[Awaitable[None]]):
 
     async def set_namespaces(self, names: Iterable[str] | None) -> None:
         await self._drive(waking.set_namespaces(self._session, names))
-
-    def _drive(self, steps: Steps[T]) -> Awaitable[T]:
-        return self._driver(self._session, steps)

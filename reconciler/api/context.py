@@ -5,18 +5,8 @@ from __future__ import annotations
 import builtins
 import logging
 import threading
-from collections.abc import Iterable, Mapping
-from typing import (
-    TYPE_CHECKING,
-    Any,
-    Generic,
-    Literal,
-    Protocol,
-    TypedDict,
-    TypeVar,
-    Unpack,
-    overload,
-)
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar, Unpack, overload
 
 from reconciler.api.run import applying, events, reading, waking, writing
 from reconciler.api.run.session import Session, Steps
@@ -31,13 +21,14 @@ from reconciler.typed.structs import Resource, Struct
 if TYPE_CHECKING:
     from kubernetes.client import ApiClient
 
-T = TypeVar("T")
 R = TypeVar("R", bound=Resource)
 N = TypeVar("N")
 
 Untyped = Object | Model  # A write of one of these returns a dict.
 AnyObject = Untyped | Resource
 SameKind = Literal["status"] | None  # The subresources that answer with the object's own kind.
+# Carries out an operation's steps. It returns the result, or for `AsyncContext` an awaitable.
+Driver = Callable[[Session, Steps[Any]], Any]
 
 
 class ListOptions(TypedDict, total=False):
@@ -53,19 +44,14 @@ class ApplyOptions(TypedDict, total=False):
     field_manager: str | None
 
 
-class Driver(Protocol):
-    """Carries out the steps of an operation, blocking the calling thread."""
-
-    def __call__(self, session: Session, steps: Steps[T], /) -> T: ...
-
-
 class BaseContext(Generic[N]):
-    """The part of a context that does no I/O, and so is the same for `def` and `async def`."""
+    """The calls that never wait, and so are the same for `def` and `async def`."""
 
-    _noted: N  # What the calls return that only take a note.
+    _noted: N  # Returned by the calls that only record something for later.
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, drive: Driver) -> None:
         self._session = session
+        self._driver = drive
 
     @property
     def key(self) -> str:
@@ -118,6 +104,9 @@ class BaseContext(Generic[N]):
         waking.track(self._session, obj, on)
         return self._noted
 
+    def _drive(self, steps: Steps[Any]) -> Any:
+        return self._driver(self._session, steps)
+
 
 class Context(BaseContext[None]):
     """Valid for one run. Requests that fail raise `ApiError`, `NotFound` or `Conflict`."""
@@ -125,8 +114,7 @@ class Context(BaseContext[None]):
     _noted = None
 
     def __init__(self, session: Session, drive: Driver) -> None:
-        super().__init__(session)
-        self._driver = drive
+        super().__init__(session, drive)
         self._stopping: dict[None, threading.Event] = {}
 
     @property
@@ -165,7 +153,7 @@ class Context(BaseContext[None]):
         labels: str = "",
         where: Mapping[str, Any] | None = None,
         live: bool = False,
-    ) -> builtins.list[Any]:
+    ) -> Any:
         """The objects in one namespace or in all watched ones, ordered by key."""
         return self._drive(reading.list_(self._session, kind, namespace, labels, where, live))
 
@@ -173,7 +161,7 @@ class Context(BaseContext[None]):
     def children(self, kind: type[R]) -> builtins.list[R]: ...
     @overload
     def children(self, kind: str) -> builtins.list[Object]: ...
-    def children(self, kind: Kind) -> builtins.list[Any]:
+    def children(self, kind: Kind) -> Any:
         """The objects of this kind that the handler's object controls."""
         return self._drive(reading.children(self._session, kind))
 
@@ -252,6 +240,3 @@ class Context(BaseContext[None]):
     def set_namespaces(self, names: Iterable[str] | None) -> None:
         """Watch exactly these namespaces from now on. None is all of them."""
         self._drive(waking.set_namespaces(self._session, names))
-
-    def _drive(self, steps: Steps[T]) -> T:
-        return self._driver(self._session, steps)

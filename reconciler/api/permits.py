@@ -15,7 +15,7 @@ _VERBS = (
 )
 
 
-class PermitRule(NamedTuple):
+class RbacRule(NamedTuple):
     kind: Kind
     subresource: str
     verbs: tuple[str, ...]
@@ -23,12 +23,12 @@ class PermitRule(NamedTuple):
     scope: Scope | None
 
 
-Permit = PermitRule
+Permit = RbacRule
 
 
 def permit(
     kind: Kind, verbs: Iterable[str], namespace: str | None, scope: Scope | None
-) -> PermitRule:
+) -> RbacRule:
     spelling, slash, subresource = spelling_of(kind).partition("/")
     if slash and not (spelling and re.fullmatch("[a-z]+", subresource)):
         raise ValueError(f"{kind!r} is no subresource. Write one like 'deployments.apps/scale'.")
@@ -44,6 +44,6 @@ def permit(
     if namespace not in (None, OWN_NAMESPACE):
         check_namespace(namespace)
     named = spelling if isinstance(kind, str) else kind
-    return PermitRule(
+    return RbacRule(
         named, subresource, listed, namespace, None if scope is None else check_scope(scope)
     )

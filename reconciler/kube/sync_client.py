@@ -145,7 +145,8 @@ def _bind(access: Access, pool: _ConnectionPool) -> _Binding:
 
 
 def _connect(endpoint: Endpoint, timeout: float) -> HTTPConnection:
-    peer = endpoint.proxy or endpoint.server
+    server, proxy = endpoint.server, endpoint.proxy
+    peer = proxy or server
     connection: HTTPConnection
     if endpoint.tls is None:
         connection = HTTPConnection(peer.host, peer.port)
@@ -159,13 +160,8 @@ def _connect(endpoint: Endpoint, timeout: float) -> HTTPConnection:
         )
     connection.timeout = timeout
     connection.socket_options = [*SOCKET_OPTIONS]
-    if endpoint.proxy and endpoint.server.secure:
-        connection.set_tunnel(
-            endpoint.server.host,
-            endpoint.server.port,
-            endpoint.proxy_headers,
-            endpoint.proxy.scheme,
-        )
+    if proxy and server.secure:
+        connection.set_tunnel(server.host, server.port, endpoint.proxy_headers, proxy.scheme)
     try:
         connection.connect()
     except BaseException as error:

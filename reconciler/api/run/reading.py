@@ -94,10 +94,7 @@ def resolve_answer(
     session: Session, resource: ResourceType, key: str, answer: Answer
 ) -> Steps[Entry | None]:
     if not answer.live:
-        if not answer.entries:
-            return None
-        yield from session.found(resource, answer.entries[0])
-        return answer.entries[0]
+        return (yield from session.found(resource, answer.entries[0])) if answer.entries else None
     if answer.doubted:
         return (yield from fetch_by_listing(session, resource, key))
     return (yield from fetch_live(session, resource, key))
@@ -112,8 +109,7 @@ def fetch_live(session: Session, resource: ResourceType, key: str) -> Steps[Entr
     response.raise_for_status(request)
     entry = parser_for(resource).object(response.body)
     session.host.report(Saw(session.run, resource, entry.version))
-    yield from session.found(resource, entry)
-    return entry
+    return (yield from session.found(resource, entry))
 
 
 def fetch_by_listing(
@@ -125,10 +121,7 @@ def fetch_by_listing(
     entries, version = yield from _list_live(resource, namespace, labels, fields)
     seen = entries[0].version if entries else version
     session.host.report(Saw(session.run, resource, seen, version))
-    if not entries:
-        return None
-    yield from session.found(resource, entries[0])
-    return entries[0]
+    return (yield from session.found(resource, entries[0])) if entries else None
 
 
 def _decoded(resource: ResourceType, entry: Entry, kind: Kind) -> Any:

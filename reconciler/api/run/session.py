@@ -35,7 +35,7 @@ class EventContent(NamedTuple):
     warning: bool
 
 
-class SessionHost(Protocol):
+class RunHost(Protocol):
     """What a session needs from the process that it runs in."""
 
     operator_name: str
@@ -56,13 +56,7 @@ class SessionHost(Protocol):
 
 class Session:
     def __init__(
-        self,
-        host: SessionHost,
-        run: int,
-        controller: str,
-        key: str,
-        attempt: int,
-        kind: Kind | None,
+        self, host: RunHost, run: int, controller: str, key: str, attempt: int, kind: Kind | None
     ) -> None:
         self.host = host
         self.run = run
@@ -77,9 +71,7 @@ class Session:
         self.own_is_gone = False
         self.own_may_be_old = False  # An event shows the state as of then, not now.
         self.generation = 0  # The one that the handler was given, and its own changes since.
-        self.mapping: dict[
-            str, str
-        ] = {}  # For a to= function: the log's names for it and its object.
+        self.mapping: dict[str, str] = {}  # Set only for a to= function: its log fields.
         self.ended = False
         self.status: dict[str, Any] = {}
         self.status_seen: dict[str, Entry] = {}  # For each of those fields, `seen` when it was set.
@@ -112,14 +104,12 @@ class Session:
             return False
         return (yield from self.resolve_own()).path() == resource.path()
 
-    def found(self, resource: ResourceType, entry: Entry) -> Steps[None]:
-        """Any read may bring a newer state of the handler's object."""
-        if (
-            self.own
-            and entry.version > self.own.version
-            and (yield from self.is_own(resource, entry))
-        ):
+    def found(self, resource: ResourceType, entry: Entry) -> Steps[Entry]:
+        """Every read of one object returns through here, since it may be the handler's own."""
+        is_newer = self.own and entry.version > self.own.version
+        if is_newer and (yield from self.is_own(resource, entry)):
             self.own = entry
+        return entry
 
     def check_writable(self) -> None:
         if self.mapping:

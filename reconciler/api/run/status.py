@@ -2,6 +2,8 @@
 
 import contextlib
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import cast
 
 import msgspec
@@ -86,7 +88,7 @@ def flush(session: Session) -> Steps[None]:
     if session.outside_writes:
         url = resource.path(*split_key(own.key), subresource or "")
         if any(written.endswith(url) for written in session.outside_writes):
-            seen = {}  # The change may be the handler's own, and then every attempt would learn_kind it.
+            seen = {}  # The change may be the handler's own, and then every attempt would meet it.
     write = _StatusWrite(session, resource, fields, conditions, seen)
     result = yield from update(session, resource, own, write.decide, subresource, write.applied)
     if result is None:
@@ -105,57 +107,50 @@ def flush(session: Session) -> Steps[None]:
         )
 
 
+@dataclass
 class _StatusWrite:
     """Decides on the patch, anew for each state of the object that it is shown."""
 
-    def __init__(
-        self,
-        session: Session,
-        resource: ResourceType,
-        fields: Object,
-        conditions: dict[str, Object],
-        seen: dict[str, Entry],
-    ) -> None:
-        self.outdated: list[str] = []  # Fields whose values were computed from an older state.
-        self._session = session
-        self._resource = resource
-        self._fields = fields
-        self._conditions = conditions
-        self._seen = seen
-        self._digest = 0
+    session: Session
+    resource: ResourceType
+    fields: Object
+    conditions: dict[str, Object]
+    seen: dict[str, Entry]  # For each field, the state that the handler computed it from.
+    outdated: Sequence[str] = ()  # The fields that someone else has changed since that state.
+    digest: int = 0
 
     def applied(self) -> tuple[int, ...]:
-        return (self._digest,)
+        return (self.digest,)
 
     def decide(self, entry: Entry) -> Object | None:
-        stored, generation = status_of(entry), self._session.generation
-        self.outdated = [name for name in self._seen if self._is_outdated(name, entry, stored)]
-        fields = {name: it for name, it in self._fields.items() if name not in self.outdated}
-        conditions, built_in = self._conditions, is_built_in(self._resource.group)
+        stored, generation = status_of(entry), self.session.generation
+        self.outdated = [name for name in self.seen if self._is_outdated(name, entry, stored)]
+        fields = {name: it for name, it in self.fields.items() if name not in self.outdated}
+        conditions, built_in = self.conditions, is_built_in(self.resource.group)
         changes = status_patch(stored, fields, conditions, generation, built_in)
         if not changes:
             return None
         # The server may prune, default or respell a value, so that it never equals ours.
-        self._digest = digest_of("status", fields, conditions, generation)
-        if self._digest in entry.applied:
+        self.digest = digest_of("status", fields, conditions, generation)
+        if self.digest in entry.applied:
             return None
-        if conditions and not self._resource.has_status and entry.generation == generation > 0:
+        if conditions and not self.resource.has_status and entry.generation == generation > 0:
             # Without the subresource, this very write makes the next generation.
             changes = status_patch(stored, fields, conditions, generation + 1, built_in)
-            self._digest = digest_of("status", fields, conditions, generation + 1)
+            self.digest = digest_of("status", fields, conditions, generation + 1)
         return {"status": changes} if changes else None
 
     def _is_outdated(self, name: str, entry: Entry, stored: Object) -> bool:
-        seen = self._seen[name]
+        seen = self.seen[name]
         if seen.version == entry.version:
             return False
         expected = status_of(seen).get(name)
-        for before, after in self._session.own_steps:
+        for before, after in self.session.own_steps:
             is_earlier = 0 <= before.version < seen.version
             if not is_earlier and is_same(status_of(before).get(name), expected):
                 expected = status_of(after).get(name)
-        wanted = wanted_status(stored, {name: self._fields[name]}).get(name)
-        patched = self._session.status_patched.get(name, wanted)
+        wanted = wanted_status(stored, {name: self.fields[name]}).get(name)
+        patched = self.session.status_patched.get(name, wanted)
         return not any(is_same(stored.get(name), ours) for ours in (expected, wanted, patched))
 
 

@@ -127,7 +127,7 @@ def delete(session: Session, obj: object) -> Steps[None]:
         response.raise_for_status(request)
         entry = _entry_in(session, resource, response)  # Without a UID if it is a Status.
         if entry.uid:
-            session.wrote(resource, entry, None, gone=not _is_still_there(resource, entry))
+            session.wrote(resource, entry, None, gone=_is_gone(resource, entry))
             return
     if uid and version:
         session.wrote(
@@ -294,9 +294,7 @@ def report_result(
         return None
     entry.applied = applied
     # The answer to the write that removes the last finalizer still shows the object.
-    session.wrote(
-        resource, entry, base, gone=entry.deleting and not _is_still_there(resource, entry)
-    )
+    session.wrote(resource, entry, base, gone=entry.deleting and _is_gone(resource, entry))
     return entry
 
 
@@ -308,10 +306,10 @@ def _entry_in(session: Session, resource: ResourceType, response: Response) -> E
         raise
 
 
-def _is_still_there(resource: ResourceType, entry: Entry) -> bool:
-    """Whether an object whose deletion was asked for is still there."""
+def _is_gone(resource: ResourceType, entry: Entry) -> bool:
+    """Whether nothing holds back an object whose deletion was asked for."""
     if not entry.deleting:
-        return False
-    if resource.name == "namespaces" and entry.values(_NAMESPACE_FINALIZERS):
         return True
-    return bool(entry.finalizers()) or any(entry.values(_GRACE_PERIOD))
+    if resource.name == "namespaces" and entry.values(_NAMESPACE_FINALIZERS):
+        return False
+    return not (entry.finalizers() or any(entry.values(_GRACE_PERIOD)))

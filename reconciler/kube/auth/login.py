@@ -20,7 +20,13 @@ import msgspec
 from reconciler.errors import SetupError
 from reconciler.kube.access import Access
 from reconciler.kube.auth.exec_plugin import with_plugin_credential
-from reconciler.kube.auth.grant import CredentialSource, Grant, LoginFailure, LoginRequest
+from reconciler.kube.auth.grant import (
+    CredentialSource,
+    Grant,
+    LoginFailure,
+    LoginRequest,
+    LoginResult,
+)
 from reconciler.kube.auth.kubeconfig import (
     KubeCluster,
     KubeUser,
@@ -198,7 +204,7 @@ def main() -> None:
     # The parent kills this group at its deadline. This is for a parent that was killed first.
     signal.signal(signal.SIGALRM, lambda *_: os.killpg(os.getpid(), signal.SIGKILL))
     signal.setitimer(signal.ITIMER_REAL, request.timeout + 1)
-    result: Grant | LoginFailure
+    result: LoginResult
     try:
         result = log_in(request)
     except SetupError as error:
