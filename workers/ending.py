@@ -9,13 +9,13 @@ import sys
 import threading
 from typing import NoReturn
 
-EXIT_TIMEOUT = 3
+EXIT_TIMEOUT = 3  # Seconds that a failed worker gets for logging and its exit handlers.
 
 log = logging.getLogger("reconciler")
 
 
 def leave_signals_to_the_dispatcher() -> None:
-    """A service manager signals the whole tree, and what follows is the dispatcher's call."""
+    """A service manager signals the whole tree, but only the dispatcher may stop a worker."""
     numbers = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
     # Not SIG_IGN, which the programs that a handler starts would inherit.
     earlier = {number: signal.signal(number, lambda number, frame: None) for number in numbers}
@@ -37,7 +37,9 @@ def end_after_failure(error: BaseException) -> NoReturn:
     """For the main thread, which can serve no longer."""
     try:
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
-        signal.alarm(EXIT_TIMEOUT)  # The dispatcher does not know, so it sets no deadline.
+        signal.alarm(
+            EXIT_TIMEOUT
+        )  # The dispatcher has not heard of the failure, so cannot kill us.
         log.error("The worker's main thread failed.", exc_info=error)
     finally:
         _exit_now(1)

@@ -26,7 +26,7 @@ EVENTS = ResourceType("events.k8s.io", "v1", "events", "Event", namespaced=True)
 
 MAX_REMEMBERED = 4096
 WRITE_INTERVAL = 0.05
-REPEAT_INTERVALS = (2, 300)  # Between updates of one Event's count: doubling, from and to.
+REPEAT_INTERVALS = (2, 300)  # The pause between updates of an Event's count doubles, 2 s to 300.
 BURST, REFILL_SECONDS = 25, 300  # New Events of one type for one object, as in client-go.
 
 log = logging.getLogger("reconciler")
@@ -54,8 +54,10 @@ class EventRecorder:
     def __init__(self, operator_name: str, send: Callable[[Request], Response]) -> None:
         self._operator_name = operator_name
         self._send = send
+        # `_changed` guards these three.
         self._series: OrderedDict[tuple[str, EventContent], _Series] = OrderedDict()
-        self._spent_until: OrderedDict[tuple[str, bool], float] = OrderedDict()
+        # A token bucket for each object and Event type, kept as the time when it is full again.
+        self._full_at: OrderedDict[tuple[str, bool], float] = OrderedDict()
         self._unsent: dict[_Series, None] = {}
         self._changed = threading.Condition()
         self._thread: threading.Thread | None = None
@@ -88,11 +90,11 @@ class EventRecorder:
 
     def _admit(self, subject: Entry, content: EventContent) -> bool:
         now, budget = time.monotonic(), (subject.uid, content.warning)
-        spent_until = max(self._spent_until.pop(budget, now), now)
-        admitted = spent_until - now <= (BURST - 1) * REFILL_SECONDS
-        self._spent_until[budget] = spent_until + REFILL_SECONDS * admitted
-        if len(self._spent_until) > MAX_REMEMBERED:
-            self._spent_until.popitem(last=False)
+        full_at = max(self._full_at.pop(budget, now), now)
+        admitted = full_at - now <= (BURST - 1) * REFILL_SECONDS
+        self._full_at[budget] = full_at + REFILL_SECONDS * admitted
+        if len(self._full_at) > MAX_REMEMBERED:
+            self._full_at.popitem(last=False)
         return admitted
 
     def _work(self) -> None:

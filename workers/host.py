@@ -1,4 +1,4 @@
-"""This worker's way to the cluster: it carries out the steps of its runs' operations."""
+"""What the runs of one worker share: its connections to the API server and to the dispatcher."""
 
 import threading
 import time
@@ -33,7 +33,7 @@ class WorkerHost:
         self._api_client_lock = threading.Lock()
 
     def learn_kind(self, kind: object) -> None:
-        """Here discovery says what a kind is."""
+        """Nothing to learn: the dispatcher resolves kinds by discovery."""
 
     def report(self, message: wire.Report) -> None:
         self.link.post(message)
@@ -66,7 +66,7 @@ class WorkerHost:
         return self.client.send(request)
 
     def _renew_if_able(self, rejected: Access) -> None:
-        """A lifespan may use the official client on the main thread, which reads the answers."""
+        """Not for a lifespan on the main thread: it would wait for an answer that only it reads."""
         if threading.current_thread() is not threading.main_thread():
             self._renew(rejected)
 

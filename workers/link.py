@@ -30,12 +30,14 @@ class Link:
         self._outbound = self._context.socket(zmq.PUSH)
         self._outbound.setsockopt(zmq.SNDHWM, 0)
         self._outbound.connect(wire.dispatcher_address(boot.directory))
+        # Messages leave in the order in which they were queued, whichever thread flushes. So the
+        # report of a write always reaches the dispatcher before that run's next question.
         self._unsent: deque[msgspec.Raw] = deque()
         self._sending = threading.Lock()
         self._question_ids = itertools.count(1)
         self._asking: dict[int, Callable[[wire.Answer], None]] = {}
         self._partial: dict[int, list[wire.Answer]] = {}
-        self._early: list[wire.ToWorker] = []
+        self._early: list[wire.ToWorker] = []  # Received during `wait_for`, and not yet handled.
 
     def receive(self) -> list[wire.ToWorker]:
         if self._early:

@@ -44,7 +44,7 @@ class LoopRunner:
         self._link = host.link
         self._drive = partial(drive_async, self._perform)
         self._runs: dict[int, _LoopRun] = {}
-        self._tasks: set[asyncio.Task[None]] = set()  # The loop holds them only weakly.
+        self._tasks: set[asyncio.Task[None]] = set()  # The loop itself holds tasks only weakly.
         self._client: AsyncClient | None = None
         self._flush_is_queued = False
         self._loop = asyncio.new_event_loop()
@@ -54,7 +54,7 @@ class LoopRunner:
         self._loop.call_soon_threadsafe(self._begin, executions)
 
     def cancel(self, run: int) -> None:
-        # Through the loop: if another handler blocks it, this run is not known to be the culprit.
+        # The loop sends the reply. If it is blocked, none comes, and this run is not blamed alone.
         self._loop.call_soon_threadsafe(self._cancel, run)
 
     def stop(self) -> None:
@@ -107,7 +107,7 @@ class LoopRunner:
         failure = None
         try:
             if execution.timed_out:
-                raise asyncio.CancelledError  # It came before there was a task to take it.
+                raise asyncio.CancelledError  # The timeout came before the task had begun.
             for function, argument in await self._drive(session, execution.prepare()):
                 results.append(await function(argument, context))
         except BaseException as error:

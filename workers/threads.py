@@ -33,9 +33,10 @@ class ThreadRunner:
         self._host = host
         self._link = host.link
         self._driver = partial(drive, host.perform)
+        # There are never fewer threads than runs, so no run waits for another to end.
         self._runs: dict[int, _ThreadRun] = {}
-        # None asks for the acknowledgements to be sent. It waits behind the runs that came
-        # together, so theirs travel together, and there is always a thread free to reach it.
+        # None tells a thread to send the finished runs' `Done` messages. It queues behind the runs
+        # that arrived together, so those messages leave in one frame.
         self._queue: SimpleQueue[_ThreadRun | None] = SimpleQueue()
         self._flush_is_queued = False
         self._threads = 0
@@ -83,7 +84,7 @@ class ThreadRunner:
             if not (is_alone or self._flush_is_queued):
                 self._flush_is_queued = True
                 self._queue.put(None)
-            # Only now, or a new run could get ahead of that None and take its free thread.
+            # After queueing the None, or a new run could take the thread that is free to reach it.
             del self._runs[run.execution.run.id]
             if is_alone:
                 self._link.flush()  # Nothing could join it, so no other thread need wake.

@@ -1,4 +1,4 @@
-"""The dispatcher's client: requests and watch streams on one event loop."""
+"""The client of the dispatcher and of async handlers: requests and watches on one event loop."""
 
 import asyncio
 import contextlib
@@ -34,7 +34,7 @@ _BEFORE_SENDING = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
 
 
 class Overdue(NoAnswer):
-    """A stream was still open at its deadline. No clock can tell: timers may fire early."""
+    """A stream was open at its deadline. Callers cannot tell by a clock: timers may fire early."""
 
 
 class AsyncClient:

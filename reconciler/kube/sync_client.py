@@ -1,4 +1,10 @@
-"""The blocking client that workers write through. Thread-safe, and lean for every request."""
+"""The blocking client that workers write through. Any number of threads may share it.
+
+urllib3 opens its connections, with TLS and proxies, but the requests are written here and the
+responses are parsed by httptools. For a small PATCH, urllib3's own pool takes 2.5 times the CPU
+when the request comes alone and 2.8 times when requests come back to back. It would save a worker
+only 0.6 MiB. `python -m harness.http_clients` measures all three.
+"""
 
 import http.client
 import math
@@ -38,7 +44,10 @@ _UNESCAPED = re.compile(r"[^!-~]")
 
 
 class _ConnectionPool:
-    """Idle connections to one endpoint, the most recently used last."""
+    """Idle connections to one endpoint, the most recently used last.
+
+    A connection is either here or with one thread. It comes back only after a whole response.
+    """
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint

@@ -54,7 +54,7 @@ class OperatorProcess:
         __tracebackhide__ = True
         deadline = time.monotonic() + timeout
         while True:
-            exited = not self.running  # Before reading, so that its last words are not missed.
+            exited = not self.running  # Before reading, so that its last lines are not missed.
             matches = list(re.finditer(pattern, self.log, re.MULTILINE))
             if len(matches) >= count:
                 return matches[count - 1]

@@ -116,7 +116,7 @@ def _refuse_second_controller(resource: ResourceType, current: Entry, response: 
 def _refuse_field_in_the_way(
     manifest: Object, current: Entry, request: Request, response: Response
 ) -> None:
-    """The server objects to a field that the handler never wrote, so its own words mislead."""
+    """The server objects to a field that the handler never wrote, so its message would mislead."""
     try:
         details = msgspec.json.decode(response.body, type=ApiStatus).details
         stored = current.decode()

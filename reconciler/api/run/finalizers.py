@@ -31,7 +31,7 @@ def remove(session: Session, finalizer: str) -> Steps[None]:
 
 
 def _is_readable(session: Session, entry: Entry) -> bool:
-    """`finalize=` cannot be called with any other, so a finalizer would only block its deletion."""
+    """`finalize=` cannot run on an unreadable object, so a finalizer would block its deletion."""
     assert session.kind is not None
     try:
         from_entry(entry, session.kind)

@@ -180,5 +180,5 @@ def _is_own_deleted(session: Session) -> Steps[bool]:
     except ApiError as error:
         if error.status != 403:
             raise
-        latest = yield from fetch_by_listing(session, resource, own.key)  # As its watch may.
+        latest = yield from fetch_by_listing(session, resource, own.key)  # Its watch needs list.
     return latest is None or latest.uid != own.uid or latest.deleting

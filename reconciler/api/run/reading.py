@@ -153,7 +153,7 @@ def _list(session: Session, kind: Kind, question: List) -> Steps[list[Any]]:
     if answer.live:
         entries.sort(key=lambda entry: entry.key)
     found = []
-    # The collector would search the growing list again and again, for cycles that JSON lacks.
+    # Python's garbage collector would scan the growing list again and again. JSON has no cycles.
     pausing = len(entries) > MANY_OBJECTS and gc.isenabled()
     try:
         if pausing:

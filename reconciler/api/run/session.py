@@ -45,7 +45,7 @@ class RunHost(Protocol):
     has_every_object: bool  # False in a unit test, where an object that was not given may exist.
 
     def learn_kind(self, kind: object) -> None:
-        """A kind is about to be resolved. Without a cluster, its class is all there is to go by."""
+        """Called before a kind is resolved, since a fake host knows kinds only by their classes."""
 
     def report(self, message: Report) -> None: ...
 
@@ -55,6 +55,12 @@ class RunHost(Protocol):
 
 
 class Session:
+    """What one run knows and has gathered.
+
+    Every write goes through `send`. Whatever it may have changed is then reported, by `wrote` or by
+    `report_unknown_write`, so the dispatcher never answers this key with an older state.
+    """
+
     def __init__(
         self, host: RunHost, run: int, controller: str, key: str, attempt: int, kind: Kind | None
     ) -> None:
@@ -64,17 +70,17 @@ class Session:
         self.key = key
         self.attempt = attempt
         self.kind = kind  # Of the handler's own object, if it has one.
-        self.own: Entry | None = None  # Its newest state that this run knows.
+        self.own: Entry | None = None  # The newest state of that object that this run knows.
         self.given: Entry | None = None  # The state that the handler was called with.
         self.seen: Entry | None = None  # That, or what the handler has since read by `get`.
         self.own_steps: list[tuple[Entry, Entry]] = []  # Before and after this run's own writes.
         self.own_is_gone = False
         self.own_may_be_old = False  # An event shows the state as of then, not now.
-        self.generation = 0  # The one that the handler was given, and its own changes since.
+        self.generation = 0  # That of `given`, raised by this run's own changes and no others.
         self.mapping: dict[str, str] = {}  # Set only for a to= function: its log fields.
         self.ended = False
         self.status: dict[str, Any] = {}
-        self.status_seen: dict[str, Entry] = {}  # For each of those fields, `seen` when it was set.
+        self.status_seen: dict[str, Entry] = {}  # By field: what `seen` was when it was set.
         self.status_patched: dict[str, Any] = {}  # What the handler's `patch` made of fields.
         self.outside_writes: set[str] = set()  # The URLs that it wrote through `ctx.api_client`.
         self.conditions: dict[str, dict[str, Any]] = {}
@@ -158,7 +164,7 @@ class Session:
         return response
 
     def warn_once(self, text: str | None) -> None:
-        """For a mistake that every run would repeat. None is no mistake."""
+        """Warn of a mistake that every run would repeat. Does nothing for None."""
         if text and _warnings.is_due((self.controller, text)):
             self.log.warning("%s", text)
 
@@ -190,7 +196,7 @@ class Session:
     def report_tracked(self) -> Steps[None]:
         for spelling, entry, on in self.tracked:
             resource = yield from self.resolve(spelling)
-            # What the run itself did to the object afterwards is no drift.
+            # What the run itself did to the object afterwards must not wake it again.
             while later := self.own_changes.get((entry.uid, entry.version)):
                 entry = later
             entry.applied = self.applied.get((entry.uid, entry.version), ())

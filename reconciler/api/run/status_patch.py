@@ -14,7 +14,7 @@ _STATUS = path("status")
 
 def status_of(entry: Entry) -> Object:
     stored = next(iter(entry.values(_STATUS)), None)
-    return stored if isinstance(stored, dict) else {}  # No schema, no guarantee.
+    return stored if isinstance(stored, dict) else {}  # Without a schema, it can be anything.
 
 
 def status_patch(

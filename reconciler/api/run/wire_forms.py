@@ -1,4 +1,4 @@
-"""Where the server would misread what a handler plainly means, and the form that it reads right."""
+"""Rewrites the values that the server would misread or refuse, such as nulls and short times."""
 
 import base64
 import re

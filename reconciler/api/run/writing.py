@@ -29,7 +29,7 @@ from reconciler.typed.spelling import keys_warning
 
 M = TypeVar("M")
 
-ATTEMPTS = 8  # To read, decide and write before someone else does.
+ATTEMPTS = 8  # How often we read and write again when someone else's write gets in between.
 
 # The server words it differently for each kind of write, and for some kinds.
 _OTHER_UID = re.compile(rb'UID in (the )?precondition|"field":"metadata\.uid"')
@@ -104,7 +104,7 @@ def patch(
             break
         version = None
     if response.status == 422 and uid and isinstance(edits, list):
-        yield from _same_object(session, resource, key, uid)  # A failed test does not say which.
+        yield from _same_object(session, resource, key, uid)  # Was it our test of the UID?
     raise_if_refused(resource, key, request, response)
     base = version_number(version) if version else None
     entry = report_result(session, resource, response, base, subresource)
@@ -175,7 +175,7 @@ def digest_of(*parts: object) -> int:
 
 
 def fetch_if_allowed(session: Session, resource: ResourceType, key: str) -> Steps[Entry | None]:
-    """For a look that a write can do without: RBAC may allow the one and not the other."""
+    """A read that a write can do without. None also if RBAC allows only the write."""
     try:
         return (yield from fetch_live(session, resource, key))
     except ApiError as error:

@@ -31,7 +31,7 @@ log = logging.getLogger("reconciler")
 
 
 class _Pacing:
-    """Each login costs a process, so those that keep coming in vain are spaced ever wider.
+    """Spaces out the logins that bring no working credentials, since each costs a process.
 
     The pause is a quarter of the time that the trouble has lasted. One that doubled would turn a
     plugin's lapse of a few seconds into a lost Lease.
@@ -65,7 +65,7 @@ class Credentials:
         self._context = context
         self._keyring = Keyring(directory)
         self._subscribers: list[Callable[[Access], None]] = []
-        self._changing = asyncio.Lock()
+        self._changing = asyncio.Lock()  # After `load`, only its holder replaces the credentials.
         self._refreshing: asyncio.Task[None] | None = None
         self._renew_at = math.inf  # Wall clock, which goes on while a laptop sleeps.
         self._replanned = asyncio.Event()

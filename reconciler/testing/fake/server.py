@@ -34,6 +34,7 @@ class _ErrorStatus(Exception):
 
 class FakeServer:
     def __init__(self) -> None:
+        # A stored object is never changed in place, and each new state raises `version`.
         self.objects: dict[tuple[str, str], Object] = {}  # By the resource's name and the key.
         self.writes: list[Write] = []
         self.version = 1  # An apply that must only create counts on no object having this one.
