@@ -11,7 +11,7 @@ from reconciler.errors import SetupError
 from reconciler.objects.builtin_kinds import builtin_kinds
 from reconciler.objects.catalog import Catalog, ServedKind, UnknownKind
 from reconciler.typed.conversion import spelling_of
-from reconciler.typed.resources import definitions_of
+from reconciler.typed.schema.resources import definitions_of
 
 _VERSION = re.compile(r"^([^.]+)\.v\d+(?:(?:alpha|beta)\d+)?(?=\.)")
 _QUALIFIED = re.compile(r"([a-z][-a-z0-9]*)\.([-a-z0-9]+(?:\.[-a-z0-9]+)+)")

@@ -7,7 +7,7 @@ from reconciler.objects.builtin_kinds import builtin_kinds, plural_of
 from reconciler.objects.catalog import Catalog, ServedKind, UnknownKind
 from reconciler.objects.resource import ResourceType
 from reconciler.objects.values import Object
-from reconciler.typed.resources import definitions_of
+from reconciler.typed.schema.resources import definitions_of
 
 
 class FakeKinds:

@@ -1,0 +1,220 @@
+"""`@custom_resource`: which kind a class stands for, and its CustomResourceDefinition."""
+
+import contextlib
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import cache
+from typing import Any, Literal, TypeVar
+
+from reconciler.objects.builtin_kinds import plural_of
+from reconciler.objects.resource import ResourceType
+from reconciler.objects.values import Object, Scope, check_scope, shown
+from reconciler.typed.schema.classes import UndefinedName, check_decodable, schema_of
+from reconciler.typed.spelling import path_warning
+from reconciler.typed.structs import Resource, wire_names
+
+C = TypeVar("C", bound=type[Resource])
+
+_NAME = r"[a-z](?:[-a-z0-9]{0,61}[a-z0-9])?"
+_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
+_COLUMN_TYPES = ("string", "integer", "number", "boolean", "date")
+_MAX_CRD_NAME = 253
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of `kubectl get`. The path is a JSONPath, such as `.spec.replicas`."""
+
+    name: str
+    path: str
+    _: KW_ONLY
+    type: Literal["string", "integer", "number", "boolean", "date"] | None = None
+    """Taken from the field by default."""
+    description: str = ""
+    wide: bool = False
+    """Shown only with `-o wide`."""
+
+    def __post_init__(self) -> None:
+        if not all(isinstance(text, str) and text for text in (self.name, self.path)):
+            raise ValueError("A column needs a name and a path: Column('Host', '.spec.hostName').")
+        if self.type not in (None, *_COLUMN_TYPES):
+            raise ValueError(f"The type of column {self.name} is one of {_COLUMN_TYPES}.")
+
+
+@dataclass(frozen=True, eq=False)
+class Definition:
+    cls: type[Resource]
+    resource: ResourceType
+    short_names: tuple[str, ...]
+    columns: tuple[Column, ...]
+    has_crd: bool
+
+    @property
+    def crd(self) -> Object | None:
+        return _built(self)[0]
+
+    @property
+    def warnings(self) -> list[str]:
+        """Where the CRD cannot say the same as the class."""
+        return _built(self)[1]
+
+    def _build(self) -> tuple[Object | None, list[str]]:
+        """Raises ValueError, naming the field, for a class that could not work."""
+        if not self.has_crd:
+            check_decodable(self.cls)
+            return None, []
+        schema, warnings = schema_of(self.cls, namespaced=self.resource.namespaced)
+        if len(self.resource.name) > _MAX_CRD_NAME:
+            warnings.append(
+                f"The server will refuse the CRD of {self.cls.__name__}, because its plural and "
+                f"group are longer than {_MAX_CRD_NAME} characters together. Shorten them."
+            )
+        for column in self.columns:
+            # Indexes and filters stand for items. Whatever else JSONPath allows is not checked.
+            plain = re.sub(r"\[[^'\"][^]]*\]", "[]", column.path.removeprefix("."))
+            with contextlib.suppress(ValueError):
+                if "*" not in plain and (warning := path_warning(self.cls, plain)):
+                    warnings.append(f"Column {column.name}: {warning.replace('[]', '[*]')}")
+        return self._crd(schema), warnings
+
+    def _crd(self, schema: Object) -> Object:
+        resource = self.resource
+        version: Object = {"name": resource.version, "served": True, "storage": True}
+        if resource.has_status:
+            version["subresources"] = {"status": {}}
+        if self.columns:
+            columns = [self._column(column, schema) for column in self.columns]
+            if not any(column["name"].lower() == "age" for column in columns):
+                # The server shows it by itself only while there is no other column.
+                age = {"name": "Age", "jsonPath": ".metadata.creationTimestamp", "type": "date"}
+                columns.append(age)
+            version["additionalPrinterColumns"] = columns
+        names: Object = {"kind": resource.kind, "plural": resource.plural}
+        if self.short_names:
+            names["shortNames"] = list(self.short_names)
+        return {
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            "metadata": {"name": resource.name},
+            "spec": {
+                "group": resource.group,
+                "names": names,
+                "scope": "Namespaced" if resource.namespaced else "Cluster",
+                "versions": [version | {"schema": {"openAPIV3Schema": schema}}],
+            },
+        }
+
+    def _column(self, column: Column, schema: Object) -> Object:
+        path, metadata = "." + column.path.removeprefix("."), schema["properties"]["metadata"]
+        for step in path[1:].split("."):
+            if "properties" not in schema or not step.isidentifier() or schema is metadata:
+                schema = {}  # A filter, a map or metadata: only the server can follow it.
+            elif step in schema["properties"]:
+                schema = schema["properties"][step]
+            else:
+                raise ValueError(
+                    f"Column {column.name} of {self.cls.__name__} shows {path}, but there is no "
+                    f"field {step}. Use the name on the wire: {', '.join(schema['properties'])}."
+                )
+        is_date = schema.get("format") == "date-time" or re.fullmatch(r"\.metadata\.\w+stamp", path)
+        found = "date" if is_date else schema.get("type")
+        type_ = column.type or (found if found in _COLUMN_TYPES else "string")
+        extras = {"description": column.description, "priority": int(column.wide)}
+        described = {"name": column.name, "jsonPath": path, "type": type_}
+        return described | {name: value for name, value in extras.items() if value}
+
+
+_built = cache(Definition._build)
+
+
+def custom_resource(
+    *,
+    group: str,
+    version: str,
+    kind: str | None = None,
+    plural: str | None = None,
+    scope: Scope = "Namespaced",
+    short_names: Sequence[str] = (),
+    columns: Sequence[Column] = (),
+    crd: bool = True,
+) -> Callable[[C], C]:
+    """Make a `Resource` class stand for a kind. `crd=False` is for a kind that others define."""
+
+    def define(cls: C) -> C:
+        if not (isinstance(cls, type) and issubclass(cls, Resource)) or cls is Resource:
+            raise ValueError("@custom_resource needs a class that derives from Resource.")
+        if {"apiVersion", "kind"} & wire_names(cls).keys():
+            raise ValueError(f"Remove api_version and kind from {cls.__name__}. They are given.")
+        name = cls.__name__ if kind is None else kind
+        _check("kind", name, r"[A-Z][A-Za-z0-9]{0,58}", "Website")
+        if crd or group != "":
+            dots = "+" if crd else "*"
+            _check("group", group, rf"{_LABEL}(\.{_LABEL}){dots}", "example.com")
+        if crd and f".{group}".endswith((".k8s.io", ".kubernetes.io")):
+            raise ValueError(f"The group {group} is Kubernetes's. Pass crd=False, or use another.")
+        _check("version", version, _NAME, "v1")
+        names = plural_of(name) if plural is None else plural
+        _check("plural", names, _NAME, "websites")
+        abbreviations = _listed("short_names", short_names, str)
+        for short_name in abbreviations:
+            _check("short_names", short_name, _NAME, "site")
+        namespaced = check_scope(scope) == "Namespaced"
+        resource = ResourceType(
+            group, version, names, name, namespaced, has_status="status" in wire_names(cls)
+        )
+        definition = Definition(
+            cls, resource, abbreviations, _listed("columns", columns, Column), bool(crd)
+        )
+        with contextlib.suppress(UndefinedName):  # It may be defined further down.
+            _ = definition.crd
+        cls.api_version, cls.kind, cls._definition = resource.api_version, name, definition
+        return cls
+
+    return define
+
+
+def definitions_of(kinds: Iterable[object]) -> list[Definition]:
+    classes = (kind for kind in kinds if isinstance(kind, type) and issubclass(kind, Resource))
+    return list(dict.fromkeys(cls._definition for cls in classes))
+
+
+def crds_of(kinds: Iterable[object]) -> list[Object]:
+    by_name: dict[str, Definition] = {}
+    for definition in definitions_of(kinds):
+        name = definition.resource.name
+        if definition.crd and by_name.setdefault(name, definition).crd != definition.crd:
+            raise ValueError(
+                f"{by_name[name].cls.__name__} and {definition.cls.__name__} both define {name}. "
+                "Pass crd=False to one of them."
+            )
+    return [by_name[name].crd or {} for name in sorted(by_name)]
+
+
+def warnings_of(kinds: Iterable[object]) -> list[str]:
+    warnings = []
+    claimed: dict[tuple[str, str], Definition] = {}  # By group and name.
+    for definition in definitions_of(kinds):
+        warnings += definition.warnings
+        resource, kind = definition.resource, definition.resource.kind
+        names = (kind, f"{kind}List", kind.lower(), resource.plural, *definition.short_names)
+        for name in names if definition.has_crd else ():
+            first = claimed.setdefault((resource.group, name), definition)
+            if first.resource.name != resource.name:
+                warnings.append(
+                    f"The CRDs of {first.cls.__name__} and {definition.cls.__name__} both take "
+                    f"the name {name}, so the server will serve only one. Rename the other."
+                )
+                break
+    return warnings
+
+
+def _check(option: str, value: object, pattern: str, example: str) -> None:
+    if not isinstance(value, str) or not re.fullmatch(pattern, value):
+        raise ValueError(f"{option}= takes a name like {example!r}, not {shown(value)}.")
+
+
+def _listed(option: str, values: object, wanted: type) -> tuple[Any, ...]:
+    if not isinstance(values, list | tuple) or not all(isinstance(it, wanted) for it in values):
+        raise ValueError(f"{option}= takes a list of {wanted.__name__}.")
+    return tuple(values)
