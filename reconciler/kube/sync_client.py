@@ -3,7 +3,7 @@
 urllib3 opens its connections, with TLS and proxies, but the requests are written here and the
 responses are parsed by httptools. For a small PATCH, urllib3's own pool takes 2.5 times the CPU
 when the request comes alone and 2.8 times when requests come back to back. It would save a worker
-only 0.6 MiB. `python -m harness.http_clients` measures all three.
+only half a MiB. `python -m harness.http_clients` measures all three.
 """
 
 import http.client
