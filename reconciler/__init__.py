@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     from reconciler.errors import Permanent as Permanent
     from reconciler.routes import FromLabel as FromLabel
     from reconciler.routes import ReferencedBy as ReferencedBy
-    from reconciler.typed.resources import Column as Column
-    from reconciler.typed.resources import custom_resource as custom_resource
+    from reconciler.typed.schema.resources import Column as Column
+    from reconciler.typed.schema.resources import custom_resource as custom_resource
     from reconciler.typed.structs import Condition as Condition
     from reconciler.typed.structs import ObjectMeta as ObjectMeta
     from reconciler.typed.structs import OwnerReference as OwnerReference
@@ -37,8 +37,8 @@ else:
         "AsyncContext": "api.async_context",
         "Context": "api.context",
         "Operator": "api.operator",
-        "Column": "typed.resources",
-        "custom_resource": "typed.resources",
+        "Column": "typed.schema.resources",
+        "custom_resource": "typed.schema.resources",
         "Condition": "typed.structs",
         "ObjectMeta": "typed.structs",
         "OwnerReference": "typed.structs",

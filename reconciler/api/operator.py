@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterat
 from typing import Any, TypeVar
 
 from reconciler.api.declaration import Declaration, declare
-from reconciler.api.permits import Permit, permit
+from reconciler.api.permits import RbacRule, permit
 from reconciler.api.values import Requeue
 from reconciler.api.watch import Filter, Watch
 from reconciler.objects.names import check_namespaces, check_operator_name
@@ -31,7 +31,7 @@ class Operator:
         self.name = check_operator_name(name)
         self._namespaces = None if namespaces is None else tuple(check_namespaces(namespaces))
         self._declarations: dict[str, Declaration] = {}
-        self._permits: list[Permit] = []
+        self._permits: list[RbacRule] = []
         self._lifespan: Lifespan | None = None
 
     def reconcile(
@@ -160,7 +160,7 @@ class Operator:
         """
         if all(isinstance(kind, str) for kind in self._kinds()):
             return []
-        from reconciler.typed.resources import warnings_of
+        from reconciler.typed.schema.resources import warnings_of
         from reconciler.typed.spelling import path_warning
 
         warnings = warnings_of(self._kinds())
@@ -210,7 +210,7 @@ class Operator:
 def _crds_of(kinds: list[Kind]) -> list[dict[str, Any]]:
     if all(isinstance(kind, str) for kind in kinds):
         return []  # Without loading the schema code into every worker.
-    from reconciler.typed.resources import crds_of
+    from reconciler.typed.schema.resources import crds_of
 
     return crds_of(kinds)
 

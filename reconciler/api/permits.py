@@ -23,9 +23,6 @@ class RbacRule(NamedTuple):
     scope: Scope | None
 
 
-Permit = RbacRule
-
-
 def permit(
     kind: Kind, verbs: Iterable[str], namespace: str | None, scope: Scope | None
 ) -> RbacRule:
