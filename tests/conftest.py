@@ -7,8 +7,8 @@ import pytest
 from support.accounts import Account, create_account_token
 from support.lab import Lab
 from support.objects import SHARED_CRDS
-from support.proxy import FaultProxy
 
+from harness.proxy.server import FaultProxy
 from reconciler.local.credentials import write_kubeconfig
 
 

@@ -8,10 +8,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import psutil
-from support.proxy import FaultProxy  # type: ignore[import-not-found]
 
 from harness.chaos.checker import Violation
 from harness.chaos.journal import is_alive
+from harness.proxy.server import FaultProxy
 from reconciler.local.control_plane import ControlPlane
 from reconciler.testing.process import OperatorProcess
 

@@ -4,7 +4,8 @@ import contextlib
 
 import pytest
 from remote import Stage
-from support.proxy import FaultProxy
+
+from harness.proxy.server import FaultProxy
 
 
 @pytest.fixture(scope="module", params=["sync", "async"])

@@ -9,10 +9,10 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
+from harness.proxy.rules import Rule, SeenRequest
+from harness.proxy.watch_relay import WatchRelay, chunk, encode_line
 from reconciler.local.credentials import write_kubeconfig
 from reconciler.testing import eventually
-from support.faults import Rule, SeenRequest
-from support.watch_relay import WatchRelay, chunk, encode_line
 
 _HOP_HEADERS = {"connection", "content-length", "host", "transfer-encoding"}
 

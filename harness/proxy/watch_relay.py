@@ -8,7 +8,7 @@ import select
 import threading
 import time
 
-from support.faults import error_event
+from harness.proxy.rules import error_event
 
 _END = object()
 _CUT = object()
