@@ -2,72 +2,76 @@
 
 import collections
 import contextlib
+import enum
 import http.client
 import json
 import select
+import socket
 import threading
 import time
 
-from harness.proxy.rules import error_event
-
-_END = object()
-_CUT = object()
+from harness.proxy.rules import Line, SeenRequest, WatchShape, error_event
 
 
-def encode_line(line):
+class _Ending(enum.Enum):
+    CLEAN = enum.auto()
+    CUT = enum.auto()
+
+
+def encode_line(line: Line) -> bytes:
     """Bytes go as they are, so a test can send half a line."""
     if isinstance(line, bytes):
         return line
     return (line if isinstance(line, str) else json.dumps(line)).encode() + b"\n"
 
 
-def chunk(data):
+def chunk(data: bytes) -> bytes:
+    """In HTTP's chunked encoding. An empty one ends the stream."""
     return b"%x\r\n%s\r\n" % (len(data), data)
 
 
 class WatchRelay:
     """What a test injects overtakes the events that a lag or a stall is holding back."""
 
-    def __init__(self, request, delays, *, idle_limit=float("inf"), bookmarks=True):
+    def __init__(self, request: SeenRequest, shape: WatchShape) -> None:
         self.request = request
         self.closed = False
-        self._rule_delays = delays
-        self._idle_limit = idle_limit
-        self._bookmarks = bookmarks
-        self._delay = 0
-        self._events = collections.deque()  # With their times of arrival.
+        self._shape = shape
+        self._delay = 0.0
+        # With their times of arrival.
+        self._events: collections.deque[tuple[float, bytes | _Ending]] = collections.deque()
         self._unfinished = b""
-        self._injected = collections.deque()
+        self._injected: collections.deque[bytes | _Ending] = collections.deque()
         self._changed = threading.Event()
-        self._reader = None
+        self._reader: threading.Thread | None = None
 
-    def lag(self, seconds):
+    def lag(self, seconds: float) -> None:
         self._delay = seconds
         self._changed.set()
 
-    def stall(self):
+    def stall(self) -> None:
         self.lag(float("inf"))
 
-    def resume(self):
+    def resume(self) -> None:
         self.lag(0)
 
-    def inject(self, line):
+    def inject(self, line: Line) -> None:
         self._inject(encode_line(line))
 
-    def inject_error(self, code, **status):
+    def inject_error(self, code: int, **status: str) -> None:
         """Send an ERROR event and end the stream, as the server does."""
         self.inject(error_event(code, **status))
         self.end()
 
-    def end(self):
+    def end(self) -> None:
         self.closed = True
-        self._inject(_END)
+        self._inject(_Ending.CLEAN)
 
-    def cut(self):
+    def cut(self) -> None:
         self.closed = True
-        self._inject(_CUT)
+        self._inject(_Ending.CUT)
 
-    def run(self, upstream, client):
+    def run(self, upstream: http.client.HTTPResponse, client: socket.socket) -> bool:
         """Relay until either side stops. True if the stream ended cleanly."""
         self._reader = threading.Thread(target=self._read, args=[upstream], daemon=True)
         self._reader.start()
@@ -76,9 +80,9 @@ class WatchRelay:
             while True:
                 self._changed.clear()
                 item = self._next_due()
-                if item is _CUT or time.monotonic() - spoke_at > self._idle_limit:
+                if item is _Ending.CUT or time.monotonic() - spoke_at > self._shape.idle_limit:
                     return False
-                if item is _END:
+                if item is _Ending.CLEAN:
                     self.closed = True  # Before the client can see the end, and watch again.
                     client.sendall(chunk(b""))
                     return True
@@ -92,38 +96,38 @@ class WatchRelay:
         finally:
             self.closed = True
 
-    def wait_for_reader(self):
+    def wait_for_reader(self) -> None:
         if self._reader:
             self._reader.join()
 
-    def _inject(self, item):
+    def _inject(self, item: bytes | _Ending) -> None:
         self._injected.append(item)
         self._changed.set()
 
-    def _next_due(self):
+    def _next_due(self) -> bytes | _Ending | None:
         if self._injected:
             return self._injected.popleft()
-        delay = self._delay + sum(rule_delay() for rule_delay in self._rule_delays)
+        delay = self._delay + sum(rule_delay() for rule_delay in self._shape.delays)
         if self._events and self._events[0][0] + delay <= time.monotonic():
             return self._events.popleft()[1]
         return None
 
-    def _read(self, upstream):
-        ending = _CUT
+    def _read(self, upstream: http.client.HTTPResponse) -> None:
+        ending = _Ending.CUT
         with contextlib.suppress(OSError, ValueError, http.client.HTTPException), upstream:
             while data := upstream.read1(1 << 16):
                 self._arrive(data)
-            ending = _END
+            ending = _Ending.CLEAN
         self._events.append((time.monotonic(), ending))
         self._changed.set()
 
-    def _arrive(self, data):
+    def _arrive(self, data: bytes) -> None:
         # Whole lines only, so that an injected line never lands inside another.
         lines, newline, self._unfinished = (self._unfinished + data).rpartition(b"\n")
         kept = [
             line
             for line in (lines + newline).splitlines(keepends=True)
-            if self._bookmarks or not line.startswith(b'{"type":"BOOKMARK"')
+            if self._shape.bookmarks or not line.startswith(b'{"type":"BOOKMARK"')
         ]
         if kept:
             self._events.append((time.monotonic(), b"".join(kept)))
