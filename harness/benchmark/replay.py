@@ -11,6 +11,7 @@ from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from harness.benchmark.samples import GROUP, name_of
+from harness.proxy.watch_relay import chunk
 from reconciler.kube.access import Access
 from reconciler.kube.http import Request
 from reconciler.kube.sync_client import SyncClient
@@ -35,7 +36,7 @@ class Replay:
         self._relisted: list[bytes] = []
         # One HTTP chunk for each event, as the API server sends them.
         self._stream = b"".join(
-            _chunk(b'{"type":"MODIFIED","object":%b}\n' % self._render(index, revision))
+            chunk(b'{"type":"MODIFIED","object":%b}\n' % self._render(index, revision))
             for revision in range(2, passes + 2)
             for index in range(objects)
         )
@@ -46,7 +47,7 @@ class Replay:
     def expire(self) -> None:
         """In place of the edits, force that relist, in which every object has changed."""
         self._items, self._relisted = self._relisted, self._items
-        self._stream = _chunk(json.dumps(_EXPIRED).encode() + b"\n")
+        self._stream = chunk(json.dumps(_EXPIRED).encode() + b"\n")
         self.released.set()
 
     def page(self, start: int, limit: int) -> bytes:
@@ -113,7 +114,7 @@ def serving(replay: Replay, plane: ControlPlane, kubeconfig: Path) -> Iterator[N
             if replay.released.wait(seconds):
                 self.wfile.write(replay.take_stream())
                 replay.closed.wait(seconds)
-            self.wfile.write(_chunk(b""))
+            self.wfile.write(chunk(b""))
 
         def _answer(self, status: int, body: bytes) -> None:
             self._begin(status, "Content-Length", str(len(body)))
@@ -147,7 +148,3 @@ def serving(replay: Replay, plane: ControlPlane, kubeconfig: Path) -> Iterator[N
             replay.released.set()
             server.shutdown()
             upstream.close()
-
-
-def _chunk(data: bytes) -> bytes:
-    return b"%x\r\n%b\r\n" % (len(data), data)

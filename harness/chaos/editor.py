@@ -6,8 +6,6 @@ import random
 import threading
 from collections import Counter
 
-from support.objects import widget  # type: ignore[import-not-found]
-
 from reconciler.errors import ApiError, NotFound
 from reconciler.local.client import Client, Object
 
@@ -51,7 +49,7 @@ class Editor:
         try:
             metadata = self._kube.get(KIND, name)["metadata"]
         except NotFound:
-            self._kube.create(widget(name, spec))
+            self._create(name, spec)
             self.counts["create"] += 1
             return
         if action == "edit":
@@ -62,8 +60,12 @@ class Editor:
             self.forced.add(metadata["uid"])
             with contextlib.suppress(NotFound):
                 self._kube.patch(KIND, name, {"metadata": {"finalizers": None}})
-            self._kube.create(widget(name, spec))
+            self._create(name, spec)
         self.counts[action] += 1
+
+    def _create(self, name: str, spec: Object) -> None:
+        widget = {"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": name}}
+        self._kube.create(widget | {"spec": spec})
 
     def _delete(self, metadata: Object) -> None:
         if metadata.get("finalizers"):

@@ -9,8 +9,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from support.objects import crd  # type: ignore[import-not-found]
-
 from harness.chaos.checker import Violation, check_convergence, check_log, check_order, check_proof
 from harness.chaos.editor import Editor
 from harness.chaos.faults import Faults
@@ -18,6 +16,7 @@ from harness.chaos.journal import Journal
 from harness.chaos.records import Record
 from harness.chaos.replica import Replica
 from harness.chaos.schedule import Fault, plan
+from harness.crds import schemaless_crd
 from reconciler.local.control_plane import ControlPlane
 
 POLL_INTERVAL = 0.25
@@ -65,7 +64,7 @@ def run_trial(options: Options, folder: Path, note: Callable[[str], None]) -> Ou
     note("Starting the local control plane")
     with contextlib.ExitStack() as cleanup:
         plane = cleanup.enter_context(ControlPlane())
-        plane.apply_objects([crd("Widget")])
+        plane.apply_objects([schemaless_crd("Widget")])
         threads = cleanup.enter_context(ThreadPoolExecutor(MAX_THREADS))
         return _Trial(options, folder, note, plane, threads, cleanup).run()
 

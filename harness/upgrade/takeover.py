@@ -2,38 +2,17 @@
 
 import base64
 from functools import partial
-from typing import Any
 
+from harness.crds import schemaless_crd
 from harness.upgrade.stage import Replica, Stage, Version, expect, passed
-
-Object = dict[str, Any]
+from reconciler.local.client import Object
 
 WIDGETS = "widgets.example.com"
 KEPT, DELETED_BETWEEN, DELETED_AFTER = NAMES = ("kept", "deleted-between", "deleted-after")
-_ANYTHING = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
-_CRD = {
-    "apiVersion": "apiextensions.k8s.io/v1",
-    "kind": "CustomResourceDefinition",
-    "metadata": {"name": WIDGETS},
-    "spec": {
-        "group": "example.com",
-        "scope": "Namespaced",
-        "names": {"kind": "Widget", "plural": "widgets"},
-        "versions": [
-            {
-                "name": "v1",
-                "served": True,
-                "storage": True,
-                "schema": {"openAPIV3Schema": _ANYTHING},
-                "subresources": {"status": {}},
-            }
-        ],
-    },
-}
 
 
 def takeover(stage: Stage) -> None:
-    stage.plane.apply_objects([_CRD])
+    stage.plane.apply_objects([schemaless_crd("Widget")])
     for name in NAMES:
         metadata = {"name": f"{name}-shared"}
         theirs = {"theirs": "yes"}

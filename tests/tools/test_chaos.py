@@ -62,10 +62,14 @@ class Chaos:
     def __init__(self, tmp_path, scratch, options, program):
         self.scratch = Path(scratch)
         self._output = tmp_path / "output"
-        env = {**os.environ, "PYTHONPATH": f"{ROOT}:{ROOT / 'tests'}", "TMPDIR": scratch}
+        env = {**os.environ, "TMPDIR": scratch}
         with self._output.open("w") as output:
             self.process = subprocess.Popen(
-                [sys.executable, *program, *options.split()], env=env, stdout=output, stderr=output
+                [sys.executable, *program, *options.split()],
+                cwd=ROOT,
+                env=env,
+                stdout=output,
+                stderr=output,
             )
 
     @property
