@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from harness.chaos.records import Record
-from reconciler.demo.checker import find_violations
-from reconciler.demo.records import Run
 from reconciler.local.client import Object
+from reconciler.testing.run_checks import find_violations
+from reconciler.testing.run_records import Run
 
 _TRACEBACK = re.compile(r"Traceback \(most recent call last\)|Fatal Python error")
 _WORKER_CRASH = re.compile(r"[Ww]orker (\S+ )?(exited with status|was killed by (?!SIGKILL))")

@@ -8,8 +8,8 @@ from rich.console import Console
 from rich.table import Table
 
 from harness.loadtest.trial import Load, Trial
-from reconciler.demo.checker import describe_shares
 from reconciler.process.cpus import usable_cores
+from reconciler.testing.run_checks import describe_shares
 
 SHOWN_VIOLATIONS = 20
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from harness.loadtest.cluster import Cluster
 from harness.loadtest.edits import Edit, create_objects, edit_steadily
 from harness.usage import Meter, Usage
-from reconciler.demo import checker
-from reconciler.demo.records import Run
-from reconciler.demo.runner import run_recorded
+from reconciler.testing import run_checks
+from reconciler.testing.recorded_operator import run_recorded
+from reconciler.testing.run_records import Run
 
 OPERATOR = Path(__file__).with_name("workload.py")
 
@@ -38,7 +38,7 @@ class Trial:
     p99_seconds: float | None
     shares: list[float]
     processes: list[Usage]
-    violations: list[checker.Violation]
+    violations: list[run_checks.Violation]
     speed_up: float | None = None
 
 
@@ -73,7 +73,7 @@ def run_trial(cluster: Cluster, load: Load, workers: int, number: int) -> Trial:
     runs = [run for run in operator.runs if run.succeeded and (run.revision > 0 or not editing)]
     began = min((run.start for run in runs), default=0.0)
     waits = latencies(edits or [Edit(key, 0, began) for key in revisions], runs)
-    seconds = checker.busy_seconds(runs)
+    seconds = run_checks.busy_seconds(runs)
     return Trial(
         workers=workers,
         edits=len(edits),
@@ -82,15 +82,15 @@ def run_trial(cluster: Cluster, load: Load, workers: int, number: int) -> Trial:
         reconciles_per_second=len(runs) / seconds if seconds else 0.0,
         p50_seconds=percentile(waits, 50),
         p99_seconds=percentile(waits, 99),
-        shares=checker.worker_shares(runs, workers),
+        shares=run_checks.worker_shares(runs, workers),
         processes=meter.usage,
-        violations=checker.find_violations(operator.runs, revisions),
+        violations=run_checks.find_violations(operator.runs, revisions),
     )
 
 
 def latencies(edits: Sequence[Edit], runs: Sequence[Run]) -> list[float]:
     """From sending each edit to the end of the first run that saw it, or something newer."""
-    by_key = checker.runs_by_key(runs)
+    by_key = run_checks.runs_by_key(runs)
     found = []
     for edit in edits:
         history = by_key.get(edit.key, [])

@@ -5,7 +5,7 @@ from typing import Any
 
 from harness.cpu import burn
 from reconciler import Context, Operator
-from reconciler.demo.records import recorded
+from reconciler.testing.run_records import recorded
 
 CPU = float(os.environ["LOADTEST_CPU"])
 WRITE = bool(os.environ["LOADTEST_WRITE"])

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from harness.upgrade import releases
+from harness import releases
 from harness.upgrade.side_by_side import leader_election, replica_shards
 from harness.upgrade.stage import Broken, Stage, Version
 from harness.upgrade.takeover import takeover

@@ -5,7 +5,7 @@ import tempfile
 
 import click
 
-from harness.upgrade import releases
+from harness import releases
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"]})

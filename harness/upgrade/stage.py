@@ -11,7 +11,7 @@ from typing import Any, Literal
 import click
 import msgspec
 
-from harness.upgrade.releases import environment
+from harness.releases import environment
 from reconciler.local.control_plane import ControlPlane
 from reconciler.process.watchdog import Watchdog
 

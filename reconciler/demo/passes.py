@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from reconciler.demo import objects
-from reconciler.demo.checker import Violation, busy_seconds, find_violations, worker_shares
 from reconciler.demo.display import Display
-from reconciler.demo.runner import run_recorded
 from reconciler.local.client import Client
+from reconciler.testing.recorded_operator import run_recorded
+from reconciler.testing.run_checks import Violation, busy_seconds, find_violations, worker_shares
 
 OPERATOR = Path(__file__).with_name("websites.py")
 EDITED_WEBSITES = 5

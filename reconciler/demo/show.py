@@ -10,12 +10,12 @@ from rich import box
 from rich.table import Table
 
 from reconciler.demo import objects
-from reconciler.demo.checker import describe_shares
 from reconciler.demo.display import Display
 from reconciler.demo.passes import OPERATOR, Pass, create_websites, run_pass
 from reconciler.local.binaries import find_binaries
 from reconciler.local.control_plane import ControlPlane
 from reconciler.process.cpus import usable_cores
+from reconciler.testing.run_checks import describe_shares
 
 
 def show(count: int, workers: int) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 import yaml
 
 from reconciler import Context, Operator
-from reconciler.demo.records import recorded
+from reconciler.testing.run_records import recorded
 
 app = Operator("websites")
 

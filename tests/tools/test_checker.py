@@ -2,8 +2,8 @@ import pytest
 
 from harness.loadtest.edits import Edit
 from harness.loadtest.trial import latencies, percentile
-from reconciler.demo.checker import busy_seconds, find_violations, worker_shares
-from reconciler.demo.records import FOLDER_VARIABLE, RecordReader, Run, recorded
+from reconciler.testing.run_checks import busy_seconds, find_violations, worker_shares
+from reconciler.testing.run_records import FOLDER_VARIABLE, RecordReader, Run, recorded
 
 
 def run(start, end, revision=1, *, key="a", pid=1, succeeded=True):

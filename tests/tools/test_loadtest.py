@@ -20,7 +20,7 @@ COMMAND = [sys.executable, "-m", "harness.loadtest"]
 # Its records are those of a runtime that breaks each promise.
 DISORDERLY = """
 from reconciler import Operator
-from reconciler.demo.records import Run, record
+from reconciler.testing.run_records import Run, record
 
 app = Operator("disorderly")
 

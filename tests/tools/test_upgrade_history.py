@@ -5,7 +5,7 @@ import subprocess
 import click
 import pytest
 
-from harness.upgrade.releases import find_commit
+from harness.releases import find_commit
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from reconciler.demo.records import Run
+from reconciler.testing.run_records import Run
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from reconciler.demo.records import FOLDER_VARIABLE, RecordReader, Run
 from reconciler.errors import SetupError
 from reconciler.process.watchdog import Watchdog
 from reconciler.testing.process import OperatorProcess
+from reconciler.testing.run_records import FOLDER_VARIABLE, RecordReader, Run
 
 POLL_INTERVAL = 0.1
 START_TIMEOUT = 120.0

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[1]
 RECORDS = ROOT / "tests" / "released"
 COMMITS = RECORDS / "commits.txt"
 _ENVIRONMENTS = ROOT / "build" / "releases"
