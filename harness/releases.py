@@ -1,4 +1,4 @@
-"""The released commits, each installed from git history into an environment of its own."""
+"""The released commits, and installing any commit from git history into its own environment."""
 
 import os
 import subprocess
@@ -8,7 +8,8 @@ from pathlib import Path
 
 import click
 
-ROOT = Path(__file__).parents[1]
+from harness import ROOT
+
 RECORDS = ROOT / "tests" / "released"
 COMMITS = RECORDS / "commits.txt"
 _ENVIRONMENTS = ROOT / "build" / "releases"
@@ -27,7 +28,7 @@ def find_commit(revision: str, repository: Path = ROOT) -> str:
         try:
             return subprocess.run(command, capture_output=True, text=True).stdout.strip()
         except FileNotFoundError:
-            raise click.ClickException("Releases come from git history. Install git.") from None
+            raise click.ClickException("Commits come from git history. Install git.") from None
 
     if commit := ask("--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}"):
         return commit
@@ -62,7 +63,7 @@ def install(commit: str) -> Path:
             if result.returncode:
                 raise click.ClickException(
                     f"Cannot install {commit[:7]}: {result.stderr.strip()[-1000:]}\n"
-                    "Check that pip can install packages here."
+                    "Check that this commit holds the package, and that pip works here."
                 )
     complete.touch()
     return python

@@ -1,1 +1,5 @@
-"""Measuring this runtime beside kopf and cloudcoil, and by itself as it grows."""
+"""`scripts/benchmark`: this checkout beside kopf, cloudcoil or another commit, and as it grows.
+
+`comparisons.py` and `growth.py` hold the workloads, and `contenders.py` those who run them. It may
+import the package and what the harness shares, but no other tool.
+"""

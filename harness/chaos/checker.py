@@ -3,38 +3,28 @@
 import json
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 
-from harness.chaos.records import Record
+from harness.chaos.records import StepRecord
 from reconciler.local.client import Object
-from reconciler.testing.run_checks import find_violations
-from reconciler.testing.run_records import Run
+from reconciler.testing.run_checks import Violation, find_disorder
+from reconciler.testing.run_records import RecordedRun
 
 _TRACEBACK = re.compile(r"Traceback \(most recent call last\)|Fatal Python error")
 _WORKER_CRASH = re.compile(r"[Ww]orker (\S+ )?(exited with status|was killed by (?!SIGKILL))")
 _TIMEOUT_STACK = "It was at"  # Where a run was at its timeout, which is no exception.
 
 
-@dataclass(frozen=True)
-class Violation:
-    kind: str
-    subject: str
-    detail: str
-
-    def __str__(self) -> str:
-        return f"{self.subject}: {self.kind}: {self.detail}"
-
-
-def check_order(runs: Sequence[Record]) -> Iterator[Violation]:
+def check_order(runs: Sequence[StepRecord]) -> Iterator[Violation]:
     """`runs` are sorted by their start."""
-    timeline = [Run(_subject(run), run.version, run.pid, run.start, run.end) for run in runs]
-    for found in find_violations(timeline, {}, fixed_workers=False):
-        yield Violation(found.kind, found.key, found.detail)
+    timeline = [
+        RecordedRun(_subject(run), run.version, run.pid, run.start, run.end) for run in runs
+    ]
+    yield from find_disorder(timeline, fixed_workers=False)
     yield from _check_events([run for run in runs if run.controller == "events"])
 
 
 def check_convergence(
-    runs: Sequence[Record],
+    runs: Sequence[StepRecord],
     objects: Sequence[Object],
     held: Collection[str],
     forced: Collection[str],
@@ -63,7 +53,7 @@ def check_convergence(
         yield Violation("not finalized", keys.get(uid, uid), f"{uid} went without its cleanup")
 
 
-def check_proof(runs: Sequence[Record], faults: int) -> Iterator[Violation]:
+def check_proof(runs: Sequence[StepRecord], faults: int) -> Iterator[Violation]:
     """No violation among no runs, or under no fault, says nothing."""
     steps = {run.step for run in runs if run.outcome == "done"}
     missing = [f"{step} run" for step in ("reconcile", "finalize", "MODIFIED") if step not in steps]
@@ -85,7 +75,7 @@ def check_log(name: str, text: str) -> Iterator[Violation]:
             yield Violation("worker crashed", f"{name}:{number}", message)
 
 
-def _check_events(events: Sequence[Record]) -> Iterator[Violation]:
+def _check_events(events: Sequence[StepRecord]) -> Iterator[Violation]:
     """What versions alone cannot show. An event may be repeated, but not skipped."""
     deleted: set[str] = set()
     handled: set[tuple[str, int]] = set()
@@ -102,5 +92,5 @@ def _check_events(events: Sequence[Record]) -> Iterator[Violation]:
             handled.add((event.uid, event.version))
 
 
-def _subject(run: Record) -> str:
+def _subject(run: StepRecord) -> str:
     return f"{run.controller} {run.key}"

@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from harness.chaos.report import clock, print_summary, write_evidence
-from harness.chaos.trial import Options, run_trial
+from harness.chaos.trial import ChaosOptions, run_trial
 from reconciler.cli.options import DURATION
 from reconciler.control.client import runtime_parent
 from reconciler.errors import ApiError, SetupError
@@ -76,7 +76,7 @@ def main(leader_elect: bool, keep: bool, **given: Any) -> None:
         raise SystemExit(1)
 
 
-def _options(leader_elect: bool, given: dict[str, Any]) -> Options:
+def _options(leader_elect: bool, given: dict[str, Any]) -> ChaosOptions:
     if leader_elect and given["replica_shards"]:
         raise click.UsageError("Give either --leader-elect or --replica-shards, not both.")
     if not 0 < given["edits_per_second"] < math.inf:
@@ -88,7 +88,7 @@ def _options(leader_elect: bool, given: dict[str, Any]) -> Options:
         given["replica_shards"] = given["replica_shards"] or DEFAULT_SHARDS
     if given["seed"] is None:
         given["seed"] = secrets.randbelow(10**6)
-    return Options(**given)
+    return ChaosOptions(**given)
 
 
 def _interrupt(number: int, frame: object) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 import psutil
 
 from harness.chaos.journal import Journal
-from harness.chaos.replica import Replica
+from harness.chaos.replica import ChaosReplica
 from harness.chaos.schedule import API_RESTART, Fault
 from reconciler.control.client import call
 from reconciler.errors import SetupError
@@ -26,11 +26,11 @@ class _NoTarget(Exception):
     """Nothing can take the fault just now."""
 
 
-class Faults:
+class FaultInjector:
     def __init__(
         self,
         plane: ControlPlane,
-        replicas: Sequence[Replica],
+        replicas: Sequence[ChaosReplica],
         journal: Journal,
         note: Callable[[str], None],
     ) -> None:
@@ -45,8 +45,8 @@ class Faults:
         self._actions: dict[str, Callable[[Fault], None]] = {
             "kill worker": self._kill_worker,
             "freeze worker": self._freeze_worker,
-            "kill dispatcher": lambda fault: self._restart(fault, Replica.kill),
-            "stop dispatcher": lambda fault: self._restart(fault, Replica.stop),
+            "kill dispatcher": lambda fault: self._restart(fault, ChaosReplica.kill),
+            "stop dispatcher": lambda fault: self._restart(fault, ChaosReplica.stop),
             "freeze dispatcher": self._freeze_dispatcher,
             "resize": lambda fault: self._command(fault, "scale", workers=fault.amount),
             "reload": lambda fault: self._command(fault, "reload"),
@@ -86,7 +86,7 @@ class Faults:
         with contextlib.suppress(psutil.NoSuchProcess):
             worker.resume()
 
-    def _restart(self, fault: Fault, end: Callable[[Replica], None]) -> None:
+    def _restart(self, fault: Fault, end: Callable[[ChaosReplica], None]) -> None:
         # On a slow machine, restarts would otherwise leave nothing running for most of the time.
         if not (self._rivals() or self.healing.is_set()):
             raise _NoTarget
@@ -115,7 +115,7 @@ class Faults:
     def _partition(self, fault: Fault) -> None:
         self._cut(fault, self._ambush(fault) or self._watching_replica(fault), None)
 
-    def _cut(self, fault: Fault, replica: Replica, verb: str | None) -> None:
+    def _cut(self, fault: Fault, replica: ChaosReplica, verb: str | None) -> None:
         rule = replica.proxy.on(verb).cut()
         for watch in replica.proxy.watches():
             watch.cut()
@@ -152,13 +152,13 @@ class Faults:
         self.healing.wait(fault.seconds)
 
     @contextlib.contextmanager
-    def _claimed(self, replica: Replica) -> Iterator[Replica]:
+    def _claimed(self, replica: ChaosReplica) -> Iterator[ChaosReplica]:
         with replica.claim:
             if not replica.ready:
                 raise _NoTarget
             yield replica
 
-    def _ambush(self, fault: Fault) -> Replica | None:
+    def _ambush(self, fault: Fault) -> ChaosReplica | None:
         """Wait for what tests a fence: a long run has just begun, and a rival could take over."""
         deadline = time.monotonic() + AMBUSH_SECONDS * fault.at_work
         youngest, oldest = LONG_RUN_AGES
@@ -170,18 +170,20 @@ class Faults:
                     return replica
         return None
 
-    def _rivals(self) -> list[Replica]:
+    def _rivals(self) -> list[ChaosReplica]:
         """The replicas that are up, if one could take over from another or there is but one."""
         able = [one for one in self._replicas if one.ready and not one.claim.locked()]
         return able if len(able) >= min(2, len(self._replicas)) else []
 
-    def _unclaimed_replica(self, fault: Fault) -> Replica:
+    def _unclaimed_replica(self, fault: Fault) -> ChaosReplica:
         return self._replica(fault, lambda replica: not replica.claim.locked())
 
-    def _watching_replica(self, fault: Fault) -> Replica:
+    def _watching_replica(self, fault: Fault) -> ChaosReplica:
         return self._replica(fault, lambda replica: bool(replica.proxy.watches()))
 
-    def _replica(self, fault: Fault, suits: Callable[[Replica], bool] = lambda _: True) -> Replica:
+    def _replica(
+        self, fault: Fault, suits: Callable[[ChaosReplica], bool] = lambda _: True
+    ) -> ChaosReplica:
         candidates = [replica for replica in self._replicas if replica.ready and suits(replica)]
         busy = [replica for replica in candidates if self._workers_of(replica, busy=True)]
         candidates = (fault.at_work and busy) or candidates
@@ -197,5 +199,5 @@ class Faults:
         worker = workers[fault.target // len(self._replicas) % len(workers)]
         return worker, f"process {worker.pid} of {replica.name}"
 
-    def _workers_of(self, replica: Replica, *, busy: bool = False) -> list[psutil.Process]:
+    def _workers_of(self, replica: ChaosReplica, *, busy: bool = False) -> list[psutil.Process]:
         return [one for one in self._journal.workers(busy=busy) if one.ppid() == replica.pid]

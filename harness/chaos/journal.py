@@ -9,7 +9,8 @@ from pathlib import Path
 import msgspec
 import psutil
 
-from harness.chaos.records import Record
+from harness.chaos.records import StepRecord
+from reconciler.testing.run_records import RecordFile
 
 POLL_INTERVAL = 0.02
 
@@ -22,17 +23,16 @@ def is_alive(process: psutil.Process) -> bool:
         return False
 
 
-class _Worker:
+class _FollowedWorker:
     def __init__(self, path: Path) -> None:
         self.process: psutil.Process | None = None
-        self.running: dict[tuple[str, str, float], Record] = {}
-        self._path = path
-        self._offset = 0
+        self.running: dict[tuple[str, str, float], StepRecord] = {}
+        self._file = RecordFile(path, StepRecord)
         self._alive_at = 0.0
         with contextlib.suppress(psutil.NoSuchProcess):
             self.process = psutil.Process(int(path.name.partition("-")[0]))
 
-    def poll(self) -> list[Record]:
+    def poll(self) -> list[StepRecord]:
         """The runs that have ended since the last call."""
         now = time.monotonic()  # Before the look, so that it was surely alive at this time.
         if self.process and is_alive(self.process):
@@ -40,7 +40,7 @@ class _Worker:
         else:
             self.process = None
         ended = []
-        for record in self._read():
+        for record in self._file.read_new():
             self._alive_at = max(self._alive_at, record.end)
             identity = (record.step, record.key, record.start)
             if record.outcome == "running":
@@ -53,17 +53,8 @@ class _Worker:
             self.running.clear()
         return ended
 
-    def unfinished(self) -> list[Record]:
+    def unfinished(self) -> list[StepRecord]:
         return [msgspec.structs.replace(run, end=self._alive_at) for run in self.running.values()]
-
-    def _read(self) -> list[Record]:
-        if self._path.stat().st_size == self._offset:
-            return []
-        with self._path.open("rb") as file:
-            file.seek(self._offset)
-            *lines, _torn = file.read().split(b"\n")
-        self._offset += sum(len(line) + 1 for line in lines)
-        return [msgspec.json.decode(line, type=Record) for line in lines]
 
 
 class Journal:
@@ -74,8 +65,8 @@ class Journal:
         self.folder = folder
         self._lock = threading.Lock()
         self._known: set[str] = set()
-        self._workers: list[_Worker] = []
-        self._ended: list[Record] = []
+        self._workers: list[_FollowedWorker] = []
+        self._ended: list[StepRecord] = []
 
     def follow(self, until: threading.Event) -> None:
         while not until.wait(POLL_INTERVAL):
@@ -85,12 +76,12 @@ class Journal:
         with self._lock:
             new = set(os.listdir(self.folder)) - self._known
             self._known |= new
-            self._workers += (_Worker(self.folder / name) for name in sorted(new))
+            self._workers += (_FollowedWorker(self.folder / name) for name in sorted(new))
             for worker in self._workers:
                 self._ended += worker.poll()
             self._workers = [worker for worker in self._workers if worker.process]
 
-    def runs(self) -> list[Record]:
+    def runs(self) -> list[StepRecord]:
         """By their start. One that was killed or still runs ends when last known to be alive."""
         self.poll()
         with self._lock:
@@ -104,6 +95,6 @@ class Journal:
                 one.process for one in self._workers if one.process and (one.running or not busy)
             ]
 
-    def running(self) -> list[Record]:
+    def running(self) -> list[StepRecord]:
         with self._lock:
             return [run for worker in self._workers for run in worker.unfinished()]

@@ -9,10 +9,12 @@ from typing import Any, Literal
 
 import msgspec
 
+from reconciler.testing.run_records import RecordFile
+
 Step = Literal["reconcile", "finalize", "ADDED", "MODIFIED", "DELETED"]
 
 
-class Record(msgspec.Struct, frozen=True):
+class StepRecord(msgspec.Struct, frozen=True):
     step: Step
     key: str
     uid: str
@@ -29,12 +31,13 @@ class Record(msgspec.Struct, frozen=True):
         return "widgets" if self.step in ("reconcile", "finalize") else "events"
 
 
-class Recorder:
+class StepRecorder:
     """One for each worker. Its file also tells the harness that the process exists."""
 
     def __init__(self, folder: Path) -> None:
-        self._path = folder / f"{os.getpid()}-{time.monotonic_ns()}.jsonl"
-        self._path.touch()
+        path = folder / f"{os.getpid()}-{time.monotonic_ns()}.jsonl"
+        path.touch()
+        self._file = RecordFile(path, StepRecord)
 
     @contextlib.contextmanager
     def run(
@@ -43,17 +46,13 @@ class Recorder:
         now = time.monotonic()
         uid, revision = obj["metadata"]["uid"], obj["spec"]["revision"]
         before = _version(old) if old else None
-        begun = Record(
+        begun = StepRecord(
             step, key, uid, _version(obj), revision, os.getpid(), now, now, "running", before
         )
-        self._write(begun)
+        self._file.append(begun)
         yield
         outcome = "done" if done else "requeued"
-        self._write(msgspec.structs.replace(begun, end=time.monotonic(), outcome=outcome))
-
-    def _write(self, record: Record) -> None:
-        with self._path.open("ab", buffering=0) as file:  # So that threads' lines cannot mix.
-            file.write(msgspec.json.encode(record) + b"\n")
+        self._file.append(msgspec.structs.replace(begun, end=time.monotonic(), outcome=outcome))
 
 
 def _version(obj: dict[str, Any]) -> int:

@@ -9,18 +9,18 @@ from pathlib import Path
 
 import psutil
 
-from harness.chaos.checker import Violation
 from harness.chaos.journal import is_alive
 from harness.proxy.server import FaultProxy
 from reconciler.local.control_plane import ControlPlane
 from reconciler.testing.process import OperatorProcess
+from reconciler.testing.run_checks import Violation
 
 WORKLOAD = Path(__file__).with_name("workload.py")
 STOP_TIMEOUT = 60.0
 ORPHAN_TIMEOUT = 10.0
 
 
-class Replica:
+class ChaosReplica:
     def __init__(
         self,
         name: str,

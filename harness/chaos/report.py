@@ -8,9 +8,9 @@ from pathlib import Path
 
 import click
 
-from harness.chaos.records import Record
+from harness.chaos.records import StepRecord
 from harness.chaos.schedule import KINDS
-from harness.chaos.trial import Options, Outcome
+from harness.chaos.trial import ChaosOptions, ChaosOutcome
 
 MAX_SHOWN = 20
 
@@ -22,7 +22,7 @@ def clock(moment: float) -> str:
     return datetime.fromtimestamp(_EPOCH + moment, UTC).strftime("%H:%M:%S.%f")[:-3]
 
 
-def print_summary(options: Options, outcome: Outcome) -> None:
+def print_summary(options: ChaosOptions, outcome: ChaosOutcome) -> None:
     click.echo(
         f"Seed {options.seed}: {options.duration:g} s, "
         f"{options.replicas} replicas with {options.election_flag}"
@@ -45,7 +45,7 @@ def print_summary(options: Options, outcome: Outcome) -> None:
         click.echo("The rest are in violations.txt.")
 
 
-def write_evidence(folder: Path, outcome: Outcome) -> None:
+def write_evidence(folder: Path, outcome: ChaosOutcome) -> None:
     (folder / "violations.txt").write_text("".join(f"{one}\n" for one in outcome.violations))
     (folder / "runs.txt").write_text(_table(outcome.runs))
 
@@ -56,7 +56,7 @@ def _print_counts(title: str, counts: dict[str, int]) -> None:
         click.echo(f"  {name:20}{count:7}")
 
 
-def _table(runs: Sequence[Record]) -> str:
+def _table(runs: Sequence[StepRecord]) -> str:
     return "".join(
         f"{run.controller} {run.key} {clock(run.start)} {clock(run.end)} {run.step:9} "
         f"{run.outcome:8} pid={run.pid} version={run.version} old={run.old_version} "

@@ -9,15 +9,16 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.chaos.checker import Violation, check_convergence, check_log, check_order, check_proof
+from harness.chaos.checker import check_convergence, check_log, check_order, check_proof
 from harness.chaos.editor import Editor
-from harness.chaos.faults import Faults
+from harness.chaos.faults import FaultInjector
 from harness.chaos.journal import Journal
-from harness.chaos.records import Record
-from harness.chaos.replica import Replica
+from harness.chaos.records import StepRecord
+from harness.chaos.replica import ChaosReplica
 from harness.chaos.schedule import Fault, plan
 from harness.crds import schemaless_crd
 from reconciler.local.control_plane import ControlPlane
+from reconciler.testing.run_checks import Violation
 
 POLL_INTERVAL = 0.25
 QUIET_SECONDS = 1.5
@@ -36,7 +37,7 @@ FLAGS = [
 
 
 @dataclass(frozen=True)
-class Options:
+class ChaosOptions:
     seed: int
     duration: float
     replicas: int
@@ -52,27 +53,27 @@ class Options:
 
 
 @dataclass
-class Outcome:
+class ChaosOutcome:
     faults: Counter[str] = field(default_factory=Counter)
     edits: Counter[str] = field(default_factory=Counter)
-    runs: list[Record] = field(default_factory=list)
+    runs: list[StepRecord] = field(default_factory=list)
     violations: list[Violation] = field(default_factory=list)
 
 
-def run_trial(options: Options, folder: Path, note: Callable[[str], None]) -> Outcome:
+def run_trial(options: ChaosOptions, folder: Path, note: Callable[[str], None]) -> ChaosOutcome:
     """However it ends, every process that it started is gone."""
     note("Starting the local control plane")
     with contextlib.ExitStack() as cleanup:
         plane = cleanup.enter_context(ControlPlane())
         plane.apply_objects([schemaless_crd("Widget")])
         threads = cleanup.enter_context(ThreadPoolExecutor(MAX_THREADS))
-        return _Trial(options, folder, note, plane, threads, cleanup).run()
+        return _ChaosTrial(options, folder, note, plane, threads, cleanup).run()
 
 
-class _Trial:
+class _ChaosTrial:
     def __init__(
         self,
-        options: Options,
+        options: ChaosOptions,
         folder: Path,
         note: Callable[[str], None],
         plane: ControlPlane,
@@ -85,8 +86,8 @@ class _Trial:
         self._threads = threads
         self._journal = Journal(folder / "records")
         self._editor = Editor(plane.client, options.seed, options.objects)
-        self._replicas: list[Replica] = []
-        self._faults = Faults(plane, self._replicas, self._journal, note)
+        self._replicas: list[ChaosReplica] = []
+        self._faults = FaultInjector(plane, self._replicas, self._journal, note)
         self._jobs: list[Future[None]] = []
         self._inflicted: list[tuple[Fault, Future[None]]] = []
         self._over = threading.Event()
@@ -99,16 +100,16 @@ class _Trial:
             "PYTHONSAFEPATH": "1",
         }
         for number in range(options.replicas):
-            self._replicas.append(Replica(f"replica-{number}", plane, folder, flags, env))
+            self._replicas.append(ChaosReplica(f"replica-{number}", plane, folder, flags, env))
             cleanup.callback(self._replicas[-1].close)
         cleanup.callback(self._faults.healing.set)
         cleanup.callback(self._faults.abandoned.set)
 
-    def run(self) -> Outcome:
+    def run(self) -> ChaosOutcome:
         self._in_background(lambda: self._journal.follow(self._over))
         self._editor.touch_all()
         self._note(f"Starting {len(self._replicas)} replicas")
-        self._on_each_replica(Replica.start)
+        self._on_each_replica(ChaosReplica.start)
         found = self._wait_for(self._unstarted) or self._disturb() or self._settle()
         self._faults.abandoned.set()
         self._note("Stopping the replicas")
@@ -119,7 +120,7 @@ class _Trial:
             found += replica.violations
         for log in sorted(self._folder.glob("replica-*.log")):
             found += check_log(log.name, log.read_text(errors="replace"))
-        return Outcome(faults, self._editor.counts, runs, found)
+        return ChaosOutcome(faults, self._editor.counts, runs, found)
 
     def _disturb(self) -> list[Violation]:
         options, faults, start = self._options, self._faults, time.monotonic()
@@ -181,11 +182,11 @@ class _Trial:
     def _pause_until(self, moment: float) -> None:
         while (left := moment - time.monotonic()) > 0:
             time.sleep(min(left, POLL_INTERVAL))
-            self._on_each_replica(Replica.revive)
+            self._on_each_replica(ChaosReplica.revive)
             for job in filter(Future.done, self._jobs):
                 job.result()
 
-    def _on_each_replica(self, act: Callable[[Replica], None]) -> None:
+    def _on_each_replica(self, act: Callable[[ChaosReplica], None]) -> None:
         """Off the main thread, where Ctrl-C could strike between a fork and its bookkeeping."""
         list(self._threads.map(act, self._replicas))
 

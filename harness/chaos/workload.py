@@ -5,14 +5,14 @@ import time
 from pathlib import Path
 from typing import Any
 
-from harness.chaos.records import Recorder, Step
+from harness.chaos.records import Step, StepRecorder
 from reconciler import Context, Event, Operator, Requeue
 
 KIND = "widgets.example.com"
 
 app = Operator("chaos")
 healed = Path(os.environ["CHAOS_HEALED"])  # Once it exists, runs are quick.
-recorder = Recorder(Path(os.environ["CHAOS_RECORDS"]))
+recorder = StepRecorder(Path(os.environ["CHAOS_RECORDS"]))
 requeued: set[tuple[Step, str]] = set()
 
 

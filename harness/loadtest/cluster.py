@@ -17,13 +17,13 @@ from reconciler.local.control_plane import ControlPlane
 
 
 @dataclass(frozen=True)
-class Cluster:
+class LoadedCluster:
     kube: Client  # Defaults to the load test's namespace.
     flags: list[str]  # Point `reconciler run` at that namespace.
 
 
 @contextlib.contextmanager
-def open_cluster(kubeconfig: Path | None, context: str | None) -> Iterator[Cluster]:
+def open_cluster(kubeconfig: Path | None, context: str | None) -> Iterator[LoadedCluster]:
     with contextlib.ExitStack() as stack:
         if kubeconfig is None:
             click.echo("Starting the local control plane...", err=True)
@@ -47,7 +47,9 @@ def open_cluster(kubeconfig: Path | None, context: str | None) -> Iterator[Clust
                 "Use an account that may create and delete namespaces."
             ) from None
         click.echo(f"Using namespace {name}", err=True)
-        yield Cluster(admin.in_namespace(name), flags + [f"--context={context}"] * bool(context))
+        yield LoadedCluster(
+            admin.in_namespace(name), flags + [f"--context={context}"] * bool(context)
+        )
 
 
 @contextlib.contextmanager

@@ -9,7 +9,7 @@ import click
 
 from harness.loadtest.cluster import open_cluster
 from harness.loadtest.report import print_json, print_tables
-from harness.loadtest.trial import Load, Trial, run_trial
+from harness.loadtest.trial import Load, TrialResult, run_trial
 from reconciler.cli.options import DURATION, Parsed, words, worker_count
 from reconciler.errors import ApiError, SetupError
 
@@ -80,7 +80,7 @@ def main(
 
 def _run_trials(
     load: Load, counts: list[int], kubeconfig: Path | None, context: str | None
-) -> list[Trial]:
+) -> list[TrialResult]:
     trials = []
     with open_cluster(kubeconfig, context) as cluster:
         for number, workers in enumerate(counts, 1):

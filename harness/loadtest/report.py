@@ -7,19 +7,19 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from harness.loadtest.trial import Load, Trial
+from harness.loadtest.trial import Load, TrialResult
 from reconciler.process.cpus import usable_cores
 from reconciler.testing.run_checks import describe_shares
 
 SHOWN_VIOLATIONS = 20
 
 
-def print_json(load: Load, trials: Sequence[Trial]) -> None:
+def print_json(load: Load, trials: Sequence[TrialResult]) -> None:
     encoded = msgspec.json.encode({"cores": usable_cores(), "load": load, "trials": trials})
     print(msgspec.json.format(encoded).decode())
 
 
-def print_tables(load: Load, trials: Sequence[Trial]) -> None:
+def print_tables(load: Load, trials: Sequence[TrialResult]) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     console.print(
         f"{load.objects} objects, {load.cpu * 1000:g} ms of CPU a run, "

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.loadtest.cluster import Cluster
+from harness.loadtest.cluster import LoadedCluster
 from harness.loadtest.edits import Edit, create_objects, edit_steadily
 from harness.usage import Meter, Usage
 from reconciler.testing import run_checks
 from reconciler.testing.recorded_operator import run_recorded
-from reconciler.testing.run_records import Run
+from reconciler.testing.run_records import RecordedRun
 
 OPERATOR = Path(__file__).with_name("workload.py")
 
@@ -28,7 +28,7 @@ class Load:
 
 
 @dataclass
-class Trial:
+class TrialResult:
     workers: int
     edits: int
     reconciles: int
@@ -42,7 +42,7 @@ class Trial:
     speed_up: float | None = None
 
 
-def run_trial(cluster: Cluster, load: Load, workers: int, number: int) -> Trial:
+def run_trial(cluster: LoadedCluster, load: Load, workers: int, number: int) -> TrialResult:
     kube = cluster.kube
     # Earlier trials' objects stay, unwatched: deleting them would load the server during this one.
     names = [f"trial-{number}-{index}" for index in range(load.objects)]
@@ -74,7 +74,7 @@ def run_trial(cluster: Cluster, load: Load, workers: int, number: int) -> Trial:
     began = min((run.start for run in runs), default=0.0)
     waits = latencies(edits or [Edit(key, 0, began) for key in revisions], runs)
     seconds = run_checks.busy_seconds(runs)
-    return Trial(
+    return TrialResult(
         workers=workers,
         edits=len(edits),
         reconciles=len(runs),
@@ -88,7 +88,7 @@ def run_trial(cluster: Cluster, load: Load, workers: int, number: int) -> Trial:
     )
 
 
-def latencies(edits: Sequence[Edit], runs: Sequence[Run]) -> list[float]:
+def latencies(edits: Sequence[Edit], runs: Sequence[RecordedRun]) -> list[float]:
     """From sending each edit to the end of the first run that saw it, or something newer."""
     by_key = run_checks.runs_by_key(runs)
     found = []

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from harness.upgrade.stage import Replica, Stage, Version, expect, passed
+from harness.upgrade.stage import Stage, Version, VersionedReplica, expect, passed
 
 SHARDS = 4
 KEYS = [f"key-{number}" for number in range(24)]
@@ -66,7 +66,7 @@ class _Fleet:
             f"--leader-elect-retry-period={RETRY_SECONDS}",
         ]
 
-    def start(self, version: Version) -> Replica:
+    def start(self, version: Version) -> VersionedReplica:
         return self._stage.start(version, "always_busy", self._mode, *self._flags)
 
     def expect_serving(self, *versions: Version, for_a_lease_duration: bool = False) -> None:

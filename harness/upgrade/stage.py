@@ -14,6 +14,7 @@ import msgspec
 from harness.releases import environment
 from reconciler.local.control_plane import ControlPlane
 from reconciler.process.watchdog import Watchdog
+from reconciler.testing.run_records import RecordFile
 
 Version = Literal["old", "new"]
 
@@ -25,7 +26,9 @@ class Broken(Exception):
     """The two versions do not work together."""
 
 
-class Run(msgspec.Struct):
+class HandlerNote(msgspec.Struct):
+    """What `operators/notes.py` writes."""
+
     version: Version
     step: str
     name: str
@@ -41,7 +44,7 @@ def passed(claim: str) -> None:
     click.echo(f"  ok  {claim}")
 
 
-class Replica:
+class VersionedReplica:
     def __init__(self, version: Version, python: Path, log: Path, watchdog: Watchdog) -> None:
         self.version = version
         self.log = log
@@ -97,6 +100,8 @@ class Stage(ExitStack):
         super().__init__()
         folder.mkdir()
         (folder / "runs.jsonl").touch()
+        self._notes = RecordFile(folder / "runs.jsonl", HandlerNote)
+        self._runs: list[HandlerNote] = []
         plane.client.create(
             {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": folder.name}}
         )
@@ -104,13 +109,13 @@ class Stage(ExitStack):
         self.kube = plane.client.in_namespace(folder.name)
         self._folder = folder
         self._pythons = pythons
-        self._replicas: list[Replica] = []
+        self._replicas: list[VersionedReplica] = []
         self._watchdog = Watchdog()  # For when this process is killed.
         self.callback(self._watchdog.close)
 
-    def launch(self, version: Version, operator: str, *flags: str) -> Replica:
+    def launch(self, version: Version, operator: str, *flags: str) -> VersionedReplica:
         log = self._folder / f"{len(self._replicas) + 1}-{version}.log"
-        replica = Replica(version, self._pythons[version], log, self._watchdog)
+        replica = VersionedReplica(version, self._pythons[version], log, self._watchdog)
         place = [f"--kubeconfig={self.plane.kubeconfig}", f"--namespace={self.kube.namespace}"]
         replica.start(
             [str(_OPERATORS / f"{operator}.py"), *place, *flags],
@@ -120,7 +125,7 @@ class Stage(ExitStack):
         self._replicas.append(replica)
         return replica
 
-    def start(self, version: Version, operator: str, *flags: str) -> Replica:
+    def start(self, version: Version, operator: str, *flags: str) -> VersionedReplica:
         """Returns once it is ready, which a standby is too."""
         replica = self.launch(version, operator, *flags)
         self.wait_for(
@@ -128,9 +133,9 @@ class Stage(ExitStack):
         )
         return replica
 
-    def runs(self) -> list[Run]:
-        *lines, _unfinished = (self._folder / "runs.jsonl").read_bytes().split(b"\n")
-        return [msgspec.json.decode(line, type=Run) for line in lines]
+    def runs(self) -> list[HandlerNote]:
+        self._runs += self._notes.read_new()
+        return list(self._runs)
 
     def wait_for(self, what: str, look: Callable[[], object], wanted: object) -> None:
         deadline = time.monotonic() + PATIENCE

@@ -4,7 +4,7 @@ import base64
 from functools import partial
 
 from harness.crds import schemaless_crd
-from harness.upgrade.stage import Replica, Stage, Version, expect, passed
+from harness.upgrade.stage import Stage, Version, VersionedReplica, expect, passed
 from reconciler.local.client import Object
 
 WIDGETS = "widgets.example.com"
@@ -88,7 +88,7 @@ def _managers(metadata: Object) -> set[tuple[str, str]]:
     return {(entry["manager"], entry["operation"]) for entry in metadata["managedFields"]}
 
 
-def _expect_to_settle(stage: Stage, replica: Replica) -> None:
+def _expect_to_settle(stage: Stage, replica: VersionedReplica) -> None:
     def versions_after_more_runs() -> dict[str, str]:
         def runs() -> int:
             return sum(run.name == KEPT for run in stage.runs())

@@ -9,13 +9,13 @@ from pathlib import Path
 from rich import box
 from rich.table import Table
 
-from reconciler.demo import objects
 from reconciler.demo.display import Display
-from reconciler.demo.passes import OPERATOR, Pass, create_websites, run_pass
+from reconciler.demo.passes import OPERATOR, REGIONS, Pass, Website, create_websites, run_pass
 from reconciler.local.binaries import find_binaries
 from reconciler.local.control_plane import ControlPlane
 from reconciler.process.cpus import usable_cores
 from reconciler.testing.run_checks import describe_shares
+from reconciler.typed.resources import crds_of
 
 
 def show(count: int, workers: int) -> bool:
@@ -23,7 +23,7 @@ def show(count: int, workers: int) -> bool:
     display = Display()
     display.say(f"One operator, {count} Websites: first 1 worker, then {workers}.", "bold")
     display.say(
-        f"Each reconcile renders and parses YAML for {len(objects.REGIONS)} regions into a "
+        f"Each reconcile renders and parses YAML for {len(REGIONS)} regions into a "
         "ConfigMap,\non a real, throwaway Kubernetes API server. Ctrl-C stops it.\n"
     )
     find_binaries()  # Its notice of a first install must not land in a spinner.
@@ -31,7 +31,7 @@ def show(count: int, workers: int) -> bool:
         with display.step("Starting the local control plane"):
             plane = stack.enter_context(ControlPlane())
         with display.step(f"Installing the CRD, and creating {count} Websites for each pass"):
-            plane.apply_objects([objects.CRD])
+            plane.apply_objects(crds_of([Website]))
             first, second = (create_websites(plane.client, f"pass-{n}", count) for n in (1, 2))
         passes = [
             run_pass(first, plane.kubeconfig, 1, display),

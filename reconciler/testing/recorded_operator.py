@@ -1,4 +1,4 @@
-"""A real `reconciler run` process, and the runs that its handlers record."""
+"""A real `reconciler run` process, and the runs that its handlers record. It is not public."""
 
 import contextlib
 import tempfile
@@ -9,7 +9,7 @@ from pathlib import Path
 from reconciler.errors import SetupError
 from reconciler.process.watchdog import Watchdog
 from reconciler.testing.process import OperatorProcess
-from reconciler.testing.run_records import FOLDER_VARIABLE, RecordReader, Run
+from reconciler.testing.run_records import FOLDER_VARIABLE, RecordedRun, RecordFile
 
 POLL_INTERVAL = 0.1
 START_TIMEOUT = 120.0
@@ -19,8 +19,9 @@ STOP_TIMEOUT = 30.0
 class RecordedOperator:
     def __init__(self, process: OperatorProcess, folder: Path) -> None:
         self.process = process
-        self.runs: list[Run] = []
-        self._reader = RecordReader(folder)
+        self.runs: list[RecordedRun] = []
+        self._folder = folder
+        self._files: dict[Path, RecordFile[RecordedRun]] = {}  # One for each worker.
         self._reconciled: dict[str, int] = {}
 
     def wait_until_started(self) -> None:
@@ -58,10 +59,11 @@ class RecordedOperator:
         self.collect()
 
     def collect(self) -> None:
-        for run in self._reader.read_new():
-            self.runs.append(run)
-            if run.succeeded:
-                self._reconciled[run.key] = max(run.revision, self._reconciled.get(run.key, -1))
+        for path in self._folder.glob("*.jsonl"):
+            for run in self._files.setdefault(path, RecordFile(path, RecordedRun)).read_new():
+                self.runs.append(run)
+                if run.succeeded:
+                    self._reconciled[run.key] = max(run.revision, self._reconciled.get(run.key, -1))
 
     def _failure(self, what: str) -> SetupError:
         last_lines = "\n".join(self.process.log.splitlines()[-15:])

@@ -1,17 +1,23 @@
-"""What handlers write down about their own runs, so that order is judged outside the runtime."""
+"""What handlers write down about their own runs, so that order is judged outside the runtime.
+
+The demo and the harness share this. It is not public.
+"""
 
 import contextlib
 import os
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Generic, TypeVar
 
 import msgspec
 
 FOLDER_VARIABLE = "RUN_RECORDS"
 
+T = TypeVar("T")
 
-class Run(msgspec.Struct, frozen=True, array_like=True):
+
+class RecordedRun(msgspec.Struct, frozen=True, array_like=True):
     key: str
     revision: int  # Rises with each edit of the object.
     pid: int
@@ -28,29 +34,29 @@ def recorded(key: str, revision: int) -> Iterator[None]:
         yield
         succeeded = True
     finally:
-        record(Run(key, revision, os.getpid(), start, time.monotonic(), succeeded))
+        record(RecordedRun(key, revision, os.getpid(), start, time.monotonic(), succeeded))
 
 
-def record(run: Run) -> None:
+def record(run: RecordedRun) -> None:
     if folder := os.environ.get(FOLDER_VARIABLE):
-        # One unbuffered append, so that the lines of two threads cannot mix.
-        with open(f"{folder}/{os.getpid()}.jsonl", "ab", buffering=0) as file:
-            file.write(msgspec.json.encode(run) + b"\n")
+        RecordFile(Path(folder, f"{os.getpid()}.jsonl"), RecordedRun).append(run)
 
 
-class RecordReader:
-    """Follows the files in a folder while workers append to them."""
+class RecordFile(Generic[T]):
+    """Lines of JSON, which one process can follow while others append to them."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._offsets: dict[Path, int] = {}
+    def __init__(self, path: Path, record_type: type[T]) -> None:
+        self._path = path
+        self._type = record_type
+        self._offset = 0  # Always at the start of a line.
 
-    def read_new(self) -> list[Run]:
-        runs: list[Run] = []
-        for path in self._folder.glob("*.jsonl"):
-            with path.open("rb") as file:
-                offset = file.seek(self._offsets.get(path, 0))
-                whole_lines, newline, _ = file.read().rpartition(b"\n")
-            self._offsets[path] = offset + len(whole_lines + newline)
-            runs += (msgspec.json.decode(line, type=Run) for line in whole_lines.splitlines())
-        return runs
+    def append(self, record: T) -> None:
+        with self._path.open("ab", buffering=0) as file:  # One write, so that lines cannot mix.
+            file.write(msgspec.json.encode(record) + b"\n")
+
+    def read_new(self) -> list[T]:
+        with self._path.open("rb") as file:
+            file.seek(self._offset)
+            *lines, unfinished = file.read().split(b"\n")
+            self._offset = file.tell() - len(unfinished)
+        return [msgspec.json.decode(line, type=self._type) for line in lines]

@@ -1,8 +1,7 @@
 """An operator that misbehaves as each widget's spec says, and ways to watch it."""
 
-from itertools import pairwise
-
 from support.objects import widget
+from support.order import assert_runs_in_order
 
 from reconciler.testing import eventually
 
@@ -26,7 +25,7 @@ OBEDIENT = """
     def widgets(obj, ctx):
         spec, began = obj["spec"], time.monotonic()
         facts = dict(name=obj["metadata"]["name"], size=spec.get("size"), attempt=ctx.attempt)
-        record(at="begin", **facts)
+        record(at="begin", began=began, **facts)
         exec(spec.get("do", ""))
         record(at="end", began=began, version=VERSION, **facts)
 """
@@ -62,7 +61,4 @@ def converge(lab, names, **fields):
 def assert_in_order(lab, names):
     """No run saw an older object than the one before, or ended after the next had begun."""
     for name in names:
-        for earlier, later in pairwise(lab.records(name=name)):
-            assert earlier["size"] <= later["size"]
-            if later["at"] == "end":
-                assert (earlier["at"], earlier["pid"]) == ("begin", later["pid"])
+        assert_runs_in_order(lab.records(name=name))

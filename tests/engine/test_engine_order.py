@@ -2,10 +2,10 @@
 
 import os
 import signal
-from itertools import pairwise
 
 from support.objects import widget
 from support.operators import RECORDER
+from support.order import assert_runs_in_order
 from support.processes import is_gone, worker_pids
 
 from reconciler.testing import eventually
@@ -17,12 +17,6 @@ def resize(kube, name, size):
 
 def wait_for_size(lab, names, size):
     eventually(lambda: {run["name"] for run in lab.records(size=size)} >= set(names), timeout=60)
-
-
-def assert_in_order(runs):
-    for earlier, later in pairwise(runs):
-        assert earlier["time"] <= later["began"]
-        assert earlier["size"] <= later["size"]
 
 
 def test_edited_objects_never_overlap_go_back_or_change_worker(lab, kube):
@@ -39,7 +33,7 @@ def test_edited_objects_never_overlap_go_back_or_change_worker(lab, kube):
 
     for name in names:
         runs = lab.records(name=name)
-        assert_in_order(runs)
+        assert_runs_in_order(runs)
         assert len({run["pid"] for run in runs}) == 1
     assert sorted({run["pid"] for run in lab.records()}) == worker_pids(operator)
     assert len(worker_pids(operator)) == 2
@@ -81,7 +75,7 @@ def test_a_killed_worker_is_replaced_and_its_work_runs_again(lab, kube):
     wait_for_size(lab, names, 1)
 
     for name in names:
-        assert_in_order(lab.records(name=name))
+        assert_runs_in_order(lab.records(name=name))
     assert not lab.records(pid=victim)
     assert not is_gone(survivor)
     assert operator.stop() == 0
@@ -96,7 +90,7 @@ def test_one_worker_with_one_thread_stays_sequential_after_a_crash(lab, kube):
     lab.gate().open()
     wait_for_size(lab, ["crashed", "other"], 0)
 
-    assert_in_order(lab.records())
+    assert_runs_in_order(run | {"name": "any"} for run in lab.records())
     assert len({run["pid"] for run in lab.records()}) == len(worker_pids(operator)) == 1
 
 

@@ -4,6 +4,7 @@ import itertools
 from collections import Counter
 
 from support.objects import widget
+from support.order import assert_runs_in_order
 
 from reconciler.core.placement import replica_shard_of
 from reconciler.testing import eventually
@@ -103,14 +104,7 @@ class Fleet:
 
     def assert_order(self):
         """No key ran twice at once, or went back to an older size."""
-        last_signs = {
-            (one["name"], one["began"], one["size"]): one["time"] for one in self._lab.records()
-        }
-        assert last_signs
-        for (earlier, ended), (later, _) in itertools.pairwise(sorted(last_signs.items())):
-            if earlier[0] == later[0]:
-                assert ended < later[1], f"{earlier} overlaps {later}"
-                assert earlier[2] <= later[2], f"{later} went back from {earlier}"
+        assert_runs_in_order(self._lab.records())
 
 
 def identity(replica):

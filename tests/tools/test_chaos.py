@@ -19,7 +19,7 @@ from support.processes import is_gone
 from harness.chaos.checker import check_convergence, check_log, check_order, check_proof
 from harness.chaos.command import main
 from harness.chaos.journal import Journal
-from harness.chaos.records import Record
+from harness.chaos.records import StepRecord
 from harness.chaos.schedule import KINDS, plan
 from reconciler.testing import eventually
 
@@ -28,10 +28,10 @@ ROOT = Path(__file__).parents[2]
 KILLED_MIDWAY = """
 import signal, sys
 from pathlib import Path
-from harness.chaos.records import Recorder
+from harness.chaos.records import StepRecorder
 
 obj = {"metadata": {"uid": "one", "resourceVersion": "5"}, "spec": {"revision": 1}}
-with Recorder(Path(sys.argv[1])).run("reconcile", "default/a", obj, None, done=True):
+with StepRecorder(Path(sys.argv[1])).run("reconcile", "default/a", obj, None, done=True):
     signal.pause()
 """
 
@@ -109,7 +109,7 @@ def chaos(tmp_path):
 
 def run(step="reconcile", start=0, version=5, **fields):
     return replace(
-        Record(step, "default/a", "one", version, 1, 100, start, start + 1, "done"), **fields
+        StepRecord(step, "default/a", "one", version, 1, 100, start, start + 1, "done"), **fields
     )
 
 

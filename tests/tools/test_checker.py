@@ -2,16 +2,21 @@ import pytest
 
 from harness.loadtest.edits import Edit
 from harness.loadtest.trial import latencies, percentile
-from reconciler.testing.run_checks import busy_seconds, find_violations, worker_shares
-from reconciler.testing.run_records import FOLDER_VARIABLE, RecordReader, Run, recorded
+from reconciler.testing.run_checks import (
+    busy_seconds,
+    find_disorder,
+    find_violations,
+    worker_shares,
+)
+from reconciler.testing.run_records import FOLDER_VARIABLE, RecordedRun, RecordFile, recorded
 
 
 def run(start, end, revision=1, *, key="a", pid=1, succeeded=True):
-    return Run(key, revision, pid, start, end, succeeded)
+    return RecordedRun(key, revision, pid, start, end, succeeded)
 
 
-def kinds(runs, final, **options):
-    return [violation.kind for violation in find_violations(runs, final, **options)]
+def kinds(runs, final):
+    return [violation.kind for violation in find_violations(runs, final)]
 
 
 def test_repeats_skipped_revisions_and_parallel_keys_are_in_order():
@@ -37,7 +42,7 @@ def test_each_kind_of_violation_is_caught(runs, expected):
 
 
 def test_keys_may_move_when_workers_are_not_fixed():
-    assert kinds([run(0, 1), run(2, 3, pid=2)], {"a": 1}, fixed_workers=False) == []
+    assert list(find_disorder([run(0, 1), run(2, 3, pid=2)], fixed_workers=False)) == []
 
 
 def test_time_spans_the_runs_and_an_idle_worker_has_a_share_of_zero():
@@ -56,12 +61,14 @@ def test_a_run_that_raises_is_recorded_as_failed(tmp_path, monkeypatch):
     monkeypatch.setenv(FOLDER_VARIABLE, str(tmp_path))
     with pytest.raises(KeyError), recorded("a", 3):
         raise KeyError
-    [failed] = RecordReader(tmp_path).read_new()
+    [file] = tmp_path.glob("*.jsonl")
+    [failed] = RecordFile(file, RecordedRun).read_new()
     assert (failed.key, failed.revision, failed.succeeded) == ("a", 3, False)
 
 
 def test_a_half_written_record_is_read_once_it_is_whole(tmp_path):
-    reader, file = RecordReader(tmp_path), tmp_path / "1.jsonl"
+    file = tmp_path / "1.jsonl"
+    reader = RecordFile(file, RecordedRun)
     file.write_text('["a",1,1,0,1]\n["a",2,')
     assert reader.read_new() == [run(0, 1)]
     file.write_text(file.read_text() + "1,2,3]\n")

@@ -20,14 +20,14 @@ COMMAND = [sys.executable, "-m", "harness.loadtest"]
 # Its records are those of a runtime that breaks each promise.
 DISORDERLY = """
 from reconciler import Operator
-from reconciler.testing.run_records import Run, record
+from reconciler.testing.run_records import RecordedRun, record
 
 app = Operator("disorderly")
 
 @app.reconcile("configmaps", labels="trial")
 def lie(obj, ctx):
-    record(Run(ctx.key, -1, 1, start=1, end=3))
-    record(Run(ctx.key, -2, 2, start=2, end=4))
+    record(RecordedRun(ctx.key, -1, 1, start=1, end=3))
+    record(RecordedRun(ctx.key, -2, 2, start=2, end=4))
 """
 
 

@@ -1,1 +1,4 @@
-"""The operators that both versions run. They import nothing of ours but public names."""
+"""The operators that both versions run.
+
+They may import each other, the standard library, and the public names of the released commit.
+"""

@@ -1,16 +1,11 @@
 """Keeps every key running nearly all the time, so that two replicas that share one must meet."""
 
 import fcntl
-import json
-import os
 import time
-from pathlib import Path
 from typing import Any
 
+from harness.upgrade.operators.notes import FOLDER, note
 from reconciler import Context, Operator, Requeue
-
-VERSION = os.environ["UPGRADE_VERSION"]
-FOLDER = Path(os.environ["UPGRADE_FOLDER"])
 
 app = Operator("upgrade")
 
@@ -25,8 +20,6 @@ def busy(obj: dict[str, Any], ctx: Context) -> Requeue:
             step = "reconcile"
         except BlockingIOError:
             step = "overlap"
-        run = {"version": VERSION, "step": step, "name": name, "revision": obj["data"]["revision"]}
-        with (FOLDER / "runs.jsonl").open("a") as runs:
-            runs.write(f"{json.dumps(run)}\n")
+        note(step, obj, obj["data"]["revision"])
         time.sleep(1)  # Longer than a retry period, so that a Lease released too early shows.
     return Requeue()

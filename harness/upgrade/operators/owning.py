@@ -1,22 +1,11 @@
 """Leaves finalizers, children, fields and status. The new version leaves some fields out."""
 
-import json
-import os
-from pathlib import Path
 from typing import Any
 
+from harness.upgrade.operators.notes import VERSION, note
 from reconciler import Context, Operator
 
-VERSION = os.environ["UPGRADE_VERSION"]
-FOLDER = Path(os.environ["UPGRADE_FOLDER"])
-
 app = Operator("upgrade")
-
-
-def record(step: str, obj: dict[str, Any]) -> None:
-    run = {"version": VERSION, "step": step, "name": obj["metadata"]["name"]}
-    with (FOLDER / "runs.jsonl").open("a") as runs:
-        runs.write(f"{json.dumps(run)}\n")
 
 
 def manifest(kind: str, name: str, **fields: Any) -> dict[str, Any]:
@@ -26,7 +15,7 @@ def manifest(kind: str, name: str, **fields: Any) -> dict[str, Any]:
 @app.reconcile(
     "widgets.example.com",
     owns=["configmaps", "secrets"],
-    finalize=lambda obj, ctx: record("cleanup", obj),
+    finalize=lambda obj, ctx: note("cleanup", obj),
     resync=0.5,
 )
 def parent(widget: dict[str, Any], ctx: Context) -> None:
@@ -40,12 +29,12 @@ def parent(widget: dict[str, Any], ctx: Context) -> None:
     children = [child["metadata"]["name"] for child in ctx.children("configmaps")]
     ctx.set_status({"by": VERSION, "children": children})
     ctx.set_condition("Ready", True, "Applied")
-    record("reconcile", widget)
+    note("reconcile", widget)
 
 
 @app.reconcile(
     "widgets.example.com",
-    finalize=lambda obj, ctx: record("named cleanup", obj),
+    finalize=lambda obj, ctx: note("named cleanup", obj),
     finalizer="example.com/named",
 )
 def named(widget: dict[str, Any], ctx: Context) -> None:
