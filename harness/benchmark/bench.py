@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness import ROOT
 from harness.benchmark import samples
 from harness.benchmark.replay import Replay, serving
-from harness.benchmark.subject import Task
+from harness.benchmark.subject import Assignment
 from reconciler.local.client import Client
 from reconciler.local.control_plane import ControlPlane
 
@@ -26,7 +27,9 @@ Readings = dict[Figure, float]
 class Bench:
     def __init__(self, plane: ControlPlane, scale: float) -> None:
         self.plane = plane
+        # Contenders run here, and find their operators but not this checkout's `reconciler`.
         self.folder: Path = plane.directory
+        (self.folder / "harness").symlink_to(ROOT / "harness")
         self.revisions = itertools.count(2)  # For edits. They rise from run to run.
         self.scale = scale
         self._namespaces: dict[str, Client] = {}
@@ -45,7 +48,10 @@ class Bench:
         return self._namespaces[namespace]
 
     @contextlib.contextmanager
-    def replayed(self, objects: int, passes: int = 0) -> Iterator[tuple[Replay, Task]]:
+    def replayed(self, objects: int, passes: int = 0) -> Iterator[tuple[Replay, Assignment]]:
         replay, kubeconfig = Replay(self.model, objects, passes), self.folder / "replay.kubeconfig"
         with serving(replay, self.plane, kubeconfig):
-            yield replay, Task(kubeconfig=kubeconfig, namespace=replay.namespace, objects=objects)
+            yield (
+                replay,
+                Assignment(kubeconfig=kubeconfig, namespace=replay.namespace, objects=objects),
+            )

@@ -3,15 +3,15 @@
 from html import escape
 
 from harness.benchmark.comparisons import HEAVY, LATENCY, MEMORY, REPLAYED, WRITING, WRITING_ALONE
-from harness.benchmark.report import Result, rounded
-from harness.benchmark.runtimes import OURS
+from harness.benchmark.contenders import OURS
+from harness.benchmark.report import Measurement, rounded
 
 HEADLINES = (HEAVY, REPLAYED, WRITING, WRITING_ALONE, MEMORY, LATENCY)
 
 _WIDTH, _MARGIN, _LABELS, _LONGEST_BAR, _ROW = 640, 16, 140, 400, 20
 
 
-def draw(results: list[Result]) -> str:
+def draw(results: list[Measurement]) -> str:
     shapes, y = [], _MARGIN
     for result in (one for one in results if one.figure in HEADLINES):
         figure, medians = result.figure, result.medians

@@ -11,8 +11,9 @@ import click
 
 from harness.benchmark import chart, comparisons, growth
 from harness.benchmark.bench import Bench, Figure
-from harness.benchmark.report import Result, as_json, print_tables, rounded
-from harness.benchmark.runtimes import NAMES, OURS, Runtime, prepare
+from harness.benchmark.contenders import NAMES, Contender, prepare, prepare_commit
+from harness.benchmark.report import Measurement, as_json, print_tables, rounded
+from harness.releases import find_commit
 from reconciler.cli.options import Parsed, rate, words
 from reconciler.errors import SetupError
 from reconciler.local.control_plane import ControlPlane
@@ -40,6 +41,13 @@ def _writable(text: str) -> Path:
 @click.command(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
 @click.option("--only", type=_some_of(WORKLOADS), default=", ".join(WORKLOADS), help="Workloads.")
 @click.option("--runtimes", type=_some_of(NAMES), default=", ".join(NAMES))
+@click.option(
+    "--commit",
+    "revisions",
+    metavar="COMMIT",
+    multiple=True,
+    help="Also run this commit of ours, and give the checkout's ratio to it. May be repeated.",
+)
 @click.option("--runs", type=click.IntRange(min=1), default=3, help="Of each, on each runtime.")
 @click.option(
     "--scale",
@@ -52,6 +60,7 @@ def _writable(text: str) -> Path:
 def main(
     only: list[str],
     runtimes: list[str],
+    revisions: tuple[str, ...],
     runs: int,
     scale: float,
     json_path: Path | None,
@@ -62,37 +71,43 @@ def main(
     Run nothing else on the machine meanwhile.
     """
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    commits = dict.fromkeys(map(find_commit, revisions))  # Before anything is installed.
     try:
-        prepared = list(map(prepare, runtimes))
+        contenders = [*map(prepare, runtimes), *map(prepare_commit, commits)]
         with ControlPlane() as plane:
             bench = Bench(plane, scale)
-            results = _measure(bench, only, prepared, runs)
+            results = measure(bench, only, contenders, runs)
     except SetupError as error:
         raise click.ClickException(str(error)) from None
     setting = {
         "machine": f"{usable_cores()} cores, {platform.system()} {platform.machine()}",
-        **{runtime.name: runtime.version for runtime in prepared},
+        **{one.name: one.version for one in contenders},
         "object_bytes": len(json.dumps(bench.model, separators=(",", ":"))),
         "scale": scale,
     }
     click.echo("; ".join(f"{name}: {value}" for name, value in setting.items()) + "\n")
-    print_tables(results, runtimes)
+    print_tables(results, [one.name for one in contenders])
     if json_path:
         json_path.write_text(json.dumps(setting | {"results": as_json(results)}, indent=2) + "\n")
     if chart_path:
         chart_path.write_text(chart.draw(results))
 
 
-def _measure(bench: Bench, names: list[str], runtimes: list[Runtime], runs: int) -> list[Result]:
-    results: dict[Figure, Result] = {}
+def measure(
+    bench: Bench, names: list[str], contenders: list[Contender], runs: int
+) -> list[Measurement]:
+    results: dict[Figure, Measurement] = {}
     for name in names:
-        able = [one for one in runtimes if name in comparisons.WORKLOADS or one.name == OURS]
-        # In turns, so that a machine whose speed drifts treats all alike.
-        for runtime in able * runs:
-            readings = WORKLOADS[name](bench, runtime)
+        able = [one for one in contenders if name in comparisons.WORKLOADS or one.is_ours]
+        # In turns, forwards and then backwards, so that a drift in speed favours nobody.
+        for contender in (one for run in range(runs) for one in (able[::-1] if run % 2 else able)):
+            try:
+                readings = WORKLOADS[name](bench, contender)
+            except SetupError as error:
+                raise SetupError(f"{name} failed on {contender.name}. {error}") from None
             shown = ", ".join(f"{rounded(value)} {one.unit}" for one, value in readings.items())
-            click.echo(f"{name} on {runtime.name}: {shown}", err=True)
+            click.echo(f"{name} on {contender.name}: {shown}", err=True)
             for figure, value in readings.items():
-                result = results.setdefault(figure, Result(figure))
-                result.values.setdefault(runtime.name, []).append(value)
+                result = results.setdefault(figure, Measurement(figure))
+                result.values.setdefault(contender.name, []).append(value)
     return list(results.values())

@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 from harness.benchmark import samples
 from harness.benchmark.bench import Bench, Figure, Readings
-from harness.benchmark.runtimes import OURS, Runtime
-from harness.benchmark.subject import Subject, Task, cpu_seconds_of, running
+from harness.benchmark.contenders import Contender
+from harness.benchmark.subject import Assignment, Subject, cpu_seconds_of, running
 from reconciler.local.client import Client
 
 PASSES = 5
@@ -25,26 +25,32 @@ DISPATCHER_WRITING = Figure("Dispatcher's CPU for a lone edit, its run and its e
 
 
 def start(
-    bench: Bench, runtime: Runtime, task: Task, *, workers: int
+    bench: Bench,
+    contender: Contender,
+    task: Assignment,
+    *flags: str,
+    workers: int,
+    operator: str = "ours",
 ) -> contextlib.AbstractContextManager[Subject]:
-    flags = [f"--workers={workers}"] if runtime.name == OURS else []
-    return running([*runtime.command(task.namespace), *flags], task, bench.folder)
+    """Only our own runtime has workers."""
+    command = [*contender.command(task.namespace, operator), *flags]
+    return running(command + [f"--workers={workers}"] * contender.is_ours, task, bench.folder)
 
 
-def cpu(bench: Bench, runtime: Runtime) -> Readings:
+def cpu(bench: Bench, contender: Contender) -> Readings:
     objects = bench.scaled(500)
     bench.stored("cpu", objects)
-    task = Task(kubeconfig=bench.plane.kubeconfig, namespace="cpu", objects=objects, cpu=0.02)
-    with start(bench, runtime, task, workers=2) as subject:
+    task = Assignment(kubeconfig=bench.plane.kubeconfig, namespace="cpu", objects=objects, cpu=0.02)
+    with start(bench, contender, task, workers=2) as subject:
         subject.wait_for_revision(1)
         return {HEAVY: objects / (max(subject.board.ends) - min(subject.board.starts))}
 
 
-def replay(bench: Bench, runtime: Runtime) -> Readings:
+def replay(bench: Bench, contender: Contender) -> Readings:
     objects = bench.scaled(10_000)
     with (
         bench.replayed(objects, PASSES) as (server, task),
-        start(bench, runtime, task, workers=1) as subject,
+        start(bench, contender, task, workers=1) as subject,
     ):
         subject.wait_for_revision(1)
         subject.wait(server.watching.is_set)
@@ -55,32 +61,32 @@ def replay(bench: Bench, runtime: Runtime) -> Readings:
         return {REPLAYED: objects * PASSES / (max(subject.board.ends) - began)}
 
 
-def status(bench: Bench, runtime: Runtime) -> Readings:
+def status(bench: Bench, contender: Contender) -> Readings:
     objects = bench.scaled(1000)
     kube = bench.stored("status", objects)
-    task = Task(
+    task = Assignment(
         kubeconfig=bench.plane.kubeconfig, namespace="status", objects=objects, writes_status=True
     )
-    with start(bench, runtime, task, workers=2) as subject:
+    with start(bench, contender, task, workers=2) as subject:
         subject.wait_for_revision(1)
         # To open the connections, and to load whatever is imported on first use.
-        _edit_until_written(subject, kube, bench.scaled(200), next(bench.revisions), backlog=True)
+        _edit_until_written(subject, kube, bench.scaled(200), next(bench.revisions), paused=True)
         readings = {}
-        for figure, backlog in ((WRITING, True), (WRITING_ALONE, False)):
+        for figure, paused in ((WRITING, True), (WRITING_ALONE, False)):
             before = subject.cpu_seconds(), cpu_seconds_of(subject.process)
-            _edit_until_written(subject, kube, objects, next(bench.revisions), backlog=backlog)
+            _edit_until_written(subject, kube, objects, next(bench.revisions), paused=paused)
             readings[figure] = 1e3 * (subject.cpu_seconds() - before[0]) / objects
-        if runtime.name == OURS:
+        if contender.is_ours:
             used = cpu_seconds_of(subject.process) - before[1]
             readings[DISPATCHER_WRITING] = 1e6 * used / objects
         return readings
 
 
 def _edit_until_written(
-    subject: Subject, kube: Client, objects: int, revision: int, *, backlog: bool
+    subject: Subject, kube: Client, objects: int, revision: int, *, paused: bool
 ) -> None:
-    """For a `backlog` the runtime is paused meanwhile, and then finds all the edits at once."""
-    if backlog:
+    """A runtime that is `paused` meanwhile finds all the edits at once."""
+    if paused:
         subject.process.suspend()
     for index in range(objects):
         samples.edit(kube, index, revision)
@@ -95,10 +101,10 @@ def _edit_until_written(
     subject.wait_until_quiet()
 
 
-def memory(bench: Bench, runtime: Runtime) -> Readings:
+def memory(bench: Bench, contender: Contender) -> Readings:
     with (
         bench.replayed(bench.scaled(50_000)) as (_, task),
-        start(bench, runtime, task, workers=2) as subject,
+        start(bench, contender, task, workers=2) as subject,
     ):
         subject.wait_for_revision(1)
         time.sleep(6 * min(bench.scale, 1))  # kopf ends an object's task after 5 idle seconds.
@@ -106,10 +112,10 @@ def memory(bench: Bench, runtime: Runtime) -> Readings:
         return {MEMORY: subject.mebibytes()}
 
 
-def latency(bench: Bench, runtime: Runtime) -> Readings:
+def latency(bench: Bench, contender: Contender) -> Readings:
     kube = bench.stored("latency", 2)
-    task = Task(kubeconfig=bench.plane.kubeconfig, namespace="latency", objects=2)
-    with start(bench, runtime, task, workers=1) as subject:
+    task = Assignment(kubeconfig=bench.plane.kubeconfig, namespace="latency", objects=2)
+    with start(bench, contender, task, workers=1) as subject:
         subject.wait_for_revision(1)
         first_run = min(subject.board.starts) - subject.launched
         subject.wait_until_quiet()
@@ -124,6 +130,6 @@ def latency(bench: Bench, runtime: Runtime) -> Readings:
         return {LATENCY: median, START: first_run, FOOTPRINT: subject.mebibytes()}
 
 
-WORKLOADS: dict[str, Callable[[Bench, Runtime], Readings]] = {
+WORKLOADS: dict[str, Callable[[Bench, Contender], Readings]] = {
     workload.__name__: workload for workload in (cpu, replay, status, memory, latency)
 }

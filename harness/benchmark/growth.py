@@ -4,42 +4,56 @@ import contextlib
 import http.client
 import re
 import statistics
+import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterator
 
 from harness.benchmark.bench import Bench, Figure, Readings
 from harness.benchmark.comparisons import PASSES, start
-from harness.benchmark.runtimes import OPERATORS, Runtime
-from harness.benchmark.subject import Subject, Task, cpu_seconds_of, running
-from reconciler.control.client import call
+from harness.benchmark.contenders import Contender
+from harness.benchmark.subject import Assignment, Subject, cpu_seconds_of
+from harness.releases import environment
+from reconciler.errors import SetupError
 
 
-def idle(bench: Bench, runtime: Runtime) -> Readings:
+def idle(bench: Bench, contender: Contender) -> Readings:
     seconds = 60 * min(bench.scale, 1)  # A minute holds one renewal of the watch.
-    control = bench.folder / "control"
-    with bench.replayed(bench.scaled(10_000)) as (_, task):
-        command = [*runtime.command(task.namespace), f"--control={control}"]
-        with running(command, task, bench.folder) as subject:
-            subject.wait_for_revision(1)
-            subject.wait_until_quiet()
-            before = subject.cpu_seconds()
-            time.sleep(seconds)
-            share, one = (subject.cpu_seconds() - before) / seconds, subject.mebibytes()
-            call(control, "scale", patient=True, workers=5)
-            return {
-                Figure("Idle, with 10,000 objects", "% of a core"): 100 * share,
-                Figure("Each further idle worker", "MiB"): (subject.mebibytes() - one) / 4,
-            }
+    control = f"--control={bench.folder / 'control'}"
+    with (
+        bench.replayed(bench.scaled(10_000)) as (_, task),
+        start(bench, contender, task, control, workers=1) as subject,
+    ):
+        subject.wait_for_revision(1)
+        subject.wait_until_quiet()
+        before = subject.cpu_seconds()
+        time.sleep(seconds)
+        share, one = (subject.cpu_seconds() - before) / seconds, subject.mebibytes()
+        _tell(contender, "scale", "5", control)
+        return {
+            Figure("Idle, with 10,000 objects", "% of a core"): 100 * share,
+            Figure("Each further idle worker", "MiB"): (subject.mebibytes() - one) / 4,
+        }
 
 
-def growth(bench: Bench, runtime: Runtime) -> Readings:
+def _tell(contender: Contender, *arguments: str) -> None:
+    """Through its own command line, since the control socket's messages may differ by commit."""
+    command = contender.reconciler(*arguments)
+    done = subprocess.run(command, env=environment(), capture_output=True, text=True)
+    if done.returncode:
+        raise SetupError(f"`reconciler {arguments[0]}` failed: {done.stderr.strip()}")
+
+
+def growth(bench: Bench, contender: Contender) -> Readings:
     readings: Readings = {}
     for objects in (10_000, 100_000):
         with bench.replayed(bench.scaled(objects)) as (server, task):
             server.prepare_relist()
-            command = [*runtime.command(task.namespace), "--health-probe-bind-address=127.0.0.1:0"]
-            with running(command, task, bench.folder) as subject, _probing(subject) as waits:
+            probes = "--health-probe-bind-address=127.0.0.1:0"
+            with (
+                start(bench, contender, task, probes, workers=1) as subject,
+                _probing(subject) as waits,
+            ):
                 subject.wait_for_revision(1)
                 took, size = max(subject.board.ends) - subject.launched, subject.mebibytes()
                 server.expire()
@@ -79,11 +93,11 @@ def _probing(subject: Subject) -> Iterator[list[float]]:
         thread.join()
 
 
-def namespaces(bench: Bench, runtime: Runtime) -> Readings:
+def namespaces(bench: Bench, contender: Contender) -> Readings:
     count = bench.scaled(500)
     names = [bench.stored(f"tenant-{index}", 1, first=index).namespace for index in range(count)]
-    task = Task(kubeconfig=bench.plane.kubeconfig, namespace=",".join(names), objects=count)
-    with start(bench, runtime, task, workers=1) as subject:
+    task = Assignment(kubeconfig=bench.plane.kubeconfig, namespace=",".join(names), objects=count)
+    with start(bench, contender, task, workers=1) as subject:
         subject.wait_for_revision(1)
         took = max(subject.board.ends) - subject.launched
         subject.wait_until_quiet()
@@ -93,28 +107,26 @@ def namespaces(bench: Bench, runtime: Runtime) -> Readings:
         }
 
 
-def listing(bench: Bench, runtime: Runtime) -> Readings:
-    control = bench.folder / "control"
-    with bench.replayed(bench.scaled(10_000)) as (_, task):
-        command = [
-            word.replace(".ours", ".listing") if word.startswith(OPERATORS) else word
-            for word in runtime.command(task.namespace)
-        ]
-        with running([*command, f"--control={control}"], task, bench.folder) as subject:
-            times = []
-            for number in range(1, 6):
-                subject.wait_for_revision(number, objects=1)
-                times.append(subject.board.ends[0] - subject.board.starts[0])
-                call(control, "trigger", controller="everything", key="all")
+def listing(bench: Bench, contender: Contender) -> Readings:
+    control = f"--control={bench.folder / 'control'}"
+    with (
+        bench.replayed(bench.scaled(10_000)) as (_, task),
+        start(bench, contender, task, control, workers=1, operator="listing") as subject,
+    ):
+        times = []
+        for number in range(1, 6):
+            subject.wait_for_revision(number, objects=1)
+            times.append(subject.board.ends[0] - subject.board.starts[0])
+            _tell(contender, "trigger", "everything", "all", control)
     return {Figure("ctx.list of 10,000 objects", "ms"): 1e3 * statistics.median(times)}
 
 
-def dispatcher(bench: Bench, runtime: Runtime) -> Readings:
+def dispatcher(bench: Bench, contender: Contender) -> Readings:
     """With its worker paused it only takes in events, and afterwards it only hands out runs."""
     objects = bench.scaled(10_000)
     with (
         bench.replayed(objects, PASSES) as (server, task),
-        start(bench, runtime, task, workers=1) as subject,
+        start(bench, contender, task, workers=1) as subject,
     ):
         subject.wait_for_revision(1)
         subject.wait_until_quiet()
@@ -134,6 +146,6 @@ def dispatcher(bench: Bench, runtime: Runtime) -> Readings:
     }
 
 
-WORKLOADS: dict[str, Callable[[Bench, Runtime], Readings]] = {
+WORKLOADS: dict[str, Callable[[Bench, Contender], Readings]] = {
     workload.__name__: workload for workload in (idle, growth, namespaces, listing, dispatcher)
 }

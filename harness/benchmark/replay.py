@@ -88,7 +88,7 @@ class Replay:
 def serving(replay: Replay, plane: ControlPlane, kubeconfig: Path) -> Iterator[None]:
     """With the control plane's certificate, and its answers to every other question."""
 
-    class Handler(BaseHTTPRequestHandler):
+    class ReplayHandler(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
         disable_nagle_algorithm = True
 
@@ -136,7 +136,7 @@ def serving(replay: Replay, plane: ControlPlane, kubeconfig: Path) -> Iterator[N
     )
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(plane.ca_file, plane.ca_file.with_suffix(".key"))
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with ThreadingHTTPServer(("127.0.0.1", 0), ReplayHandler) as server:
         server.socket = tls.wrap_socket(server.socket, server_side=True)
         address = f"https://127.0.0.1:{server.server_port}"
         write_kubeconfig(kubeconfig, server=address, ca_file=plane.ca_file, user={"token": "any"})

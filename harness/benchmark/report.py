@@ -9,13 +9,13 @@ from rich.console import Console
 from rich.table import Table
 
 from harness.benchmark.bench import Figure
-from harness.benchmark.runtimes import OURS
+from harness.benchmark.contenders import NAMES, OURS, PEERS
 
 
 @dataclass
-class Result:
+class Measurement:
     figure: Figure
-    values: dict[str, list[float]] = field(default_factory=dict)  # By runtime, one for each run.
+    values: dict[str, list[float]] = field(default_factory=dict)  # By contender, one a run.
 
     @property
     def medians(self) -> dict[str, float]:
@@ -23,14 +23,30 @@ class Result:
 
     @property
     def lead(self) -> float | None:
-        """How many times better we are than the better peer. Below 1, we lose."""
-        peers = self.medians
-        ours = peers.pop(OURS, None)
-        if not (ours and peers and all(peers.values())):
+        """How many times better we are than the better of kopf and cloudcoil. Below 1, we lose."""
+        ours = self.medians.get(OURS)
+        peers = [median for name, median in self.medians.items() if name in PEERS]
+        if not (ours and peers and all(peers)):
             return None
-        return (
-            ours / max(peers.values()) if self.figure.more_is_better else min(peers.values()) / ours
-        )
+        return ours / max(peers) if self.figure.more_is_better else min(peers) / ours
+
+    @property
+    def ratios(self) -> dict[str, float]:
+        """This checkout's median over that of each commit, unless that is zero."""
+        medians = self.medians
+        commits = [name for name in medians if name not in NAMES and medians[name]]
+        return {name: medians[OURS] / medians[name] for name in commits if OURS in medians}
+
+    def against(self, commit: str) -> str:
+        """The ratio, and what it means. Only spreads that lie apart show a difference."""
+        if (ratio := self.ratios.get(commit)) is None:
+            return "-"
+        ours, theirs = self.values[OURS], self.values[commit]
+        if min(len(ours), len(theirs)) == 1:
+            return f"{ratio:.2f}x"  # One run has no spread to judge it by.
+        if min(ours) <= max(theirs) and min(theirs) <= max(ours):
+            return f"{ratio:.2f}x, spreads overlap"
+        return f"{ratio:.2f}x, {'better' if (ratio > 1) == self.figure.more_is_better else 'worse'}"
 
 
 def rounded(value: float) -> str:
@@ -39,33 +55,43 @@ def rounded(value: float) -> str:
     return f"{round(value, decimals):,.{max(decimals, 0)}f}"
 
 
-def as_json(results: list[Result]) -> list[dict[str, Any]]:
+def as_json(results: list[Measurement]) -> list[dict[str, Any]]:
     return [
-        {**vars(one.figure), "runs": one.values, "medians": one.medians, "lead": one.lead}
+        {
+            **vars(one.figure),
+            "runs": one.values,
+            "medians": one.medians,
+            "lead": one.lead,
+            "ratios": one.ratios,
+        }
         for one in results
     ]
 
 
-def print_tables(results: list[Result], runtimes: list[str]) -> None:
+def print_tables(results: list[Measurement], names: list[str]) -> None:
+    """One of the figures that kopf or cloudcoil has too, and one of those that only we have."""
     console = Console(highlight=False)
     if not console.is_terminal:
-        console.width = 200
-    compared = [one for one in results if one.values.keys() - {OURS}]
-    if compared:
-        table = Table("Median (least to most)", *runtimes, "Our lead", box=None, pad_edge=False)
-        for one in compared:
-            lead = f"{one.lead:.2f}x" if one.lead else "-"
-            table.add_row(_title(one), *(_spread(one.values[name]) for name in runtimes), lead)
-        console.print(table, "")
+        console.width = 1000  # So that no row is wrapped.
+    if compared := [one for one in results if one.values.keys() & PEERS]:
+        console.print(_table(compared, names), "")
     if alone := [one for one in results if one not in compared]:
-        table = Table("Median (least to most)", OURS, box=None, pad_edge=False)
-        for one in alone:
-            table.add_row(_title(one), _spread(one.values[OURS]))
-        console.print(table)
+        console.print(_table(alone, [name for name in names if name not in PEERS]))
 
 
-def _title(result: Result) -> str:
-    return f"{result.figure.title}, {result.figure.unit}"
+def _table(results: list[Measurement], names: list[str]) -> Table:
+    has_peers = any(name in PEERS for name in names)
+    commits = [name for name in names if name not in NAMES]
+    titles = [*names, *["Our lead"] * has_peers, *(f"Checkout / {name}" for name in commits)]
+    table = Table("Median (least to most)", *titles, box=None, pad_edge=False)
+    for one in results:
+        table.add_row(
+            f"{one.figure.title}, {one.figure.unit}",
+            *(_spread(one.values[name]) for name in names),
+            *[f"{one.lead:.2f}x" if one.lead else "-"] * has_peers,
+            *map(one.against, commits),
+        )
+    return table
 
 
 def _spread(values: list[float]) -> str:

@@ -15,11 +15,11 @@ from reconciler.errors import SetupError
 from reconciler.process.watchdog import Watchdog
 
 PATIENCE = 600
-_AMBIENT = ("KUBE", "RECONCILER_", "KOPF_", "CLOUDCOIL_")
+_AMBIENT = ("PYTHONPATH", "PYTHONSAFEPATH", "KUBE", "RECONCILER_", "KOPF_", "CLOUDCOIL_")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Task:
+class Assignment:
     kubeconfig: Path
     namespace: str
     objects: int
@@ -82,13 +82,13 @@ def cpu_seconds_of(process: psutil.Process) -> float:
 
 
 @contextlib.contextmanager
-def running(command: Sequence[str], task: Task, folder: Path) -> Iterator[Subject]:
+def running(command: Sequence[str], task: Assignment, folder: Path) -> Iterator[Subject]:
+    """The command runs in `folder`."""
     board, log = folder / "board", folder / "runtime.log"
     env = {name: value for name, value in os.environ.items() if not name.startswith(_AMBIENT)} | {
         "KUBECONFIG": str(task.kubeconfig),
         "TMPDIR": str(folder),  # So that what a killed runtime leaves goes with it.
         "no_proxy": "127.0.0.1",
-        "PYTHONPATH": str(Path(__file__).parents[2]),
         "BENCHMARK_BOARD": str(board),
         "BENCHMARK_NAMESPACE": task.namespace,
         "BENCHMARK_CPU": str(task.cpu),
@@ -99,6 +99,7 @@ def running(command: Sequence[str], task: Task, folder: Path) -> Iterator[Subjec
     with log.open("w") as output, contextlib.closing(Watchdog()) as watchdog:
         process = psutil.Popen(
             command,
+            cwd=folder,
             env=env,
             stdin=subprocess.DEVNULL,
             stdout=output,
