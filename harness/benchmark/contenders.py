@@ -82,4 +82,4 @@ def _version(python: str, package: str) -> str:
         "import sys, importlib.metadata as m; "
         "print(m.version(sys.argv[1]), 'on Python', sys.version.split()[0])"
     )
-    return subprocess.check_output([python, "-I", "-c", program, package], text=True).strip()
+    return subprocess.check_output([python, "-P", "-c", program, package], text=True).strip()

@@ -11,6 +11,8 @@ from rich.table import Table
 from harness.benchmark.bench import Figure
 from harness.benchmark.contenders import NAMES, OURS, PEERS
 
+FEWEST_RUNS_TO_JUDGE = 3  # With two, the spreads of equals lie apart one time in three.
+
 
 @dataclass
 class Measurement:
@@ -42,8 +44,8 @@ class Measurement:
         if (ratio := self.ratios.get(commit)) is None:
             return "-"
         ours, theirs = self.values[OURS], self.values[commit]
-        if min(len(ours), len(theirs)) == 1:
-            return f"{ratio:.2f}x"  # One run has no spread to judge it by.
+        if min(len(ours), len(theirs)) < FEWEST_RUNS_TO_JUDGE:
+            return f"{ratio:.2f}x"
         if min(ours) <= max(theirs) and min(theirs) <= max(ours):
             return f"{ratio:.2f}x, spreads overlap"
         return f"{ratio:.2f}x, {'better' if (ratio > 1) == self.figure.more_is_better else 'worse'}"

@@ -1,4 +1,4 @@
-"""What `scripts/check-upgrade` says when git cannot give it the released commit."""
+"""What the upgrade check and the benchmark say when git cannot give them a commit."""
 
 import subprocess
 

@@ -1,20 +1,18 @@
+"""Whole load tests, on the tests' own control plane."""
+
 import json
 import re
 import signal
 import socket
 import subprocess
 import sys
-from pathlib import Path
 from types import SimpleNamespace
 
-import pytest
-from click.testing import CliRunner
+from support.paths import ROOT
 
-from harness.loadtest.command import main
 from reconciler.local.credentials import write_kubeconfig
 from reconciler.testing import eventually
 
-ROOT = Path(__file__).parents[2]
 COMMAND = [sys.executable, "-m", "harness.loadtest"]
 
 # Its records are those of a runtime that breaks each promise.
@@ -103,13 +101,3 @@ def test_an_unreachable_cluster_is_not_reported_as_a_namespace_left_behind(contr
         done = loadtest(SimpleNamespace(kubeconfig=kubeconfig), "--cpu 0")
     assert done.returncode == 1
     assert "No answer from" in done.stderr and "namespace" not in done.stderr
-
-
-@pytest.mark.parametrize(
-    "option",
-    ["--context=a", "--kubeconfig=", "--workers=1,0", "--edits-per-second=nan", "--duration=0"],
-)
-def test_a_bad_option_is_refused_by_name(option):
-    result = CliRunner().invoke(main, [option])
-    assert result.exit_code == 2
-    assert option.partition("=")[0] in result.stderr

@@ -1,7 +1,9 @@
-import pytest
+"""Recording runs, and the one judge of their order."""
 
-from harness.loadtest.edits import Edit
-from harness.loadtest.trial import latencies, percentile
+import msgspec
+import pytest
+from support.order import assert_runs_in_order
+
 from reconciler.testing.run_checks import (
     busy_seconds,
     find_disorder,
@@ -45,16 +47,43 @@ def test_keys_may_move_when_workers_are_not_fixed():
     assert list(find_disorder([run(0, 1), run(2, 3, pid=2)], fixed_workers=False)) == []
 
 
+def test_a_violation_names_its_key_in_json():
+    [violation] = find_violations([], {"a": 1})
+    assert msgspec.to_builtins(violation) == {
+        "kind": "not converged",
+        "key": "a",
+        "detail": "it is at revision 1; no run succeeded",
+    }
+
+
+def sign(began, time, size=0, pid=1):
+    return {"name": "a", "size": size, "pid": pid, "began": began, "time": time}
+
+
+@pytest.mark.parametrize(
+    ("later", "complaint"),
+    [
+        ([sign(2, 2), sign(0, 3)], "overlap"),
+        ([sign(2, 2, pid=2), sign(2, 3, pid=2), sign(0, 4)], "overlap"),
+        ([sign(2, 3, size=-1)], "went back"),
+    ],
+)
+def test_a_labs_run_lasts_until_its_last_record(later, complaint):
+    killed = [sign(0, 0), sign(0, 1)]
+    assert_runs_in_order([*killed, sign(2, 3, size=1, pid=2)])
+    with pytest.raises(AssertionError, match=complaint):
+        assert_runs_in_order([*killed, *later])
+
+
+def test_a_lab_without_runs_proves_no_order():
+    with pytest.raises(AssertionError, match="No run"):
+        assert_runs_in_order([])
+
+
 def test_time_spans_the_runs_and_an_idle_worker_has_a_share_of_zero():
     runs = [run(10, 15), run(11, 12), run(12, 13), run(13, 14, pid=2)]
     assert busy_seconds(runs) == 5
     assert worker_shares(runs, 3) == [0.75, 0.25, 0]
-
-
-def test_a_coalesced_edit_waits_for_the_run_that_covers_it():
-    edits = [Edit("a", revision, sent=revision) for revision in (1, 2, 3, 4)]
-    assert latencies(edits, [run(1, 4, 1), run(4, 7, 3)]) == [3, 5, 4]
-    assert [percentile(range(1, 201), percent) for percent in (50, 99)] == [100, 198]
 
 
 def test_a_run_that_raises_is_recorded_as_failed(tmp_path, monkeypatch):

@@ -2,9 +2,8 @@ import shutil
 import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
+from support.paths import ROOT
 
 
 def test_help_imports_neither_kubernetes_nor_aiohttp():
