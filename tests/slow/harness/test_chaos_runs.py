@@ -113,6 +113,7 @@ def test_ctrl_c_with_a_frozen_leader_leaves_nothing_behind(chaos):
 def test_a_failing_run_exits_with_1_and_keeps_its_evidence(chaos, tmp_path):
     workload = tmp_path / "treacherous.py"
     workload.write_text(TREACHEROUS)
+    (tmp_path / "harness").symlink_to(ROOT / "harness")  # For the workload to import.
     program = ["-c", PATCHED_COMMAND.format(workload=str(workload))]
     started = chaos("--duration 1 --seed 1 --leader-elect --replicas 1 --objects 2", program)
     assert started.finish() == 1
