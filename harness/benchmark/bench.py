@@ -11,7 +11,7 @@ from harness.benchmark import samples
 from harness.benchmark.replay import Replay, serving
 from harness.benchmark.subject import Assignment
 from reconciler.local.client import Client
-from reconciler.local.control_plane import ControlPlane
+from reconciler.local.control_plane import LocalControlPlane
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ Readings = dict[Figure, float]
 
 
 class Bench:
-    def __init__(self, plane: ControlPlane, scale: float) -> None:
+    def __init__(self, plane: LocalControlPlane, scale: float) -> None:
         self.plane = plane
         # Contenders run here, and find their operators but not this checkout's `reconciler`.
         self.folder: Path = plane.directory

@@ -16,7 +16,7 @@ from harness.benchmark.report import Measurement, as_json, print_tables, rounded
 from harness.releases import find_commit
 from reconciler.cli.options import Parsed, rate, words
 from reconciler.errors import SetupError
-from reconciler.local.control_plane import ControlPlane
+from reconciler.local.control_plane import LocalControlPlane
 from reconciler.process.cpus import usable_cores
 
 WORKLOADS = comparisons.WORKLOADS | growth.WORKLOADS
@@ -74,7 +74,7 @@ def main(
     commits = dict.fromkeys(map(find_commit, revisions))  # Before anything is installed.
     try:
         contenders = [*map(prepare, runtimes), *map(prepare_commit, commits)]
-        with ControlPlane() as plane:
+        with LocalControlPlane() as plane:
             bench = Bench(plane, scale)
             results = measure(bench, only, contenders, runs)
     except SetupError as error:

@@ -15,7 +15,7 @@ from harness.proxy.watch_relay import chunk
 from reconciler.kube.access import Access
 from reconciler.kube.http import Request
 from reconciler.kube.sync_client import SyncClient
-from reconciler.local.control_plane import ControlPlane
+from reconciler.local.control_plane import LocalControlPlane
 from reconciler.local.credentials import write_kubeconfig
 
 _EXPIRED = {"type": "ERROR", "object": {"kind": "Status", "code": 410, "reason": "Expired"}}
@@ -85,7 +85,7 @@ class Replay:
 
 
 @contextlib.contextmanager
-def serving(replay: Replay, plane: ControlPlane, kubeconfig: Path) -> Iterator[None]:
+def serving(replay: Replay, plane: LocalControlPlane, kubeconfig: Path) -> Iterator[None]:
     """With the control plane's certificate, and its answers to every other question."""
 
     class ReplayHandler(BaseHTTPRequestHandler):

@@ -15,7 +15,7 @@ from harness.chaos.replica import ChaosReplica
 from harness.chaos.schedule import API_RESTART, Fault
 from reconciler.control.client import call
 from reconciler.errors import SetupError
-from reconciler.local.control_plane import ControlPlane
+from reconciler.local.control_plane import LocalControlPlane
 
 RETRY_INTERVAL = 0.25
 AMBUSH_SECONDS = 10
@@ -29,7 +29,7 @@ class _NoTarget(Exception):
 class FaultInjector:
     def __init__(
         self,
-        plane: ControlPlane,
+        plane: LocalControlPlane,
         replicas: Sequence[ChaosReplica],
         journal: Journal,
         note: Callable[[str], None],

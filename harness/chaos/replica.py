@@ -11,7 +11,7 @@ import psutil
 
 from harness.chaos.journal import is_alive
 from harness.proxy.server import FaultProxy
-from reconciler.local.control_plane import ControlPlane
+from reconciler.local.control_plane import LocalControlPlane
 from reconciler.testing.process import OperatorProcess
 from reconciler.testing.run_checks import Violation
 
@@ -24,7 +24,7 @@ class ChaosReplica:
     def __init__(
         self,
         name: str,
-        plane: ControlPlane,
+        plane: LocalControlPlane,
         folder: Path,
         flags: Sequence[str],
         env: Mapping[str, str],

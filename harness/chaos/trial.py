@@ -17,7 +17,7 @@ from harness.chaos.records import StepRecord
 from harness.chaos.replica import ChaosReplica
 from harness.chaos.schedule import Fault, plan
 from harness.crds import schemaless_crd
-from reconciler.local.control_plane import ControlPlane
+from reconciler.local.control_plane import LocalControlPlane
 from reconciler.testing.run_checks import Violation
 
 POLL_INTERVAL = 0.25
@@ -64,7 +64,7 @@ def run_trial(options: ChaosOptions, folder: Path, note: Callable[[str], None]) 
     """However it ends, every process that it started is gone."""
     note("Starting the local control plane")
     with contextlib.ExitStack() as cleanup:
-        plane = cleanup.enter_context(ControlPlane())
+        plane = cleanup.enter_context(LocalControlPlane())
         plane.apply_objects([schemaless_crd("Widget")])
         threads = cleanup.enter_context(ThreadPoolExecutor(MAX_THREADS))
         return _ChaosTrial(options, folder, note, plane, threads, cleanup).run()
@@ -76,7 +76,7 @@ class _ChaosTrial:
         options: ChaosOptions,
         folder: Path,
         note: Callable[[str], None],
-        plane: ControlPlane,
+        plane: LocalControlPlane,
         threads: ThreadPoolExecutor,
         cleanup: contextlib.ExitStack,
     ) -> None:

@@ -13,7 +13,7 @@ import click
 from reconciler.errors import ApiError, Conflict, NotFound, SetupError
 from reconciler.kube.auth.credentials import Credentials
 from reconciler.local.client import Client
-from reconciler.local.control_plane import ControlPlane
+from reconciler.local.control_plane import LocalControlPlane
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ def open_cluster(kubeconfig: Path | None, context: str | None) -> Iterator[Loade
     with contextlib.ExitStack() as stack:
         if kubeconfig is None:
             click.echo("Starting the local control plane...", err=True)
-            plane = stack.enter_context(ControlPlane())
+            plane = stack.enter_context(LocalControlPlane())
             kubeconfig, admin = plane.kubeconfig, plane.client
         else:
             admin = stack.enter_context(_logged_in(kubeconfig, context))

@@ -14,7 +14,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from harness.proxy.rules import Criteria, FaultRule, Line, SeenRequest, WatchShape
 from harness.proxy.watch_relay import WatchRelay, chunk, encode_line
-from reconciler.local.control_plane import ControlPlane
+from reconciler.local.control_plane import LocalControlPlane
 from reconciler.local.credentials import write_kubeconfig
 from reconciler.testing import eventually
 
@@ -24,7 +24,7 @@ _HOP_HEADERS = {"connection", "content-length", "host", "transfer-encoding"}
 class FaultProxy:
     """It has the API server's own certificate, and passes each client's token through."""
 
-    def __init__(self, control_plane: ControlPlane, directory: Path) -> None:
+    def __init__(self, control_plane: LocalControlPlane, directory: Path) -> None:
         self.ca_file = control_plane.ca_file
         self._upstream_port = urlsplit(control_plane.server).port
         self._upstream_tls = ssl.create_default_context(cafile=self.ca_file)

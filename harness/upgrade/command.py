@@ -15,7 +15,7 @@ from harness.upgrade.stage import Broken, Stage, Version
 from harness.upgrade.takeover import takeover
 from reconciler.control.client import runtime_parent
 from reconciler.errors import ApiError, SetupError
-from reconciler.local.control_plane import ControlPlane
+from reconciler.local.control_plane import LocalControlPlane
 
 SCENARIOS = {
     "leader-elect": leader_election,
@@ -40,7 +40,7 @@ def main(revision: str | None, only: str | None) -> None:
     click.echo(f"The old version is {commit[:7]}, and the new one is this checkout.")
     names, failed = [only] if only else list(SCENARIOS), 0
     try:
-        with ControlPlane() as plane:
+        with LocalControlPlane() as plane:
             for name in names:
                 failed += not _passes(name, plane, folder, pythons)
     except SetupError as error:
@@ -55,7 +55,9 @@ def main(revision: str | None, only: str | None) -> None:
         raise SystemExit(1)
 
 
-def _passes(name: str, plane: ControlPlane, folder: Path, pythons: Mapping[Version, Path]) -> bool:
+def _passes(
+    name: str, plane: LocalControlPlane, folder: Path, pythons: Mapping[Version, Path]
+) -> bool:
     click.echo(name)
     try:
         with Stage(plane, folder / name, pythons) as stage:

@@ -12,7 +12,7 @@ import click
 import msgspec
 
 from harness.releases import environment
-from reconciler.local.control_plane import ControlPlane
+from reconciler.local.control_plane import LocalControlPlane
 from reconciler.process.watchdog import Watchdog
 from reconciler.testing.run_records import RecordFile
 
@@ -96,7 +96,9 @@ class VersionedReplica:
 class Stage(ExitStack):
     """Leaving it kills the replicas."""
 
-    def __init__(self, plane: ControlPlane, folder: Path, pythons: Mapping[Version, Path]) -> None:
+    def __init__(
+        self, plane: LocalControlPlane, folder: Path, pythons: Mapping[Version, Path]
+    ) -> None:
         super().__init__()
         folder.mkdir()
         (folder / "runs.jsonl").touch()

@@ -27,7 +27,7 @@ def cluster(paths: tuple[Path, ...], write_kubeconfig: Path | None) -> None:
 
     It is a real API server with no nodes, so objects are stored but no Pod runs.
     """
-    from reconciler.local.control_plane import ControlPlane
+    from reconciler.local.control_plane import LocalControlPlane
     from reconciler.local.credentials import claim_kubeconfig_path, exported_kubeconfig
     from reconciler.local.manifests import read_manifests
 
@@ -36,7 +36,7 @@ def cluster(paths: tuple[Path, ...], write_kubeconfig: Path | None) -> None:
         claim_kubeconfig_path(write_kubeconfig)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
-        plane = stack.enter_context(ControlPlane())
+        plane = stack.enter_context(LocalControlPlane())
         plane.apply_objects(objects)
         if write_kubeconfig:
             stack.enter_context(exported_kubeconfig(plane.kubeconfig, write_kubeconfig))

@@ -228,11 +228,11 @@ def _election_options(given: dict[str, Any]) -> dict[str, Any] | None:
 def _local_cluster(
     paths: tuple[Path, ...],
 ) -> Iterator[tuple[str, Callable[[list[dict[str, Any]]], None]]]:
-    from reconciler.local.control_plane import ControlPlane
+    from reconciler.local.control_plane import LocalControlPlane
     from reconciler.local.manifests import read_manifests
 
     unapplied = read_manifests(paths)  # First, so that a typo does not cost a start-up.
-    with ControlPlane() as plane:
+    with LocalControlPlane() as plane:
 
         def provision(crds: list[dict[str, Any]]) -> None:
             plane.apply_objects([*crds, *unapplied])

@@ -12,7 +12,7 @@ from rich.table import Table
 from reconciler.demo.display import Display
 from reconciler.demo.passes import OPERATOR, REGIONS, Pass, Website, create_websites, run_pass
 from reconciler.local.binaries import find_binaries
-from reconciler.local.control_plane import ControlPlane
+from reconciler.local.control_plane import LocalControlPlane
 from reconciler.process.cpus import usable_cores
 from reconciler.testing.run_checks import describe_shares
 from reconciler.typed.resources import crds_of
@@ -29,7 +29,7 @@ def show(count: int, workers: int) -> bool:
     find_binaries()  # Its notice of a first install must not land in a spinner.
     with contextlib.ExitStack() as stack:
         with display.step("Starting the local control plane"):
-            plane = stack.enter_context(ControlPlane())
+            plane = stack.enter_context(LocalControlPlane())
         with display.step(f"Installing the CRD, and creating {count} Websites for each pass"):
             plane.apply_objects(crds_of([Website]))
             first, second = (create_websites(plane.client, f"pass-{n}", count) for n in (1, 2))

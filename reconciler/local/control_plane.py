@@ -262,9 +262,6 @@ class LocalControlPlane:
         self._wait(is_served, what=f"serve {crd_name}")
 
 
-ControlPlane = LocalControlPlane
-
-
 def _free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

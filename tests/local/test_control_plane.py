@@ -18,7 +18,7 @@ from reconciler.kube.access import Access
 from reconciler.local import control_plane as control_plane_module
 from reconciler.local.binaries import find_binaries
 from reconciler.local.client import Client
-from reconciler.local.control_plane import ControlPlane
+from reconciler.local.control_plane import LocalControlPlane
 from reconciler.local.manifests import read_manifests
 from reconciler.testing import OperatorProcess, eventually
 
@@ -57,7 +57,7 @@ def test_moves_off_a_taken_port_restores_a_backup_and_stops_clean(monkeypatch):
             control_plane_module, "_free_port", lambda: ports.pop() if ports else free_port()
         )
         others = set(descendant_pids(os.getpid()))
-        with ControlPlane() as plane:
+        with LocalControlPlane() as plane:
             assert not plane.server.endswith(f":{taken}")
             plane.client.create(config_map("before"))
             backup = plane.save_etcd()
@@ -141,7 +141,7 @@ def test_program_that_exits_is_reported_with_its_log(tmp_path, monkeypatch):
         (tmp_path / name).write_text("#!/bin/sh\necho out of luck; exit 3\n")
         (tmp_path / name).chmod(0o755)
     monkeypatch.setenv("KUBEBUILDER_ASSETS", str(tmp_path))
-    plane = ControlPlane()
+    plane = LocalControlPlane()
     with pytest.raises(SetupError, match=r"exited\..*\nout of luck"):
         plane.start()
     assert not plane.directory.exists()

@@ -6,7 +6,7 @@ import psutil
 from support.objects import config_map
 from support.operators import RECORDER
 
-from reconciler.local.control_plane import ControlPlane
+from reconciler.local.control_plane import LocalControlPlane
 
 UNRELATED, CHOSEN, BYTES_EACH = 20_000, 100, 1000
 SOURCE = RECORDER.replace('("widgets")', '("configmaps", labels="chosen")').replace(
@@ -29,7 +29,7 @@ def test_memory_follows_the_100_chosen_among_20_000_others(lab):
         return psutil.Process(operator.pid).memory_info().rss
 
     # A cluster of its own, which is far cheaper to throw away than to empty.
-    with ControlPlane() as plane, ThreadPoolExecutor(4) as pool:
+    with LocalControlPlane() as plane, ThreadPoolExecutor(4) as pool:
         for number in range(CHOSEN):
             create(f"chosen-{number}", labels={"chosen": "yes"})
         watcher = start()
