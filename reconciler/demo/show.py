@@ -15,7 +15,7 @@ from reconciler.local.binaries import find_binaries
 from reconciler.local.control_plane import LocalControlPlane
 from reconciler.process.cpus import usable_cores
 from reconciler.testing.run_checks import describe_shares
-from reconciler.typed.resources import crds_of
+from reconciler.typed.schema.resources import crds_of
 
 
 def show(count: int, workers: int) -> bool:
