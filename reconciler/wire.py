@@ -122,7 +122,7 @@ class Answer(_Message):
     id: int = 0
     entries: list[Entry] = []
     live: list[str] = []  # Namespaces for which the cache cannot answer.
-    doubted: bool = False  # Only a list's version can end the doubt, so read by listing.
+    needs_list: bool = False  # Read by listing: only a list's version lets the cache answer again.
     more: bool = False  # Further entries follow under the same id.
     resource: ResourceType | None = None
     access: Access | None = None
@@ -246,7 +246,7 @@ class Missed(_Message):
     key: str
 
 
-class Doubt(_Message):
+class UnknownWrite(_Message):
     """A write whose result is not known."""
 
     run: int
@@ -260,7 +260,7 @@ class Track(_Message):
     on: On
 
 
-Report = Wrote | Saw | Missed | Doubt | Track
+Report = Wrote | Saw | Missed | UnknownWrite | Track
 
 
 class Done(_Message):

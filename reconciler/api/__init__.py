@@ -1,1 +1,4 @@
-"""What operator authors touch. Import it through the `reconciler` facade."""
+"""What operator authors touch: `Operator`, `Watch` and the contexts. It runs in the workers.
+
+It may import `typed`, `wire` and what lies below them, but not the dispatcher's side.
+"""

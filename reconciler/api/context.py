@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar, Unp
 from reconciler.api.run import applying, events, reading, waking, writing
 from reconciler.api.run.session import Session, Steps
 from reconciler.api.run.status import flush, set_condition, set_status
-from reconciler.api.watch import Filter
 from reconciler.kube.patches import Patch
+from reconciler.objects.filters import Filter
 from reconciler.objects.values import Object
 from reconciler.typed.conversion import Kind
 from reconciler.typed.models import Model

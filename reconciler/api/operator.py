@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 from reconciler.api.declaration import Declaration, declare
 from reconciler.api.permits import RbacRule, permit
 from reconciler.api.values import Requeue
-from reconciler.api.watch import Filter, Watch
+from reconciler.api.watch import Watch
+from reconciler.objects.filters import Filter
 from reconciler.objects.names import check_namespaces, check_operator_name
 from reconciler.objects.selectors import check_label_name
 from reconciler.objects.values import Scope

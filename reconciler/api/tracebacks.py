@@ -1,15 +1,13 @@
 """Tracebacks that show the user's code and leave out the runtime's, unless the bug is there."""
 
-import os
 import traceback
 from importlib.util import find_spec
 
 # Found by import, because in a checkout the worker program lies beside the package.
 _OURS = tuple(
-    os.path.join(folder, "")
-    for name in ("api", "kube", "objects", "typed", "workers")
-    if (spec := find_spec(f"reconciler.{name}"))
-    for folder in spec.submodule_search_locations or ()
+    spec.origin.removesuffix("__init__.py")
+    for name in ("api", "kube", "objects", "routes", "typed", "workers")
+    if (spec := find_spec(f"reconciler.{name}")) and spec.origin
 )
 # We never refuse a call or pass on a failure with one of these.
 _BUGS = (LookupError, AttributeError, AssertionError, NameError, TypeError)

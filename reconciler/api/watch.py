@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal
+from typing import Any
 
-from reconciler.objects.filters import On
+from reconciler.objects.filters import Filter, check_filter
 from reconciler.objects.names import check_namespace
 from reconciler.objects.paths import path
 from reconciler.objects.selectors import check_fields, parse_labels
@@ -13,7 +13,6 @@ from reconciler.routes import DESTINATIONS, Destination, Route
 from reconciler.typed.conversion import Kind, spelling_of
 from reconciler.wire import OWN_NAMESPACE, WatchSpec
 
-Filter = Literal["any", "generation"] | Sequence[str]
 Mapper = Callable[[Any, Any], Any]
 
 
@@ -44,23 +43,6 @@ class Watch:
         to = self.to
         if to == "" or not (isinstance(to, str | Destination | None) or callable(to)):
             raise ValueError(f"to= takes {DESTINATIONS}, not {to!r}.")
-
-
-def check_filter(on: Filter) -> On:
-    if on == "any":
-        return "any"
-    if on == "generation":
-        return "generation"
-    paths = tuple(on) if isinstance(on, Iterable) and not isinstance(on, str) else ()
-    if not paths or not all(isinstance(text, str) for text in paths):
-        raise ValueError(
-            "on= takes 'any', 'generation' or a list of paths like ['spec.image'], "
-            f"not {shown(on)}."
-        )
-    paths = tuple(check_text("A path in on=", text) for text in paths)
-    for text in paths:
-        path(text)
-    return paths
 
 
 def as_watches(option: str, entries: Sequence[Kind | Watch]) -> list[Watch]:

@@ -1,1 +1,1 @@
-"""The click commands. They import the heavy parts only when they run."""
+"""The click commands. They may import anything, but load the heavy parts only when they run."""

@@ -12,7 +12,7 @@ from reconciler.core.placement import CULPRITS, SUSPECTS
 from reconciler.core.tracking import Tracker
 from reconciler.core.wiring import Wiring
 from reconciler.objects.selectors import labels_match
-from reconciler.wire import Done, Doubt, Missed, Report, Run, Saw, Track, Wrote
+from reconciler.wire import Done, Missed, Report, Run, Saw, Track, UnknownWrite, Wrote
 
 RESYNC_JITTER = 0.1
 
@@ -70,7 +70,7 @@ class Runs:
                 self._overlay.saw(run.writer, report)
             case Missed():
                 self._overlay.missed(run.writer, report)
-            case Doubt():
+            case UnknownWrite():
                 self._overlay.require_list(run.writer, report.resource)
             case Track():
                 run.tracks.append(report)

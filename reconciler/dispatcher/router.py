@@ -36,7 +36,7 @@ class Router:
                     self._finish(worker, message, now)
                 case wire.Ask():
                     self._questions.answer(worker.id, message, now)
-                case wire.Wrote() | wire.Saw() | wire.Missed() | wire.Doubt() | wire.Track():
+                case wire.Wrote() | wire.Saw() | wire.Missed() | wire.UnknownWrite() | wire.Track():
                     if message.run in worker.runs:
                         self._engine.report(message)
                 case wire.Requested():

@@ -1,1 +1,1 @@
-"""A real control plane on loopback, for demos and tests."""
+"""A real control plane on loopback, for demos and tests. It may import `typed` and below."""

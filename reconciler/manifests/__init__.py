@@ -1,1 +1,1 @@
-"""What an operator needs in a cluster, worked out without one."""
+"""What an operator needs in a cluster, worked out without one. It may import `api` and below."""

@@ -117,7 +117,7 @@ class _ListMetadata(msgspec.Struct, rename="camel"):
     next: str = msgspec.field(default="", name="continue")
 
 
-class _List(msgspec.Struct):
+class _ListBody(msgspec.Struct):
     metadata: _ListMetadata
     items: list[Fields] | None = None
 
@@ -129,7 +129,7 @@ class _Line(msgspec.Struct, gc=False):
 
 _decode_fields = msgspec.json.Decoder(Fields).decode
 _decode_identity = msgspec.json.Decoder(_Identity).decode
-_decode_list = msgspec.json.Decoder(_List).decode
+_decode_list = msgspec.json.Decoder(_ListBody).decode
 _decode_line = msgspec.json.Decoder(_Line).decode
 _encode = msgspec.json.Encoder().encode
 

@@ -1,5 +1,6 @@
 """The `on=` filters: which updates of an object count."""
 
+from collections.abc import Iterable, Sequence
 from hashlib import blake2b
 from typing import Literal
 
@@ -7,8 +8,27 @@ import msgspec
 
 from reconciler.objects.entry import Entry
 from reconciler.objects.paths import canonical, path
+from reconciler.objects.values import check_text, shown
 
+Filter = Literal["any", "generation"] | Sequence[str]  # As authors write it.
 On = Literal["any", "generation"] | tuple[str, ...]
+
+
+def check_filter(on: Filter) -> On:
+    if on == "any":
+        return "any"
+    if on == "generation":
+        return "generation"
+    paths = tuple(on) if isinstance(on, Iterable) and not isinstance(on, str) else ()
+    if not paths or not all(isinstance(text, str) for text in paths):
+        raise ValueError(
+            "on= takes 'any', 'generation' or a list of paths like ['spec.image'], "
+            f"not {shown(on)}."
+        )
+    paths = tuple(check_text("A path in on=", text) for text in paths)
+    for text in paths:
+        path(text)
+    return paths
 
 
 def fingerprint(on: On, entry: Entry) -> bytes:

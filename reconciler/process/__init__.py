@@ -1,1 +1,4 @@
-"""Processes."""
+"""The operating system's side of a process: the watchdog, the CPU count and PID 1.
+
+It imports nothing of ours.
+"""

@@ -1,6 +1,6 @@
 """Test an operator: its handlers with no cluster, or its process against a real API server.
 
-pytest finds the fixtures by itself once this package is installed.
+pytest finds the fixtures by itself once this package is installed. It may import `api` and `local`.
 """
 
 from importlib import import_module

@@ -117,12 +117,12 @@ def test_values_of_the_wrong_type_fail_their_run_and_nothing_else(lab, kube):
     operator = lab.run(OBEDIENT + "    from reconciler import wire\n")
     link = "ctx._session.host.link"
     create(kube, "track", "obj['metadata']['generation'] = '7'; ctx.track(obj)")
-    create(kube, "report", f"{link}.post(wire.Doubt(ctx._session.run, 'no resource'))")
+    create(kube, "report", f"{link}.post(wire.UnknownWrite(ctx._session.run, 'no resource'))")
     create(kube, "question", f"record(error={link}.ask_and_wait(0, wire.Resolve(7)).error)")
 
     converge(lab, ["report", "question"], attempt=1)
     operator.wait_for_log(r"/track .*metadata.generation")
-    operator.wait_for_log(r"/report .*sent a Doubt message that cannot be decoded")
+    operator.wait_for_log(r"/report .*sent a UnknownWrite message that cannot be decoded")
     (answer,) = [record for record in lab.records() if "error" in record]
     assert "Expected `str`, got `int`" in answer["error"]
     edit(kube, ["track", "report", "question"], do="", size=1)
@@ -134,7 +134,7 @@ def test_values_of_the_wrong_type_fail_their_run_and_nothing_else(lab, kube):
 def test_an_undecodable_message_spares_the_rest_of_its_frame():
     resource = ResourceType("example.com", "v1", "widgets", "Widget", namespaced=True)
     bad = wire.Track(4, resource, Entry("ns/a", "uid", 1, "7", False, b"{}"), "any")
-    before, after = wire.Doubt(3, resource), wire.Done(4, "success")
+    before, after = wire.UnknownWrite(3, resource), wire.Done(4, "success")
     worker, messages = wire.decode_for_dispatcher(wire.encode((9, [before, bad, 17, after])))
     first, track, number, last = messages
     assert (worker, first, last) == (9, before, after)

@@ -95,7 +95,7 @@ def resolve_answer(
 ) -> Steps[Entry | None]:
     if not answer.live:
         return (yield from session.found(resource, answer.entries[0])) if answer.entries else None
-    if answer.doubted:
+    if answer.needs_list:
         return (yield from fetch_by_listing(session, resource, key))
     return (yield from fetch_live(session, resource, key))
 

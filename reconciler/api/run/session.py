@@ -16,7 +16,7 @@ from reconciler.objects.entry import Entry, Parser
 from reconciler.objects.filters import On
 from reconciler.objects.resource import ResourceType
 from reconciler.typed.conversion import Kind, spelling_of
-from reconciler.wire import Answer, Doubt, Question, Report, Resolve, Track, Wrote
+from reconciler.wire import Answer, Question, Report, Resolve, Track, UnknownWrite, Wrote
 
 T = TypeVar("T")
 Step = Request | Question
@@ -169,7 +169,7 @@ class Session:
             self.log.warning("%s", text)
 
     def report_unknown_write(self, resource: ResourceType) -> None:
-        self.host.report(Doubt(self.run, resource))
+        self.host.report(UnknownWrite(self.run, resource))
 
     def wrote(
         self, resource: ResourceType, entry: Entry, base: int | None, *, gone: bool = False

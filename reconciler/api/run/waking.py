@@ -6,8 +6,8 @@ from typing import cast
 import msgspec
 
 from reconciler.api.run.session import Session, Steps
-from reconciler.api.watch import Filter, check_filter
 from reconciler.objects.entry import Entry, version_number
+from reconciler.objects.filters import Filter, check_filter
 from reconciler.objects.names import check_namespaces
 from reconciler.objects.resource import object_key
 from reconciler.objects.values import check_text

@@ -1,1 +1,1 @@
-"""How `status`, `top` and `explain` look in a terminal."""
+"""How `status`, `top` and `explain` look in a terminal. They may import `control` and `text`."""

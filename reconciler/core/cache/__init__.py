@@ -1,1 +1,4 @@
-"""The cache."""
+"""The one cache: stores, indexes, reads, and the overlay of each key's own writes.
+
+Of the rest of the core, it imports only `jobs`.
+"""

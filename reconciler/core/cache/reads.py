@@ -76,7 +76,7 @@ def in_chunks(answer: Answer) -> Iterator[Answer]:
 
 def _live(cache: Cache, view: KeyView, resource: ResourceType, namespaces: list[str]) -> Answer:
     watched = any(cache.covering(resource, namespace) for namespace in namespaces)
-    return Answer(live=namespaces, doubted=watched and view.needs_list(resource))
+    return Answer(live=namespaces, needs_list=watched and view.needs_list(resource))
 
 
 def _usable_stores(

@@ -1,1 +1,1 @@
-"""The cluster."""
+"""What is read from the cluster: kinds and watches. It knows nothing of workers or Leases."""

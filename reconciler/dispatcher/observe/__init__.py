@@ -1,1 +1,1 @@
-"""What a dispatcher shows of itself: status, explanations, metrics and probes."""
+"""Status, explanations, metrics and probes. It may import the dispatcher, but only reads it."""

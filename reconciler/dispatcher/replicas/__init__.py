@@ -1,1 +1,1 @@
-"""Replicas."""
+"""Leader election and replica shards. It may import `cluster` and `pool`, which it steers."""

@@ -1,1 +1,1 @@
-"""YAML and JSON files."""
+"""Reading YAML and JSON files as kubectl does. It imports nothing of ours."""

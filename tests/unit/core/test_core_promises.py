@@ -14,7 +14,7 @@ from hypothesis.stateful import run_state_machine_as_test as run_machine
 
 from reconciler.core.placement import CULPRITS, SUSPECTS, worker_of
 from reconciler.routes import ToFunction, ToOwner
-from reconciler.wire import Done, Doubt, Saw, Track, Wrote
+from reconciler.wire import Done, Saw, Track, UnknownWrite, Wrote
 
 KEYS = ("ns/a", "ns/b", "ns/c")
 SLOTS, LIMIT = 2, 2
@@ -150,7 +150,7 @@ class Promises(RuleBasedStateMachine):
             base = None if how == "blind" else old.version if old else 0
             report = Wrote(run.id, kind, copy(record.entry), base)
             if how == "unknown":
-                report = Doubt(run.id, kind)
+                report = UnknownWrite(run.id, kind)
             elif base is not None:
                 record.author = run.key
         self.unsent[run.id].append((report, record))
@@ -172,11 +172,11 @@ class Promises(RuleBasedStateMachine):
     def learn(self, key, kind, version):
         self.known[key, kind] = max(version, self.known.get((key, kind), 0))
 
-    def read_live(self, run, kind, doubted):
+    def read_live(self, run, kind, needs_list):
         found, now = self.cluster.objects.get((kind, run.key)), self.cluster.version
-        if found or doubted:
+        if found or needs_list:
             self.rig.report(
-                Saw(run.id, kind, found.version if found else now, now if doubted else None)
+                Saw(run.id, kind, found.version if found else now, now if needs_list else None)
             )
         return found
 
@@ -189,7 +189,7 @@ class Promises(RuleBasedStateMachine):
             answers.insert(0, self.rig.list(run, kind, namespace="ns"))
         for one in answers:
             if one.live:
-                seen = self.read_live(run, kind, one.doubted)
+                seen = self.read_live(run, kind, one.needs_list)
             else:
                 seen = next((found for found in one.entries if found.key == run.key), None)
             assert self.cluster.is_as_new_as(kind, run.key, seen, version), "a stale read"
