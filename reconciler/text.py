@@ -20,6 +20,12 @@ def some(names: Sequence[str], most: int = 5) -> str:
     return ", ".join(names[:most]) + rest
 
 
+def watched(what: str, namespace: str | None, labels: str, fields: str) -> str:
+    selectors = ",".join(filter(None, (labels, fields)))
+    where = f" in {namespace}" if namespace else ""
+    return f"{what}{where} with {selectors}" if selectors else f"{what}{where}"
+
+
 def span(seconds: float) -> str:
     """A duration as the command line writes it, rounded to what a reader cares about."""
     if seconds < 0.9995:

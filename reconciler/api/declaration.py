@@ -6,18 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from reconciler import routes
 from reconciler.api.watch import Mapper, Watch, as_watches, watch_spec
 from reconciler.objects.values import check_seconds, check_text
-from reconciler.routes import (
-    DESTINATIONS,
-    Destination,
-    Route,
-    ToFunction,
-    ToItself,
-    ToKey,
-    ToNothing,
-    ToOwner,
-)
 from reconciler.typed.conversion import Kind, spelling_of
 from reconciler.wire import AGGREGATE_KEY, ControllerSpec, Mode
 
@@ -78,16 +69,16 @@ def declare(
                 raise ValueError(f"Only watches= takes to=. Move {_named(watch)} there.")
         mappers: list[tuple[Kind, Mapper]] = []
         specs = (
-            *(watch_spec(watch, ToOwner()) for watch in owned),
+            *(watch_spec(watch, routes.ToOwner()) for watch in owned),
             *(watch_spec(watch, _route(watch, mode, mappers)) for watch in watched),
-            *(watch_spec(watch, ToNothing()) for watch in read),
+            *(watch_spec(watch, routes.ToNothing()) for watch in read),
         )
     except ValueError as error:
         raise ValueError(f"Controller {name}: {error}") from None
     spec = ControllerSpec(
         name=check_text("name=", name),
         mode=mode,
-        primary=watch_spec(primary, ToItself()) if primary else None,
+        primary=watch_spec(primary, routes.ToItself()) if primary else None,
         watches=specs,
         finalizer=finalizer and check_text("finalizer=", finalizer),
         concurrency=concurrency,
@@ -124,19 +115,19 @@ def check_function(role: str, function: object, first: str, *, may_yield: bool =
         ) from None
 
 
-def _route(watch: Watch, mode: Mode, mappers: list[tuple[Kind, Mapper]]) -> Route:
+def _route(watch: Watch, mode: Mode, mappers: list[tuple[Kind, Mapper]]) -> routes.Route:
     match watch.to:
         case None if mode == "aggregate":
-            return ToKey(AGGREGATE_KEY)
+            return routes.ToKey(AGGREGATE_KEY)
         case None:
             raise ValueError(
                 f"The watch of {_named(watch)} does not say which objects it wakes. Write "
-                f"Watch({_named(watch)}, to=...) with {DESTINATIONS}; "
+                f"Watch({_named(watch)}, to=...) with {routes.DESTINATIONS}; "
                 "or move it to owns= or reads=."
             )
         case str(key):
-            return ToKey(check_text("to=", key))
-        case Destination() as destination:
+            return routes.ToKey(check_text("to=", key))
+        case routes.Destination() as destination:
             if mode == "aggregate" and destination._route().indexed_path:
                 raise ValueError(
                     "An aggregate has no objects that could refer to anything. "
@@ -147,7 +138,7 @@ def _route(watch: Watch, mode: Mode, mappers: list[tuple[Kind, Mapper]]) -> Rout
             check_function("to=", function, "obj", may_yield=True)
             mappers.append((watch.kind, function))
             name = str(getattr(function, "__name__", type(function).__name__))
-            return ToFunction(len(mappers) - 1, name)
+            return routes.ToFunction(len(mappers) - 1, name)
 
 
 def _paths(primary: Kind | None, watches: list[Watch]) -> list[tuple[Kind, str]]:
@@ -155,7 +146,7 @@ def _paths(primary: Kind | None, watches: list[Watch]) -> list[tuple[Kind, str]]
     for watch in watches:
         if not isinstance(watch.on, str):
             paths += [(watch.kind, text) for text in watch.on]
-        route = watch.to._route() if isinstance(watch.to, Destination) else None
+        route = watch.to._route() if isinstance(watch.to, routes.Destination) else None
         if primary and route and route.indexed_path:
             paths.append((primary, route.indexed_path))
     return paths

@@ -8,6 +8,7 @@ import click
 
 from reconciler.cli.options import TEXT, control_option
 from reconciler.control.client import call, find_dispatcher
+from reconciler.text import printable
 
 
 @click.command()
@@ -59,7 +60,5 @@ def explain(controller: str, key: str, control: Path | None) -> None:
 @control_option
 def trigger(controller: str, key: str | None, control: Path | None) -> None:
     """Run one key of a controller now, or all of its keys."""
-    from reconciler.text import printable
-
     for line in call(find_dispatcher(control), "trigger", controller=controller, key=key):
         click.echo(printable(line))

@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+from typing import Any
 
 import click
 
@@ -23,7 +24,7 @@ def _image(text: str) -> str:
 @click.option(
     "--namespace",
     "-n",
-    type=Parsed("ns", options.namespace),
+    type=options.NAMESPACE,
     default="default",
     show_default=True,
     help="The namespace that the operator runs in.",
@@ -33,14 +34,7 @@ def _image(text: str) -> str:
     "--replica-shards", type=options.SHARDS, metavar="N", help="Two replicas that share N Leases."
 )
 @click.option("--crds", is_flag=True, help="Print only the CRDs. Needs no --image.")
-def manifests(
-    target: str,
-    image: str | None,
-    namespace: str,
-    leader_elect: bool,
-    replica_shards: int | None,
-    crds: bool,
-) -> None:
+def manifests(target: str, image: str | None, namespace: str, crds: bool, **leases: Any) -> None:
     """Print the CRDs, ServiceAccount, RBAC and Deployment of the operator in TARGET.
 
     Pipe them to `kubectl apply -f -`. No cluster is contacted. The Deployment runs
@@ -48,7 +42,7 @@ def manifests(
     """
     if not (image or crds):
         raise click.UsageError("Name the operator's image with --image, or pass --crds.")
-    shards = options.shard_count(leader_elect, replica_shards)
+    shards = options.shard_count(leases["leader_elect"], leases["replica_shards"])
     from reconciler.api.target import load_operator
     from reconciler.manifests.installation import Deployment, installation
     from reconciler.manifests.printing import to_yaml

@@ -7,6 +7,10 @@ from typing import Any
 
 import click
 
+from reconciler.objects.names import check_namespace, check_namespaces
+from reconciler.objects.selectors import parse_labels
+from reconciler.process.cpus import usable_cores
+
 _NUMBER = r"\d{1,15}(?:\.\d*)?|\.\d+"  # Bounded, so that it is never infinite.
 _DURATION_PART = f"({_NUMBER})(ms|s|m|h)"
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
@@ -56,8 +60,6 @@ def rate(text: str) -> float:
 
 def worker_count(text: str) -> int:
     if text == "auto":
-        from reconciler.process.cpus import usable_cores
-
         return usable_cores()
     if not text.isdecimal() or not 1 <= int(text) <= 256:
         raise ValueError(f"{text!r} is not a number of workers. Give one from 1 to 256, or auto.")
@@ -86,21 +88,11 @@ def words(text: str) -> list[str]:
     return found
 
 
-def namespace(text: str) -> str:
-    from reconciler.objects.names import check_namespace
-
-    return check_namespace(text)
-
-
 def namespaces(text: str) -> list[str]:
-    from reconciler.objects.names import check_namespaces
-
     return check_namespaces(words(text))
 
 
 def label_selector(text: str) -> str:
-    from reconciler.objects.selectors import parse_labels
-
     if not parse_labels(text):
         raise ValueError("It is empty. Give a selector like team=a, or leave the option out.")
     return text
@@ -132,11 +124,15 @@ TEXT = Parsed("text", utf8)
 DURATION = Parsed("duration", duration)
 ADDRESS = Parsed("[host]:port", address)
 WORKERS = Parsed("N|auto", worker_count)
+NAMES = Parsed("names", words)
+NAMESPACE = Parsed("ns", check_namespace)
+SIZE = Parsed("size", size)
+PATH = click.Path(path_type=Path)
 SHARDS = click.IntRange(1, 256)
 
 control_option = click.option(
     "--control",
-    type=click.Path(path_type=Path),
+    type=PATH,
     envvar="RECONCILER_CONTROL",
     help="The dispatcher's control socket.  [default: this user's only dispatcher]",
 )

@@ -12,7 +12,17 @@ from typing import Any, TypeVar
 import click
 
 from reconciler.cli import options
-from reconciler.cli.options import ADDRESS, DURATION, TEXT, WORKERS, Parsed
+from reconciler.cli.options import (
+    ADDRESS,
+    DURATION,
+    NAMES,
+    PATH,
+    SHARDS,
+    SIZE,
+    TEXT,
+    WORKERS,
+    Parsed,
+)
 from reconciler.errors import SetupError
 from reconciler.process.init_process import leave_an_init_behind
 
@@ -25,135 +35,108 @@ class _Option(click.Option):
         return f"{hint} or {self.envvar}" if os.environ.get(str(self.envvar)) else hint
 
 
-def _option(*names: str, **settings: Any) -> Callable[[F], F]:
-    variable = "RECONCILER_" + names[0].removeprefix("--").replace("-", "_").upper()
-    shown = "default" in settings
-    return click.option(*names, cls=_Option, envvar=variable, show_default=shown, **settings)
+def _option(names: str, help: str | None, type: Any = None, **settings: Any) -> Callable[[F], F]:
+    """An option that also reads a variable. Without a type, it is a flag."""
+    variable = "RECONCILER_" + names.split()[0].removeprefix("--").replace("-", "_").upper()
+    settings |= {"type": type, "show_default": "default" in settings} if type else {"is_flag": True}
+    return click.option(*names.split(), cls=_Option, envvar=variable, help=help, **settings)
+
+
+_COUNT = click.IntRange(min=1)
+_LEVELS = click.Choice(["debug", "info", "warning", "error"], case_sensitive=False)
 
 
 @click.command()
 @click.argument("target", type=TEXT)
-@_option("--workers", type=WORKERS, metavar="N|auto", default="1", help="Worker processes.")
+@_option("--workers", "Worker processes.", WORKERS, metavar="N|auto", default="1")
 @_option(
     "--threads",
-    type=click.IntRange(min=1),
+    "Runs at once in each worker. With one worker and one thread, breakpoint() works.",
+    _COUNT,
     metavar="N",
     default=8,
-    help="Runs at once in each worker. With one worker and one thread, breakpoint() works.",
 )
 @_option(
     "--concurrency",
-    type=Parsed("NAME=N", options.limits),
+    "Runs at once, across all workers, of a controller or a kind. Repeatable.",
+    Parsed("NAME=N", options.limits),
     multiple=True,
-    help="Runs at once, across all workers, of a controller or a kind. Repeatable.",
 )
+@_option("--controllers", "Which controllers run: a,b or '*,-c'.  [default: all]", NAMES)
 @_option(
-    "--controllers",
-    type=Parsed("names", options.words),
-    help="Which controllers run: a,b or '*,-c'.  [default: all]",
-)
-@_option(
-    "--namespace",
-    "-n",
-    "namespaces",
-    type=Parsed("ns", options.namespaces),
+    "--namespace -n namespaces",
+    "Watch only these namespaces. Repeatable, or with commas.",
+    Parsed("ns", options.namespaces),
     multiple=True,
-    help="Watch only these namespaces. Repeatable, or with commas.",
 )
 @_option(
     "--namespace-selector",
-    type=Parsed("selector", options.label_selector),
-    help="Watch the namespaces that have these labels, as they come and go.",
+    "Watch the namespaces that have these labels, as they come and go.",
+    Parsed("selector", options.label_selector),
 )
-@_option("--kubeconfig", type=TEXT, metavar="PATH", help="[default: as kubectl, then in-cluster]")
-@_option("--context", type=TEXT, metavar="NAME", help="The kubeconfig's context to use.")
-@_option("--local", is_flag=True, help="Run against a throwaway local control plane.")
+@_option("--kubeconfig", "[default: as kubectl, then in-cluster]", TEXT, metavar="PATH")
+@_option("--context", "The kubeconfig's context to use.", TEXT, metavar="NAME")
+@_option("--local", "Run against a throwaway local control plane.")
 @_option(
-    "--apply",
-    "manifests",
-    type=click.Path(exists=True, path_type=Path),
+    "--apply manifests",
+    "With --local: a manifest, or a folder of them, to apply first. Repeatable.",
+    click.Path(exists=True, path_type=Path),
     multiple=True,
-    help="With --local: a manifest, or a folder of them, to apply first. Repeatable.",
 )
-@_option("--resync-period", type=DURATION, default="0", help="Rerun each key this often. 0 is off.")
-@_option("--timeout", type=DURATION, default="15m", help="The longest a run may take. 0 is off.")
+@_option("--resync-period", "Rerun each key this often. 0 is off.", DURATION, default="0")
+@_option("--timeout", "The longest a run may take. 0 is off.", DURATION, default="15m")
 @_option(
     "--cache-sync-timeout",
-    type=DURATION,
+    "How long a controller waits for a slow list before it starts without.",
+    DURATION,
     default="2m",
-    help="How long a controller waits for a slow list before it starts without.",
 )
-@_option(
-    "--shutdown-timeout", type=DURATION, default="25s", help="How long runs may finish at a stop."
-)
+@_option("--shutdown-timeout", "How long runs may finish at a stop.", DURATION, default="25s")
 @_option(
     "--kube-api-qps",
-    type=Parsed("rate", options.rate),
-    help="Requests a second, for all workers together.  [default: unlimited]",
+    "Requests a second, for all workers together.  [default: unlimited]",
+    Parsed("rate", options.rate),
 )
 @_option(
     "--kube-api-burst",
-    type=click.IntRange(min=1),
+    "Requests that may exceed that rate at once.  [default: one second's]",
+    _COUNT,
     metavar="N",
-    help="Requests that may exceed that rate at once.  [default: one second's]",
+)
+@_option("--max-worker-memory", "Drain and replace a worker above this, such as 512Mi.", SIZE)
+@_option("--leader-elect", "Only the replica that holds a Lease runs handlers.")
+@_option(
+    "--replica-shards", "All replicas work, each on its share of N Leases.", SHARDS, metavar="N"
 )
 @_option(
-    "--max-worker-memory",
-    type=Parsed("size", options.size),
-    help="Drain and replace a worker above this, such as 512Mi.",
-)
-@_option("--leader-elect", is_flag=True, help="Only the replica that holds a Lease runs handlers.")
-@_option(
-    "--replica-shards",
-    type=options.SHARDS,
-    metavar="N",
-    help="All replicas work, each on its share of N Leases.",
-)
-@_option(
-    "--leader-elect-lease-duration",
-    "lease_duration",
-    type=DURATION,
+    "--leader-elect-lease-duration lease_duration",
+    "How long others wait for a Lease that is not renewed.",
+    DURATION,
     default="15s",
-    help="How long others wait for a Lease that is not renewed.",
 )
 @_option(
-    "--leader-elect-renew-deadline",
-    "renew_deadline",
-    type=DURATION,
+    "--leader-elect-renew-deadline renew_deadline",
+    "How long after its last renewal a replica's workers are killed.",
+    DURATION,
     default="10s",
-    help="How long after its last renewal a replica's workers are killed.",
 )
 @_option(
-    "--leader-elect-retry-period",
-    "retry_period",
-    type=DURATION,
+    "--leader-elect-retry-period retry_period",
+    "How often Leases are renewed and read.",
+    DURATION,
     default="2s",
-    help="How often Leases are renewed and read.",
 )
 @_option(
-    "--leader-elect-resource-namespace",
-    "lease_namespace",
-    type=Parsed("ns", options.namespace),
-    help="Where the Leases are.  [default: the pod's, else the context's]",
+    "--leader-elect-resource-namespace lease_namespace",
+    "Where the Leases are.  [default: the pod's, else the context's]",
+    options.NAMESPACE,
 )
-@_option("--metrics-bind-address", type=ADDRESS, help="Serve /metrics here, such as :8080.")
-@_option(
-    "--health-probe-bind-address",
-    type=ADDRESS,
-    help="Serve /healthz and /readyz here, such as :8081.",
-)
-@_option("--reload", is_flag=True, help="Reload the operator when its source is edited.")
-@_option(
-    "--control",
-    type=click.Path(path_type=Path),
-    help="Also listen for commands such as `reconciler scale` on this socket.",
-)
-@_option("--log-format", type=click.Choice(["text", "json"]), default="text")
-@_option(
-    "--log-level",
-    type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
-    default="info",
-)
+@_option("--metrics-bind-address", "Serve /metrics here, such as :8080.", ADDRESS)
+@_option("--health-probe-bind-address", "Serve /healthz and /readyz here, such as :8081.", ADDRESS)
+@_option("--reload", "Reload the operator when its source is edited.")
+@_option("--control", "Also listen for commands such as `reconciler scale` on this socket.", PATH)
+@_option("--log-format", None, click.Choice(["text", "json"]), default="text")
+@_option("--log-level", None, _LEVELS, default="info")
 def run(local: bool, manifests: tuple[Path, ...], log_format: Any, **given: Any) -> None:
     """Run the operator in TARGET.
 

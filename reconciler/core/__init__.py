@@ -1,4 +1,4 @@
 """The dispatcher's decisions: synchronous, free of I/O, and handed the time. Start at `engine.py`.
 
-It may import `wire`, `routes` and `objects`. Only the engine may be used to reach its state.
+It may import `wire`, `routes`, `objects` and `text`. Others reach its state only by the engine.
 """

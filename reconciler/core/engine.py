@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Final, NamedTuple
 
+from reconciler import wire
 from reconciler.core import explain, snapshots
 from reconciler.core.cache import reads
 from reconciler.core.cache.store import Store
@@ -25,16 +26,6 @@ from reconciler.core.wiring import Wiring
 from reconciler.errors import BadRequest
 from reconciler.objects.catalog import Catalog
 from reconciler.objects.entry import Entry
-from reconciler.wire import (
-    ALL_NAMESPACES,
-    Answer,
-    ControllerSpec,
-    Done,
-    EventType,
-    Get,
-    List,
-    Report,
-)
 
 TIDY_SECONDS = 30
 
@@ -89,7 +80,7 @@ class Engine:
 
     # What to run, and where.
 
-    def declare(self, specs: Sequence[ControllerSpec], own_namespace: str, now: float) -> None:
+    def declare(self, specs: Sequence[wire.ControllerSpec], own_namespace: str, now: float) -> None:
         self._at(now)
         self._wiring.declare(specs, own_namespace)
         self._tidy_at = -math.inf
@@ -128,7 +119,7 @@ class Engine:
 
     # What the watches bring. A word from one that has been stopped is ignored.
 
-    def event(self, watch: int, event: EventType, entry: Entry, now: float) -> None:
+    def event(self, watch: int, event: wire.EventType, entry: Entry, now: float) -> None:
         overlay = self._at(now).overlay
         if store := self._watched.get(watch):
             store.apply(event, entry, overlay.writer_of(store.scope.resource, entry.version))
@@ -185,10 +176,10 @@ class Engine:
 
     # What runs ask and report.
 
-    def get(self, run: int, question: Get) -> Answer:
+    def get(self, run: int, question: wire.Get) -> wire.Answer:
         return reads.get(self._parts.cache, self._reader(run), question)
 
-    def list_(self, run: int, question: List, *, worker: int, number: int) -> None:
+    def list_(self, run: int, question: wire.List, *, worker: int, number: int) -> None:
         """The answer comes as one `Reply` or several, under this number."""
         reader, resource = self._reader(run), question.resource
         namespaces = self._wiring.namespaces_of(resource, question.namespace)
@@ -196,21 +187,23 @@ class Engine:
             # A cluster-scoped object's children are wherever its controller's `owns` looks.
             owning = self._runs.running[run].controller.owning(resource)
             owned = sorted({namespace for source in owning for namespace in source.stores})
-            namespaces = [ALL_NAMESPACES] if ALL_NAMESPACES in owned else owned or namespaces
+            namespaces = (
+                [wire.ALL_NAMESPACES] if wire.ALL_NAMESPACES in owned else owned or namespaces
+            )
         search = reads.list_(self._parts.cache, reader, question, namespaces)
         self._parts.jobs.begin(self._reply(worker, number, search))
 
-    def report(self, report: Report) -> None:
+    def report(self, report: wire.Report) -> None:
         self._runs.report(report)
 
     def lost_report(self, run: int) -> None:
         """A message of this run could not be read, and it may have told of a write."""
         self._parts.overlay.require_all_lists(self._runs.running[run].writer)
 
-    def finish(self, done: Done, now: float, *, is_culprit: bool = False) -> bool:
+    def finish(self, done: wire.Done, now: float, *, is_culprit: bool = False) -> bool:
         """True if the run will be retried. One that killed its process is, in a spare seat."""
         self._at(now)
-        return self._runs.charge(done) if is_culprit else self._runs.finish(done)
+        return self._runs.finish(done, is_culprit=is_culprit)
 
     def abandon(self, run: int, now: float, *, suspect: bool = False) -> None:
         """Its process is gone through no known fault of this run: repeat it without penalty."""
@@ -304,7 +297,7 @@ class Engine:
         for subscriber in store.subscribers:
             subscriber.listed(store)
 
-    def _reply(self, worker: int, number: int, search: Job[Answer]) -> Job[None]:
+    def _reply(self, worker: int, number: int, search: Job[wire.Answer]) -> Job[None]:
         answer = yield from search
         answer.id = number
         for chunk in reads.in_chunks(answer):

@@ -18,7 +18,7 @@ RESYNC_JITTER = 0.1
 
 
 class Runs:
-    """Each run that starts ends exactly once, by `finish`, `abandon` or `charge`."""
+    """Each run that starts ends exactly once, by `finish` or `abandon`."""
 
     def __init__(self, parts: Parts, wiring: Wiring, tracker: Tracker, seed: int) -> None:
         self.running: dict[int, Running] = {}
@@ -75,8 +75,7 @@ class Runs:
             case Track():
                 run.tracks.append(report)
 
-    def finish(self, done: Done) -> bool:
-        """True if it failed and will be retried."""
+    def finish(self, done: Done, *, is_culprit: bool) -> bool:
         run = self._end(done.run)
         controller, item, key, now = run.controller, run.item, run.item.key, self._parts.now
         stats = controller.stats
@@ -84,7 +83,9 @@ class Runs:
         stats.worked.observe(now - run.started)
         controller.history.record(key, run.cause, done.outcome, done.error, now - run.started, now)
         succeeded = done.outcome in ("success", "requeue")
-        if succeeded or item.spare == SUSPECTS:
+        if is_culprit:
+            item.spare = CULPRITS
+        elif succeeded or item.spare == SUSPECTS:
             item.spare = None
         if done.outcome in ("crash", "timeout"):
             # It may have been stopped in the middle of a write.
@@ -119,10 +120,6 @@ class Runs:
             run.item.spare = SUSPECTS
         run.controller.schedule(run.item.key, "repeated", urgent=run.urgent)
         self._release(run, succeeded=False)
-
-    def charge(self, done: Done) -> bool:
-        self.running[done.run].item.spare = CULPRITS
-        return self.finish(done)
 
     def _claim(self, run: Running, report: Wrote) -> None:
         """Recognise the echo of a write, wherever it has got to by now."""

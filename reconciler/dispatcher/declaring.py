@@ -10,9 +10,9 @@ from reconciler.dispatcher.cluster.cluster import Cluster
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.settings import Settings, configured_controllers
 from reconciler.errors import SetupError
-from reconciler.text import count, some
+from reconciler.text import count, some, watched
 from reconciler.version import VERSION
-from reconciler.wire import ControllerSpec, Declared, OperatorSpec, WatchSpec
+from reconciler.wire import ControllerSpec, Declared, OperatorSpec
 
 # Called off the loop with the operator's CRDs.
 Provision = Callable[[list[dict[str, Any]]], None]
@@ -50,7 +50,7 @@ async def prepare(
             *(count(workers, "worker"), count(settings.threads, "thread")),
         )
         for spec in specs:
-            log.info("Controller %s %s.", spec.name, _describe_controller(spec))
+            log.info("Controller %s %s.", spec.name, _describe(spec))
 
     return install
 
@@ -76,14 +76,9 @@ def _where(settings: Settings, engine: Engine) -> str:
     return f"namespace {some(sorted(namespaces))}" if namespaces else "no namespace yet"
 
 
-def _describe_controller(spec: ControllerSpec) -> str:
-    watches = dict.fromkeys(filter(None, (spec.primary, *spec.watches)))
-    return "; ".join(map(_describe_watch, watches)) or "watches nothing"
-
-
-def _describe_watch(spec: WatchSpec) -> str:
-    selectors = ",".join(filter(None, (spec.labels, spec.fields)))
-    where = f" in {spec.namespace}" if spec.namespace else ""
-    return f"{spec.route.verb} {spec.kind_name}{where}" + (
-        f" with {selectors}" if selectors else ""
+def _describe(spec: ControllerSpec) -> str:
+    watches = (
+        f"{one.route.verb} {watched(one.kind_name, one.namespace, one.labels, one.fields)}"
+        for one in dict.fromkeys(filter(None, (spec.primary, *spec.watches)))
     )
+    return "; ".join(watches) or "watches nothing"

@@ -77,8 +77,8 @@ class Dispatcher:
             credentials,
             worker_environment,
             logs.write,
-            died=lambda worker: self.pool.withdraw(worker),
-            ended=self._worker_ended,
+            lambda worker: self.pool.withdraw(worker),
+            self._worker_ended,
         )
         check = partial(prepare, settings, engine, self._connection, provision)
         self.pool = Pool(settings, engine, self.processes, tasks, check, self.step)

@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections.abc import Awaitable
+from dataclasses import dataclass
 
 from reconciler import wire
 from reconciler.core.budget import Budget
@@ -17,24 +18,18 @@ from reconciler.kube.auth.credentials import Credentials
 RENEWAL_TIMEOUT = 20
 
 
+@dataclass(eq=False)
 class Questions:
-    def __init__(
-        self,
-        settings: Settings,
-        engine: Engine,
-        channel: Channel,
-        tasks: Tasks,
-        cluster: Awaitable[Cluster],
-        credentials: Credentials,
-    ) -> None:
-        self._settings = settings
-        self._engine = engine
-        self._channel = channel
-        self._tasks = tasks
-        self._cluster = cluster
-        self._credentials = credentials
-        qps = settings.kube_api_qps
-        self._budget = Budget(qps, settings.kube_api_burst or math.ceil(qps)) if qps else None
+    _settings: Settings
+    _engine: Engine
+    _channel: Channel
+    _tasks: Tasks
+    _cluster: Awaitable[Cluster]
+    _credentials: Credentials
+
+    def __post_init__(self) -> None:
+        qps, burst = self._settings.kube_api_qps, self._settings.kube_api_burst
+        self._budget = Budget(qps, burst or math.ceil(qps)) if qps else None
 
     def answer(self, worker: int, ask: wire.Ask, now: float) -> None:
         """What can be answered at once goes out with the next flush."""

@@ -1,6 +1,7 @@
 """Hands each message from a worker to the part that deals with it."""
 
 from collections import Counter
+from dataclasses import dataclass, field
 
 from reconciler import wire
 from reconciler.core.engine import Engine
@@ -12,15 +13,13 @@ from reconciler.dispatcher.pool.worker import Worker
 from reconciler.dispatcher.questions import Questions
 
 
+@dataclass(eq=False)
 class Router:
-    def __init__(
-        self, engine: Engine, processes: Processes, containment: Containment, questions: Questions
-    ) -> None:
-        self.requests: Counter[tuple[str, int]] = Counter()  # To the server, by method and status.
-        self._engine = engine
-        self._processes = processes
-        self._containment = containment
-        self._questions = questions
+    _engine: Engine
+    _processes: Processes
+    _containment: Containment
+    _questions: Questions
+    requests: Counter[tuple[str, int]] = field(default_factory=Counter)  # By method and status.
 
     def count_request(self, method: str, status: int) -> None:
         self.requests[method, status] += 1

@@ -8,7 +8,7 @@ from rich.console import RenderableType
 from reconciler.cli.views import tables
 from reconciler.cli.views.tables import alarming, coloured, mebibytes, plain, table
 from reconciler.control.reports import Status, WatchStatus
-from reconciler.text import count, span
+from reconciler.text import count, span, watched
 
 MAX_WATCHES = 30
 
@@ -88,10 +88,5 @@ def _leases(status: Status) -> Iterator[RenderableType]:
 
 
 def _name(watch: WatchStatus) -> str:
-    selectors = ",".join(filter(None, (watch.labels, watch.fields)))
-    return (
-        watch.resource
-        + (f" in {watch.namespace}" if watch.namespace else "")
-        + (f" with {selectors}" if selectors else "")
-        + (" (metadata)" if watch.metadata_only else "")
-    )
+    name = watched(watch.resource, watch.namespace, watch.labels, watch.fields)
+    return f"{name} (metadata)" if watch.metadata_only else name

@@ -65,13 +65,8 @@ def headline(status: Status) -> Text:
     if status.leases:
         held = sum(lease.state is not None for lease in status.leases)
         shards = len(status.leases)
-        state.append(
-            f", holds {held} of {shards} shards"
-            if shards > 1
-            else ", leader"
-            if held
-            else ", standby"
-        )
+        role = "leader" if held else "standby"
+        state.append(f", holds {held} of {shards} shards" if shards > 1 else f", {role}")
     name = plain(status.operator or "The operator", "bold")
     return Text.assemble(name, ": ", state, f", up {span(status.uptime_seconds)}")
 

@@ -80,16 +80,10 @@ class Frame:
             then = earlier.get(now.name, now)
             rates = self._rate(then.runs, now.runs), self._rate(then.errors, now.errors)
             loads.append((now.failing > 0, now.waiting, rates[0]))
-            rows.append(
-                (
-                    self._shortened(now.name),
-                    *map(_figure, rates),
-                    now.waiting,
-                    alarming(now.failing),
-                    self._latency(self._before.waited, self._after.waited, now.name),
-                    self._latency(self._before.worked, self._after.worked, now.name),
-                )
-            )
+            waited = self._latency(self._before.waited, self._after.waited, now.name)
+            worked = self._latency(self._before.worked, self._after.worked, now.name)
+            name, failing = self._shortened(now.name), alarming(now.failing)
+            rows.append((name, *map(_figure, rates), now.waiting, failing, waited, worked))
         headings = ["CONTROLLER", ">RUNS/S", ">ERR/S", ">QUEUE", ">FAILING"]
         return _busiest([*headings, ">WAIT p50/p99", ">RUN p50/p99"], rows, loads, lines)
 
@@ -101,26 +95,14 @@ class Frame:
         rows: list[Sequence[Cell]] = []
         loads = []
         for then, now in pairs:
-            rate, cpu = (
-                self._rate(then.runs, now.runs),
-                self._rate(then.cpu_seconds, now.cpu_seconds),
-            )
+            rate = self._rate(then.runs, now.runs)
+            cpu = f"{self._rate(then.cpu_seconds, now.cpu_seconds):.0%}"
             share = rate / total if total else 0
+            bar = f"{share:4.0%} {'#' * round(share * BAR):{BAR}}"
+            busy = f"{now.busy}/{now.slots}" if now.state == "ready" else tables.coloured(now.state)
+            memory, restarts = mebibytes(now.memory_bytes), alarming(now.restarts)
             loads.append((now.state not in ("ready", "stopped"), now.waiting, rate))
-            rows.append(
-                (
-                    *(now.name, _figure(rate), f"{share:4.0%} {'#' * round(share * BAR):{BAR}}"),
-                    f"{now.busy}/{now.slots}"
-                    if now.state == "ready"
-                    else tables.coloured(now.state),
-                    *(
-                        now.waiting,
-                        f"{cpu:.0%}",
-                        mebibytes(now.memory_bytes),
-                        alarming(now.restarts),
-                    ),
-                )
-            )
+            rows.append((now.name, _figure(rate), bar, busy, now.waiting, cpu, memory, restarts))
         headings = ["WORKER", ">RUNS/S", "SHARE", ">BUSY", ">QUEUE", ">CPU", ">MEMORY", ">RESTARTS"]
         return _busiest(headings, rows, loads, lines)
 

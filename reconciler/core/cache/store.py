@@ -9,6 +9,7 @@ from reconciler.core.jobs import STEP, Job, steps
 from reconciler.objects.entry import Entry
 from reconciler.objects.paths import path
 from reconciler.objects.resource import ResourceType, split_key
+from reconciler.text import watched
 from reconciler.wire import ALL_NAMESPACES, EventType
 
 Writer = tuple[str, str]  # A controller's name and a key.
@@ -32,9 +33,7 @@ class WatchScope(NamedTuple):
         return not self.finalizer or self.finalizer in entry.finalizers()
 
     def __str__(self) -> str:
-        where = f" in {self.namespace}" if self.namespace else ""
-        selectors = ",".join(filter(None, (self.labels, self.fields)))
-        return f"{self.resource.name}{where}" + (f" with {selectors}" if selectors else "")
+        return watched(self.resource.name, self.namespace, self.labels, self.fields)
 
 
 @dataclass(slots=True, eq=False)

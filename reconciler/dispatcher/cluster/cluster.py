@@ -1,6 +1,7 @@
 """The dispatcher's way to one cluster: a client, the kinds and the watches."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from reconciler.core.engine import Engine
 from reconciler.dispatcher.cluster.kinds import ServedKinds
@@ -10,22 +11,19 @@ from reconciler.dispatcher.tasks import Tasks
 from reconciler.kube.async_client import AsyncClient
 
 
+@dataclass(eq=False)
 class Cluster:
-    def __init__(
-        self,
-        client: AsyncClient,
-        engine: Engine,
-        tasks: Tasks,
-        step: Callable[[], None],
-        kinds_changed: Callable[[], None],
-    ) -> None:
-        self.client = client
-        self.kinds = ServedKinds(client, self._rebind)
-        self.watches = Watches(engine, client, tasks, step, self.kinds.refresh_soon)
-        self._engine = engine
-        self._tasks = tasks
-        self._step = step
-        self._kinds_changed = kinds_changed
+    client: AsyncClient
+    _engine: Engine
+    _tasks: Tasks
+    _step: Callable[[], None]
+    _kinds_changed: Callable[[], None]
+
+    def __post_init__(self) -> None:
+        self.kinds = ServedKinds(self.client, self._rebind)
+        self.watches = Watches(
+            self._engine, self.client, self._tasks, self._step, self.kinds.refresh_soon
+        )
         self._warnings = ThrottledWarnings()
 
     async def discover(self) -> None:

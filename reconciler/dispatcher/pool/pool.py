@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass
 
 from reconciler.core.engine import Engine
 from reconciler.core.placement import CULPRITS, SUSPECTS, seat_name
@@ -25,29 +26,23 @@ STABLE_AFTER = 10  # A worker that dies idle and younger than this counts as a f
 Prepare = Callable[[Declared, Declared | None], Awaitable[Callable[[int], None]]]
 
 
+@dataclass(eq=False)
 class Pool:
     """A seat has slots only while a live, ready worker sits in it."""
 
-    def __init__(
-        self,
-        settings: Settings,
-        engine: Engine,
-        processes: Processes,
-        tasks: Tasks,
-        prepare: Prepare,
-        step: Callable[[], None],
-    ) -> None:
-        self.size = settings.workers
+    _settings: Settings
+    _engine: Engine
+    _processes: Processes
+    _tasks: Tasks
+    _prepare: Prepare
+    _step: Callable[[], None]
+
+    def __post_init__(self) -> None:
+        self.size = self._settings.workers
         self.seats: dict[int, Worker] = {}
         self.declared: Declared | None = None  # What the seated workers declare.
         self.restarts: Counter[int] = Counter()
         self.boot_errors: dict[int, str] = {}
-        self._settings = settings
-        self._engine = engine
-        self._processes = processes
-        self._tasks = tasks
-        self._prepare = prepare
-        self._step = step
         self._filling: dict[int, asyncio.Task[None]] = {}
         self._backoffs: dict[int, Backoff] = defaultdict(lambda: Backoff(0.5, 30))
         self._reshaping = asyncio.Lock()

@@ -6,6 +6,7 @@ import itertools
 import os
 import signal
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
 from reconciler import wire
 from reconciler.dispatcher import clock
@@ -22,29 +23,20 @@ MIN_TEARDOWN = 3  # What an idle worker gets to exit, however short --shutdown-t
 LATE_MESSAGE_SECONDS = 0.02  # For messages that were on their way when a process died.
 
 
+@dataclass(eq=False)
 class Processes:
-    def __init__(
-        self,
-        settings: Settings,
-        directory: str,
-        channel: Channel,
-        watchdog: Watchdog,
-        credentials: Credentials,
-        environment: Mapping[str, str],
-        write_log: Callable[[wire.LogRecord], None],
-        died: Callable[[Worker], None],
-        ended: Callable[[Worker], None],
-    ) -> None:
+    _settings: Settings
+    _directory: str
+    _channel: Channel
+    _watchdog: Watchdog
+    _credentials: Credentials
+    _environment: Mapping[str, str]
+    _write_log: Callable[[wire.LogRecord], None]
+    _died: Callable[[Worker], None]  # Called at once.
+    _ended: Callable[[Worker], None]  # Called when its last messages have been read.
+
+    def __post_init__(self) -> None:
         self.workers: dict[int, Worker] = {}
-        self._environment = {"PYTHONUNBUFFERED": "1", **environment}
-        self._credentials = credentials
-        self._settings = settings
-        self._directory = directory
-        self._channel = channel
-        self._watchdog = watchdog
-        self._write_log = write_log
-        self._died = died  # At once, and `ended` when its last messages have been read.
-        self._ended = ended
         self._ids = itertools.count(1)
         self._reaped: set[Worker] = set()
         loop = asyncio.get_running_loop()

@@ -58,7 +58,7 @@ class Worker:
                 stdin=None if boot.interactive else subprocess.DEVNULL,
                 stderr=stderr,
                 pass_fds=[boot.log_fd],
-                env={**os.environ, **environment},
+                env={**os.environ, "PYTHONUNBUFFERED": "1", **environment},
                 # Its own group, so that its children end with it. A whole session, because
                 # a background group of the terminal's could not read from it.
                 start_new_session=True,
