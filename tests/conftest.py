@@ -5,6 +5,7 @@ import signal
 
 import pytest
 from support.accounts import Account, create_account_token
+from support.fleet import Fleet
 from support.lab import Lab
 from support.objects import SHARED_CRDS
 
@@ -45,6 +46,11 @@ def _api_server_back_up(request):
 @pytest.fixture
 def lab(tmp_path_factory, run_operator):
     return Lab(tmp_path_factory.mktemp("lab"), run_operator)
+
+
+@pytest.fixture
+def fleet(lab, kube, run_operator):
+    return Fleet(lab, kube, run_operator)
 
 
 @pytest.fixture

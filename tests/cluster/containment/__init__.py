@@ -1,0 +1,1 @@
+"""A handler, a worker or an object that misbehaves harms nothing else."""

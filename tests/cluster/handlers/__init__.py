@@ -1,0 +1,1 @@
+"""What a handler can read and write, and what the runtime does around it."""

@@ -1,0 +1,1 @@
+"""Credentials and clients, beside the real API server and kubectl."""

@@ -1,0 +1,1 @@
+"""The local control plane, and the tools that tests use on it."""

@@ -1,0 +1,1 @@
+"""Generated manifests, as the API server takes them."""

@@ -1,0 +1,1 @@
+"""What someone on call sees: logs, metrics, probes and the commands that inspect."""

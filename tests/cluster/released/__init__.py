@@ -1,0 +1,1 @@
+"""The released surface, as far as only a running operator shows it."""

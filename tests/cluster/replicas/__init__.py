@@ -1,0 +1,1 @@
+"""Several replicas of one operator share the work through Leases."""

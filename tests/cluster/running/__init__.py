@@ -1,0 +1,1 @@
+"""How `reconciler run` starts, orders its runs and stops."""

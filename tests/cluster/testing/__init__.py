@@ -1,0 +1,1 @@
+"""The fakes and the pytest plugin, held against the real thing."""

@@ -1,0 +1,1 @@
+"""Which keys a change wakes, and when they run."""

@@ -1,0 +1,247 @@
+"""`owns`, `watches` and `reads`: which keys a change of a related object wakes."""
+
+import itertools
+
+from support.objects import config_map, gadget, region, widget
+
+from cluster.triggers.trigger_tools import ONE_SLOT, new_namespace, runs_by_name
+from reconciler.core.placement import worker_of
+from reconciler.testing import eventually
+
+WATCHER = """
+    from probe import is_open, record
+    from reconciler import OWN_NAMESPACE, FromLabel, Operator, ReferencedBy, Watch
+
+    app = Operator("test")
+
+    def named_in_data(obj, ctx):
+        if obj["data"].get("flaky") and not is_open("mended"):
+            raise RuntimeError("The mapping is broken")
+        return [f"{obj['metadata']['namespace']}/{name}" for name in obj["data"]["for"].split()]
+
+    @app.reconcile("widgets", OPTIONS)
+    def widgets(obj, ctx):
+        record(name=obj["metadata"]["name"])
+"""
+
+
+class Wakes:
+    """Runs WATCHER over widgets a, b and c, and says which of them a change wakes."""
+
+    def __init__(self, lab, kube, options, specs=(), **run_options):
+        self._lab, self._count = lab, itertools.count()
+        for name in ("a", "b", "c", "sentinel"):
+            kube.create(widget(name, dict(specs).get(name)))
+        source = WATCHER.replace("OPTIONS", options.replace("HERE", kube.namespace))
+        self.operator = lab.run(source, *ONE_SLOT, **run_options)
+        self._seen = len(lab.wait_for_records(4))
+
+    def until(self, sentinel):
+        """The runs since the last call. `sentinel(text)` must wake the widget of that name."""
+        before = len(self._lab.records(name="sentinel"))
+        sentinel(f"n{next(self._count)}")
+        self._lab.wait_for_records(before + 1, name="sentinel")
+        names = [run["name"] for run in self._lab.records()]
+        new, self._seen = names[self._seen :], len(names)
+        return sorted(name for name in new if name != "sentinel")
+
+
+def test_labels_and_references_wake_the_keys_of_the_old_and_the_new_state(lab, kube):
+    options = """on="generation", watches=[
+        Watch("configmaps", to=FromLabel("for"), on=["data.counts"]),
+        Watch("gadgets", to=ReferencedBy("spec.uses[].name"), on="generation"),
+    ]"""
+    uses = {"a": ["x"], "b": ["x", "y"], "sentinel": ["last"]}
+    specs = {name: {"uses": [{"name": one} for one in used]} for name, used in uses.items()}
+    wakes = Wakes(lab, kube, options, specs)
+
+    def by_label(text):
+        kube.create(config_map(text, labels={"for": "sentinel"}))
+
+    def by_reference(text):
+        kube.apply(gadget("last", {"text": text}))
+
+    kube.create(config_map("m", labels={"for": "a"}))
+    assert wakes.until(by_label) == ["a"]
+    kube.patch("configmaps", "m", {"data": {"ignored": "1"}})
+    assert wakes.until(by_label) == []
+    kube.patch("configmaps", "m", {"data": {"counts": "1"}})
+    assert wakes.until(by_label) == ["a"]
+    kube.patch("configmaps", "m", {"metadata": {"labels": {"for": "b"}}})
+    assert wakes.until(by_label) == ["a", "b"]
+    kube.delete("configmaps", "m")
+    assert wakes.until(by_label) == ["b"]
+
+    kube.create(gadget("x"))
+    assert wakes.until(by_reference) == ["a", "b"]
+    kube.patch("gadgets", "x", {"metadata": {"labels": {"no": "generation"}}})
+    assert wakes.until(by_reference) == []
+    kube.patch_status("widgets", "a", {"no": "generation"})
+    kube.patch("widgets", "b", {"spec": {"uses": []}})
+    kube.patch("widgets", "c", {"spec": {"uses": [{"name": "x"}]}})
+    edit = lambda text: kube.patch("widgets", "sentinel", {"spec": {"text": text}})  # noqa: E731
+    assert wakes.until(edit) == ["b", "c"]
+    kube.delete("gadgets", "x")
+    assert wakes.until(by_reference) == ["a", "c"]
+
+
+def test_watches_are_pinned_selected_and_cut_to_metadata_by_the_server(lab, kube, proxy):
+    shared = new_namespace(kube, "shared")
+    options = """watches=[
+        Watch("configmaps", namespace="HERE-shared", fields="metadata.name=one", to="HERE/a"),
+        Watch("gadgets", namespace=OWN_NAMESPACE, labels="for=HERE", to="HERE/b"),
+        Watch("regions", labels="for=HERE", metadata_only=True, to="HERE/c"),
+    ], reads=["secrets"]"""
+    wakes = Wakes(lab, kube, options, kubeconfig=proxy.kubeconfig)
+    ours = {"for": kube.namespace}
+
+    shared.create(config_map("one"))
+    lab.wait_for_records(2, name="a")
+    kube.in_namespace("default").create(gadget(kube.namespace, labels=ours))
+    lab.wait_for_records(2, name="b")
+    kube.in_namespace("default").delete("gadgets", kube.namespace)
+    lab.wait_for_records(3, name="b")
+    kube.create(region(kube.namespace, labels=ours))
+    lab.wait_for_records(2, name="c")
+    kube.delete("regions", kube.namespace)
+    lab.wait_for_records(3, name="c")
+    assert wakes.operator.stop() == 0
+
+    assert runs_by_name(lab) == {"a": 2, "b": 3, "c": 3, "sentinel": 1}
+    lists = {seen.path.split("/v1/")[1]: seen for seen in proxy.requests("list")}
+    pinned = lists[f"namespaces/{shared.namespace}/configmaps"]
+    assert pinned.query["fieldSelector"] == "metadata.name=one"
+    assert lists["namespaces/default/gadgets"].query["labelSelector"] == f"for={kube.namespace}"
+    assert "PartialObjectMetadata" in lists["regions"].headers["accept"]
+    assert f"namespaces/{kube.namespace}/secrets" in lists
+
+
+def test_a_mapping_function_that_raises_loses_no_event(lab, kube):
+    wakes = Wakes(lab, kube, 'watches=[Watch("configmaps", to=named_in_data)]')
+
+    def sentinel(text):
+        kube.create(config_map(text, {"for": "sentinel"}))
+
+    kube.create(config_map("m", {"for": "a b"}))
+    assert wakes.until(sentinel) == ["a", "b"]
+    kube.patch("configmaps", "m", {"data": {"for": "c"}})
+    assert wakes.until(sentinel) == ["a", "b", "c"]
+
+    kube.create(config_map("flaky", {"for": "a", "flaky": "yes"}))
+    wakes.operator.wait_for_log("The mapping is broken", count=2)
+    assert wakes.until(sentinel) == []
+    lab.gate("mended").open()
+    lab.wait_for_records(4, name="a")
+
+
+def test_a_child_wakes_its_owner_on_the_owners_worker_and_goes_with_it(lab, kube, namespace):
+    source = """
+        from probe import record
+        from reconciler import Operator
+
+        app = Operator("test")
+
+        @app.reconcile("widgets", on="generation", owns=["configmaps"])
+        def widgets(obj, ctx):
+            metadata = {"name": obj["spec"]["child"]}
+            found = [child["data"] for child in ctx.children("configmaps")]
+            ctx.apply(
+                {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"a": "1"}}
+            )
+            record(found=found)
+    """
+    names = (f"child-{number}" for number in itertools.count())
+    owners_worker = worker_of(f"{namespace}/a", 2)
+    child = next(name for name in names if worker_of(f"{namespace}/{name}", 2) != owners_worker)
+    kube.create(config_map("stranger", {"a": "0"}))
+    kube.create(widget("a", {"child": child}))
+    lab.run(source, "--workers", 2)
+    lab.wait_for_records(1)
+    kube.patch("configmaps", child, {"data": {"a": "2"}})
+    lab.wait_for_records(2)
+    kube.delete("configmaps", child)
+    runs = lab.wait_for_records(3)
+    assert [run["found"] for run in runs] == [[], [{"a": "2"}], []]
+    assert len({run["pid"] for run in runs}) == 1
+    assert kube.get("configmaps", child)["data"] == {"a": "1"}
+
+    kube.delete("widgets", "a")
+    eventually(lambda: not kube.list("configmaps", fields=f"metadata.name={child}"), timeout=90)
+
+
+def test_an_index_follows_changes_and_enqueue_wakes_another_controller(lab, kube, proxy):
+    source = """
+        from probe import record
+        from reconciler import Operator
+
+        app = Operator("test")
+
+        @app.reconcile("widgets", reads=["gadgets"])
+        def widgets(obj, ctx):
+            found = ctx.list("gadgets", where={"spec.node": "a"})
+            record(name="widgets", found=[one["metadata"]["name"] for one in found])
+
+        @app.reconcile("configmaps", labels="pokes")
+        def poker(obj, ctx):
+            ctx.enqueue("widgets", f"{obj['metadata']['namespace']}/w")
+
+        @app.reconcile("gadgets")
+        def gadgets(obj, ctx):
+            record(name=obj["metadata"]["name"], node=obj["spec"]["node"])
+    """
+    kube.create(widget("w"))
+    for name, node in {"x": "a", "y": "a", "z": "b"}.items():
+        kube.create(gadget(name, {"node": node}))
+    lab.run(source, kubeconfig=proxy.kubeconfig)
+    lab.wait_for_records(name="widgets")
+    kube.delete("gadgets", "x")
+    kube.patch("gadgets", "z", {"spec": {"node": "a"}})
+    lab.wait_for_records(name="z", node="a")
+    kube.create(config_map("poke", labels={"pokes": "yes"}))
+    runs = lab.wait_for_records(2, name="widgets")
+    assert [run["found"] for run in runs] == [["x", "y"], ["y", "z"]]
+    assert len(proxy.requests("list", "gadgets")) == 1
+
+
+def test_a_cluster_scoped_owner_finds_its_children_in_a_pinned_namespace(lab, kube, namespace):
+    source = """
+        from probe import record
+        from reconciler import Operator, Requeue, Watch
+
+        app = Operator("test")
+
+        @app.reconcile("regions", labels="of=HOME", owns=[Watch("cm", namespace="HOME-pinned")])
+        def regions(obj, ctx):
+            children = ctx.children("configmaps")
+            record(children=len(children))
+            if not children:
+                metadata = {"generateName": "child-", "namespace": "HOME-pinned"}
+                ctx.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata})
+                return Requeue()
+    """
+    new_namespace(kube, "pinned")
+    kube.create(region(namespace, labels={"of": namespace}))
+    lab.run(source.replace("HOME", namespace))
+    assert [run["children"] for run in lab.wait_for_records(2)] == [0, 1]
+    kube.delete("regions", namespace)
+
+
+def test_a_state_that_cannot_be_mapped_holds_back_no_later_one(lab, kube):
+    wakes = Wakes(lab, kube, 'watches=[Watch("configmaps", to=named_in_data)]')
+
+    # The function can never map the first state, yet the object is heard again once it is mended.
+    kube.create(config_map("malformed", {"four": "b"}))
+    wakes.operator.wait_for_log("KeyError")
+    kube.patch("configmaps", "malformed", {"data": {"for": "b"}})
+    lab.wait_for_records(2, name="b")
+    kube.delete("configmaps", "malformed")
+    lab.wait_for_records(3, name="b")
+
+
+def test_a_mapping_to_a_name_without_its_namespace_is_reported_once(lab, kube):
+    to = 'lambda obj, ctx: ["a", "b", ctx.key]'
+    wakes = Wakes(lab, kube, f'watches=[Watch("configmaps", to={to})]')
+    kube.create(config_map("b"))
+    lab.wait_for_records(2, name="b")
+    wakes.operator.wait_for_log(r"'a', which is no key.*namespace/name")
+    assert wakes.operator.log.count("which is no key") == 1

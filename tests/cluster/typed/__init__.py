@@ -1,0 +1,1 @@
+"""Typed objects and their CRDs, as the API server judges them."""

@@ -1,0 +1,241 @@
+"""Typed objects in a running operator, and under mypy."""
+
+import re
+import subprocess
+import sys
+
+import yaml
+from support.command import run_command, write_files
+from support.objects import custom_object, widget
+from support.paths import ROOT
+
+from reconciler.testing import eventually
+
+SOURCE = """
+    from kubernetes.client import V1ConfigMap, V1ObjectMeta
+    from msgspec.structs import replace
+    from probe import gate, record
+    from reconciler import Condition, Operator, Resource, Struct, custom_resource
+
+    class Part(Struct):
+        name: str
+        size: int = 1
+
+    class Spec(Struct):
+        parts: list[Part]
+
+    class Status(Struct):
+        note: str | None = None
+        main: Part | None = None
+        parts: list[Part] = []
+        conditions: list[Condition] = []
+
+    @custom_resource(group="example.com", version="v1", crd=False)
+    class Widget(Resource):
+        spec: Spec
+        status: Status | None = None
+
+    app = Operator("test")
+
+    @app.reconcile(Widget)
+    def widgets(obj, ctx):
+        name = obj.metadata.name
+        obj.spec = replace(obj.spec, parts=[replace(part, size=2) for part in obj.spec.parts])
+        written = ctx.apply(obj)
+        made = ctx.apply(V1ConfigMap(metadata=V1ObjectMeta(name=name), data={"a": "b"}))
+        ctx.track(V1ConfigMap.from_dict(made))
+        ctx.set_status(Status(main=Part(name="m"), parts=written.spec.parts + [Part(name="s")]))
+        ctx.flush_status()
+        found = [written, ctx.get(Widget, name), *ctx.list(Widget), made]
+        record(name=name, types=[type(one).__name__ for one in found])
+"""
+
+CHECKED = """
+from typing import Any, assert_type
+
+from kubernetes.client import V1ConfigMap
+from website import Website, WebsiteSpec, WebsiteStatus, app
+
+from reconciler import AsyncContext, Context, Event, Struct
+
+
+class Later(Struct):
+    first: int = 0
+    second: str
+
+
+@app.events(Website)
+def blocking(event: Event[Website], ctx: Context) -> None:
+    assert_type(ctx.get(Website, "a"), Website | None)
+    assert_type(ctx.get("pods", "a"), dict[str, Any] | None)
+    assert_type(ctx.list(Website), list[Website])
+    assert_type(ctx.children(Website), list[Website])
+    assert_type(ctx.apply(event.object), Website)
+    assert_type(ctx.patch(event.object, {}), Website)
+    assert_type(ctx.create(V1ConfigMap()), dict[str, Any])
+    ctx.track(event.object)
+    ctx.delete(Website(spec=WebsiteSpec(host_name="a")))
+    # Strict mode fails on an ignore that is not needed, so these must be errors.
+    WebsiteSpec("a")  # type: ignore
+    WebsiteSpec(host_name=1)  # type: ignore[arg-type]
+
+
+@app.reconcile(Website)
+async def awaiting(site: Website, ctx: AsyncContext) -> None:
+    assert_type(await ctx.get(Website, "a"), Website | None)
+    assert_type(await ctx.list(Website), list[Website])
+    assert_type(await ctx.create(site), Website)
+    ctx.set_status(WebsiteStatus())
+"""
+
+
+def test_typed_writes_keep_unknown_fields_and_a_bad_object_fails_alone(lab, kube):
+    kube.create(widget("bad", {"parts": [{"name": "p", "size": "large"}]}))
+    kube.create(widget("good", {"parts": [{"name": "p", "colour": "red"}], "extra": 1}))
+    theirs = {"note": "kept", "other": 1, "conditions": [{"type": "Theirs", "status": "True"}]}
+    old = {"main": {"name": "old", "x": 1}, "parts": [{"name": "s", "size": 5, "y": 2}]}
+    kube.patch_status("widgets", "good", theirs | old)
+    operator = lab.run(SOURCE)
+
+    assert lab.wait_for_records(name="good")[0]["types"] == ["Widget"] * 3 + ["dict"]
+    good, part = kube.get("widgets", "good"), {"name": "p", "size": 2, "colour": "red"}
+    assert good["spec"] == {"parts": [part], "extra": 1}
+    assert good["status"] == theirs | {
+        "main": {"name": "m", "size": 1, "x": 1},
+        "parts": [part, {"name": "s", "size": 1, "y": 2}],
+    }
+    assert kube.get("configmaps", "good")["data"] == {"a": "b"}
+
+    operator.wait_for_log(r"waits for its next change.*spec\.parts\[0\]\.size: Expected `int`")
+    assert not lab.records(name="bad")
+    kube.patch("widgets", "bad", {"spec": {"parts": []}})
+    eventually(lambda: lab.records(name="bad"))
+
+
+def test_a_status_struct_does_not_undo_a_condition_that_was_set_meanwhile(lab, kube):
+    kube.create(widget("a", {"parts": []}))
+    kube.patch_status("widgets", "a", {"conditions": [{"type": "Theirs", "status": "False"}]})
+    handler = """
+    @app.reconcile(Widget, on="generation")
+    def widgets(obj, ctx):
+        gate()
+        ctx.set_status(replace(obj.status, note="seen"))
+    """
+    lab.run(SOURCE.partition("    @app.")[0] + handler)
+    lab.gate().wait_for_arrivals()
+    newer = {"conditions": [{"type": "Theirs", "status": "True"}], "other": 1}
+    kube.patch_status("widgets", "a", newer)
+    lab.gate().open()
+    eventually(lambda: kube.get("widgets", "a")["status"]["note"])
+    assert kube.get("widgets", "a")["status"] == newer | {"note": "seen", "parts": []}
+
+
+def test_a_copy_of_the_conditions_undoes_nothing_however_old_or_oddly_spelled(lab, kube):
+    theirs = {"type": "Theirs", "status": "True", "lastTransitionTime": "2020-01-01T00:00:00+00:00"}
+    kube.create(widget("a", {"parts": []}))
+    kube.patch_status("widgets", "a", {"conditions": [theirs]})
+    handler = """
+    @app.reconcile(Widget)
+    def widgets(obj, ctx):
+        ctx.set_condition("Started", True, "Started")
+        ctx.flush_status()
+        ctx.set_status(replace(obj.status, note="seen"))
+    """
+    lab.run(SOURCE.partition("    @app.")[0] + handler)
+    eventually(lambda: kube.get("widgets", "a")["status"]["note"])
+    first, second = kube.get("widgets", "a")["status"]["conditions"]
+    assert first == theirs and second["type"] == "Started"
+
+
+def test_an_object_that_never_decoded_gets_no_finalizer_to_stick(lab, kube):
+    kube.create(widget("bad", {"parts": "none"}))
+    handler = """
+    @app.reconcile(Widget, finalize=lambda obj, ctx: None)
+    def widgets(obj, ctx):
+        record(finalizers=obj.metadata.finalizers)
+    """
+    lab.run(SOURCE.partition("    @app.")[0] + handler).wait_for_log("waits for its next change")
+    assert "finalizers" not in kube.get("widgets", "bad")["metadata"]
+    kube.patch("widgets", "bad", {"spec": {"parts": []}})
+    assert lab.wait_for_records()[0]["finalizers"] == ["test/finalizer"]
+
+
+def test_status_that_the_schema_lacks_is_reported_once(lab, kube, control_plane):
+    source = """
+    from probe import record
+    from reconciler import Operator, Requeue, Resource, Struct, custom_resource
+
+    class Status(Struct):
+        ready_count: int | None = None
+
+    @custom_resource(group="pruned.example.com", version="v1")
+    class Sieve(Resource):
+        status: Status | None = None
+
+    app = Operator("test")
+
+    @app.reconcile(Sieve)
+    def sieves(obj, ctx):
+        ctx.set_status({"readyCount": 1, "ready_count": 1})
+        ctx.set_condition("Ready", True, "Done")
+        ctx.flush_status()
+        record()
+        return None if obj.status else Requeue()
+    """
+    path = lab.write(source)
+    printed = run_command("manifests", path.name, "--crds", cwd=path.parent).stdout
+    control_plane.apply_objects(list(yaml.safe_load_all(printed)))
+    kube.create(custom_object("Sieve", "a", group="pruned.example.com"))
+    operator = lab.run(source)
+    lab.wait_for_records(2)
+    assert operator.stop() == 0
+    assert re.findall(r"did not keep status\.(\w+)", operator.log) == ["ready_count", "conditions"]
+
+
+def test_a_warning_is_logged_once_however_many_workers_import_it(lab, kube):
+    kube.create(widget("a", {"parts": []}))
+    handler = """
+    @custom_resource(group="warned.example.com", version="v1")
+    class Gauge(Resource):
+        size: int | None = 3
+
+    app.permit(Gauge, ["get"])
+
+    @app.reconcile(Widget, on=["metadata.owner_references"])
+    def widgets(obj, ctx):
+        record()
+    """
+    operator = lab.run(SOURCE.partition("    @app.")[0] + handler, "--workers", 2)
+    lab.wait_for_records()
+    assert operator.stop() == 0
+    assert operator.log.count("Gauge.size and its CRD disagree") == 1
+    assert operator.log.count("Write metadata.ownerReferences.") == 1
+
+
+def test_run_local_installs_the_crd_before_the_manifests(tmp_path):
+    stop = """
+@app.events(Website)
+def stop(event, ctx):
+    print("ran with", event.object.spec)
+    os.kill(os.getppid(), signal.SIGINT)
+"""
+    source = "import os, signal\n" + (ROOT / "examples/typed/website.py").read_text() + stop
+    site = "{apiVersion: typed.example.com/v1, kind: Website, metadata: {name: a}, spec: %s}"
+    write_files(tmp_path, {"op.py": source, "a.yaml": site % "{hostName: b, html: c}"})
+    result = run_command("run", "op.py", "--local", "--apply", "a.yaml", cwd=tmp_path)
+    assert "ran with WebsiteSpec(host_name='b', html='c')" in result.stdout, result.stderr
+
+
+def test_a_typed_operator_passes_strict_mypy(tmp_path):
+    (tmp_path / "checked.py").write_text(CHECKED)
+    # Checking all of the kubernetes package is slow, so one model stands in for it.
+    (tmp_path / "kubernetes").mkdir()
+    (tmp_path / "kubernetes/__init__.pyi").touch()
+    (tmp_path / "kubernetes/client.pyi").write_text(
+        "class ApiClient: ...\nclass V1ConfigMap:\n    def to_dict(self) -> dict[str, object]: ..."
+    )
+    files = [tmp_path / "checked.py", tmp_path / "kubernetes", ROOT / "examples/typed/website.py"]
+    options = ["--strict", "--follow-imports=silent", f"--cache-dir={tmp_path}/cache"]
+    command = [sys.executable, "-m", "mypy", *options, *files]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr

@@ -1,0 +1,1 @@
+"""Lists and watches keep the cache current, whatever the server does."""

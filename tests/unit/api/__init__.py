@@ -1,0 +1,1 @@
+"""What authors declare, and how a run prepares what it writes."""

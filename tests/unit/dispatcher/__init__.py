@@ -1,0 +1,1 @@
+"""The dispatcher's parts, without workers or an API server."""

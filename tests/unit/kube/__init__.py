@@ -1,0 +1,1 @@
+"""Logging in, the HTTP clients and discovery, on small servers."""

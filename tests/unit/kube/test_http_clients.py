@@ -1,0 +1,264 @@
+"""What both clients promise."""
+
+import contextlib
+import gzip
+import json
+import socket
+import ssl
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from support.loopback import (
+    BlockingAsyncClient,
+    Scripted,
+    admin_access,
+    answer,
+    certificate_access,
+    hang_up,
+    in_turn,
+    stall,
+    tunnel,
+)
+
+from reconciler.kube import http
+from reconciler.kube.access import Access
+from reconciler.kube.http import NoAnswer, Request
+from reconciler.kube.sync_client import SyncClient
+
+GET = Request("GET", "/api")
+PUT = Request("PUT", "/api", body=b"{}")
+WHO_AM_I = Request("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", body=b"{}")
+
+
+@pytest.fixture(params=[SyncClient, BlockingAsyncClient], ids=["sync", "async"])
+def connect(request, monkeypatch):
+    monkeypatch.setattr(http, "FIRST_RETRY_DELAY", 0.001)
+    with contextlib.ExitStack() as clients:
+        yield lambda *args, **options: clients.enter_context(
+            contextlib.closing(request.param(*args, **options))
+        )
+
+
+def user_of(client):
+    return json.loads(client.send(WHO_AM_I).body)["status"]["userInfo"]["username"]
+
+
+def failure_of(client, request):
+    with pytest.raises(NoAnswer) as failure:
+        client.send(request)
+    return failure.value
+
+
+def test_use_swaps_the_tls_identity(connect, control_plane):
+    client = connect(certificate_access(control_plane))
+    assert user_of(client) == "certificate-admin"
+    client.use(admin_access(control_plane))
+    assert user_of(client) == "admin"
+
+
+def test_a_401_is_retried_with_fresh_credentials(connect, control_plane):
+    stale = admin_access(control_plane, authorization="Bearer stale")
+    rejected, observed = [], []
+
+    def refresh(access):
+        rejected.append(access)
+        return admin_access(control_plane)
+
+    client = connect(stale, refresh, lambda *attempt: observed.append(attempt))
+    assert user_of(client) == "admin"
+    assert rejected == [stale]
+    assert observed == [("POST", 401), ("POST", 201)]
+
+
+def test_without_retries_a_401_is_repeated_only_if_the_credentials_changed(connect, control_plane):
+    stale = admin_access(control_plane, authorization="Bearer stale")
+    assert connect(stale, lambda access: admin_access(control_plane)).send(GET, retry=False).ok
+    observed = []
+    client = connect(stale, lambda access: access, lambda *attempt: observed.append(attempt))
+    assert (client.send(GET, retry=False).status, len(observed)) == (401, 1)
+
+
+def test_the_certificate_is_checked_against_the_ca_and_the_server_name(connect, control_plane):
+    assert connect(admin_access(control_plane, tls_server_name="kubernetes")).send(GET).ok
+    assert connect(admin_access(control_plane, ca_file=None, verify_tls=False)).send(GET).ok
+    for change in ({"tls_server_name": "other.test"}, {"ca_file": None}):
+        failure = failure_of(connect(admin_access(control_plane, **change)), PUT)
+        assert f"{control_plane.server}: its TLS certificate is not trusted" in str(failure)
+        assert not failure.sent
+
+
+def test_an_oversized_body_gets_the_servers_answer(control_plane):
+    request = Request("POST", "/api/v1/namespaces/default/configmaps", body=b" " * 20_000_000)
+    with contextlib.closing(SyncClient(admin_access(control_plane))) as client:
+        assert client.send(request).status == 413
+
+
+@pytest.mark.parametrize("secure", [False, True], ids=["http-proxy", "https-proxy"])
+def test_a_proxy_tunnels_with_its_password(connect, control_plane, secure):
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(control_plane.ca_file, control_plane.ca_file.with_suffix(".key"))
+    with Scripted(tunnel, tls=tls if secure else None) as proxy:
+        url = proxy.url.replace("//", "//me:p%40ss@")
+        client = connect(admin_access(control_plane, proxy=url, tls_server_name="kubernetes"))
+        assert user_of(client) == "admin"
+    assert proxy.seen[0].headers["Proxy-Authorization"] == "Basic bWU6cEBzcw=="
+    assert "Authorization" not in proxy.seen[0].headers
+
+
+def test_a_proxy_forwards_plain_http(connect):
+    with Scripted(answer()) as proxy:
+        url = proxy.url.replace("//", "//me:p%40ss@")
+        client = connect(Access(server="http://127.0.0.1:1/prefix", proxy=url))
+        assert client.send(GET).ok and client.send(GET).ok
+    assert proxy.seen[1].path == "http://127.0.0.1:1/prefix/api"
+    assert proxy.seen[1].headers["Proxy-Authorization"] == "Basic bWU6cEBzcw=="
+
+
+def test_a_refusing_proxy_is_named_without_its_password(connect):
+    with Scripted(answer(407)) as proxy:
+        url = proxy.url.replace("//", "//me:hunter2@")
+        failure = failure_of(connect(Access(server="https://127.0.0.1:1", proxy=url)), PUT)
+    assert f"{proxy.url}: the proxy refused (407)" in str(failure)
+    assert not failure.sent
+
+
+def test_prefix_escapes_and_gzip_survive(connect):
+    with Scripted(answer(body=gzip.compress(b"big"), Content_Encoding="gzip")) as server:
+        client = connect(Access(server=f"{server.url}/k8s/c-1/"))
+        assert client.send(Request("GET", "/api/a%3Ab", {"labelSelector": "a=b&c"})).body == b"big"
+    [seen] = server.seen
+    assert seen.path == "/k8s/c-1/api/a%3Ab?labelSelector=a%3Db%26c"
+    assert seen.headers["User-Agent"].startswith("sharded-reconciler/")
+
+
+def test_a_new_token_keeps_the_connection(connect):
+    with Scripted(answer()) as server:
+        client = connect(server.access)
+        client.send(GET)
+        client.use(Access(server=server.url, authorization="Bearer new"))
+        client.send(GET)
+    first, second = server.seen
+    assert (second.peer, second.headers["Authorization"]) == (first.peer, "Bearer new")
+
+
+def test_a_connection_closed_while_idle_does_not_fail_a_write(connect):
+    answered, closed = threading.Event(), threading.Event()
+    close_later = in_turn(answer(), lambda _: answered.wait(10), hang_up, lambda _: closed.set())
+    with Scripted(close_later, answer()) as server:
+        client = connect(server.access)
+        client.send(GET)
+        answered.set()
+        assert closed.wait(10)
+        response = client.send(PUT, retry=False)
+    assert response.ok and not response.repeated
+
+
+@pytest.mark.parametrize("fault", [hang_up, in_turn(answer(Content_Length=99), hang_up)])
+def test_a_write_whose_answer_is_lost_is_repeated_only_if_repeatable(connect, fault):
+    with Scripted(answer(), fault, fault, answer()) as server:
+        client = connect(server.access)
+        client.send(GET)  # HTTP libraries like to repeat on a reused connection.
+        assert failure_of(client, PUT).sent
+        assert len(server.seen) == 2
+        response = client.send(Request("PUT", "/api", body=b"{}", repeatable=True))
+    assert response.ok and response.repeated
+
+
+def test_retry_after_is_honoured_or_handed_back(connect):
+    with Scripted(answer(429, Retry_After=0), answer(), answer(429, Retry_After=99)) as server:
+        client = connect(server.access)
+        response = client.send(PUT)
+        assert response.ok and not response.repeated
+        assert client.send(PUT).retry_after == 99
+
+
+def test_a_redirect_is_not_followed(connect):
+    with Scripted(answer(302, Location="/elsewhere")) as server:
+        assert connect(server.access).send(GET).status == 302
+    assert len(server.seen) == 1
+
+
+def trickle(handler):
+    answer(Content_Length=10_000)(handler)
+    while True:
+        handler.wfile.write(b" ")
+        time.sleep(0.01)
+
+
+@pytest.mark.parametrize("fault", [stall, trickle])
+def test_the_deadline_covers_the_whole_answer(connect, fault):
+    with Scripted(fault) as server:
+        failure = failure_of(connect(server.access), Request("GET", "/api", timeout=0.1))
+    assert "timed out" in str(failure)
+
+
+def test_a_closed_port_means_the_request_never_left(connect):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{unused.getsockname()[1]}"
+        failure = failure_of(connect(Access(server=url)), PUT)
+    assert f"{url}: connection refused" in str(failure)
+    assert (failure.status, failure.sent) == (0, False)
+
+
+def test_threads_share_connections_but_never_answers():
+    with (
+        Scripted(lambda handler: answer(body=handler.path.encode())(handler)) as server,
+        contextlib.closing(SyncClient(server.access)) as client,
+        ThreadPoolExecutor(8) as threads,
+    ):
+        paths = [f"/{number}" for number in range(200)]
+        bodies = threads.map(lambda path: client.send(Request("GET", path)).body.decode(), paths)
+        assert list(bodies) == paths
+    assert len({seen.peer for seen in server.seen}) <= 8
+
+
+def test_heavy_packages_load_only_where_they_are_used():
+    program = """
+import sys
+from reconciler.kube.auth import credentials
+from reconciler.kube import http, discovery, api_client
+assert not {"urllib3", "aiohttp", "kubernetes", "yaml"} & set(sys.modules)
+from reconciler.kube import sync_client
+assert not {"aiohttp", "kubernetes"} & set(sys.modules)
+"""
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+def raw(text):
+    """One byte at a time, so that the answer may be split anywhere."""
+    return lambda handler: [handler.wfile.write(bytes([byte])) for byte in text]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\n{\r\n1\r\n}\r\n0\r\n\r\n",
+        b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\n{}",
+        b"HTTP/1.0 200 OK\r\n\r\n{}",
+    ],
+    ids=["chunked", "interim", "ended by the connection"],
+)
+def test_every_framing_of_an_answer_is_read(connect, text):
+    with Scripted(in_turn(raw(text), hang_up)) as server:
+        response = connect(server.access).send(PUT)
+    assert (response.status, response.body) == (200, b"{}")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        b"SSH-2.0-OpenSSH\r\n",
+        b"HTTP/1.1 200 OK\r\nContent-Le",
+        b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\n{}\r\n",
+        b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\nContent-Length: 2\r\n\r\n{}",
+    ],
+    ids=["not HTTP", "half a head", "no last chunk", "not gzip"],
+)
+def test_a_broken_answer_counts_as_lost(connect, text):
+    with Scripted(in_turn(raw(text), hang_up)) as server:
+        assert failure_of(connect(server.access), PUT).sent

@@ -1,0 +1,124 @@
+import asyncio
+import contextlib
+import threading
+import time
+
+import pytest
+import uvloop
+from support.loopback import (
+    Scripted,
+    admin_access,
+    answer,
+    certificate_access,
+    hang_up,
+    in_turn,
+    stall,
+)
+
+from reconciler.errors import ApiError
+from reconciler.kube import async_client
+from reconciler.kube.async_client import AsyncClient, Overdue
+from reconciler.kube.http import NoAnswer, Request
+
+WATCH = Request("GET", "/api/v1/pods", {"watch": "1"})
+
+
+def first_chunk(handler):
+    handler.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n")
+
+
+def read_stream(client, request=WATCH):
+    async def read():
+        async with client, client.stream(request) as chunks:
+            return b"".join([chunk async for chunk in chunks])
+
+    return uvloop.run(read())
+
+
+def test_a_watch_outlives_new_credentials_and_has_no_line_limit(control_plane, kube):
+    request = Request("GET", f"/api/v1/namespaces/{kube.namespace}/configmaps", {"watch": "1"})
+    big = {"metadata": {"name": "big"}, "data": {"text": "x" * 900_000}}
+
+    async def watch():
+        client = AsyncClient(admin_access(control_plane))
+        async with client, client.stream(request) as chunks:
+            client.use(certificate_access(control_plane))
+            kube.create({"apiVersion": "v1", "kind": "ConfigMap", **big})
+            received = b""
+            while not received.endswith(b"\n"):
+                received += await anext(chunks)
+            return received
+
+    assert big["data"]["text"].encode() in uvloop.run(watch())
+
+
+def test_streams_are_not_limited_in_number():
+    async def open_many(access):
+        client = AsyncClient(access)
+        async with client, contextlib.AsyncExitStack() as stack:
+            streams = [await stack.enter_async_context(client.stream(WATCH)) for _ in range(110)]
+            return [await anext(chunks) for chunks in streams]
+
+    with Scripted(in_turn(first_chunk, stall)) as server:
+        assert uvloop.run(open_many(server.access)) == [b"hi"] * 110
+
+
+def test_a_clean_end_is_quiet():
+    with Scripted(
+        in_turn(first_chunk, lambda handler: handler.wfile.write(b"0\r\n\r\n"))
+    ) as server:
+        assert read_stream(AsyncClient(server.access)) == b"hi"
+
+
+@pytest.mark.parametrize(("fault", "cause"), [(hang_up, "connection failed"), (stall, "timed out")])
+def test_a_cut_or_a_stall_raises_and_they_can_be_told_apart(fault, cause):
+    script = in_turn(first_chunk, fault)
+    with Scripted(script) as server, pytest.raises(NoAnswer, match=cause) as failure:
+        read_stream(AsyncClient(server.access), Request("GET", "/", timeout=0.5))
+    assert isinstance(failure.value, Overdue) == (fault is stall)
+
+
+def test_headers_have_a_deadline_of_their_own(monkeypatch):
+    monkeypatch.setattr(async_client, "STREAM_HEADERS_TIMEOUT", 0.1)
+    with Scripted(stall) as server, pytest.raises(NoAnswer, match="timed out"):
+        read_stream(AsyncClient(server.access), Request("GET", "/", timeout=3600))
+
+
+def test_a_refusal_is_raised_with_its_retry_after_and_not_retried():
+    with Scripted(answer(429, Retry_After=3)) as server, pytest.raises(ApiError) as refusal:
+        read_stream(AsyncClient(server.access))
+    assert (refusal.value.status, refusal.value.retry_after, len(server.seen)) == (429, 3, 1)
+
+
+def test_a_401_renews_the_credentials_before_it_is_raised(control_plane):
+    async def refresh(rejected):
+        return admin_access(control_plane)
+
+    client = AsyncClient(admin_access(control_plane, authorization="Bearer stale"), refresh)
+    with pytest.raises(ApiError, match="has not expired"):
+        read_stream(client)
+    assert client.access == admin_access(control_plane)
+
+
+def test_the_deadline_holds_when_it_passes_together_with_the_bare_end_of_a_chunk():
+    may_end, ended = threading.Event(), threading.Event()
+
+    def split_chunk(handler):
+        handler.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nhi")
+        may_end.wait(10)
+        handler.wfile.write(b"\r\n")  # It wakes the reader, which finds nothing and waits again.
+        ended.set()
+
+    def freeze():
+        may_end.set()
+        ended.wait(10)
+        time.sleep(0.5)
+
+    async def read(client):
+        async with client, client.stream(Request("GET", "/", timeout=0.5)) as chunks:
+            await anext(chunks)
+            asyncio.get_running_loop().call_soon(freeze)
+            await asyncio.wait_for(anext(chunks), 10)
+
+    with Scripted(in_turn(split_chunk, stall)) as server, pytest.raises(Overdue):
+        uvloop.run(read(AsyncClient(server.access)))

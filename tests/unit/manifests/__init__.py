@@ -1,0 +1,1 @@
+"""The manifests that declarations lead to."""

@@ -1,0 +1,1 @@
+"""The released surface, as far as it shows without a cluster."""

@@ -1,0 +1,137 @@
+"""What a class is warned of, with no cluster to ask."""
+
+import subprocess
+import sys
+import uuid
+from datetime import datetime
+from typing import Any
+
+import pytest
+import yaml
+from msgspec import field
+from support.command import run_command, write_files
+from support.inexact_fields import WARNED, Checked, extra
+from support.paths import ROOT
+from support.typed_tools import kind_with, limited, operator_of, struct_with
+
+from reconciler import Column, Condition, ObjectMeta, OwnerReference
+
+
+def warnings_for(*fields, **options):
+    return operator_of(kind_with(*fields, **options))._warnings()
+
+
+def metadata_with(*fields):
+    return "metadata", struct_with(*fields, base=ObjectMeta)
+
+
+@pytest.mark.parametrize("name", WARNED)
+def test_a_field_that_its_crd_cannot_match_is_named_with_the_cause(name):
+    declared, words = WARNED[name]
+    first, *_ = warnings_for(("spec", struct_with((name, *declared))))
+    assert first.startswith(f"Thing.spec.{name}") and words in first
+
+
+def test_ordinary_fields_get_no_warning():
+    rule = {"x-kubernetes-validations": [{"rule": "self.size != 13"}]}
+    assert not warnings_for(
+        ("host", limited(str, pattern=r"^[\w.-]+(:\d{1,5})?$", max_length=253), "a"),
+        ("ratio", limited(float, gt=0, le=0.9), 0.5),
+        ("amount", limited(int, ge=0) | limited(float, ge=0)),
+        ("since", datetime | None, None),
+        ("conditions", list[Condition], []),
+        ("values", dict[str, Any], {}),
+        ("anything", Any, None),
+        ("template", ObjectMeta),
+        ("checked", extra(Checked, **rule)),
+    )
+
+
+def test_a_keyword_that_is_none_is_left_out():
+    [crd] = operator_of(kind_with(("key", extra(uuid.UUID, format=None))))._crds()
+    schema = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+    assert "format" not in schema["properties"]["key"]
+
+
+def test_a_kind_that_others_define_has_no_crd_to_disagree_with():
+    assert not warnings_for(("size", int | None, 3), crd=False)
+
+
+@pytest.mark.parametrize(
+    ("declared", "words"),
+    [
+        (("namespace", limited(str, max_length=9), ""), "only name and generateName"),
+        (("labels", limited(dict[str, str], min_length=1), {}), "only name and generateName"),
+        (("finalizers", list[limited(str, pattern="(?!a)")], []), "only name and generateName"),
+        (("annotations", dict[str, str]), "cannot require it"),
+        (("team", str, ""), "the server drops team"),
+    ],
+)
+def test_what_a_crd_cannot_say_of_metadata_is_named(declared, words):
+    [warning] = warnings_for(metadata_with(declared))
+    assert warning.startswith(f"Thing.metadata.{declared[0]} ") and words in warning
+
+
+def test_rules_for_the_whole_metadata_are_warned_of():
+    [warning] = warnings_for(("metadata", extra(ObjectMeta, required=["labels"])))
+    assert warning.startswith("Thing.metadata and its CRD disagree")
+
+
+def test_metadata_that_reads_all_that_the_server_stores_gets_no_warning():
+    assert not warnings_for(("metadata", dict[str, Any]))
+    assert not warnings_for(
+        metadata_with(
+            ("name", str),
+            ("namespace", str),
+            ("labels", dict[str, Any] | None, None),
+            ("creation_timestamp", str, ""),
+            ("owner_references", tuple[OwnerReference, ...], ()),
+        )
+    )
+
+
+def test_names_that_the_server_will_not_serve_are_warned_of():
+    [warning] = warnings_for(group="a." * 125 + "com")
+    assert "longer than 253 characters" in warning
+    first, second = kind_with(short_names=["th"]), kind_with(name="Other", short_names=["th"])
+    [warning] = operator_of(first, second)._warnings()
+    assert "Thing and Other both take the name th" in warning
+
+
+def test_a_column_that_only_the_server_follows_is_checked_for_python_names():
+    columns = [
+        Column("Since", '.conditions[?(@.type=="Ready")].last_transition_time'),
+        Column("Reason", '.conditions[?(@.type=="Ready")].reason'),
+        Column("App", r".metadata.labels.example\.com/app_name"),
+    ]
+    [warning] = warnings_for(("conditions", list[Condition]), columns=columns)
+    assert warning.startswith("Column Since: ") and "[*].lastTransitionTime" in warning
+
+
+def test_what_a_factory_happened_to_give_is_no_default():
+    inner = struct_with(("token", uuid.UUID, field(default_factory=uuid.uuid4)), ("size", int, 1))
+    outer = struct_with(("inner", inner, field(default_factory=inner)))
+    [crd] = operator_of(kind_with(("spec", outer, field(default_factory=outer))))._crds()
+    spec = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]
+    assert spec["default"] == {"inner": {"size": 1}}
+
+
+def test_manifests_warns_on_stderr_even_where_warnings_are_errors(tmp_path):
+    example = (ROOT / "examples/typed/website.py").read_text()
+    inexact = example.replace("html: str =", "html: str | None =")
+    write_files(tmp_path, {"exact.py": example, "inexact.py": inexact})
+    assert run_command("manifests", "exact.py", "--crds", cwd=tmp_path).stderr == ""
+    command = [
+        sys.executable,
+        "-W",
+        "error",
+        "-m",
+        "reconciler",
+        "manifests",
+        "inexact.py",
+        "--crds",
+    ]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    [line] = result.stderr.splitlines()
+    assert line.startswith("Warning: Website.spec.html and its CRD disagree: None is not written")
+    assert yaml.safe_load(result.stdout)["kind"] == "CustomResourceDefinition"
