@@ -20,6 +20,12 @@ def pytest_configure():
             signal.signal(number, lambda *_: None)
 
 
+def pytest_collection_modifyitems(items):
+    """The long tests start first, and the quick ones are left to even out the end."""
+    rank = {"slow": -1, "unit": 1}
+    items.sort(key=lambda item: rank.get(item.nodeid.removeprefix("tests/").partition("/")[0], 0))
+
+
 @pytest.fixture(scope="session")
 def control_plane(_reconciler_control_plane):
     """The whole of it, where users get only its public part."""

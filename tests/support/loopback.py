@@ -1,6 +1,5 @@
-"""Small servers for what a real API server cannot be made to do, and both clients as one."""
+"""Small servers for what a real API server cannot be made to do."""
 
-import asyncio
 import contextlib
 import select
 import socket
@@ -9,7 +8,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 from reconciler.kube.access import Access
-from reconciler.kube.async_client import AsyncClient
 
 
 def admin_access(plane, **changes):
@@ -96,23 +94,3 @@ class Scripted(ThreadingHTTPServer):
     def __exit__(self, *exception):
         self.shutdown()
         self.server_close()
-
-
-class BlockingAsyncClient:
-    """An AsyncClient with the calls of a SyncClient, so that one test holds both."""
-
-    def __init__(self, access, refresh=None, observe=None):
-        async def async_refresh(rejected):
-            return refresh(rejected)
-
-        self._client = AsyncClient(access, refresh and async_refresh, observe)
-        self._runner = asyncio.Runner()
-        self.use = self._client.use
-
-    def send(self, request, retry=True):
-        self._runner.run(asyncio.sleep(0))  # A real loop would have been running meanwhile.
-        return self._runner.run(self._client.send(request, retry))
-
-    def close(self):
-        with self._runner:
-            self._runner.run(self._client.close())

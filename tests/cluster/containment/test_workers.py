@@ -9,10 +9,7 @@ import pytest
 from support.processes import is_gone, worker_pids
 
 from cluster.containment.containment_tools import OBEDIENT, converge, create, edit
-from reconciler import wire
 from reconciler.control.client import call
-from reconciler.objects.entry import Entry
-from reconciler.objects.resource import ResourceType
 from reconciler.testing import eventually
 
 LINGERING = """
@@ -129,16 +126,6 @@ def test_values_of_the_wrong_type_fail_their_run_and_nothing_else(lab, kube):
     converge(lab, ["track", "report", "question"], size=1)
     assert len({record["pid"] for record in lab.records()}) == 1
     assert operator.stop() == 0
-
-
-def test_an_undecodable_message_spares_the_rest_of_its_frame():
-    resource = ResourceType("example.com", "v1", "widgets", "Widget", namespaced=True)
-    bad = wire.Track(4, resource, Entry("ns/a", "uid", 1, "7", False, b"{}"), "any")
-    before, after = wire.UnknownWrite(3, resource), wire.Done(4, "success")
-    worker, messages = wire.decode_for_dispatcher(wire.encode((9, [before, bad, 17, after])))
-    first, track, number, last = messages
-    assert (worker, first, last) == (9, before, after)
-    assert (track.kind, track.number, number.kind) == ("Track", 4, "unknown")
 
 
 def test_an_ended_run_is_acknowledged_though_its_thread_goes_on_to_a_long_one(

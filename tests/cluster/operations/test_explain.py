@@ -8,7 +8,6 @@ from support.objects import widget
 from cluster.operations.oncall import SOURCE
 from reconciler.control.client import call
 from reconciler.core.placement import worker_of
-from reconciler.core.stats import HISTORY_KEYS, Stats
 from reconciler.testing import eventually
 
 
@@ -165,13 +164,3 @@ def test_resyncs_events_finalizers_mappings_and_debounce_get_their_own_reasons(o
     assert failing["patient"]["key"] == f"(to= of widgets {key})"
     observed.output("trigger", "cleaned", key)
     kube.patch("widgets", "a", {"metadata": {"finalizers": None}})
-
-
-def test_the_history_is_bounded_and_keeps_the_latest_keys():
-    stats = Stats()
-    for number in range(HISTORY_KEYS * 2):
-        for key in (f"k{number}", "busy"):
-            stats.record(key, ("added", "", ""), "success", "", 0.1, number)
-    assert len(stats.history) == HISTORY_KEYS
-    assert "k0" not in stats.history
-    assert round(stats.history["busy"].heat) in (60, 61)  # One run a second.

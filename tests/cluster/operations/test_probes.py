@@ -3,8 +3,6 @@
 import contextlib
 import socket
 
-import pytest
-from support.command import run_command
 from support.objects import widget
 
 from cluster.operations.oncall import SOURCE
@@ -98,10 +96,3 @@ def test_a_port_in_use_is_one_message(lab):
         f"Error: Cannot listen on {address}: Address already in use. "
         "Give --metrics-bind-address a free port on an address of this machine.\n"
     )
-
-
-@pytest.mark.parametrize("address", ["8080", "127.0.0.1:70000", "http://127.0.0.1:80", "::1:80"])
-def test_a_malformed_address_is_a_wrong_call(address, tmp_path):
-    result = run_command("run", "x.py", "--health-probe-bind-address", address, cwd=tmp_path)
-    assert result.returncode == 2
-    assert "is not an address. Write one like :8080" in result.stderr

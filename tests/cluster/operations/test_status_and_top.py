@@ -16,11 +16,10 @@ from rich.console import Console, Group
 from support.command import RECONCILER, run_command
 from support.objects import widget
 
-from reconciler.cli.views.top import Frame, quantile
+from reconciler.cli.views.top import Frame
 from reconciler.control.client import call
 from reconciler.control.reports import Activity
 from reconciler.testing import eventually
-from reconciler.text import span
 
 
 @contextlib.contextmanager
@@ -109,14 +108,3 @@ def test_without_a_dispatcher_each_says_so(arguments, short_folder):
     result = run_command(*arguments, cwd=short_folder, env={"TMPDIR": str(short_folder)})
     assert (result.returncode, result.stdout) == (1, "")
     assert result.stderr.startswith("Error: No dispatcher of this user is running")
-
-
-def test_quantiles_are_interpolated_within_their_bucket():
-    assert quantile([1, 2, 4], [0, 10, 10, 0], 0.5) == 2
-    assert quantile([1, 2, 4], [0, 10, 10, 0], 0.75) == 3
-    assert quantile([1, 2, 4], [0, 0, 0, 5], 0.5) == 4
-
-
-def test_durations_are_rounded_before_their_unit_is_chosen():
-    seconds = [0.00012, 0.0251, 0.9996, 12.4, 59.7, 3599.9, 200_000]
-    assert list(map(span, seconds)) == ["0.1ms", "25ms", "1.0s", "12s", "1m0s", "1h0m", "2d7h"]

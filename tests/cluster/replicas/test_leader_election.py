@@ -3,8 +3,6 @@ import signal
 import threading
 import time
 
-import pytest
-from support.command import run_command
 from support.fleet import DURATION, LEASES, NO_EXPIRY, PERIOD, SOURCE, identity, lease_object
 from support.objects import gadget, widget
 
@@ -160,19 +158,3 @@ def test_missing_lease_namespace_is_reported_with_its_cure(fleet, namespace):
     replica = fleet.start("only", "--leader-elect", flag, f"{namespace}-absent")
     replica.wait_for_log(f"not found.* Create it, or name another with {flag}", timeout=60)
     assert replica.stop() == 0
-
-
-@pytest.mark.parametrize(
-    ("flags", "cure"),
-    [
-        ("--leader-elect-renew-deadline=15s", "below --leader-elect-lease-duration"),
-        ("--leader-elect-lease-duration=5s", "below --leader-elect-lease-duration"),
-        ("--leader-elect-retry-period=10s", "above 0 and at most 8.33"),
-        ("--leader-elect-retry-period=0", "above 0 and at most 8.33"),
-        ("--replica-shards=4", "Give one of the two"),
-    ],
-)
-def test_settings_that_cannot_fence_are_refused(tmp_path, flags, cure):
-    result = run_command("run", "operator.py", "--leader-elect", flags, cwd=tmp_path)
-    assert result.returncode == 2
-    assert cure in result.stderr

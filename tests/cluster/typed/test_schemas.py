@@ -1,6 +1,5 @@
 """CRDs from classes, judged by the real API server."""
 
-import dataclasses
 import enum
 import uuid
 from datetime import UTC, datetime, time, timedelta
@@ -68,31 +67,11 @@ class Later(Struct):
     on: bool = False
 
 
-class Tree(Struct):
-    branches: list["Tree"] = field(default_factory=list)
-
-
-class Either(Struct):
-    value: Limits | Later
-
-
-@dataclasses.dataclass
-class Plain:
-    size: int
-
-
 def crds(*classes):
     app = Operator("test")
     for cls in classes:
         app.permit(cls, ["get"])
     return app._crds()
-
-
-def define(declared, **options):
-    name, annotation, *default = declared
-    body = {"__annotations__": {name: annotation}, **({name: default[0]} if default else {})}
-    cls = type(Resource)("Thing", (Resource,), body)
-    return custom_resource(**{"group": "example.com", "version": "v1", **options})(cls)
 
 
 @pytest.fixture(scope="module")
@@ -158,48 +137,3 @@ def test_the_server_refuses_what_the_types_forbid(version, kube):
     for name, value in (wrong | {"holes": [1, 2, 3], "since": "noon"}).items():
         with pytest.raises(ApiError, match=f"spec.{name}"):
             kube.create(policy("wrong", **{name: value}))
-
-
-@pytest.mark.parametrize(
-    ("declared", "message"),
-    [
-        (("spec", Tree), r"Thing.spec.branches\[\]: Tree contains itself"),
-        (("spec", Either), r"Thing.spec.value: "),
-        (("size", bool | str), r"Thing.size: it is a union"),
-        (("size", Literal[1, "a"]), r"Thing.size: its values differ"),
-        (("tags", set[str]), r"Thing.tags: .*Use a list"),
-        (("ids", dict[int, str]), r"Thing.ids: its keys are not strings"),
-        (("spec", Plain), r"Thing.spec: it is a Plain"),
-        (("name", Annotated[str, Meta(pattern="(?!a)")]), r"Thing.name: .*RE2"),
-        (("size", int | None), r"Thing.size can be missing"),
-        (("status", Status), r"Thing.status can be missing"),
-        (("size", Annotated[int, Meta(ge=1)], 0), r"default of Thing.size does not fit"),
-    ],
-)
-def test_a_type_that_no_schema_can_express_is_refused_by_field(declared, message):
-    with pytest.raises(ValueError, match=message):
-        define(declared)
-
-
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [
-        ({"group": "example"}, "group= takes"),
-        ({"group": "things.k8s.io"}, "crd=False"),
-        ({"plural": "Things"}, "plural= takes"),
-        ({"scope": "cluster"}, "scope= takes"),
-        ({"short_names": "th"}, "short_names= takes a list"),
-        ({"columns": [Column("Host", ".spec.host_name")]}, "no field host_name.*hostName"),
-    ],
-)
-def test_a_wrong_option_is_named(options, message):
-    with pytest.raises(ValueError, match=message):
-        define(("spec", Spec), **options)
-
-
-def test_only_one_class_may_define_a_crd():
-    first, view = define(("spec", Limits)), define(("spec", Tree), version="v2", crd=False)
-    [crd] = crds(first, view, first)
-    assert "subresources" not in crd["spec"]["versions"][0]
-    with pytest.raises(ValueError, match=r"both define things\.example\.com"):
-        crds(first, define(("spec", Limits), version="v2"))

@@ -6,7 +6,7 @@ import pytest
 from support.objects import config_map, widget
 from support.operators import RECORDER
 
-from reconciler.kube.listwatch import PAGE_SIZE, Lines
+from reconciler.kube.listwatch import PAGE_SIZE
 from reconciler.testing import eventually
 
 EVENTS = """
@@ -144,10 +144,3 @@ def test_only_the_chosen_namespaces_are_watched(lab, kube, proxy, namespace, fla
     assert {request.path for request in proxy.requests(None, "widgets")} == paths
     for name in names.values():
         kube.delete("widgets", "chosen", namespace=name)
-
-
-@pytest.mark.parametrize("size", [1, 2, 5, 100])
-def test_lines_come_out_whole_however_the_stream_is_cut(size):
-    stream, lines = b"first\n\nsecond line\nunfinished", Lines()
-    chunks = [stream[start : start + size] for start in range(0, len(stream), size)]
-    assert [line for one in chunks for line in lines.feed(one)] == [b"first", b"", b"second line"]

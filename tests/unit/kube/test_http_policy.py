@@ -1,15 +1,12 @@
 """The retry policy, and the errors that answers become."""
 
 import base64
-import contextlib
 import json
 
 import pytest
-from support.loopback import admin_access
 
 from reconciler.errors import ApiError, Conflict, NotFound
 from reconciler.kube.http import NoAnswer, Request, Response, Retries, error_from
-from reconciler.kube.sync_client import SyncClient
 
 GET, POST = Request("GET", "/api/v1/pods"), Request("POST", "/api/v1/pods")
 LOST, UNSENT = NoAnswer("lost", sent=True), NoAnswer("refused", sent=False)
@@ -62,47 +59,9 @@ def test_any_body_makes_a_short_error(status, body, kind, text):
     assert text in str(error) and len(str(error)) < 2100
 
 
-def test_a_403_names_the_missing_permission(control_plane, service_account):
-    access = admin_access(control_plane, authorization=f"Bearer {service_account().token}")
-    request = Request("PUT", "/apis/apps/v1/namespaces/default/deployments/web/status", body=b"{}")
-    with contextlib.closing(SyncClient(access)) as client:
-        error = error_from(request, client.send(request))
-    assert 'Grant "update" on "deployments.apps/status"' in error.message
-
-
 def test_a_403_that_no_role_would_cure_suggests_none():
     body = b'{"message": "pods \\"a\\" is forbidden: exceeded quota"}'
     assert "Grant" not in error_from(POST, Response(403, body)).message
-
-
-@pytest.mark.parametrize(
-    ("style", "patch"),
-    [
-        ("merge-patch+json", {"data": {"new": "sent-value!"}}),
-        ("merge-patch+json", {"stringData": {"new": "sent-value", "port": 73519}}),
-        ("merge-patch+json", {"stringData": {"new": "sent-value"}, "misspelled": 1}),
-        ("strategic-merge-patch+json", {"stringData": {"new": "sent-value", "port": 73519}}),
-        ("json-patch+json", [{"op": "add", "path": "/data/new", "value": "sent-value!"}]),
-        ("apply-patch+yaml", {"apiVersion": "v1", "kind": "Secret", "stringData": {"a": 73519}}),
-    ],
-)
-def test_a_rejected_patch_does_not_reveal_the_secret(kube, style, patch):
-    stored = base64.b64encode(b"stored-value").decode()
-    secret = {"metadata": {"name": "db"}, "data": {"old": stored}}
-    kube.create({"apiVersion": "v1", "kind": "Secret", **secret})
-    with pytest.raises(ApiError) as rejection:
-        kube.request(
-            "PATCH",
-            f"/api/v1/namespaces/{kube.namespace}/secrets/db",
-            patch,
-            query={"fieldManager": "test", "fieldValidation": "Strict"},
-            content_type=f"application/{style}",
-        )
-    shown = repr(rejection.value)
-    assert "(hidden)" in shown
-    assert not [
-        value for value in (stored, "sent-value", "c2VudC12YWx1", "73519") if value in shown
-    ]
 
 
 def test_a_webhook_that_quotes_a_decoded_value_does_not_reveal_it():

@@ -1,3 +1,5 @@
+"""How a watch's stream ends: cleanly, by a cut, by a stall or by a refusal."""
+
 import asyncio
 import contextlib
 import threading
@@ -5,11 +7,10 @@ import time
 
 import pytest
 import uvloop
+from support.clients import WATCH, read_stream
 from support.loopback import (
     Scripted,
-    admin_access,
     answer,
-    certificate_access,
     hang_up,
     in_turn,
     stall,
@@ -20,36 +21,9 @@ from reconciler.kube import async_client
 from reconciler.kube.async_client import AsyncClient, Overdue
 from reconciler.kube.http import NoAnswer, Request
 
-WATCH = Request("GET", "/api/v1/pods", {"watch": "1"})
-
 
 def first_chunk(handler):
     handler.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n")
-
-
-def read_stream(client, request=WATCH):
-    async def read():
-        async with client, client.stream(request) as chunks:
-            return b"".join([chunk async for chunk in chunks])
-
-    return uvloop.run(read())
-
-
-def test_a_watch_outlives_new_credentials_and_has_no_line_limit(control_plane, kube):
-    request = Request("GET", f"/api/v1/namespaces/{kube.namespace}/configmaps", {"watch": "1"})
-    big = {"metadata": {"name": "big"}, "data": {"text": "x" * 900_000}}
-
-    async def watch():
-        client = AsyncClient(admin_access(control_plane))
-        async with client, client.stream(request) as chunks:
-            client.use(certificate_access(control_plane))
-            kube.create({"apiVersion": "v1", "kind": "ConfigMap", **big})
-            received = b""
-            while not received.endswith(b"\n"):
-                received += await anext(chunks)
-            return received
-
-    assert big["data"]["text"].encode() in uvloop.run(watch())
 
 
 def test_streams_are_not_limited_in_number():
@@ -88,16 +62,6 @@ def test_a_refusal_is_raised_with_its_retry_after_and_not_retried():
     with Scripted(answer(429, Retry_After=3)) as server, pytest.raises(ApiError) as refusal:
         read_stream(AsyncClient(server.access))
     assert (refusal.value.status, refusal.value.retry_after, len(server.seen)) == (429, 3, 1)
-
-
-def test_a_401_renews_the_credentials_before_it_is_raised(control_plane):
-    async def refresh(rejected):
-        return admin_access(control_plane)
-
-    client = AsyncClient(admin_access(control_plane, authorization="Bearer stale"), refresh)
-    with pytest.raises(ApiError, match="has not expired"):
-        read_stream(client)
-    assert client.access == admin_access(control_plane)
 
 
 def test_the_deadline_holds_when_it_passes_together_with_the_bare_end_of_a_chunk():

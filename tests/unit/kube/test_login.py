@@ -13,6 +13,15 @@ from reconciler.kube.auth.login import log_in
 
 SERVER = "https://cluster.test:6443"  # Nothing here connects.
 EXEC_API = "client.authentication.k8s.io/v1"
+ANY_CERTIFICATE = b"""\
+-----BEGIN CERTIFICATE-----
+MIHGMHoCAQEwBQYDK2VwMA8xDTALBgNVBAMMBHRlc3QwIBcNMjYxMjI2MDcxOTQ0
+WhgPMjEyNjEyMDIwNzE5NDRaMA8xDTALBgNVBAMMBHRlc3QwKjAFBgMrZXADIQAY
+zcBcpD91v+H8F2ZTASc+Ox5l3IZhSF5vzcCMKT9JdDAFBgMrZXADQQCpZLCWbkrJ
+c8iOcDRPuowf8+lE27Qgj4UjM8DdTlWV4GOpshFt6ItOZdZTkNlHKRvtgvTTseam
+bxx1QOhufAEE
+-----END CERTIFICATE-----
+"""
 
 
 def config(user=None, name="main", **cluster):
@@ -78,16 +87,14 @@ def test_several_files_merge_as_in_kubectl(load, tmp_path, monkeypatch):
     assert load(context="b").server == "https://b.test"
 
 
-def test_the_search_goes_from_kubeconfig_to_home_to_the_pod(
-    load, tmp_path, monkeypatch, control_plane
-):
+def test_the_search_goes_from_kubeconfig_to_home_to_the_pod(load, tmp_path, monkeypatch):
     with pytest.raises(SetupError, match="No cluster is configured"):
         load()
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "::1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", "1")
     with pytest.raises(SetupError, match="automountServiceAccountToken"):
         load()
-    files = {"token": b"pod", "namespace": b"own\n", "ca.crt": control_plane.ca_file.read_bytes()}
+    files = {"token": b"pod", "namespace": b"own\n", "ca.crt": ANY_CERTIFICATE}
     for name, content in files.items():
         save(tmp_path / "account" / name, content)
     pod = load()

@@ -1,8 +1,6 @@
-"""The RBAC that declarations lead to, and the command's answers to bad input."""
+"""The RBAC that declarations lead to, and how it is printed."""
 
 import pytest
-import yaml
-from support.command import run_command
 
 from reconciler import OWN_NAMESPACE, Operator, Watch
 from reconciler.errors import SetupError
@@ -95,36 +93,3 @@ def test_a_wrong_permit_is_refused(kind, verbs, message):
 
 def test_strings_that_go_would_misread_are_quoted():
     assert to_yaml([{"y": ["n", "1e3", "0o7"]}]) == '---\n"y":\n- "n"\n- "1e3"\n- "0o7"\n'
-
-
-SOURCE = """
-from reconciler import Operator, Resource, custom_resource
-
-print("Loading")
-
-@custom_resource(group="example.com", version="v1")
-class Thing(Resource):
-    size: {}
-
-app = Operator("test")
-app.reconcile(Thing, name="things")(lambda obj, ctx: None)
-"""
-
-
-def test_the_command_prints_only_yaml_and_contacts_no_cluster(proxy, tmp_path):
-    (tmp_path / "things.py").write_text(SOURCE.format("int"))
-    env = {"KUBECONFIG": str(proxy.kubeconfig)}
-    for option, count in (("--crds", 1), ("--image=a", 5)):
-        result = run_command("manifests", "things.py", option, cwd=tmp_path, env=env)
-        objects = list(yaml.safe_load_all(result.stdout))
-        assert (objects[0]["metadata"]["name"], len(objects)) == ("things.example.com", count)
-    assert not proxy.requests(None, "")
-
-
-def test_the_command_explains_bad_input(tmp_path):
-    (tmp_path / "things.py").write_text(SOURCE.format("bool | str"))
-    result = run_command("manifests", "things.py", cwd=tmp_path)
-    assert result.returncode == 2 and "--image" in result.stderr
-    result = run_command("manifests", "things.py", "--crds", cwd=tmp_path)
-    assert (result.returncode, result.stdout) == (1, "")
-    assert "things.py, line 6: No CRD schema can express Thing.size" in result.stderr

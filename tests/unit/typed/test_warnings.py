@@ -1,17 +1,12 @@
 """What a class is warned of, with no cluster to ask."""
 
-import subprocess
-import sys
 import uuid
 from datetime import datetime
 from typing import Any
 
 import pytest
-import yaml
 from msgspec import field
-from support.command import run_command, write_files
 from support.inexact_fields import WARNED, Checked, extra
-from support.paths import ROOT
 from support.typed_tools import kind_with, limited, operator_of, struct_with
 
 from reconciler import Column, Condition, ObjectMeta, OwnerReference
@@ -114,24 +109,3 @@ def test_what_a_factory_happened_to_give_is_no_default():
     [crd] = operator_of(kind_with(("spec", outer, field(default_factory=outer))))._crds()
     spec = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]
     assert spec["default"] == {"inner": {"size": 1}}
-
-
-def test_manifests_warns_on_stderr_even_where_warnings_are_errors(tmp_path):
-    example = (ROOT / "examples/typed/website.py").read_text()
-    inexact = example.replace("html: str =", "html: str | None =")
-    write_files(tmp_path, {"exact.py": example, "inexact.py": inexact})
-    assert run_command("manifests", "exact.py", "--crds", cwd=tmp_path).stderr == ""
-    command = [
-        sys.executable,
-        "-W",
-        "error",
-        "-m",
-        "reconciler",
-        "manifests",
-        "inexact.py",
-        "--crds",
-    ]
-    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
-    [line] = result.stderr.splitlines()
-    assert line.startswith("Warning: Website.spec.html and its CRD disagree: None is not written")
-    assert yaml.safe_load(result.stdout)["kind"] == "CustomResourceDefinition"

@@ -1,0 +1,49 @@
+"""The errors that the real API server's refusals become."""
+
+import base64
+import contextlib
+
+import pytest
+from support.loopback import admin_access
+
+from reconciler.errors import ApiError
+from reconciler.kube.http import Request, error_from
+from reconciler.kube.sync_client import SyncClient
+
+
+def test_a_403_names_the_missing_permission(control_plane, service_account):
+    access = admin_access(control_plane, authorization=f"Bearer {service_account().token}")
+    request = Request("PUT", "/apis/apps/v1/namespaces/default/deployments/web/status", body=b"{}")
+    with contextlib.closing(SyncClient(access)) as client:
+        error = error_from(request, client.send(request))
+    assert 'Grant "update" on "deployments.apps/status"' in error.message
+
+
+@pytest.mark.parametrize(
+    ("style", "patch"),
+    [
+        ("merge-patch+json", {"data": {"new": "sent-value!"}}),
+        ("merge-patch+json", {"stringData": {"new": "sent-value", "port": 73519}}),
+        ("merge-patch+json", {"stringData": {"new": "sent-value"}, "misspelled": 1}),
+        ("strategic-merge-patch+json", {"stringData": {"new": "sent-value", "port": 73519}}),
+        ("json-patch+json", [{"op": "add", "path": "/data/new", "value": "sent-value!"}]),
+        ("apply-patch+yaml", {"apiVersion": "v1", "kind": "Secret", "stringData": {"a": 73519}}),
+    ],
+)
+def test_a_rejected_patch_does_not_reveal_the_secret(kube, style, patch):
+    stored = base64.b64encode(b"stored-value").decode()
+    secret = {"metadata": {"name": "db"}, "data": {"old": stored}}
+    kube.create({"apiVersion": "v1", "kind": "Secret", **secret})
+    with pytest.raises(ApiError) as rejection:
+        kube.request(
+            "PATCH",
+            f"/api/v1/namespaces/{kube.namespace}/secrets/db",
+            patch,
+            query={"fieldManager": "test", "fieldValidation": "Strict"},
+            content_type=f"application/{style}",
+        )
+    shown = repr(rejection.value)
+    assert "(hidden)" in shown
+    assert not [
+        value for value in (stored, "sent-value", "c2VudC12YWx1", "73519") if value in shown
+    ]

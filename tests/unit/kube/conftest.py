@@ -1,0 +1,1 @@
+from support.clients import connect  # noqa: F401

@@ -1,0 +1,1 @@
+"""The fakes that authors test their handlers with."""
