@@ -4,6 +4,7 @@ import itertools
 from collections import Counter
 
 from reconciler.core.placement import replica_shard_of
+from reconciler.kube.leases import OPERATOR_LABEL, SHARDS_ANNOTATION
 from reconciler.testing import eventually
 from support.objects import widget
 from support.order import assert_runs_in_order
@@ -117,3 +118,10 @@ def lease_object(name, **spec):
         "metadata": {"name": name},
         "spec": spec,
     }
+
+
+def marked_lease(name, shards, holder, **spec):
+    lease = lease_object(name, holderIdentity=holder, **spec)
+    lease["metadata"]["labels"] = {OPERATOR_LABEL: "test"}
+    lease["metadata"]["annotations"] = {SHARDS_ANNOTATION: str(shards)}
+    return lease

@@ -1,6 +1,9 @@
-"""Keeps this tier quick: a test here that asks for a control plane fails."""
+"""What keeps this tier quick: time is virtual, and a test that asks for a control plane fails."""
+
+import contextlib
 
 import pytest
+from support.virtual_time import VirtualTime
 
 from reconciler.local.control_plane import ControlPlane
 
@@ -18,3 +21,9 @@ def control_plane():
 @pytest.fixture(autouse=True)
 def _no_control_plane_of_its_own(monkeypatch):
     monkeypatch.setattr(ControlPlane, "start", refuse)
+
+
+@pytest.fixture
+def virtual_time():
+    with contextlib.closing(VirtualTime()) as time:
+        yield time

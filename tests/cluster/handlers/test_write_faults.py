@@ -1,49 +1,7 @@
-"""Writes have deadlines, wait when told to, and are repeated only where that is safe."""
+"""Writes are repeated only where that is safe, and a failed look-up is called that."""
 
 from support.objects import config_map, widget
-
-from reconciler.testing import eventually
-
-# Each widget makes the one write that its spec names, on the ConfigMap of its own name.
-WRITER = """
-    import time
-    from probe import record
-    from reconciler import ApiError, Operator
-
-    app = Operator("test")
-
-    @app.reconcile("widgets")
-    def widgets(obj, ctx):
-        name, write = obj["metadata"]["name"], obj["spec"]["write"]
-        bare = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}}
-        append = [{"op": "add", "path": "/metadata/finalizers/-", "value": "example.com/b"}]
-        began, status = time.monotonic(), "ok"
-        try:
-            if write == "create":
-                ctx.create(bare | {"metadata": {"generateName": name + "-"}})
-            elif write == "apply":
-                ctx.apply(bare | {"data": {"a": "b"}}, owned=False)
-            elif write == "merge":
-                ctx.patch(bare, {"data": {"a": "b"}})
-            elif write == "append":
-                ctx.patch(bare, append)
-            elif write == "delete":
-                ctx.delete(ctx.get("configmaps", name))
-            elif write == "delete by name":
-                ctx.delete(bare)
-        except ApiError as error:
-            status = error.status
-        took = time.monotonic() - began
-        names = [one["metadata"]["name"] for one in ctx.list("configmaps")]
-        record(name=name, status=status, took=took, sees=names)
-
-    app.reconcile("configmaps", name="cached")(lambda obj, ctx: None)
-"""
-
-
-def outcome(lab, kube, name, write):
-    kube.create(widget(name, {"write": write}))
-    return lab.wait_for_records(name=name)[0]
+from support.writer import WRITER, outcome
 
 
 def test_a_write_whose_answer_is_lost_is_repeated_only_where_that_is_safe(lab, kube, proxy):
@@ -72,29 +30,6 @@ def test_a_write_whose_answer_is_lost_is_repeated_only_where_that_is_safe(lab, k
     assert maps["append"]["metadata"]["finalizers"] == ["example.com/a", "example.com/b"]
     assert maps["apply"]["data"] == maps["merge"]["data"] == {"a": "b"}
     kube.patch("configmaps", "append", {"metadata": {"finalizers": None}})
-
-
-def test_a_write_waits_as_told_and_ends_at_its_deadline(lab, kube, proxy):
-    lab.run(WRITER, "--threads", 2, kubeconfig=proxy.kubeconfig)
-    hung = proxy.on("patch", "configmaps/hung").hold()
-    kube.create(widget("hung", {"write": "merge"}))
-    hung.wait_for_hits()
-
-    # A 429 was not applied, so even a create is sent again. A 503 may have been.
-    for text in (None, "Too many requests"):
-        proxy.on("create", "configmaps", times=1).answer(429, retry_after=1, text=text)
-    assert outcome(lab, kube, "throttled", "create")["status"] == "ok"
-    first, second, third = (one.time for one in proxy.requests("create", "configmaps"))
-    assert min(second - first, third - second) >= 1
-    for code, retry_after in ((503, 1), (429, 3600)):
-        proxy.on("create", "configmaps", times=1).answer(code, retry_after=retry_after)
-        assert outcome(lab, kube, f"refused-{code}", "create")["status"] == code
-    assert len(proxy.requests("create", "configmaps")) == 5
-    assert len(kube.list("configmaps")) == 1
-
-    (run,) = eventually(lambda: lab.records(name="hung"), timeout=60)
-    assert run["status"] == 0 and run["took"] >= 30
-    assert len(hung.hits) == 1
 
 
 def test_a_kind_that_cannot_be_looked_up_is_not_reported_as_missing(lab, kube, proxy):

@@ -1,12 +1,11 @@
+"""`--leader-elect` in real processes. tests/unit/dispatcher/replicas holds its timing."""
+
 import re
 import signal
-import threading
 import time
 
-from support.fleet import DURATION, LEASES, NO_EXPIRY, PERIOD, SOURCE, identity, lease_object
-from support.objects import gadget, widget
-
-from reconciler.testing import eventually
+from support.fleet import DURATION, LEASES, NO_EXPIRY, identity, lease_object
+from support.objects import widget
 
 MICRO_TIME = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z"
 
@@ -47,8 +46,6 @@ def test_lease_is_shared_with_a_client_go_holder(fleet, lab, kube, proxy):
     theirs["metadata"]["labels"] = {"theirs": "kept"}
     kube.create(theirs)
     replica = fleet.standby("ours", kubeconfig=proxy.kubeconfig)
-    since = time.monotonic()
-    eventually(lambda: proxy.requests("get", "leases")[-1].time > since + DURATION + 1)
     assert (fleet.holders(), lab.records()) == ({"test": "go"}, [])
 
     last_renewal = time.monotonic()
@@ -77,15 +74,10 @@ def test_lease_is_shared_with_a_client_go_holder(fleet, lab, kube, proxy):
     assert (released["leaseDurationSeconds"], released["leaseTransitions"]) == (1, 8)
 
 
-def test_leader_outlasts_passing_faults_and_yields_to_a_new_holder(fleet, lab, kube, proxy):
+def test_leader_restores_a_deleted_lease_and_yields_to_a_new_holder(fleet, lab, kube):
     kube.create(widget("a", {"size": 1, "gate": "gate"}))
-    leader = fleet.leader("only", kubeconfig=proxy.kubeconfig, **NO_EXPIRY)
+    leader = fleet.leader("only", **NO_EXPIRY)
     lab.wait_for_records(at="gate")
-    proxy.on("update", "leases", times=1).drop_answer()
-    proxy.on("update", "leases", times=1).answer(500)
-    proxy.on("update", "leases", times=1).answer(200, text="<html>Sign in</html>")
-    proxy.on("update", "leases", times=1).answer(200, text="{}").wait_for_hits()
-    fleet.wait_for_renewals(1)
     kube.delete(LEASES, "test")
     fleet.wait_for_renewals(1)
     assert fleet.holders() == {"test": identity(leader)}
@@ -96,45 +88,6 @@ def test_leader_outlasts_passing_faults_and_yields_to_a_new_holder(fleet, lab, k
     leader.wait_for_log("Standing by")
     assert fleet.holders() == {"test": "other"}
     assert (len(lab.records(at="start")), lab.records(at="end")) == (1, [])
-
-
-def test_stop_releases_a_lease_whose_acquisition_was_never_answered(fleet, proxy):
-    stopped = threading.Event()
-    proxy.on("create", "leases").drop_answer()
-    # Lets the release through, but no second attempt to acquire.
-    proxy.on("update", "leases").before(
-        lambda request: request.json()["spec"]["holderIdentity"] and stopped.wait(60)
-    )
-    replica = fleet.start("only", "--leader-elect", kubeconfig=proxy.kubeconfig, **NO_EXPIRY)
-    eventually(lambda: fleet.holders() == {"test": identity(replica)})
-    assert replica.stop() == 0
-    stopped.set()
-    assert "Acquired" not in replica.log
-    assert not fleet.holders()["test"]
-
-
-def test_renewals_go_on_while_writes_use_up_the_request_budget(fleet, lab, kube):
-    source = (
-        SOURCE
-        + """
-    @app.reconcile("gadgets")
-    def gadgets(obj, ctx):
-        record(at="writing")
-        for number in range(1000):
-            ctx.patch(obj, {"spec": {"number": number}})
-    """
-    )
-    for number in range(4):
-        kube.create(gadget(f"g{number}"))
-    flags = ("--kube-api-qps", 0.1, "--kube-api-burst", 1)  # One request outlasts the deadline.
-    since = time.monotonic()
-    leader = fleet.leader("only", *flags, source=source)
-    lab.wait_for_records(4, at="writing")
-    fleet.wait_for_renewals(int(DURATION / PERIOD))
-    writes = sum(one["metadata"]["generation"] - 1 for one in kube.list("gadgets"))
-    assert 0 < writes <= 1 + 0.1 * (time.monotonic() - since)
-    assert "workers are killed" not in leader.log
-    assert len(lab.records(at="writing")) == 4
 
 
 def test_403_on_leases_is_reported_with_its_cure(fleet, lab, kube, service_account):

@@ -1,8 +1,6 @@
 """Whatever the server does to a watch, it shows while it lasts and ends unaided."""
 
-import time
 from functools import partial
-from itertools import pairwise
 
 import pytest
 from support.objects import config_map, crd, custom_object, widget
@@ -28,40 +26,6 @@ TWO_KINDS = (
 @pytest.fixture
 def rig_for(proxy, control_plane, namespace):
     return partial(watching, proxy, control_plane.token, namespace)
-
-
-def test_after_a_reset_an_attempt_that_hangs_before_its_headers_is_given_up(lab, kube, proxy):
-    kube.create(widget("a", {"size": 1}))
-    kube.create(config_map("first"))
-    operator = lab.run(TWO_KINDS, kubeconfig=proxy.kubeconfig)
-    watches = [proxy.watch("widgets"), proxy.watch("configmaps")]
-    # Neither is ever released: for one kind the watch hangs, for the other the probe before it.
-    holds = [proxy.on("watch", "widgets", times=1), proxy.on("list", "configmaps", times=1)]
-    for hold, watch in zip(holds, watches, strict=True):
-        hold.hold()
-        watch.cut()
-        hold.wait_for_hits()
-    kube.patch("widgets", "a", {"spec": {"size": 2}})
-    kube.create(config_map("meanwhile"))
-
-    lab.wait_for_records(name="a", size=2)
-    lab.wait_for_records(name="meanwhile")
-    operator.wait_for_log("Cannot watch widgets.*timed out")
-
-
-def test_watches_that_end_at_once_are_backed_off(rig_for, kube, proxy):
-    ending = proxy.on("watch", "widgets").end_empty()
-    with rig_for("widgets") as rig:
-        began = ending.wait_for_hits()[0].time
-        assert "ends every watch" in eventually(lambda: rig.store("widgets").problem)
-        eventually(lambda: time.monotonic() > began + 10 or not rig.store("widgets").problem)
-        assert rig.store("widgets").problem
-        # Every request counts, discovery too.
-        assert len([one for one in proxy.requests() if began <= one.time <= began + 10]) <= 20
-        ending.release()
-        kube.create(widget("a"))
-        eventually(lambda: "a" in rig.cached("widgets"))
-        rig.wait_until_healthy("widgets")
 
 
 @pytest.mark.parametrize("from_the_start", [True, False])
@@ -112,44 +76,6 @@ def test_a_problem_is_set_while_a_watch_fails_and_only_then(rig_for, kube, proxy
         eventually(lambda: "a" in rig.cached("widgets"))
         rig.wait_until_healthy("widgets")
         assert not store.refused
-
-
-def test_a_429_is_waited_out_and_loses_nothing(lab, kube, proxy):
-    source = """
-        from probe import record
-        from reconciler import Operator
-
-        app = Operator("test")
-
-        @app.events("widgets")
-        def widgets(event, ctx):
-            record(size=event.object["spec"]["size"])
-    """
-    kube.create(widget("a", {"size": 0}))
-    proxy.on("list", "widgets", times=1).answer(429, retry_after=2)
-    lab.run(source, kubeconfig=proxy.kubeconfig)
-    watch = proxy.watch("widgets")
-    throttles = [
-        proxy.on("watch", "widgets", times=1).answer(429, retry_after=2, text=text)
-        for text in (None, "Too many requests, please try again later.")
-    ]
-    watch.end()
-    for size, throttle in enumerate(throttles, 1):
-        throttle.wait_for_hits()
-        kube.patch("widgets", "a", {"spec": {"size": size}})
-
-    assert [event["size"] for event in lab.wait_for_records(3)] == [0, 1, 2]
-    pairs = pairwise(proxy.requests(None, "widgets"))
-    waits = [later.time - one.time for one, later in pairs if one.status == 429]
-    assert len(waits) == 3 and min(waits) >= 2
-
-
-def test_a_retry_after_of_a_day_is_cut_short(rig_for, proxy, monkeypatch):
-    monkeypatch.setattr("reconciler.dispatcher.cluster.informer.MAX_RETRY_AFTER", 0.1)
-    proxy.on("watch", "widgets", times=1).answer(429, retry_after=86_400)
-    with rig_for("widgets") as rig:
-        rig.wait_until_healthy("widgets")
-        assert rig.informer("widgets").failures == 1
 
 
 def test_a_410_inside_the_resumed_stream_costs_one_list(lab, kube, proxy):

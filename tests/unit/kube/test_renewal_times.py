@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import selectors
 from types import SimpleNamespace
 
 import pytest
@@ -15,14 +14,6 @@ from reconciler.kube.auth.grant import Grant
 
 HOUR = 3600
 RETRY_PERIOD, REQUEST_TIMEOUT, RENEW_DEADLINE = 2, 4, 10  # Leader election's defaults.
-
-
-class SkippingSelector(selectors.SelectSelector):
-    now = 0.0
-
-    def select(self, timeout=None):
-        self.now += timeout + 1e-6
-        return []
 
 
 class Plugin:
@@ -47,15 +38,13 @@ class Plugin:
 
 
 @pytest.fixture
-def simulate(monkeypatch, tmp_path):
+def simulate(virtual_time, monkeypatch, tmp_path):
     async def in_place(function, *arguments):
         return function(*arguments)
 
     def simulate(plugin, seconds, *, requests=True, server_ahead_by=0):
         """Renews a Lease all along. Returns the longest gap between renewals, and the 401s."""
-        selector = SkippingSelector()
-        loop = asyncio.SelectorEventLoop(selector)
-        loop.time = clock = lambda: selector.now
+        clock = virtual_time.now
         monkeypatch.setattr(
             credentials_module, "time", SimpleNamespace(time=clock, monotonic=clock)
         )
@@ -79,8 +68,7 @@ def simulate(monkeypatch, tmp_path):
                 await asyncio.sleep(tried_at + RETRY_PERIOD - clock())
             assert not keeper.done()
 
-        with asyncio.Runner(loop_factory=lambda: loop) as runner:
-            runner.run(live())
+        virtual_time.run(live())
         return outcome
 
     return simulate

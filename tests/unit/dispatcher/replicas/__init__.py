@@ -1,0 +1,1 @@
+"""Leader election and replica shards, on virtual time."""
