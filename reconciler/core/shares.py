@@ -6,40 +6,41 @@ from dataclasses import dataclass
 _DELETED = object()
 
 
-@dataclass(slots=True)
-class _Sighting:
+@dataclass(frozen=True, slots=True)
+class _Observed:
     state: object
-    held_for: float
-    expires: float
-    renewed: bool
+    duration: float
+    expires: float  # `duration` after we first saw this state.
+    has_changed: bool  # We saw another state before this one.
 
 
-class Sightings:
-    """Expiry is counted on our own clock, from when we last saw a Lease change.
+class LeaseExpiry:
+    """Which Leases are still held. A Lease never expires here before it does for its holder.
 
-    Its timestamps come from another machine's clock, so they are never trusted.
+    The holder counts from when it sent a renewal, and we count from when we saw that, which is
+    later. A Lease's timestamps come from another machine's clock, so they are never trusted.
     """
 
     def __init__(self) -> None:
-        self._seen: dict[str, _Sighting] = {}
+        self._seen: dict[str, _Observed] = {}
 
-    def saw(self, name: str, state: object, *, held_for: float, now: float) -> None:
-        """`held_for` is the Lease's duration, or 0 if it has no holder."""
+    def observe(self, name: str, state: object, *, duration: float, now: float) -> None:
+        """`duration` is 0 for a Lease that has no holder."""
         earlier = self._seen.get(name)
         if earlier is None or earlier.state != state:
-            self._seen[name] = _Sighting(state, held_for, now + held_for, earlier is not None)
+            self._seen[name] = _Observed(state, duration, now + duration, earlier is not None)
 
     def is_held(self, name: str, now: float) -> bool:
         """Also true of a Lease that was deleted under a holder who may not know yet."""
         return name in self._seen and now < self._seen[name].expires
 
     def is_being_renewed(self, name: str, now: float) -> bool:
-        return self.is_held(name, now) and self._seen[name].renewed
+        return self.is_held(name, now) and self._seen[name].has_changed
 
-    def forget_all_but(self, names: set[str], now: float) -> None:
-        """The others were deleted, perhaps just after a renewal that we did not see."""
-        for name in self._seen.keys() - names:
-            self.saw(name, _DELETED, held_for=self._seen[name].held_for, now=now)
+    def observe_deletions(self, remaining: set[str], now: float) -> None:
+        """A deletion counts as a renewal, since it may hide one that we did not see."""
+        for name in self._seen.keys() - remaining:
+            self.observe(name, _DELETED, duration=self._seen[name].duration, now=now)
             if not self.is_held(name, now):
                 del self._seen[name]
 

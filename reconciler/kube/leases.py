@@ -5,12 +5,12 @@ can therefore never change.
 """
 
 import contextlib
-import copy
 import datetime
 import math
 from collections.abc import Mapping
+from dataclasses import dataclass
 from hashlib import blake2b
-from typing import Any, Self
+from typing import Any
 
 import msgspec
 
@@ -60,32 +60,21 @@ class Lease:
         self.shards = int(shards) if shards.isdecimal() else 1
 
 
+@dataclass(frozen=True, kw_only=True)
 class Leases:
-    """One replica's reads and writes. Every update is conditional on the version that was read."""
+    """One replica's reads and writes.
 
-    def __init__(
-        self,
-        client: AsyncClient,
-        *,
-        namespace: str,
-        operator: str,
-        identity: str,
-        shards: int,
-        duration: float,
-        timeout: float,
-    ) -> None:
-        self._client = client
-        self._namespace = namespace
-        self._label = operator_label(operator)
-        self._identity = identity
-        self._shards = shards
-        self._duration = math.ceil(duration)
-        self._timeout = timeout
+    Every update is conditional on the version that was read. So of two replicas that write to a
+    Lease in the same state, one gets a `Conflict`.
+    """
 
-    def with_timeout(self, timeout: float) -> Self:
-        patient = copy.copy(self)
-        patient._timeout = timeout
-        return patient
+    client: AsyncClient
+    namespace: str
+    operator: str
+    identity: str  # The holder that this replica writes.
+    shards: int  # Written on every Lease, so that a replica with another count notices.
+    duration: float  # How long others must wait after a renewal before they take a Lease.
+    timeout: float  # For each request. Only the caller retries, as it knows the time left.
 
     async def get(self, name: str) -> Lease | None:
         try:
@@ -94,18 +83,19 @@ class Leases:
             return None
 
     async def all(self) -> list[Lease]:
-        found = await self._send("GET", query={"labelSelector": f"{OPERATOR_LABEL}={self._label}"})
+        selector = f"{OPERATOR_LABEL}={operator_label(self.operator)}"
+        found = await self._send("GET", query={"labelSelector": selector})
         return [_lease(item) for item in found.get("items") or ()]
 
     async def hold(self, name: str, lease: Lease | None) -> Lease:
         """Create, take over or renew."""
         now = _timestamp()
         spec = {
-            "holderIdentity": self._identity,
-            "leaseDurationSeconds": self._duration,
+            "holderIdentity": self.identity,
+            "leaseDurationSeconds": math.ceil(self.duration),
             "renewTime": now,
         }
-        if lease is None or lease.holder != self._identity:
+        if lease is None or lease.holder != self.identity:
             transitions = lease.spec.get("leaseTransitions", 0) + 1 if lease else 0
             spec |= {"acquireTime": now, "leaseTransitions": transitions}
         return await self._write(name, lease, spec)
@@ -122,7 +112,7 @@ class Leases:
                 await self.vacate(name, lease)
                 return True
         current = await self.get(name)
-        if current is None or current.holder != self._identity:
+        if current is None or current.holder != self.identity:
             return False
         await self.vacate(name, current)
         return True
@@ -137,8 +127,8 @@ class Leases:
     async def _write(self, name: str, lease: Lease | None, spec: dict[str, Any]) -> Lease:
         metadata: dict[str, Any] = dict(lease.body["metadata"]) if lease else {"name": name}
         metadata.pop("managedFields", None)
-        labels = {**metadata.get("labels", {}), OPERATOR_LABEL: self._label}
-        annotations = {**metadata.get("annotations", {}), SHARDS_ANNOTATION: str(self._shards)}
+        labels = {**metadata.get("labels", {}), OPERATOR_LABEL: operator_label(self.operator)}
+        annotations = {**metadata.get("annotations", {}), SHARDS_ANNOTATION: str(self.shards)}
         body = {
             "apiVersion": LEASES.api_version,
             "kind": LEASES.kind,
@@ -153,9 +143,9 @@ class Leases:
         self, method: str, name: str = "", body: object = None, query: dict[str, str] | None = None
     ) -> dict[str, Any]:
         encoded = None if body is None else msgspec.json.encode(body)
-        url = LEASES.path(self._namespace, name)
-        request = Request(method, url, query or {}, encoded, timeout=self._timeout)
-        response = await self._client.send(request, retry=False)
+        url = LEASES.path(self.namespace, name)
+        request = Request(method, url, query or {}, encoded, timeout=self.timeout)
+        response = await self.client.send(request, retry=False)
         response.raise_for_status(request)
         try:
             return msgspec.json.decode(response.body, type=dict[str, Any])

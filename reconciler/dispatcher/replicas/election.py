@@ -1,7 +1,7 @@
 """Leader election and replica shards: which Leases this replica should hold.
 
-Leader election is the case of one shard. With more, each replica announces itself by a Lease of
-its own, and takes or hands over shards until it has its share.
+Leader election is the case of one shard. With more, each replica announces itself by a member
+Lease of its own, and takes or hands over shards until it has its share.
 """
 
 import asyncio
@@ -11,10 +11,10 @@ import random
 import secrets
 import socket
 
-from reconciler.core.shares import Sightings, fair_share
+from reconciler.core.shares import LeaseExpiry, fair_share
 from reconciler.dispatcher import clock
 from reconciler.dispatcher.logs import log
-from reconciler.dispatcher.replicas.tenure import Holding, Host, Tenure
+from reconciler.dispatcher.replicas.tenure import Holding, ShardRunner, Tenure
 from reconciler.dispatcher.retrying import ThrottledWarnings
 from reconciler.dispatcher.settings import ElectionSettings
 from reconciler.dispatcher.tasks import Tasks
@@ -36,46 +36,40 @@ class Election:
         settings: ElectionSettings,
         operator: str,
         client: AsyncClient,
-        host: Host,
+        runner: ShardRunner,
         tasks: Tasks,
     ) -> None:
         self.identity = f"{socket.gethostname()}_{secrets.token_hex(8)}"
         self.namespace = settings.namespace or client.access.namespace
         self.names = [shard_lease_name(operator, shard) for shard in range(settings.shards)]
-        self.seen: dict[str, Lease] = {}  # By name, as of the last look.
-        self.problem: str | None = None
+        self.seen: dict[str, Lease] = {}  # By name, as of the last read.
+        self.problem: str | None = None  # Why the last round failed, if it did.
         self._settings = settings
         self._operator = operator
-        self._host = host
+        self._runner = runner
         self._tasks = tasks
         self._leases = Leases(
-            client,
+            client=client,
             namespace=self.namespace,
             operator=operator,
             identity=self.identity,
             shards=settings.shards,
             duration=settings.lease_duration,
-            # A look that hangs must leave time for another. Renewals have a timeout of their own.
+            # A read that hangs must leave time for another. Renewals have a timeout of their own.
             timeout=max(
                 settings.retry_period, (settings.renew_deadline - settings.retry_period) / 2
             ),
         )
-        self.tenure = Tenure(
-            self._leases,
-            host,
-            tasks,
-            identity=self.identity,
-            renew_deadline=settings.renew_deadline,
-            retry_period=settings.retry_period,
-        )
+        self.tenure = Tenure(settings, self._leases, runner, tasks)
         self._member_name = member_lease_name(operator, self.identity)
-        self._sightings = Sightings()
+        self._expiry = LeaseExpiry()
         self._warnings = ThrottledWarnings()
         self._standing_by = False
+        # No shard is taken until the first Lease has our count, and none with another is held.
         self._count_is_agreed = settings.shards == 1
         self._unlisted = {self.names[0]}  # Read by name if the list by label lacks them.
-        self._reached_for: set[int] = set()  # May name us, though we never heard so.
-        self._withdrawal: asyncio.Task[None] | None = None
+        self._claimed: set[int] = set()  # These may name us, even if the answer was lost.
+        self._withdrawal: asyncio.Task[None] | None = None  # Deletes our member Lease.
 
     async def campaign(self) -> None:
         period = self._settings.retry_period
@@ -94,7 +88,7 @@ class Election:
             await asyncio.sleep(started + period * random.uniform(0.8, 1) - clock.now())
 
     def leave(self) -> None:
-        """After the campaign has been cancelled. One long run must not hold back every shard."""
+        """Once the campaign is cancelled, hand over each shard as soon as its own runs end."""
         if self._settings.shards > 1 and self._withdrawal is None:
             self._withdrawal = self._tasks.start(self._withdraw())
             self._keep_at_most(0)
@@ -102,12 +96,12 @@ class Election:
     async def resign(self) -> None:
         """After `leave`, once every worker has been reaped."""
         named = {shard for shard, name in enumerate(self.names) if self._names_us(name)}
-        strays = (named | self._reached_for) - {*self.tenure.holdings, *self.tenure.releasing}
-        await asyncio.gather(self.tenure.release_all(), *map(self._release_stray, strays))
+        unheld = (named | self._claimed) - {*self.tenure.holdings, *self.tenure.releasing}
+        await asyncio.gather(self.tenure.release_all(), *map(self._release_unheld, unheld))
         if self._withdrawal:
             await self._withdrawal
 
-    async def _release_stray(self, shard: int) -> None:
+    async def _release_unheld(self, shard: int) -> None:
         with contextlib.suppress(ApiError):  # Then it expires by itself.
             await self._leases.release(self.names[shard])
 
@@ -126,11 +120,11 @@ class Election:
 
     async def _round(self) -> None:
         if self.tenure.fencing:
-            return  # Unannounced, so that others take our share if a worker will not die.
+            return  # Our member Lease expires, so others take our share if a worker will not die.
         started = clock.now()
         if self._settings.shards > 1:
             await self._announce()
-        await self._look()
+        await self._read_leases()
         if not await self._agree_on_count():
             return
         share = fair_share(self.identity, self._members(), self._settings.shards)
@@ -144,24 +138,24 @@ class Election:
             await self._remove_leftovers()
 
     def _keep_at_most(self, share: int) -> int:
-        """Idle shards go first, and last those with the oldest runs, which may be hanging."""
+        """Hand over idle shards first, and last those with the oldest runs, which may hang."""
         holdings = self.tenure.holdings
         kept = [shard for shard, holding in holdings.items() if holding.state != "draining"]
         if len(kept) > share:
-            kept.sort(key=lambda shard: min(self._host.runs_of(shard), default=(math.inf, "")))
+            kept.sort(key=lambda shard: min(self._runner.runs_of(shard), default=(math.inf, "")))
             for shard in kept[share:]:
                 self.tenure.hand_over(shard)
         return min(len(kept), share)
 
     async def _announce(self) -> None:
-        """Before looking, so that of two replicas that start together one sees the other."""
+        """Before reading, so that of two replicas that start together one sees the other."""
         name = self._member_name
         try:
             self.seen[name] = await self._leases.hold(name, self.seen.get(name))
         except (Conflict, NotFound):
             self.seen[name] = await self._leases.hold(name, await self._leases.get(name))
 
-    async def _look(self) -> None:
+    async def _read_leases(self) -> None:
         first = self.names[0]
         found = {}
         if self._settings.shards == 1 and (lease := await self._leases.get(first)):
@@ -175,9 +169,9 @@ class Election:
                     found[name] = lease
         now = clock.now()
         for name, lease in found.items():
-            held_for = (lease.duration or self._settings.lease_duration) if lease.holder else 0
-            self._sightings.saw(name, lease.spec, held_for=held_for, now=now)
-        self._sightings.forget_all_but(set(found), now)
+            duration = (lease.duration or self._settings.lease_duration) if lease.holder else 0
+            self._expiry.observe(name, lease.spec, duration=duration, now=now)
+        self._expiry.observe_deletions(set(found), now)
         self.seen = found
 
     async def _agree_on_count(self) -> bool:
@@ -189,14 +183,14 @@ class Election:
         others = [
             lease
             for lease in self.seen.values()
-            if lease.shards != shards and self._sightings.is_held(lease.name, now)
+            if lease.shards != shards and self._expiry.is_held(lease.name, now)
         ]
         # Whoever started under the earlier record has announced itself, and must leave first.
         self._count_is_agreed = is_on_record and not others
         if is_on_record:
             return self._count_is_agreed
         for lease in others:
-            if self._sightings.is_being_renewed(lease.name, now):
+            if self._expiry.is_being_renewed(lease.name, now):
                 raise SetupError(
                     f"Replica {lease.holder} runs with {_flag(lease.shards)}, and this one with "
                     f"{_flag(shards)}. Use the same, or stop all replicas before you change it."
@@ -205,10 +199,10 @@ class Election:
             holder = f"{others[0].holder} with {_flag(others[0].shards)}"
             message = f"Lease {others[0].name} was held by {holder}. Waiting for it to expire."
             self._warnings.warn("count", message)
-        if others or self._sightings.is_held(self.names[0], now):
+        if others or self._expiry.is_held(self.names[0], now):
             return False
         await self._leases.vacate(self.names[0], first)
-        await self._look()
+        await self._read_leases()
         return await self._agree_on_count()
 
     def _members(self) -> list[str]:
@@ -218,7 +212,7 @@ class Election:
         alive = [
             (lease.spec.get("acquireTime", ""), lease.holder)
             for lease in self._member_leases()
-            if lease.shards == self._settings.shards and self._sightings.is_held(lease.name, now)
+            if lease.shards == self._settings.shards and self._expiry.is_held(lease.name, now)
         ]
         return [identity for _, identity in sorted(alive)]
 
@@ -233,11 +227,11 @@ class Election:
             for shard, name in enumerate(self.names)
             if shard not in self.tenure.holdings
             and shard not in self.tenure.releasing
-            and (self._names_us(name) or not self._sightings.is_held(name, now))
+            and (self._names_us(name) or not self._expiry.is_held(name, now))
         ]
-        random.shuffle(free)  # Replicas that look together then reach for different ones.
+        random.shuffle(free)  # Replicas that read together then claim different ones.
         wanted = sorted(free, key=lambda shard: not self._names_us(self.names[shard]))[:most]
-        self._reached_for = set(wanted)
+        self._claimed = set(wanted)
         results = await asyncio.gather(*map(self._claim, wanted), return_exceptions=True)
         taken = {
             shard: Holding(lease, now)
@@ -246,7 +240,7 @@ class Election:
         }
         # After so long we may have passed for dead, and the count may have been changed.
         is_stale = clock.now() - round_started > self._settings.lease_duration
-        # What is not added still names us at the next look.
+        # What is not added still names us at the next read.
         if taken and not (is_stale or self.tenure.fencing):
             self.tenure.add(taken)
         for result in results:
@@ -266,11 +260,11 @@ class Election:
         return name in self.seen and self.seen[name].holder == self.identity
 
     async def _remove_leftovers(self) -> None:
-        """Of dead replicas, and of a larger count. Each newcomer would wait for them to expire."""
+        """Leases of dead replicas or of a larger count. Each newcomer would wait them out."""
         now, ours = clock.now(), {self._member_name, *self.names}
         for name, lease in self.seen.items():
             is_leftover = name not in ours and is_shard_or_member(self._operator, name)
-            if is_leftover and not self._sightings.is_held(name, now):
+            if is_leftover and not self._expiry.is_held(name, now):
                 await self._leases.delete(name, unless_changed=lease)
 
 

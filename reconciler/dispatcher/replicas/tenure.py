@@ -1,13 +1,17 @@
-"""The Leases that this replica holds: renewing them, and fencing the workers when that fails."""
+"""The Leases that this replica holds: renewing them, and fencing the workers when that fails.
+
+To fence is to make sure that the workers are dead before another replica may take a Lease.
+"""
 
 import asyncio
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol
 
 from reconciler.dispatcher import clock
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.retrying import ThrottledWarnings
+from reconciler.dispatcher.settings import ElectionSettings
 from reconciler.dispatcher.tasks import Tasks
 from reconciler.errors import ApiError, Conflict, NotFound
 from reconciler.kube.leases import Lease, Leases
@@ -17,13 +21,14 @@ from reconciler.text import some
 HEAD_START = 0.05
 
 
-class Host(Protocol):
-    """The dispatcher, as the Leases steer it."""
+class ShardRunner(Protocol):
+    """What runs the keys of the shards that we hold: the rest of the dispatcher."""
 
     def fence(self, deadline: float | None) -> None:
         """Nothing may run after this time, whatever becomes of the dispatcher."""
 
-    def serve(self, shards: frozenset[int]) -> None: ...
+    def serve(self, shards: frozenset[int]) -> None:
+        """From now on, start runs in exactly these shards."""
 
     def is_running(self, shard: int) -> bool: ...
 
@@ -40,6 +45,7 @@ class Host(Protocol):
 class Holding:
     lease: Lease
     renewed_at: float  # When the last good renewal was sent, since it counts from no earlier.
+    # It only moves forward, and runs start only while it is "serving".
     state: Literal["catching up", "serving", "draining"] = "catching up"
     renewing: asyncio.Task[None] | None = None
     release_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -47,41 +53,36 @@ class Holding:
 
 class Tenure:
     def __init__(
-        self,
-        leases: Leases,
-        host: Host,
-        tasks: Tasks,
-        *,
-        identity: str,
-        renew_deadline: float,
-        retry_period: float,
+        self, settings: ElectionSettings, leases: Leases, runner: ShardRunner, tasks: Tasks
     ) -> None:
+        # By shard. A shard leaves only once its runs have ended, or their workers are being killed.
         self.holdings: dict[int, Holding] = {}
         # No longer held, and not to be taken again until the write that frees them has ended.
         self.releasing: dict[int, Holding] = {}
-        self.fencing = False  # Workers of a lost Lease are still being killed.
-        self._leases = leases
-        self._renewals = leases.with_timeout(renew_deadline)
-        self._host = host
-        self._tasks = tasks
-        self._identity = identity
-        self._renew_deadline = renew_deadline
-        self._retry_period = retry_period
+        # The workers of a lost Lease are still being killed. Meanwhile nothing is held.
+        self.fencing = False
+        # The oldest renewal plus the renew deadline. The watchdog kills the workers at this time.
         self._deadline = math.inf
-        self._alarm: asyncio.TimerHandle | None = None
+        self._alarm: asyncio.TimerHandle | None = None  # Set for HEAD_START before the deadline.
+        self._leases = leases
+        self._renewals = replace(leases, timeout=settings.renew_deadline)
+        self._runner = runner
+        self._tasks = tasks
+        self._renew_deadline = settings.renew_deadline
+        self._retry_period = settings.retry_period
         self._warnings = ThrottledWarnings()
 
     def add(self, taken: dict[int, Holding]) -> None:
         self.holdings |= taken
-        self._move_fence()
+        self._update_deadline()
         for shard, holding in taken.items():
-            holding.renewing = self._tasks.start(self._keep(shard, holding))
+            holding.renewing = self._tasks.start(self._keep_renewing(shard, holding))
         self._tasks.start(self._begin_serving(taken))
 
     def hand_over(self, shard: int) -> None:
         holding = self.holdings[shard]
         holding.state = "draining"
-        self._publish()
+        self._update_serving()
         self._tasks.start(self._release_when_drained(shard, holding))
 
     async def release_all(self) -> None:
@@ -91,7 +92,7 @@ class Tenure:
         await asyncio.gather(*(self._release(*held) for held in everything.items()))
 
     async def _begin_serving(self, taken: dict[int, Holding]) -> None:
-        await self._host.catch_up()
+        await self._runner.catch_up()
         ready = [
             holding
             for shard, holding in taken.items()
@@ -100,10 +101,10 @@ class Tenure:
         for holding in ready:
             holding.state = "serving"
         if ready:
-            self._publish()
+            self._update_serving()
             log.info("Acquired Lease %s.", some([holding.lease.name for holding in ready]))
 
-    async def _keep(self, shard: int, holding: Holding) -> None:
+    async def _keep_renewing(self, shard: int, holding: Holding) -> None:
         while self.holdings.get(shard) is holding:
             await asyncio.sleep(holding.renewed_at + self._retry_period - clock.now())
             await self._try_until_renewed(shard, holding)
@@ -145,9 +146,9 @@ class Tenure:
         except (Conflict, NotFound):
             # The answer to an earlier renewal was lost, or someone edited or deleted the Lease.
             current = await self._renewals.get(name)
-            if current and current.holder != self._identity:
+            if current and current.holder != self._leases.identity:
                 if self.holdings.get(shard) is holding:
-                    self._lose(f"Lease {name} is now held by {current.holder or 'nobody'}")
+                    self._give_up_all(f"Lease {name} is now held by {current.holder or 'nobody'}")
                 return
             lease = await self._renewals.hold(name, current)
         holding.lease = lease
@@ -155,13 +156,14 @@ class Tenure:
             self._expire()  # We were frozen, and the workers are dead by now.
         elif self.holdings.get(shard) is holding:
             holding.renewed_at = sent_at
-            self._move_fence()
+            self._update_deadline()
 
     async def _release_when_drained(self, shard: int, holding: Holding) -> None:
         report_at = clock.now() + self._renew_deadline
-        while self._host.is_running(shard) and self.holdings.get(shard) is holding:
+        while self._runner.is_running(shard) and self.holdings.get(shard) is holding:
             if clock.now() > report_at:
-                name, keys = holding.lease.name, some([key for _, key in self._host.runs_of(shard)])
+                name = holding.lease.name
+                keys = some([key for _, key in self._runner.runs_of(shard)])
                 message = f"Lease {name} is handed over once {keys} has run. Its other keys wait."
                 self._warnings.warn(f"draining {shard}", message)
             await asyncio.sleep(0.02)
@@ -174,8 +176,8 @@ class Tenure:
             self.releasing[shard] = self.holdings.pop(shard)
             if holding.renewing:
                 holding.renewing.cancel()
-            self._publish()
-            self._move_fence()
+            self._update_serving()
+            self._update_deadline()
             name = holding.lease.name
             try:
                 if await self._leases.release(name, holding.lease):
@@ -185,37 +187,37 @@ class Tenure:
             finally:
                 del self.releasing[shard]
 
-    def _publish(self) -> None:
+    def _update_serving(self) -> None:
         serving = (shard for shard, held in self.holdings.items() if held.state == "serving")
-        self._host.serve(frozenset(serving))
+        self._runner.serve(frozenset(serving))
 
-    def _move_fence(self) -> None:
+    def _update_deadline(self) -> None:
         if self._alarm:
             self._alarm.cancel()
         if not self.holdings:
             self._deadline = math.inf
             if not self.fencing:
-                self._host.fence(None)
+                self._runner.fence(None)
             return
         oldest = min(holding.renewed_at for holding in self.holdings.values())
         self._deadline = oldest + self._renew_deadline
-        self._host.fence(self._deadline)
+        self._runner.fence(self._deadline)
         delay = self._deadline - HEAD_START - clock.now()
         self._alarm = asyncio.get_running_loop().call_later(delay, self._expire)
 
     def _expire(self) -> None:
         if self.holdings:
-            self._lose(f"A Lease was not renewed within {self._renew_deadline:g} s")
+            self._give_up_all(f"A Lease was not renewed within {self._renew_deadline:g} s")
 
-    def _lose(self, why: str) -> None:
+    def _give_up_all(self, why: str) -> None:
         """Workers serve all our shards at once, so to lose one Lease is to give up all."""
         log.error("%s. The workers are killed, and this replica stands by.", why)
         self.holdings, self.fencing = {}, True
-        self._publish()
-        self._move_fence()
+        self._update_serving()
+        self._update_deadline()
         self._tasks.start(self._kill_workers())
 
     async def _kill_workers(self) -> None:
-        await self._host.kill_workers()
+        await self._runner.kill_workers()
         self.fencing = False
-        self._move_fence()
+        self._update_deadline()
