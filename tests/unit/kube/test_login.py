@@ -52,6 +52,8 @@ def save(path, content):
 @pytest.fixture
 def load(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
+    # To read the system's own certificates would be most of each test's time.
+    monkeypatch.setenv("SSL_CERT_FILE", save(tmp_path / "system.crt", ANY_CERTIFICATE))
     for name in list(os.environ):
         if name == "KUBECONFIG" or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
