@@ -75,8 +75,6 @@ class WatchShape:
     """What the rules have chosen for a watch, before it opens."""
 
     delays: list[Callable[[], float]] = field(default_factory=list)  # Seconds, which add up.
-    idle_limit: float = float("inf")
-    bookmarks: bool = True
 
 
 class Exchange(Protocol):
@@ -203,26 +201,6 @@ class FaultRule:
     def stall(self) -> Self:
         """Send the headers of the watches that open from now on, but no event until `release`."""
         return self.lag(float("inf"))
-
-    def cut_when_idle(self, seconds: float) -> Self:
-        """Hang up on the watches that open from now on, once they have been silent for so long."""
-
-        def limit(exchange: Exchange) -> None:
-            exchange.shape.idle_limit = seconds
-
-        return self._use(limit)
-
-    def drop_bookmarks(self) -> Self:
-        """As if etcd sent no progress notices."""
-
-        def drop(exchange: Exchange) -> None:
-            exchange.shape.bookmarks = False
-
-        return self._use(drop)
-
-    def queue(self, seconds: float) -> Self:
-        """Keep the request waiting, as a busy server does. Then the next rule applies."""
-        return self._use(lambda exchange: self._removed.wait(seconds))
 
     def _use(self, fault: Effect) -> Self:
         self._fault = fault

@@ -75,12 +75,11 @@ class WatchRelay:
         """Relay until either side stops. True if the stream ended cleanly."""
         self._reader = threading.Thread(target=self._read, args=[upstream], daemon=True)
         self._reader.start()
-        spoke_at = time.monotonic()
         try:
             while True:
                 self._changed.clear()
                 item = self._next_due()
-                if item is _Ending.CUT or time.monotonic() - spoke_at > self._shape.idle_limit:
+                if item is _Ending.CUT:
                     return False
                 if item is _Ending.CLEAN:
                     self.closed = True  # Before the client can see the end, and watch again.
@@ -88,7 +87,6 @@ class WatchRelay:
                     return True
                 if item is not None:
                     client.sendall(chunk(item))
-                    spoke_at = time.monotonic()
                 elif select.select([client], [], [], 0)[0]:  # It only ever speaks to hang up.
                     return False
                 else:
@@ -124,11 +122,6 @@ class WatchRelay:
     def _arrive(self, data: bytes) -> None:
         # Whole lines only, so that an injected line never lands inside another.
         lines, newline, self._unfinished = (self._unfinished + data).rpartition(b"\n")
-        kept = [
-            line
-            for line in (lines + newline).splitlines(keepends=True)
-            if self._shape.bookmarks or not line.startswith(b'{"type":"BOOKMARK"')
-        ]
-        if kept:
-            self._events.append((time.monotonic(), b"".join(kept)))
+        if newline:
+            self._events.append((time.monotonic(), lines + newline))
             self._changed.set()

@@ -2,10 +2,7 @@
 
 import os
 import platform
-import signal
 import subprocess
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from reconciler.errors import SetupError
@@ -55,15 +52,6 @@ class Component:
         self._process.kill()
         self._process.wait()
         self._watchdog.release(self._process.pid)
-
-    @contextmanager
-    def paused(self) -> Iterator[None]:
-        self._process.send_signal(signal.SIGSTOP)
-        try:
-            os.waitpid(self._process.pid, os.WUNTRACED)
-            yield
-        finally:
-            self._process.send_signal(signal.SIGCONT)
 
 
 def _environment() -> dict[str, str]:

@@ -2,7 +2,6 @@
 
 import secrets
 import shlex
-import shutil
 import socket
 import tempfile
 import time
@@ -134,21 +133,6 @@ class LocalControlPlane:
 
     def restart_api_server(self) -> None:
         self.stop_api_server()
-        self.start_api_server()
-
-    def save_etcd(self) -> Path:
-        """Back up the cluster's state for `restore_etcd`. Open watches are not disturbed."""
-        backup = Path(tempfile.mkdtemp(dir=self.directory, prefix="backup-"))
-        with self._running[self._binaries.etcd].paused():
-            shutil.copytree(self.directory / "etcd", backup, dirs_exist_ok=True)
-        return backup
-
-    def restore_etcd(self, backup: Path) -> None:
-        """Restart on the saved state. resourceVersions go back in time with it."""
-        self._kill(*self._running)
-        shutil.rmtree(self.directory / "etcd")
-        shutil.copytree(backup, self.directory / "etcd")
-        self._start_etcd()
         self.start_api_server()
 
     def _prepare_directory(self, cleanup: ExitStack) -> None:

@@ -1,5 +1,6 @@
 """The API server goes away under a running operator, and may come back from a backup."""
 
+from support.etcd import restore_etcd, save_etcd
 from support.objects import widget
 from support.operators import MIRROR
 
@@ -52,7 +53,7 @@ def test_a_restored_etcd_is_noticed_even_when_its_versions_have_caught_up(
     ]
     for name in ("early", "late"):
         wait_for_status(kube, name, 1)
-    backup = control_plane.save_etcd()
+    backup = save_etcd(control_plane)
     for size in range(2, 100):
         version_after_edit("late", size)
         reached = version_after_edit("early", size)
@@ -61,7 +62,7 @@ def test_a_restored_etcd_is_noticed_even_when_its_versions_have_caught_up(
 
     throttle = early.on(None, "widgets").answer(429)
     outage = late.on(None, "widgets").answer(503)
-    control_plane.restore_etcd(backup)
+    restore_etcd(control_plane, backup)
     lab.write("", "records.jsonl")
     throttle.release()
     operators[0].wait_for_log("went back in time", timeout=60)

@@ -257,7 +257,7 @@ def sort_of(text):
 
 
 def beyond_kubernetes(value, annotation):
-    """The values that docs/typed-resources.md says no CRD stores as they are."""
+    """The values that docs/reference/schemas.md says no CRD stores as they are."""
     described = repr(annotation)
     if isinstance(value, datetime):
         return value.tzinfo is None and "tz=False" not in described

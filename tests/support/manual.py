@@ -10,9 +10,9 @@ import re
 import shlex
 import sys
 from functools import cache
-from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
+from support.paths import ROOT
+
 DOCS = ROOT / "docs"
 TUTORIAL = DOCS / "tutorial.md"
 GUIDES = sorted(DOCS.glob("guides/*.md"))

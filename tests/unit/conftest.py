@@ -5,7 +5,7 @@ import contextlib
 import pytest
 from support.virtual_time import VirtualTime
 
-from reconciler.local.control_plane import ControlPlane
+from reconciler.local.control_plane import LocalControlPlane
 
 
 def refuse(*_):
@@ -20,7 +20,7 @@ def control_plane():
 
 @pytest.fixture(autouse=True)
 def _no_control_plane_of_its_own(monkeypatch):
-    monkeypatch.setattr(ControlPlane, "start", refuse)
+    monkeypatch.setattr(LocalControlPlane, "start", refuse)
 
 
 @pytest.fixture

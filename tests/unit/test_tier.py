@@ -2,7 +2,7 @@
 
 import pytest
 
-from reconciler.local.control_plane import ControlPlane
+from reconciler.local.control_plane import LocalControlPlane
 
 
 @pytest.mark.parametrize("fixture", ["control_plane", "kube", "lab", "proxy"])
@@ -13,4 +13,4 @@ def test_asking_for_a_control_plane_fails(request, fixture):
 
 def test_starting_a_control_plane_fails():
     with pytest.raises(pytest.fail.Exception, match="Move it to tests/cluster"):
-        ControlPlane().start()
+        LocalControlPlane().start()

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from support.etcd import restore_etcd, save_etcd
 from support.objects import config_map, crd, custom_object, gadget, widget
 from support.processes import descendant_pids, is_gone
 
@@ -60,9 +61,9 @@ def test_moves_off_a_taken_port_restores_a_backup_and_stops_clean(monkeypatch):
         with LocalControlPlane() as plane:
             assert not plane.server.endswith(f":{taken}")
             plane.client.create(config_map("before"))
-            backup = plane.save_etcd()
+            backup = save_etcd(plane)
             plane.client.create(config_map("after"))
-            plane.restore_etcd(backup)
+            restore_etcd(plane, backup)
             assert names(plane.client.list("configmaps")) == ["before"]
     assert set(descendant_pids(os.getpid())) <= others
     assert not plane.directory.exists()

@@ -103,7 +103,7 @@ def test_a_failing_mapping_function_is_named_with_its_object(lab, kube, fault):
 )
 def test_a_bug_in_the_engine_ends_the_process_with_its_traceback(lab, kube, tmp_path, place, error):
     (tmp_path / "sitecustomize.py").write_text(
-        "from reconciler.core import reads, store\n"
+        "from reconciler.core.cache import reads, store\n"
         f"def slip(*arguments): raise {error}('planted')\n"
         f"{place} = slip\n"
     )

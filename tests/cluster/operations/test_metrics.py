@@ -10,7 +10,7 @@ from support.processes import worker_pids
 
 from reconciler.testing import eventually
 
-DOCS = ROOT / "docs" / "operations.md"
+DOCS = ROOT / "docs" / "reference" / "metrics.md"
 
 COUNTING = """
     from prometheus_client import Counter, Gauge, Histogram

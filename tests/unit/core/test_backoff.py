@@ -1,7 +1,8 @@
 """When a key runs again after a failure, a requeue or giving up."""
 
 import pytest
-from core_rig import WIDGETS, Rig, entry, keys
+
+from unit.core.rig import WIDGETS, Rig, entry, keys
 
 MOMENT = 0.0001
 

@@ -3,28 +3,32 @@
 from support.memory_cluster import NAMESPACE
 
 from reconciler.core.engine import Engine
+from reconciler.core.instructions import LogLine, StartRun
 from reconciler.dispatcher import clock
-from reconciler.dispatcher.cluster.watches import Watches
+from reconciler.dispatcher.cluster.cluster import Cluster
+from reconciler.routes import ToItself
 from reconciler.wire import ControllerSpec, Done, WatchSpec
 
 
 async def watch_widgets(client, tasks, ran):
     """Start an `events` controller of widgets. Each run calls `ran(object)`, and succeeds."""
     engine = Engine(workers=1)
-    engine.scheduler.shard(0).slots = 100
+    engine.set_slots(0, 100)
 
     def step():
-        engine.advance(clock.now())
-        while (runs := engine.step()) or engine.next_step_at() <= clock.now():
-            for _, run in runs:
-                ran(run.entry.decode())
-                engine.runs.finish(Done(run.id, "success"))
-        watches.follow_cache()
+        while (instructions := engine.step(clock.now())) or engine.next_step_at() <= clock.now():
+            for instruction in instructions:
+                if isinstance(instruction, StartRun):
+                    ran(instruction.message.entry.decode())
+                    engine.finish(Done(instruction.message.id, "success"), clock.now())
+                elif not isinstance(instruction, LogLine):
+                    cluster.watches.carry_out(instruction)
 
-    watches = Watches(engine, client, tasks, step, lambda: None)
-    await watches.start()
-    engine.wiring.set_namespaces(frozenset([NAMESPACE]))
-    primary = WatchSpec(kind="widgets", route="self")
-    engine.declare([ControllerSpec(name="widgets", mode="events", primary=primary)])
-    watches.bind_kinds()
+    cluster = Cluster(client, engine, tasks, step, lambda: None)
+    await cluster.discover()
+    engine.set_namespaces([NAMESPACE])
+    primary = WatchSpec(kind="widgets", route=ToItself())
+    spec = ControllerSpec(name="widgets", mode="events", primary=primary)
+    engine.declare([spec], NAMESPACE, clock.now())
+    cluster.bind_kinds()
     step()

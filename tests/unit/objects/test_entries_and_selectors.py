@@ -1,11 +1,11 @@
 import pytest
-from core_rig import PARSERS, WIDGETS, entry
 
 from reconciler import wire
 from reconciler.objects.entry import MAX_OBJECT_BYTES
 from reconciler.objects.filters import counts
 from reconciler.objects.paths import path
 from reconciler.objects.selectors import check_fields, labels_match, name_selector, parse_labels
+from unit.core.rig import PARSERS, WIDGETS, entry
 
 PARSER = PARSERS[WIDGETS]
 

@@ -1,8 +1,8 @@
 import pytest
-from core_rig import MAPS, SECRETS, WIDGETS, Rig, controller, entry, keys, watch
 
 from reconciler.core.placement import replica_shard_of
 from reconciler.routes import ToKey, ToLabelled, ToReferrers
+from unit.core.rig import MAPS, SECRETS, WIDGETS, Rig, controller, entry, keys, watch
 
 
 class Unscannable(dict):

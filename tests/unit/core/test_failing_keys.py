@@ -1,10 +1,10 @@
 """A key counts as failing from a failure until it succeeds or is gone, retried or not."""
 
 import pytest
-from core_rig import SECRETS, WIDGETS, Rig, controller, entry, watch
 
 from reconciler.core.stats import HISTORY_KEYS
 from reconciler.routes import ToFunction
+from unit.core.rig import SECRETS, WIDGETS, Rig, controller, entry, watch
 
 
 def failing(rig):

@@ -5,8 +5,6 @@ from collections import Counter, defaultdict, deque
 from copy import copy
 from unittest.mock import patch
 
-from core_cluster import Cluster
-from core_rig import KINDS, MAPS, SECRETS, SERVICES, WIDGETS, Rig, controller, watch
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
@@ -15,6 +13,8 @@ from hypothesis.stateful import run_state_machine_as_test as run_machine
 from reconciler.core.placement import CULPRITS, SUSPECTS, worker_of
 from reconciler.routes import ToFunction, ToOwner
 from reconciler.wire import Done, Saw, Track, UnknownWrite, Wrote
+from unit.core.model_cluster import Cluster
+from unit.core.rig import KINDS, MAPS, SECRETS, SERVICES, WIDGETS, Rig, controller, watch
 
 KEYS = ("ns/a", "ns/b", "ns/c")
 SLOTS, LIMIT = 2, 2

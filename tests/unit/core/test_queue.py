@@ -1,7 +1,6 @@
 from collections import Counter
 
 import pytest
-from core_rig import WIDGETS, Rig, controller, entry, keys
 
 from reconciler.core.backlog import Backlog
 from reconciler.core.budget import Budget
@@ -9,6 +8,7 @@ from reconciler.core.cache.store import Change
 from reconciler.core.placement import CULPRITS, SUSPECTS, replica_shard_of, worker_of
 from reconciler.core.queue import Queue, Scheduler, backoff
 from reconciler.wire import Done
+from unit.core.rig import WIDGETS, Rig, controller, entry, keys
 
 CAUSE = ("test", "", "")
 MANY = [f"ns/object-{number}" for number in range(6000)]

@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-from core_rig import MAPS, entry
-
 from reconciler.objects.entry import Entry
 from reconciler.objects.resource import ResourceType, split_key
+from unit.core.rig import MAPS, entry
 
 
 @dataclass

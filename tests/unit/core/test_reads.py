@@ -1,8 +1,8 @@
 import pytest
-from core_rig import MAPS, SERVICES, WIDGETS, Rig, controller, entry, keys, watch
 
 from reconciler.routes import ToOwner
 from reconciler.wire import Saw, Track, Wrote
+from unit.core.rig import MAPS, SERVICES, WIDGETS, Rig, controller, entry, keys, watch
 
 
 def running(*watches):

@@ -2,11 +2,11 @@
 
 import msgspec
 import pytest
-from core_rig import MAPS, SECRETS, WIDGETS, Rig, controller, entry, watch
 
 from reconciler.core.jobs import STEP
 from reconciler.routes import ToOwner
 from reconciler.wire import Missed, Wrote
+from unit.core.rig import MAPS, SECRETS, WIDGETS, Rig, controller, entry, watch
 
 RED = [("data.colour", b'"red"')]
 
