@@ -33,28 +33,19 @@ if TYPE_CHECKING:
     from reconciler.wire import OWN_NAMESPACE as OWN_NAMESPACE
 else:
     # Loaded on first use, so that the command line and the pytest plugin start at once.
-    _HOMES = {
-        "AsyncContext": "api.async_context",
-        "Context": "api.context",
-        "Operator": "api.operator",
-        "Column": "typed.schema.resources",
-        "custom_resource": "typed.schema.resources",
-        "Condition": "typed.structs",
-        "ObjectMeta": "typed.structs",
-        "OwnerReference": "typed.structs",
-        "Resource": "typed.structs",
-        "Struct": "typed.structs",
-        "Event": "api.values",
-        "Requeue": "api.values",
-        "FromLabel": "routes",
-        "ReferencedBy": "routes",
-        "Watch": "api.watch",
-        "ApiError": "errors",
-        "Conflict": "errors",
-        "NotFound": "errors",
-        "Permanent": "errors",
-        "OWN_NAMESPACE": "wire",
+    _EXPORTS = {
+        "api.async_context": ["AsyncContext"],
+        "api.context": ["Context"],
+        "api.operator": ["Operator"],
+        "api.values": ["Event", "Requeue"],
+        "api.watch": ["Watch"],
+        "errors": ["ApiError", "Conflict", "NotFound", "Permanent"],
+        "routes": ["FromLabel", "ReferencedBy"],
+        "typed.schema.resources": ["Column", "custom_resource"],
+        "typed.structs": ["Condition", "ObjectMeta", "OwnerReference", "Resource", "Struct"],
+        "wire": ["OWN_NAMESPACE"],
     }
+    _HOMES = {name: home for home, names in _EXPORTS.items() for name in names}
     __all__ = sorted(_HOMES)
 
     def __getattr__(name: str) -> object:

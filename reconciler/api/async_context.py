@@ -6,21 +6,13 @@ import builtins
 from collections.abc import Awaitable, Generator, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
 
-from reconciler.api.context import (
-    AnyObject,
-    ApplyOptions,
-    BaseContext,
-    Driver,
-    ListOptions,
-    SameKind,
-    Untyped,
-)
+from reconciler.api.context import ApplyOptions, BaseContext, Driver, ListOptions, SameKind
 from reconciler.api.run import applying, reading, waking, writing
 from reconciler.api.run.session import Session
 from reconciler.api.run.status import flush
 from reconciler.kube.patches import Patch
 from reconciler.objects.values import Object
-from reconciler.typed.conversion import Kind
+from reconciler.typed.conversion import AnyObject, Kind, Untyped
 from reconciler.typed.structs import Resource
 
 if TYPE_CHECKING:

@@ -6,6 +6,7 @@ import builtins
 import logging
 import threading
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar, Unpack, overload
 
 from reconciler.api.run import applying, events, reading, waking, writing
@@ -14,7 +15,7 @@ from reconciler.api.run.status import flush, set_condition, set_status
 from reconciler.kube.patches import Patch
 from reconciler.objects.filters import Filter
 from reconciler.objects.values import Object
-from reconciler.typed.conversion import Kind
+from reconciler.typed.conversion import AnyObject, Kind, Untyped
 from reconciler.typed.models import Model
 from reconciler.typed.structs import Resource, Struct
 
@@ -24,8 +25,6 @@ if TYPE_CHECKING:
 R = TypeVar("R", bound=Resource)
 N = TypeVar("N")
 
-Untyped = Object | Model  # A write of one of these returns a dict.
-AnyObject = Untyped | Resource
 SameKind = Literal["status"] | None  # The subresources that answer with the object's own kind.
 # Carries out an operation's steps. It returns the result, or for `AsyncContext` an awaitable.
 Driver = Callable[[Session, Steps[Any]], Any]
@@ -51,7 +50,7 @@ class BaseContext(Generic[N]):
 
     def __init__(self, session: Session, drive: Driver) -> None:
         self._session = session
-        self._driver = drive
+        self._drive = partial(drive, session)
 
     @property
     def key(self) -> str:
@@ -103,9 +102,6 @@ class BaseContext(Generic[N]):
         """Wake this key when the object changes from this state, is replaced or is deleted."""
         waking.track(self._session, obj, on)
         return self._noted
-
-    def _drive(self, steps: Steps[Any]) -> Any:
-        return self._driver(self._session, steps)
 
 
 class Context(BaseContext[None]):

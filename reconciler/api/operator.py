@@ -1,5 +1,6 @@
 """`Operator`: the controllers of one program."""
 
+import contextlib
 import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
@@ -195,17 +196,14 @@ class Operator:
             return None
         if finalizer is None:
             return f"{self.name}/finalizer"
-        try:
+        with contextlib.suppress(ValueError, TypeError):
             check_label_name(finalizer)
             # Plain words, such as "orphan", are Kubernetes' own.
-            is_qualified = "/" in finalizer or "." in finalizer
-        except (ValueError, TypeError):
-            is_qualified = False
-        if not is_qualified:
-            raise ValueError(
-                f"{finalizer!r} cannot name a finalizer. Write one like example.com/cleanup."
-            )
-        return finalizer
+            if "/" in finalizer or "." in finalizer:
+                return finalizer
+        raise ValueError(
+            f"{finalizer!r} cannot name a finalizer. Write one like example.com/cleanup."
+        )
 
 
 def _crds_of(kinds: list[Kind]) -> list[dict[str, Any]]:

@@ -41,6 +41,5 @@ def permit(
     if namespace not in (None, OWN_NAMESPACE):
         check_namespace(namespace)
     named = spelling if isinstance(kind, str) else kind
-    return RbacRule(
-        named, subresource, listed, namespace, None if scope is None else check_scope(scope)
-    )
+    scope = None if scope is None else check_scope(scope)
+    return RbacRule(named, subresource, listed, namespace, scope)

@@ -31,7 +31,7 @@ def load_operator(target: str) -> Operator:
         raise
     except BaseException as error:
         raise SetupError(_explain(location, error)) from None
-    operator = _named(module, location, attribute) if attribute else _only(module, location)
+    operator = _operator_in(module, location, attribute)
     if not operator._declarations:
         raise SetupError(
             f"Operator {operator.name} in {location} has no controllers. "
@@ -110,17 +110,15 @@ def _import_module(name: str) -> ModuleType:
         raise
 
 
-def _named(module: ModuleType, location: str, attribute: str) -> Operator:
-    found = getattr(module, attribute, None)
-    if isinstance(found, Operator):
+def _operator_in(module: ModuleType, location: str, attribute: str) -> Operator:
+    """The one that `attribute` names, or else the only one."""
+    if attribute and isinstance(found := getattr(module, attribute, None), Operator):
         return found
-    names = ", ".join(_operators(module))
-    choices = f"Its operators are: {names}." if names else 'Add app = Operator("name") to it.'
-    raise SetupError(f"{location} has no Operator named {attribute}. {choices}")
-
-
-def _only(module: ModuleType, location: str) -> Operator:
-    operators = _operators(module)
+    operators = {name: value for name, value in vars(module).items() if isinstance(value, Operator)}
+    if attribute:
+        names = ", ".join(operators)
+        choices = f"Its operators are: {names}." if names else 'Add app = Operator("name") to it.'
+        raise SetupError(f"{location} has no Operator named {attribute}. {choices}")
     distinct = set(operators.values())
     if not distinct:
         raise SetupError(f'{location} defines no Operator. Add app = Operator("name") to it.')
@@ -128,10 +126,6 @@ def _only(module: ModuleType, location: str) -> Operator:
         choices = " or ".join(f"{location}:{name}" for name in operators)
         raise SetupError(f"{location} defines several operators. Run {choices}.")
     return distinct.pop()
-
-
-def _operators(module: ModuleType) -> dict[str, Operator]:
-    return {name: value for name, value in vars(module).items() if isinstance(value, Operator)}
 
 
 def _explain(location: str, error: BaseException) -> str:

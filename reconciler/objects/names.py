@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from reconciler.objects.values import check_text, shown
 
 _LABEL = r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?"
+_SUBDOMAIN = rf"{_LABEL}(\.{_LABEL})*"
 
 
 def check_namespace(name: object) -> str:
@@ -27,9 +28,7 @@ def check_namespaces(names: Iterable[str]) -> list[str]:
 
 def check_operator_name(name: object) -> str:
     # It is also the field manager, for which the server allows no more than 128 bytes.
-    if not (
-        isinstance(name, str) and len(name) <= 128 and re.fullmatch(rf"{_LABEL}(\.{_LABEL})*", name)
-    ):
+    if not (isinstance(name, str) and len(name) <= 128 and re.fullmatch(_SUBDOMAIN, name)):
         raise ValueError(
             f"{name!r} cannot name an operator. Use a DNS subdomain of at most 128 characters, "
             "such as 'websites' or 'websites.example.com'."

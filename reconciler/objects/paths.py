@@ -42,9 +42,7 @@ class Path:
             return []
 
 
-@lru_cache(maxsize=1024)
-def path(text: str) -> Path:
-    return Path(text)
+path = lru_cache(maxsize=1024)(Path)
 
 
 def label_path(label: str) -> str:

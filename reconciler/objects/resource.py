@@ -4,20 +4,13 @@ from urllib.parse import quote
 
 import msgspec
 
+_UNDER_K8S_IO = """admissionregistration apiextensions apiregistration authentication authorization
+    certificates coordination discovery events flowcontrol.apiserver internal.apiserver networking
+    node rbac.authorization resource scheduling storage storagemigration"""
 # Their kinds are Go types inside the API server. A name proves nothing: Gateway API's
 # gateway.networking.k8s.io is made of CRDs.
-_BUILT_IN_GROUPS = frozenset(
-    ["", "apps", "autoscaling", "batch", "policy"]
-    + [
-        f"{name}.k8s.io"
-        for name in (
-            *("admissionregistration", "apiextensions", "apiregistration", "authentication"),
-            *("authorization", "certificates", "coordination", "discovery", "events"),
-            *("flowcontrol.apiserver", "internal.apiserver", "networking", "node"),
-            *("rbac.authorization", "resource", "scheduling", "storage", "storagemigration"),
-        )
-    ]
-)
+_BUILT_IN_GROUPS = {"", "apps", "autoscaling", "batch", "policy"}
+_BUILT_IN_GROUPS |= {f"{name}.k8s.io" for name in _UNDER_K8S_IO.split()}
 
 
 def is_built_in(group: str) -> bool:

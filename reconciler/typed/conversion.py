@@ -12,11 +12,13 @@ import msgspec
 from reconciler.objects.entry import Entry
 from reconciler.objects.paths import canonical
 from reconciler.objects.values import Object, check_text, shown
-from reconciler.typed.models import fields_of_model, is_model, type_fields_of
+from reconciler.typed.models import Model, fields_of_model, is_model, type_fields_of
 from reconciler.typed.structs import Resource, Struct, StructDict, fields_of, from_json, wire_names
 
 M = TypeVar("M")
 Kind = str | type[Resource]
+Untyped = Object | Model  # A write of one of these returns a dict.
+AnyObject = Untyped | Resource
 
 # The fields that the runtime itself reads. The server judges the rest.
 _METADATA_TYPES = {

@@ -49,10 +49,8 @@ def apply(
         yield from ownership.set_owner(session, resource, split_key(key)[0], metadata)
     if is_own and session.own:
         metadata["uid"] = session.own.uid  # Else an apply would bring it back from deletion.
-    query = {
-        "fieldManager": check_text("field_manager=", field_manager or session.host.operator_name)
-    }
-    query |= {"force": "true"} if force else {}
+    manager = check_text("field_manager=", field_manager or session.host.operator_name)
+    query = {"fieldManager": manager} | ({"force": "true"} if force else {})
     url = resource.path(*split_key(key), subresource)
     digest = writing.digest_of(url, query, manifest)
     pinned = metadata.get("resourceVersion")

@@ -10,10 +10,8 @@ def event(session: Session, reason: str, message: str, warning: bool) -> None:
     session.check_writable()
     if session.own is None:
         raise ValueError("An aggregate has no object that an Event could be about. Use ctx.log.")
-    if (
-        not isinstance(reason, str)
-        or not 0 < len(reason.encode(errors="replace")) <= MAX_REASON_BYTES
-    ):
+    size = len(reason.encode(errors="replace")) if isinstance(reason, str) else 0
+    if not 0 < size <= MAX_REASON_BYTES:
         raise ValueError(f"An Event's reason is one short word like 'Scaled', not {reason!r}.")
     record(session, reason, str(message), warning)
 
@@ -21,6 +19,5 @@ def event(session: Session, reason: str, message: str, warning: bool) -> None:
 def record(session: Session, reason: str, message: str, warning: bool) -> None:
     if session.own is not None:
         cut = message.encode(errors="replace")[:MAX_MESSAGE_BYTES].decode(errors="ignore")
-        session.host.record_event(
-            session.own, EventContent(session.controller, reason, cut, bool(warning))
-        )
+        content = EventContent(session.controller, reason, cut, bool(warning))
+        session.host.record_event(session.own, content)

@@ -98,13 +98,12 @@ def without_deleted_owners(
     if current is None:
         return edits
     present = [reference.get("uid") for reference in current.values(_OWNERS)]
+    namespace = split_key(current.key)[0]
     deleted = []
     for reference in references_in(edits):
         match reference:
-            case {"apiVersion": str(), "kind": str(kind), "name": str(name), "uid": str(uid)} if (
-                uid not in present
-            ):
-                if (yield from _is_deleted(session, reference, split_key(current.key)[0])):
+            case {"apiVersion": str(), "kind": str(kind), "name": str(name), "uid": str(uid)}:
+                if uid not in present and (yield from _is_deleted(session, reference, namespace)):
                     deleted.append(reference)
                     message = "%s %s is written without its owner %s %s, which is being deleted."
                     session.log.info(message, resource.kind, current.key, kind, name)

@@ -18,13 +18,10 @@ from reconciler.typed.spelling import path_warning
 from reconciler.wire import OWN_NAMESPACE, Answer, Get, List, Missed, Saw
 
 PAGE_SIZE = "500"
-
 MANY_OBJECTS = 200
 
 
-def get(
-    session: Session, kind: Kind, name: str, namespace: str | None, live: bool
-) -> Steps[Any | None]:
+def get(session: Session, kind: Kind, name: str, namespace: str | None, live: bool) -> Steps[Any]:
     resource = yield from session.resolve(kind)
     key = key_for(session, resource, name, namespace)
     entry = yield from (fetch_live if live else fetch)(session, resource, key)
@@ -56,7 +53,9 @@ def list_(
             raise ValueError(f"where= cannot look for a missing {text}. Filter the list yourself.")
         field = path(check_text("A path in where=", text)).text
         session.warn_once(path_warning(kind, field))
-        terms.append((field, canonical(_as_stored(to_builtins(value)))))
+        plain = to_builtins(value)
+        is_whole = type(plain) is float and plain.is_integer()  # The server stores 2.0 as 2.
+        terms.append((field, canonical(int(plain) if is_whole else plain)))
     question = List(resource, namespace, labels, terms, live=bool(live))
     return (yield from _list(session, kind, question))
 
@@ -129,11 +128,6 @@ def _decoded(resource: ResourceType, entry: Entry, kind: Kind) -> Any:
         return from_entry(entry, kind)
     except ValueError as error:
         raise ValueError(f"{resource.kind} {entry.key} cannot be read: {error}.") from None
-
-
-def _as_stored(value: Any) -> Any:
-    """The server stores 2.0 as 2."""
-    return int(value) if type(value) is float and value.is_integer() else value
 
 
 def _spelled_out(session: Session, namespace: str | None) -> str | None:

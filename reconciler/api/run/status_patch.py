@@ -25,9 +25,8 @@ def status_patch(
     if conditions:
         merged = list(_conditions_in(wanted))
         for type_, condition in conditions.items():
-            stamped = _stamped(
-                condition, _of_type(_conditions_in(stored), type_), generation, built_in
-            )
+            old: Object = next((one for one in _conditions_in(stored) if _is_type(one, type_)), {})
+            stamped = _stamped(condition, old, generation, built_in)
             position = next((at for at, one in enumerate(merged) if _is_type(one, type_)), None)
             if position is None:
                 merged.append(stamped)
@@ -69,15 +68,10 @@ def _is_type(condition: Any, type_: str) -> bool:
     return isinstance(condition, dict) and condition.get("type") == type_
 
 
-def _of_type(conditions: list[Any], type_: str) -> Object:
-    return next((one for one in conditions if _is_type(one, type_)), {})
-
-
 def _stamped(condition: Object, stored: Object, generation: int, built_in: bool) -> Object:
     """With its time and generation. The stored one itself, if that says the same."""
-    since = (
-        stored.get("lastTransitionTime") if stored.get("status") == condition["status"] else None
-    )
+    has_same_status = stored.get("status") == condition["status"]
+    since = stored.get("lastTransitionTime") if has_same_status else None
     stamps = {"lastTransitionTime": since or time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())}
     stamped = condition | stamps | ({"observedGeneration": generation} if generation else {})
     ours_in_stored = {name: stored[name] for name in stamped if name in stored}

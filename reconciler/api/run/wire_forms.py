@@ -32,8 +32,7 @@ def for_writing(manifest: Object) -> Object:
     if not is_built_in(manifest["apiVersion"].rpartition("/")[0]):
         return manifest | {"metadata": without_nulls(manifest["metadata"])}
     # The server would store the zero of the field's type, and an apply would own the field.
-    manifest = without_nulls(manifest, _ANY_JSON.get(kind, ()))
-    return _for_built_in(kind, manifest)
+    return _for_built_in(kind, without_nulls(manifest, _ANY_JSON.get(kind, ())))
 
 
 def for_patching(group: str, kind: str, edits: Object | list[Any]) -> Object | list[Any]:
@@ -41,9 +40,8 @@ def for_patching(group: str, kind: str, edits: Object | list[Any]) -> Object | l
         return edits
     if isinstance(edits, dict):
         return _for_built_in(kind, edits)
-    if kind not in _MICRO_TIMES:
-        return edits
-    return [_step_with_micro_times(step, _MICRO_TIMES[kind]) for step in edits]
+    names = _MICRO_TIMES.get(kind)
+    return [_step_with_micro_times(step, names) for step in edits] if names else edits
 
 
 def _for_built_in(kind: str, fields: Object) -> Object:

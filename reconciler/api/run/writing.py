@@ -10,7 +10,7 @@ from collections.abc import Callable
 from hashlib import blake2b
 from typing import Any, TypeVar
 
-import msgspec
+from msgspec.json import encode
 
 from reconciler.api.run.ownership import references_in, set_owner, without_deleted_owners
 from reconciler.api.run.reading import fetch_live, key_for
@@ -38,16 +38,13 @@ _GRACE_PERIOD = path("metadata.deletionGracePeriodSeconds")
 _NAMESPACE_FINALIZERS = path("spec.finalizers[]")
 _RESOURCE_VERSION = path("metadata.resourceVersion")
 
-encode = msgspec.json.encode
-
 
 def create(session: Session, obj: M, owned: bool) -> Steps[M]:
     manifest = for_writing(to_manifest(obj))
     metadata = manifest["metadata"]
     # A review needs no name at all, so whether one is missing is for the server to say.
-    resource, key = yield from locate(
-        session, obj, manifest, metadata.get("generateName") or "object"
-    )
+    fallback_name = metadata.get("generateName") or "object"
+    resource, key = yield from locate(session, obj, manifest, fallback_name)
     namespace = split_key(key)[0]
     if owned and session.own:
         yield from set_owner(session, resource, namespace, metadata)
@@ -98,7 +95,8 @@ def patch(
         if names_owners and (current := (yield from fetch_if_allowed(session, resource, key))):
             sent = yield from without_deleted_owners(session, resource, current, edits)
             version = version if if_unchanged else version_text(current)
-        request = _patch_request(session, resource, key, subresource, sent, uid, version)
+        url = resource.path(*split_key(key), subresource)
+        request = _patch_request(session, url, sent, uid, version)
         response = yield from session.send(resource, request)
         if not (is_outdated(response) and version and attempts_left) or if_unchanged:
             break
@@ -130,9 +128,8 @@ def delete(session: Session, obj: object) -> Steps[None]:
             session.wrote(resource, entry, None, gone=_is_gone(resource, entry))
             return
     if uid and version:
-        session.wrote(
-            resource, Entry(key, uid, version_number(version), 0, True, b""), None, gone=True
-        )
+        last = Entry(key, uid, version_number(version), 0, True, b"")
+        session.wrote(resource, last, None, gone=True)
     else:
         session.report_unknown_write(resource)
 
@@ -153,8 +150,8 @@ def update(
         changes = decide(entry)
         if changes is None:
             return entry
-        version = version_text(entry)
-        request = _patch_request(session, resource, entry.key, subresource, changes, None, version)
+        url = resource.path(*split_key(entry.key), subresource or "")
+        request = _patch_request(session, url, changes, None, version_text(entry))
         response = yield from session.send(resource, request)
         if response.status not in (404, 409):
             break
@@ -227,15 +224,8 @@ def _same_object(session: Session, resource: ResourceType, key: str, uid: str) -
 
 
 def _patch_request(
-    session: Session,
-    resource: ResourceType,
-    key: str,
-    subresource: str | None,
-    edits: Object | list[Any],
-    uid: str | None,
-    version: str | None,
+    session: Session, url: str, edits: Object | list[Any], uid: str | None, version: str | None
 ) -> Request:
-    url = resource.path(*split_key(key), subresource or "")
     query = {"fieldManager": session.host.operator_name}
     if isinstance(edits, dict):
         guards = {"uid": uid, "resourceVersion": version}

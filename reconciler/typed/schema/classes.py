@@ -15,43 +15,20 @@ from msgspec import inspect as types
 from msgspec.structs import FieldInfo
 
 from reconciler.objects.values import Object
+from reconciler.typed import structs
 from reconciler.typed.schema.defaults import default_of
 from reconciler.typed.schema.extras import with_extras
 from reconciler.typed.schema.keys import key_rules
-from reconciler.typed.schema.metadata import metadata_schema
 from reconciler.typed.schema.numbers import integer_schema, number_schema
 from reconciler.typed.schema.place import KEEP_UNKNOWN, RULES, Place, also
 from reconciler.typed.schema.strings import lengths, string_schema
-from reconciler.typed.structs import (
-    Condition,
-    ObjectMeta,
-    Resource,
-    Struct,
-    empty_fields,
-    wire_names,
-)
+from reconciler.typed.structs import Condition, ObjectMeta, Resource, Struct
 
 _ANYTHING = {KEEP_UNKNOWN: True}
 
 
 class UndefinedName(ValueError):
     """An annotation names something that does not exist, at least not yet."""
-
-
-def schema_of(cls: type[Resource], *, namespaced: bool) -> tuple[Object, list[str]]:
-    """The schema, and a warning for each field where it cannot say the same as the class.
-
-    Raises ValueError, naming the field, for a type that no schema can express.
-    """
-    place = Place(cls.__name__)
-    schema = _struct(cls, place)
-    check_decodable(cls)
-    for field in msgspec.structs.fields(cls):
-        if field.encode_name == "metadata":
-            type_, here = types.type_info(field.type), place.field_of(cls, field.name)
-            metadata = metadata_schema(type_, here, _schema, namespaced=namespaced)
-            schema["properties"]["metadata"] = metadata
-    return schema, list(dict.fromkeys(place.warnings))
 
 
 def check_decodable(cls: type[Resource]) -> None:
@@ -63,7 +40,8 @@ def check_decodable(cls: type[Resource]) -> None:
         raise ValueError(f"{cls.__name__} cannot be decoded: {error}.") from None
 
 
-def _struct(cls: type[Struct], place: Place) -> Object:
+def struct_schema(cls: type[Struct], place: Place) -> Object:
+    """Raises ValueError, naming the field, for a type that no schema can express."""
     if cls in place.outer:
         raise place.refusal(f"{cls.__name__} contains itself", "Type this field as Any")
     config = cls.__struct_config__
@@ -87,7 +65,7 @@ def _struct(cls: type[Struct], place: Place) -> Object:
     docstrings = _field_docstrings(cls)
     required = []
     for field in fields:
-        if field.encode_name not in wire_names(cls) or field.encode_name in properties:
+        if field.encode_name not in structs.wire_names(cls) or field.encode_name in properties:
             continue
         properties[field.encode_name] = schema = _field(cls, field, place.field_of(cls, field.name))
         if field.name in docstrings:
@@ -100,7 +78,7 @@ def _struct(cls: type[Struct], place: Place) -> Object:
 
 
 def _field(cls: type[Struct], field: FieldInfo, place: Place) -> Object:
-    schema = _schema(_type_info(field.type, place), place)
+    schema = schema_of(_type_info(field.type, place), place)
     is_status = issubclass(cls, Resource) and field.encode_name == "status"
     # A field that is None is left out, so it is never null, and must be able to be missing.
     is_nullable = schema.pop("nullable", False)
@@ -111,7 +89,7 @@ def _field(cls: type[Struct], field: FieldInfo, place: Place) -> Object:
             raise place.refusal("a status is an object", "Use a Struct")
         return schema
     # The server would write the default into the object, and so undo leaving out what is empty.
-    is_left_out = issubclass(cls, ObjectMeta) and field.name in empty_fields(cls)
+    is_left_out = issubclass(cls, ObjectMeta) and field.name in structs.empty_fields(cls)
     if not is_left_out and (default := default_of(field, schema, place)) is not None:
         schema["default"] = default
     if (is_nullable or _is_any(schema)) and (field.default is not None or "default" in schema):
@@ -136,7 +114,7 @@ def _type_info(annotation: Any, place: Place) -> types.Type:
     except TypeError as error:
         # The fault may lie in a field further in, which is then the one to name.
         for inner in _structs_in(annotation):
-            _struct(inner, place)
+            struct_schema(inner, place)
         raise place.refusal(str(error), "Give it one type, or Any") from None
 
 
@@ -146,12 +124,12 @@ def _structs_in(annotation: Any) -> list[type[Struct]]:
     return [cls for argument in typing.get_args(annotation) for cls in _structs_in(argument)]
 
 
-def _schema(type_: types.Type, place: Place) -> Object:
+def schema_of(type_: types.Type, place: Place) -> Object:
     match type_:
         case types.Metadata():
             extras = type_.extra_json_schema or {}
             inner = replace(place, has_rules=True) if RULES in extras else place
-            return with_extras(_schema(type_.type, inner), extras, place)
+            return with_extras(schema_of(type_.type, inner), extras, place)
         case types.AnyType():
             return dict(_ANYTHING)
         case types.BoolType():
@@ -173,7 +151,7 @@ def _schema(type_: types.Type, place: Place) -> Object:
         case types.DictType():
             return _dict(type_, place)
         case types.StructType() if isinstance(type_.cls, type) and issubclass(type_.cls, Struct):
-            return _struct(type_.cls, place)
+            return struct_schema(type_.cls, place)
         case types.SetType() | types.FrozenSetType() | types.TupleType():
             raise place.refusal("it is a set or a tuple of fixed length", "Use a list")
     if schema := string_schema(type_, place):
@@ -184,7 +162,7 @@ def _schema(type_: types.Type, place: Place) -> Object:
 
 def _list(type_: types.ListType | types.VarTupleType, place: Place) -> Object:
     item = type_.item_type
-    items = _with_null(_schema(item, place.items(type_.max_length)))
+    items = _with_null(schema_of(item, place.items(type_.max_length)))
     schema = {"type": "array", "items": items, **lengths(type_, "Items")}
     if isinstance(item, types.StructType) and issubclass(item.cls, Condition):
         # A subclass may have changed `type` into what the server does not take for a key.
@@ -196,10 +174,10 @@ def _list(type_: types.ListType | types.VarTupleType, place: Place) -> Object:
 
 
 def _dict(type_: types.DictType, place: Place) -> Object:
-    key = _schema(type_.key_type, place)
+    key = schema_of(type_.key_type, place)
     if key.get("type", "string") != "string":
         raise place.refusal("its keys are not strings", "Use dict[str, ...]")
-    values = _with_null(_schema(type_.value_type, place.items(type_.max_length)))
+    values = _with_null(schema_of(type_.value_type, place.items(type_.max_length)))
     if values == _ANYTHING:
         content: Object = _ANYTHING
     else:  # The server silently drops a null that the values' schema does not allow.
@@ -234,8 +212,8 @@ def _union(union: types.UnionType, place: Place) -> Object:
     members = [one for one in union.types if not isinstance(one, types.NoneType)]
     nullable = {"nullable": True} if len(members) < len(union.types) else {}
     if len(members) == 1:
-        return _schema(members[0], place) | nullable
-    by_type = {one.pop("type", ""): one for one in (_schema(it, place) for it in members)}
+        return schema_of(members[0], place) | nullable
+    by_type = {one.pop("type", ""): one for one in (schema_of(it, place) for it in members)}
     if len(members) == 2 and by_type.keys() == {"integer", "string"}:
         if any("enum" in one or "format" in one for one in by_type.values()):
             raise place.refusal("only plain int and str can be mixed", "Use int | str")

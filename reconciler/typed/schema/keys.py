@@ -9,26 +9,24 @@ from reconciler.typed.schema.place import RULES, Place
 
 # The server refuses a CRD if one rule could cost 10 million steps, or all of them 100 million.
 _MAX_COST = 500_000
-_KEYWORDS = {"enum", "minLength", "maxLength", "pattern"}
+_TESTS = {
+    "enum": "key in {}",
+    "minLength": "size(key) >= {}",
+    "maxLength": "size(key) <= {}",
+    "pattern": "key.matches({})",
+}
 
 
 def key_rules(type_: types.DictType, key: Object, values: Object, place: Place) -> Object:
     """What to add to the dict's schema. `key` and `values` are the schemas of its parts."""
-    if not key.keys() & {"format", *_KEYWORDS}:
+    if not key.keys() & {"format", *_TESTS}:
         return {}
     cause = "the server does not check its keys"
     if key.keys() & {"format", "not", "allOf"} or not _has_type(values):
         place.warn(cause, "Use plain str for the keys, or a list of structs")
         return {}
-    tests = []
-    if "enum" in key:
-        tests.append(f"key in {_literal(key['enum'])}")
-    if "minLength" in key:
-        tests.append(f"size(key) >= {key['minLength']}")
-    if "maxLength" in key:
-        tests.append(f"size(key) <= {key['maxLength']}")
-    if "pattern" in key:
-        tests.append(f"key.matches({_literal(key['pattern'])})")
+    literals = {name: json.dumps(key[name], ensure_ascii=False) for name in _TESTS if name in key}
+    tests = [_TESTS[name].format(literal) for name, literal in literals.items()]
     rule = f"self.all(key, {' && '.join(tests)})"
     limits = (type_.max_length, len(key["enum"]) if "enum" in key else None)
     most = min((limit for limit in limits if limit is not None), default=None)
@@ -45,7 +43,3 @@ def _has_type(schema: Object) -> bool:
     if inner := schema.get("items") or schema.get("additionalProperties"):
         return isinstance(inner, dict) and _has_type(inner)
     return "type" in schema or "x-kubernetes-int-or-string" in schema
-
-
-def _literal(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)

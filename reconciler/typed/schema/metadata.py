@@ -1,6 +1,5 @@
 """The schema of an object's own `metadata`, of which a CRD may constrain only the names."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +7,7 @@ import msgspec
 from msgspec import inspect as types
 
 from reconciler.objects.values import Object
+from reconciler.typed.schema.classes import schema_of
 from reconciler.typed.schema.place import KEEP_UNKNOWN, RULES, Place
 from reconciler.typed.structs import UNKNOWN, ObjectMeta
 
@@ -16,28 +16,24 @@ _ALWAYS_THERE = ("name", "uid", "resourceVersion", "generation", "creationTimest
 _NO_CONSTRAINT = ("description", "example", "title", "nullable", "default")
 _IN_THE_HANDLER = "Remove that, and check it in the handler"
 
-SchemaOf = Callable[[types.Type, Place], Object]
 
-
-def metadata_schema(
-    type_: types.Type, place: Place, schema_of: SchemaOf, *, namespaced: bool
-) -> Object:
+def metadata_schema(type_: types.Type, place: Place, *, namespaced: bool) -> Object:
     """Never raises: the server knows what metadata looks like, so any type will do here."""
     if isinstance(type_, types.Metadata):
         if (type_.extra_json_schema or {}).keys() - {*_NO_CONSTRAINT, "examples"}:
             place.warn("a CRD cannot add rules to the metadata as a whole", _IN_THE_HANDLER)
-        return metadata_schema(type_.type, place, schema_of, namespaced=namespaced)
+        return metadata_schema(type_.type, place, namespaced=namespaced)
     if isinstance(type_, types.UnionType):
         member = next(one for one in type_.types if not isinstance(one, types.NoneType))
-        return metadata_schema(member, place, schema_of, namespaced=namespaced)
+        return metadata_schema(member, place, namespaced=namespaced)
     if not isinstance(type_, types.StructType):
-        if not _admits(_quietly(type_, place, schema_of), {"type": "object", KEEP_UNKNOWN: True}):
+        if not _admits(_quietly(type_, place), {"type": "object", KEEP_UNKNOWN: True}):
             place.warn("the server decides what metadata holds", "Use ObjectMeta")
         return {"type": "object"}
     if type_.cls is ObjectMeta:
         return {"type": "object"}
     usual = {
-        field.encode_name: _quietly(types.type_info(field.type), place, schema_of)
+        field.encode_name: _quietly(types.type_info(field.type), place)
         for field in msgspec.structs.fields(ObjectMeta)
     }
     if type_.forbid_unknown_fields and usual.keys() - {one.encode_name for one in type_.fields}:
@@ -50,13 +46,10 @@ def metadata_schema(
         if wire not in usual:
             here.warn(f"the server drops {wire} from metadata", "Use an annotation, or the spec")
             continue
-        if (
-            field.required
-            and wire not in _ALWAYS_THERE
-            and not (namespaced and wire == "namespace")
-        ):
+        is_always_there = wire in _ALWAYS_THERE or (namespaced and wire == "namespace")
+        if field.required and not is_always_there:
             here.warn("a CRD cannot require it", "Give it a default")
-        schema = _quietly(field.type, here, schema_of)
+        schema = _quietly(field.type, here)
         if _admits(schema, usual[wire]):
             continue
         if wire in _NAMES and schema.get("type") == "string":
@@ -69,7 +62,7 @@ def metadata_schema(
     return {"type": "object"} | ({"properties": properties} if properties else {})
 
 
-def _quietly(type_: types.Type, place: Place, schema_of: SchemaOf) -> Object:
+def _quietly(type_: types.Type, place: Place) -> Object:
     """The type's schema, for comparing only. One that is not exact equals no other."""
     trial = replace(place, warnings=[], has_rules=False)
     try:

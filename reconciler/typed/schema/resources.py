@@ -7,10 +7,14 @@ from dataclasses import KW_ONLY, dataclass
 from functools import cache
 from typing import Any, Literal, TypeVar
 
+import msgspec
+
 from reconciler.objects.builtin_kinds import plural_of
 from reconciler.objects.resource import ResourceType
 from reconciler.objects.values import Object, Scope, check_scope, shown
-from reconciler.typed.schema.classes import UndefinedName, check_decodable, schema_of
+from reconciler.typed.schema.classes import UndefinedName, check_decodable, struct_schema
+from reconciler.typed.schema.metadata import metadata_schema
+from reconciler.typed.schema.place import Place
 from reconciler.typed.spelling import path_warning
 from reconciler.typed.structs import Resource, wire_names
 
@@ -64,7 +68,7 @@ class Definition:
         if not self.has_crd:
             check_decodable(self.cls)
             return None, []
-        schema, warnings = schema_of(self.cls, namespaced=self.resource.namespaced)
+        schema, warnings = _root_schema(self.cls, namespaced=self.resource.namespaced)
         if len(self.resource.name) > _MAX_CRD_NAME:
             warnings.append(
                 f"The server will refuse the CRD of {self.cls.__name__}, because its plural and "
@@ -128,6 +132,18 @@ class Definition:
 _built = cache(Definition._build)
 
 
+def _root_schema(cls: type[Resource], *, namespaced: bool) -> tuple[Object, list[str]]:
+    """The schema, and a warning for each field where it cannot say the same as the class."""
+    place = Place(cls.__name__)
+    schema = struct_schema(cls, place)
+    check_decodable(cls)
+    for field in msgspec.structs.fields(cls):
+        if field.encode_name == "metadata":
+            type_, here = msgspec.inspect.type_info(field.type), place.field_of(cls, field.name)
+            schema["properties"]["metadata"] = metadata_schema(type_, here, namespaced=namespaced)
+    return schema, list(dict.fromkeys(place.warnings))
+
+
 def custom_resource(
     *,
     group: str,
@@ -160,12 +176,10 @@ def custom_resource(
         for short_name in abbreviations:
             _check("short_names", short_name, _NAME, "site")
         namespaced = check_scope(scope) == "Namespaced"
-        resource = ResourceType(
-            group, version, names, name, namespaced, has_status="status" in wire_names(cls)
-        )
-        definition = Definition(
-            cls, resource, abbreviations, _listed("columns", columns, Column), bool(crd)
-        )
+        has_status = "status" in wire_names(cls)
+        resource = ResourceType(group, version, names, name, namespaced, has_status)
+        shown_columns = _listed("columns", columns, Column)
+        definition = Definition(cls, resource, abbreviations, shown_columns, bool(crd))
         with contextlib.suppress(UndefinedName):  # It may be defined further down.
             _ = definition.crd
         cls.api_version, cls.kind, cls._definition = resource.api_version, name, definition
