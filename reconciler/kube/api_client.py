@@ -111,6 +111,5 @@ def _configure(settings: Configuration, access: Access) -> None:
     # `kubernetes.stream` finds only the name in lower case. It speaks no TLS to a proxy, so it must
     # not find the password of one that expects TLS.
     header = "Proxy-Authorization" if proxy and proxy.secure else "proxy-authorization"
-    settings.proxy_headers = (
-        {header: proxy.authorization} if proxy and proxy.authorization else None
-    )
+    password = proxy.authorization if proxy else None
+    settings.proxy_headers = {header: password} if password else None

@@ -9,25 +9,12 @@ from typing import Self
 import aiohttp
 from yarl import URL
 
+from reconciler.kube import http
 from reconciler.kube.access import Access
-from reconciler.kube.endpoint import (
-    CONNECT_TIMEOUT,
-    MAX_IDLE_SECONDS,
-    SOCKET_OPTIONS,
-    Endpoint,
-    ProxyRefusal,
-)
-from reconciler.kube.http import (
-    BUSY_SERVER_TIMEOUT,
-    NoAnswer,
-    Request,
-    Response,
-    Retries,
-    error_from,
-    parse_retry_after,
-)
+from reconciler.kube.endpoint import CONNECT_TIMEOUT, MAX_IDLE_SECONDS, SOCKET_OPTIONS, Endpoint
+from reconciler.kube.http import NoAnswer, ProxyRefusal, Request, Response, Retries, error_from
 
-STREAM_HEADERS_TIMEOUT = BUSY_SERVER_TIMEOUT
+STREAM_HEADERS_TIMEOUT = http.BUSY_SERVER_TIMEOUT
 _READ_BUFFER = 1 << 20  # The server drops a watcher that falls behind.
 _TRANSPORT_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 _BEFORE_SENDING = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
@@ -57,27 +44,23 @@ class AsyncClient:
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
 
-    @property
-    def access(self) -> Access:
-        return self._access
-
     def use(self, access: Access) -> None:
         """Swap credentials. Requests and watches in flight go on with the old ones."""
         # aiohttp pools by TLS context, so a new certificate never gets the old one's connection.
         endpoint = self._endpoint if self._endpoint.serves(access) else Endpoint(access)
-        self._access, self._endpoint, self._headers = access, endpoint, endpoint.headers(access)
+        self.access, self._endpoint, self._headers = access, endpoint, endpoint.headers(access)
 
     async def send(self, request: Request, retry: bool = True) -> Response:
         """Return the last answer, whatever its status, or raise `NoAnswer`."""
         clock = asyncio.get_running_loop().time
         retries = Retries(request, now=clock(), enabled=retry)
         while True:
-            access = self._access
+            access = self.access
             outcome = await self._attempt(request, retries.deadline)
             self._observe(request.method, outcome.status)
             if retries.wants_credentials(outcome):
                 await self._replace(access, retries.deadline)
-            delay = retries.delay_after(outcome, now=clock(), renewed=self._access != access)
+            delay = retries.delay_after(outcome, now=clock(), renewed=self.access != access)
             if delay is None:
                 return retries.conclude(outcome)
             await asyncio.sleep(delay)
@@ -88,7 +71,7 @@ class AsyncClient:
 
         The request's timeout counts from the headers, as the server's own does.
         """
-        access, endpoint = self._access, self._endpoint
+        access, endpoint = self.access, self._endpoint
         opening_deadline = asyncio.get_running_loop().time() + STREAM_HEADERS_TIMEOUT
         try:
             async with _guard(endpoint, opening_deadline):
@@ -209,7 +192,7 @@ def _no_answer(endpoint: Endpoint, error: BaseException) -> NoAnswer:
 async def _read(answer: aiohttp.ClientResponse) -> Response:
     async with answer:
         body = await answer.read()
-    retry_after = parse_retry_after(answer.headers.get("Retry-After"))
+    retry_after = http.parse_retry_after(answer.headers.get("Retry-After"))
     return Response(answer.status, body, retry_after, warnings=answer.headers.getall("Warning", ()))
 
 

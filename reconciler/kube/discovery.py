@@ -122,14 +122,10 @@ def _read_aggregated(document: Object, entries: list[ServedKind], unavailable: l
                 if not kind:
                     continue  # It exists only as the parent of subresources.
                 subresources = {each["subresource"] for each in resource.get("subresources") or ()}
-                described = ResourceType(
-                    group,
-                    served["version"],
-                    resource["resource"],
-                    kind,
-                    namespaced=resource.get("scope") == "Namespaced",
-                    has_status="status" in subresources,
-                )
+                version, plural = served["version"], resource["resource"]
+                namespaced = resource.get("scope") == "Namespaced"
+                has_status = "status" in subresources
+                described = ResourceType(group, version, plural, kind, namespaced, has_status)
                 entries.append(_entry(described, resource, "singularResource"))
 
 
@@ -147,14 +143,9 @@ def _legacy_entries(api_version: str, document: Object) -> list[ServedKind]:
     entries = []
     for plural, resource in resources.items():
         if "/" not in plural:
-            described = ResourceType(
-                group,
-                version,
-                plural,
-                resource["kind"],
-                namespaced=resource["namespaced"],
-                has_status=f"{plural}/status" in resources,
-            )
+            kind, namespaced = resource["kind"], resource["namespaced"]
+            has_status = f"{plural}/status" in resources
+            described = ResourceType(group, version, plural, kind, namespaced, has_status)
             entries.append(_entry(described, resource, "singularName"))
     return entries
 

@@ -9,7 +9,7 @@ import msgspec
 
 from reconciler.errors import SetupError
 from reconciler.kube.access import Access
-from reconciler.kube.http import NoAnswer
+from reconciler.kube.http import NoAnswer, ProxyRefusal
 from reconciler.version import VERSION
 
 USER_AGENT = f"sharded-reconciler/{VERSION}"
@@ -41,11 +41,8 @@ class Address:
         self.authority = parts.netloc.rpartition("@")[2]
         self.origin = f"{parts.scheme}://{self.authority}"  # Fit to show: it holds no password.
         self.prefix = parts.path.rstrip("/")
-        self.authorization = (
-            basic_authorization(unquote(parts.username), unquote(parts.password or ""))
-            if parts.username
-            else None
-        )
+        user, password = unquote(parts.username or ""), unquote(parts.password or "")
+        self.authorization = basic_authorization(user, password) if user else None
 
 
 class Endpoint:
@@ -137,10 +134,6 @@ def _explain(error: BaseException) -> str:
                 return f"the proxy refused ({cause}). Check its URL and password, or set NO_PROXY."
         cause = cause.__cause__
     return f"the connection failed ({_brief(error)}). Check the network and the server's health."
-
-
-class ProxyRefusal(OSError):
-    """The proxy answered, but would not open a tunnel."""
 
 
 def _brief(error: BaseException) -> str:

@@ -18,6 +18,7 @@ FIRST_RETRY_DELAY = 0.1
 MAX_RETRY_DELAY = 2.0
 # Priority and Fairness may queue a request for 15 s before it serves it or answers 429.
 BUSY_SERVER_TIMEOUT = 20.0
+_REASONS = {status.value: status.phrase.replace(" ", "") for status in HTTPStatus}
 
 
 class Request(msgspec.Struct, frozen=True):
@@ -64,6 +65,10 @@ class NoAnswer(ApiError):
         super().__init__(0, "NoAnswer", message)
         self.args = (message,)
         self.sent = sent
+
+
+class ProxyRefusal(OSError):
+    """The proxy answered, but would not open a tunnel."""
 
 
 def parse_retry_after(header: str | None) -> float | None:
@@ -170,7 +175,8 @@ def error_from(request: Request, response: Response) -> ApiError:
     if advice := _advice(request, response.status, message):
         message = f"{message.rstrip('.')}. {advice}"
     error_type = {404: NotFound, 409: Conflict}.get(response.status, ApiError)
-    error = error_type(response.status, status.reason[:100] or _reason(response.status), message)
+    reason = status.reason[:100] or _REASONS.get(response.status, "Unknown")
+    error = error_type(response.status, reason, message)
     error.retry_after = response.retry_after
     return error
 
@@ -180,13 +186,6 @@ def warnings_from(request: Request, response: Response) -> list[str]:
     texts = (re.sub(r"\\(.)", r"\1", text) for text in quoted)
     hidden = (without_secret_values(text, request.path, request.body) for text in texts)
     return [text[:MAX_MESSAGE_LENGTH] for text in hidden]
-
-
-def _reason(status: int) -> str:
-    try:
-        return HTTPStatus(status).phrase.replace(" ", "")
-    except ValueError:
-        return "Unknown"
 
 
 _RBAC_DENIAL = re.compile(r'cannot (\S+) resource "([^"]+)" in API group "([^"]*)"')

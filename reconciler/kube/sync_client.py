@@ -23,14 +23,8 @@ from urllib3.connection import HTTPConnection, HTTPSConnection, ProxyConfig
 from urllib3.exceptions import HTTPError
 
 from reconciler.kube.access import Access
-from reconciler.kube.endpoint import (
-    CONNECT_TIMEOUT,
-    MAX_IDLE_SECONDS,
-    SOCKET_OPTIONS,
-    Endpoint,
-    ProxyRefusal,
-)
-from reconciler.kube.http import NoAnswer, Request, Response, Retries
+from reconciler.kube.endpoint import CONNECT_TIMEOUT, MAX_IDLE_SECONDS, SOCKET_OPTIONS, Endpoint
+from reconciler.kube.http import NoAnswer, ProxyRefusal, Request, Response, Retries
 from reconciler.kube.response_reader import ResponseReader
 
 MAX_IDLE_CONNECTIONS = 64

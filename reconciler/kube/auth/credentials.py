@@ -16,7 +16,7 @@ import msgspec
 
 from reconciler.errors import SetupError
 from reconciler.kube.access import Access
-from reconciler.kube.auth.grant import Grant, Keyring, LoginFailure, LoginRequest, LoginResult
+from reconciler.kube.auth.grant import Grant, Keyring, LoginFailure, LoginRequest
 from reconciler.log_once import LogOnce
 
 SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
@@ -60,6 +60,8 @@ class Credentials:
     delays a login for another.
     """
 
+    access: Access  # The latest credentials. `load` comes first.
+
     def __init__(self, kubeconfig: str | None, context: str | None, directory: Path) -> None:
         self._kubeconfig = kubeconfig
         self._context = context
@@ -74,18 +76,13 @@ class Credentials:
         self._in_use_since: float | None = None  # None once they have met a 401.
         self._warnings = LogOnce()
 
-    @property
-    def access(self) -> Access:
-        """The latest credentials. `load` comes first."""
-        return self._access
-
     async def load(self) -> Access:
         grant = await _run_login(self._kubeconfig, self._context)
-        self._access: Access = await asyncio.to_thread(self._keyring.access_for, grant)
+        self.access = await asyncio.to_thread(self._keyring.access_for, grant)
         self._context = grant.context  # A later `kubectl config use-context` must not move us.
         self._grant: Grant = grant
         self._plan_renewal()
-        return self._access
+        return self.access
 
     def subscribe(self, callback: Callable[[Access], None]) -> None:
         """Call back, on the loop, after every change."""
@@ -93,11 +90,11 @@ class Credentials:
 
     async def refresh(self, rejected: Access) -> Access:
         """The best credentials there are after a 401, which may be the rejected ones."""
-        if rejected == self._access:
+        if rejected == self.access:
             if self._refreshing is None or self._refreshing.done():
                 self._refreshing = asyncio.create_task(self._replace(rejected))
             await asyncio.shield(self._refreshing)  # One caller's deadline is not everyone's.
-        return self._access
+        return self.access
 
     async def keep_fresh(self) -> None:
         while True:
@@ -116,7 +113,7 @@ class Credentials:
     async def _replace(self, rejected: Access) -> None:
         async with self._changing:
             await self._reread_files()
-            if rejected != self._access:
+            if rejected != self.access:
                 return
             since, self._in_use_since = self._in_use_since, None
             if since is not None and time.monotonic() - since > ACCEPTED_AFTER:
@@ -137,7 +134,7 @@ class Credentials:
     async def _log_in_again(self) -> bool:
         try:
             grant = await _run_login(self._kubeconfig, self._context)
-            if grant.access.server != self._access.server:
+            if grant.access.server != self.access.server:
                 raise SetupError("The kubeconfig now names another server. Restart to follow it.")
             access = await asyncio.to_thread(self._keyring.access_for, grant)
         except (SetupError, OSError) as error:
@@ -161,9 +158,9 @@ class Credentials:
         self._replanned.set()
 
     def _publish(self, access: Access) -> None:
-        if access == self._access:
+        if access == self.access:
             return
-        self._access = access
+        self.access = access
         self._in_use_since = time.monotonic()
         self._warnings = LogOnce()
         log.debug("The credentials were renewed.")
@@ -183,9 +180,8 @@ async def _run_login(kubeconfig: str | None, context: str | None) -> Grant:
     command = (sys.executable, "-P", "-m", "reconciler.kube.auth.login")
     # Not through the loop: uvloop would then take SIGCHLD, which tells of dead workers.
     process = Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE, start_new_session=True)  # noqa: ASYNC220
-    talk = asyncio.ensure_future(
-        asyncio.to_thread(process.communicate, msgspec.json.encode(request))
-    )
+    sent = msgspec.json.encode(request)
+    talk = asyncio.ensure_future(asyncio.to_thread(process.communicate, sent))
     try:
         async with asyncio.timeout(LOGIN_TIMEOUT):
             output, errors = await asyncio.shield(talk)
@@ -205,7 +201,7 @@ async def _run_login(kubeconfig: str | None, context: str | None) -> Grant:
             f"The login process died ({last_line or f'status {process.returncode}'}). "
             "Check the memory limit, and that the kubernetes package imports."
         )
-    result: LoginResult = msgspec.json.decode(output.rpartition(b"\n")[2], type=LoginResult)
-    if isinstance(result, LoginFailure):
-        raise SetupError(result.message)
-    return result
+    result = msgspec.json.decode(output.rpartition(b"\n")[2], type=Grant | LoginFailure)
+    if isinstance(result, Grant):
+        return result
+    raise SetupError(result.message)

@@ -60,11 +60,10 @@ def with_plugin_credential(grant: Grant, plugin: Plugin, cluster: KubeCluster) -
 
 def _as_plugins_see_it(cluster: KubeCluster, grant: Grant) -> dict[str, object]:
     authority = base64.b64encode(grant.authority.read() + b"\n").decode() if grant.authority else ""
-    seen: dict[str, object] = msgspec.to_builtins(
-        msgspec.structs.replace(
-            cluster, certificate_authority="", certificate_authority_data=authority, extensions=[]
-        )
+    shown = msgspec.structs.replace(
+        cluster, certificate_authority="", certificate_authority_data=authority, extensions=[]
     )
+    seen: dict[str, object] = msgspec.to_builtins(shown)
     for entry in cluster.extensions:
         if isinstance(entry, dict) and entry.get("name") == _EXTENSION_FOR_PLUGINS:
             seen["config"] = entry.get("extension")
@@ -119,9 +118,8 @@ def _credential_in(output: bytes, plugin: Plugin) -> _Credential:
             "Correct its apiVersion in the kubeconfig."
         )
     credential = answer.status
-    if not (
-        credential.token or (credential.client_certificate_data and credential.client_key_data)
-    ):
+    has_certificate = credential.client_certificate_data and credential.client_key_data
+    if not (credential.token or has_certificate):
         raise SetupError(
             f"{name} gave neither a token nor a certificate with its key. "
             "Run it by hand to see why."

@@ -69,9 +69,6 @@ class LoginFailure(msgspec.Struct, frozen=True, tag=True):
     message: str
 
 
-LoginResult = Grant | LoginFailure
-
-
 class Keyring:
     """Private copies of certificates, named by content, so a path never changes its meaning."""
 

@@ -102,9 +102,8 @@ def find_kubeconfigs(explicit: str | None) -> list[Path]:
         if not os.path.exists(default):
             return []
         # In a pod, one with nothing in it does not hide the service account.
-        return (
-            [] if os.getenv("KUBERNETES_SERVICE_HOST") and _read(default) == _File() else [default]
-        )
+        is_pod = os.getenv("KUBERNETES_SERVICE_HOST")
+        return [] if is_pod and _read(default) == _File() else [default]
     if found := [path for path in listed if os.path.exists(path)]:
         return found
     raise SetupError(

@@ -19,28 +19,17 @@ import msgspec
 
 from reconciler.errors import SetupError
 from reconciler.kube.access import Access
+from reconciler.kube.auth import kubeconfig
 from reconciler.kube.auth.exec_plugin import with_plugin_credential
-from reconciler.kube.auth.grant import (
-    CredentialSource,
-    Grant,
-    LoginFailure,
-    LoginRequest,
-    LoginResult,
-)
-from reconciler.kube.auth.kubeconfig import (
-    KubeCluster,
-    KubeUser,
-    Selection,
-    find_kubeconfigs,
-    select_context,
-)
+from reconciler.kube.auth.grant import CredentialSource, Grant, LoginFailure, LoginRequest
+from reconciler.kube.auth.kubeconfig import KubeCluster, KubeUser, Selection
 from reconciler.kube.auth.no_proxy import is_exempt
 from reconciler.kube.endpoint import Address, basic_authorization
 
 
 def log_in(request: LoginRequest) -> Grant:
-    if paths := find_kubeconfigs(request.kubeconfig):
-        return _from_kubeconfig(select_context(paths, request.context))
+    if paths := kubeconfig.find_kubeconfigs(request.kubeconfig):
+        return _from_kubeconfig(kubeconfig.select_context(paths, request.context))
     if request.context:
         raise SetupError(
             f"There is no kubeconfig to find context {request.context!r} in. "
@@ -92,11 +81,8 @@ def _from_kubeconfig(selection: Selection) -> Grant:
         proxy = _environment_proxy(server)
     authority = None
     if not cluster.insecure_skip_tls_verify:
-        authority = _pem(
-            "certificate-authority",
-            cluster.certificate_authority_data,
-            cluster.certificate_authority,
-        )
+        encoded, path = cluster.certificate_authority_data, cluster.certificate_authority
+        authority = _pem("certificate-authority", encoded, path)
     certificate = _pem("client-certificate", user.client_certificate_data, user.client_certificate)
     authorization = _fixed_authorization(user) or (None if user.plugin else address.authorization)
     grant = Grant(
@@ -161,12 +147,11 @@ def _token_file(user: KubeUser) -> CredentialSource | None:
 
 
 def _pem(field: str, encoded: str, path: str) -> CredentialSource | None:
-    if not encoded.strip():
+    encoded = "".join(encoded.split())
+    if not encoded:
         return CredentialSource(field, path=path) if path else None
     try:
-        return CredentialSource(
-            field, data=base64.b64decode("".join(encoded.split()), validate=True)
-        )
+        return CredentialSource(field, data=base64.b64decode(encoded, validate=True))
     except ValueError:
         raise SetupError(
             f"The kubeconfig's {field}-data is not base64. Encode the PEM file, or copy it again."
@@ -204,7 +189,7 @@ def main() -> None:
     # The parent kills this group at its deadline. This is for a parent that was killed first.
     signal.signal(signal.SIGALRM, lambda *_: os.killpg(os.getpid(), signal.SIGKILL))
     signal.setitimer(signal.ITIMER_REAL, request.timeout + 1)
-    result: LoginResult
+    result: Grant | LoginFailure
     try:
         result = log_in(request)
     except SetupError as error:
