@@ -28,8 +28,16 @@ class Display:
     @contextlib.contextmanager
     def bar(self, label: str, total: int) -> Iterator[Callable[[int], None]]:
         """Yields a function that takes the number done."""
+        shown = 0
+
+        def line_each_quarter(done: int) -> None:
+            nonlocal shown
+            if (quarter := 4 * done // total) > shown:
+                shown = quarter
+                self.say(f"  {label}: {done}/{total} reconciled")
+
         if not self.console.is_interactive:
-            yield self._line_each_quarter(label, total)
+            yield line_each_quarter
             return
         with Progress(
             TextColumn("{task.description:<10}"),
@@ -41,14 +49,3 @@ class Display:
         ) as progress:
             task = progress.add_task(label, total=total)
             yield lambda done: progress.update(task, completed=done)
-
-    def _line_each_quarter(self, label: str, total: int) -> Callable[[int], None]:
-        shown = 0
-
-        def report(done: int) -> None:
-            nonlocal shown
-            if (quarter := 4 * done // total) > shown:
-                shown = quarter
-                self.say(f"  {label}: {done}/{total} reconciled")
-
-        return report

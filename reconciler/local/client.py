@@ -64,13 +64,9 @@ class Client:
 
     def apply(self, obj: Object, *, field_manager: str = "reconciler-admin") -> Object:
         """Server-side apply, forced. A misspelled field is an error."""
-        return self._object(
-            "PATCH",
-            self._path_of(obj, name=obj["metadata"]["name"]),
-            obj,
-            query={"fieldManager": field_manager, "force": "true", "fieldValidation": "Strict"},
-            content_type=APPLY_PATCH,
-        )
+        path = self._path_of(obj, name=obj["metadata"]["name"])
+        query = {"fieldManager": field_manager, "force": "true", "fieldValidation": "Strict"}
+        return self._object("PATCH", path, obj, query=query, content_type=APPLY_PATCH)
 
     def patch(
         self, kind: str, name: str, changes: Patch, *, namespace: str | None = None

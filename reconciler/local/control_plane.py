@@ -175,11 +175,8 @@ class LocalControlPlane:
         write_kubeconfig(
             self.kubeconfig, server=self.server, ca_file=self.ca_file, user={"token": self.token}
         )
-        self.client = Client(
-            Access(
-                server=self.server, authorization=f"Bearer {self.token}", ca_file=str(self.ca_file)
-            )
-        )
+        bearer, ca_file = f"Bearer {self.token}", str(self.ca_file)
+        self.client = Client(Access(server=self.server, authorization=bearer, ca_file=ca_file))
         cleanup.callback(self.client.close)
 
     def _finish_starting(self) -> None:

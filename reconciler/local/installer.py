@@ -6,7 +6,6 @@ begins with `name ==version`, it prints the version that it took instead.
 """
 
 import asyncio
-import contextlib
 import json
 import os
 import sys
@@ -22,7 +21,16 @@ _MAX_DETAIL = 1000  # The solver can list every build that it has ruled out.
 async def install(prefix: Path, channel: str, choices: list[list[str]]) -> None:
     with tempfile.TemporaryDirectory(dir=prefix.parent, prefix="downloads-") as downloads:
         gateway = rattler.Gateway(cache_dir=Path(downloads, "index"))
-        packages, records = await _first_available(gateway, channel, choices)
+        machine = rattler.VirtualPackage.detect()
+        for packages in choices:
+            try:
+                records = await rattler.solve(
+                    [channel], packages, gateway=gateway, virtual_packages=machine
+                )
+                break
+            except SolverError:
+                if packages is choices[-1]:  # None of them is built for this machine.
+                    raise
         # The server's package asks for the kubelet, a quarter of the download, which never runs.
         needed = [record for record in records if record.name.normalized != "kubernetes-node"]
         await rattler.install(
@@ -36,21 +44,6 @@ async def install(prefix: Path, channel: str, choices: list[list[str]]) -> None:
             f"is not available for this machine ({rattler.Subdir.current()}).",
             flush=True,
         )
-
-
-async def _first_available(
-    gateway: rattler.Gateway, channel: str, choices: list[list[str]]
-) -> tuple[list[str], list[rattler.RepoDataRecord]]:
-    """Raises the last choice's SolverError if none of them is built for this machine."""
-    machine = rattler.VirtualPackage.detect()
-
-    async def solve(packages: list[str]) -> list[rattler.RepoDataRecord]:
-        return await rattler.solve([channel], packages, gateway=gateway, virtual_packages=machine)
-
-    for packages in choices[:-1]:
-        with contextlib.suppress(SolverError):
-            return packages, await solve(packages)
-    return choices[-1], await solve(choices[-1])
 
 
 def _explain(error: Exception, prefix: Path, channel: str) -> str:

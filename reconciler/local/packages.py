@@ -31,29 +31,26 @@ def installed_prefix(
     cache = Path(os.environ.get("XDG_CACHE_HOME") or default).absolute()
     prefix = cache / "sharded-reconciler" / f"{name}-{platform.machine()}"
     try:
-        failure = _install(prefix, [packages, *fallbacks], what)
+        _install(prefix, [packages, *fallbacks], what, advice)
     except OSError as error:
         raise SetupError(
             f"Cannot install {what} in {prefix}: {error.strerror}. "
             f"Set XDG_CACHE_HOME to a folder that you can write to. {advice}"
         ) from error
-    if failure is not None:
-        raise SetupError(f"Cannot install {what}: {failure}\n{advice}".strip())
     return prefix
 
 
-def _install(prefix: Path, choices: Sequence[Sequence[str]], what: str) -> str | None:
-    """Returns what went wrong, if anything did."""
+def _install(prefix: Path, choices: Sequence[Sequence[str]], what: str, advice: str) -> None:
     complete = prefix / ".complete"  # Written last, so an interrupted install is done again.
     if complete.exists():
-        return None
+        return
     prefix.parent.mkdir(parents=True, exist_ok=True)
     with open(prefix.parent / "install.lock", "w") as lock:
         message = f"Installing {what} from conda-forge into {prefix}, on first use only..."
         print(message, file=sys.stderr, flush=True)
         fcntl.flock(lock, fcntl.LOCK_EX)
         if complete.exists():
-            return None
+            return
         shutil.rmtree(prefix, ignore_errors=True)
         # In a process of its own, so that rattler's threads and memory do not stay with us.
         program = [sys.executable, "-P", "-m", "reconciler.local.installer"]
@@ -66,7 +63,7 @@ def _install(prefix: Path, choices: Sequence[Sequence[str]], what: str) -> str |
         )
         if installer.returncode != 0:
             ended = f"The installer ended with status {installer.returncode}. Try again."
-            return installer.stderr.strip()[-2000:] or ended
+            failure = installer.stderr.strip()[-2000:] or ended
+            raise SetupError(f"Cannot install {what}: {failure}\n{advice}".strip())
         print(installer.stdout, end="", file=sys.stderr, flush=True)
         complete.touch()
-    return None

@@ -30,7 +30,19 @@ def installation(operator: Operator, deployment: Deployment) -> list[Object]:
         permissions.allow(_LEASES, verbs_needed(shards), namespace)
     labels = {"app.kubernetes.io/name": _label_value(operator.name)}
     metadata = {"name": operator.name, "namespace": namespace, "labels": labels}
-    pod = _pod(operator.name, _container(deployment))
+    pod = {
+        "serviceAccountName": operator.name,
+        # A Service named "reconciler" would set RECONCILER_ variables, which are options.
+        "enableServiceLinks": False,
+        "securityContext": {
+            "runAsNonRoot": True,
+            "runAsUser": _USER,
+            "runAsGroup": _USER,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        "containers": [_container(deployment)],
+        "volumes": [{"name": "tmp", "emptyDir": {}}],
+    }
     scraping = {"prometheus.io/scrape": "true", "prometheus.io/port": str(_METRICS_PORT)}
     spec = {
         "replicas": 2 if shards else 1,
@@ -45,22 +57,6 @@ def installation(operator: Operator, deployment: Deployment) -> list[Object]:
         *permissions.objects(operator.name, labels),
         {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec},
     ]
-
-
-def _pod(account: str, container: Object) -> Object:
-    return {
-        "serviceAccountName": account,
-        # A Service named "reconciler" would set RECONCILER_ variables, which are options.
-        "enableServiceLinks": False,
-        "securityContext": {
-            "runAsNonRoot": True,
-            "runAsUser": _USER,
-            "runAsGroup": _USER,
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
-        "containers": [container],
-        "volumes": [{"name": "tmp", "emptyDir": {}}],
-    }
 
 
 def _container(deployment: Deployment) -> Object:

@@ -68,9 +68,8 @@ class Permissions:
             if owner.has_status:
                 self.allow(owner, ["patch"], subresource="status")
             # Events about a cluster-scoped object live in the default namespace.
-            self.allow(
-                _EVENTS, ["create", "patch"], "default" if owner.namespaced is False else None
-            )
+            pinned = "default" if owner.namespaced is False else None
+            self.allow(_EVENTS, ["create", "patch"], pinned)
         for watch in controller.watches:
             kind = self._kinds.resolve(watch.kind)
             if not isinstance(watch.route, ToOwner):

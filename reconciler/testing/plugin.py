@@ -81,31 +81,19 @@ def run_operator(
         kubeconfig: Path | None = None,
         scoped: bool = True,
     ) -> OperatorProcess:
-        options = [str(flag) for flag in flags]
-        if scoped and not _chooses_namespaces(options, env or {}):
+        options = [f"--kubeconfig={kubeconfig or control_plane.kubeconfig}", *map(str, flags)]
+        flags_choose = any(option.startswith(("-n", "--namespace")) for option in options)
+        env_chooses = any(name.startswith("RECONCILER_NAMESPACE") for name in env or ())
+        if scoped and not (flags_choose or env_chooses):
             options += ["-n", namespace]
-        process = OperatorProcess(
-            [
-                "run",
-                str(target),
-                f"--kubeconfig={kubeconfig or control_plane.kubeconfig}",
-                *options,
-            ],
-            log_file=tmp_path_factory.mktemp("operator") / "operator.log",
-            env=env,
-        )
+        log_file = tmp_path_factory.mktemp("operator") / "operator.log"
+        process = OperatorProcess(["run", str(target), *options], log_file=log_file, env=env)
         started.append(process)
         return process
 
     yield run
     for process in started:
         process.kill()  # A drain could take as long as the handler that a test left hanging.
-
-
-def _chooses_namespaces(options: list[str], env: Mapping[str, str]) -> bool:
-    return any(option.startswith(("-n", "--namespace")) for option in options) or any(
-        name.startswith("RECONCILER_NAMESPACE") for name in env
-    )
 
 
 # The older kind of wrapper, since this loads into whichever pytest is installed beside it.

@@ -32,6 +32,7 @@ class FakeHost:
         self.state = state
         self.kinds: dict[str, ResourceType] = {}
         self.known = FakeKinds()
+        self.learn_kind = self.known.learn_class
         self.server = FakeServer()
         self.events: list[RecordedEvent] = []
         self.enqueued: list[tuple[str, str]] = []
@@ -50,9 +51,6 @@ class FakeHost:
             raise ValueError(f"{resource.kind} {key} is given twice. Leave it out of objects=.")
         stored = self.server.seed(resource, key, manifest)
         return parser_for(resource).object(msgspec.json.encode(stored))
-
-    def learn_kind(self, kind: object) -> None:
-        self.known.learn_class(kind)
 
     def report(self, message: wire.Report) -> None:
         """Reports keep a cache true, and here every read is live."""

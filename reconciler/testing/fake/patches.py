@@ -41,9 +41,8 @@ def edited(target: Object, operations: list[Object]) -> Object:
     """RFC 6902. Raises LookupError, TypeError or ValueError if an operation does not fit."""
     for step in operations:
         try:
-            pointers = {
-                "path": _strict(step["path"], target, step["op"] in ("add", "copy", "move"))
-            }
+            inserts = step["op"] in ("add", "copy", "move")
+            pointers = {"path": _strict(step["path"], target, inserts)}
             if step["op"] in ("copy", "move"):
                 pointers["from"] = _strict(step["from"], target, inserts=False)
             target = jsonpatch.apply_patch(target, [step | pointers])

@@ -79,7 +79,11 @@ class FakeServer:
         body = msgspec.json.decode(as_json(request.body or b"{}"))
         verb = _verb(request)
         if verb == "create":
-            name = self._name_for(body["metadata"])
+            name, stem = body["metadata"].get("name"), body["metadata"].get("generateName")
+            if not (name or stem):
+                message = "metadata.name: name or generateName is required"
+                raise _ErrorStatus(422, "Invalid", message)
+            name = name or f"{stem}{self.version:05}"
         key = object_key(namespace, name)
         old = self.objects.get((resource.name, key))
         if old is None and (verb not in ("create", "apply") or subresource):
@@ -110,11 +114,6 @@ class FakeServer:
             and labels_match(labels, obj["metadata"].get("labels") or {})
         ]
         return {"metadata": {"resourceVersion": str(self.version)}, "items": items}
-
-    def _name_for(self, metadata: Object) -> str:
-        if not (metadata.get("name") or metadata.get("generateName")):
-            raise _ErrorStatus(422, "Invalid", "metadata.name: name or generateName is required")
-        return str(metadata.get("name") or f"{metadata['generateName']}{self.version:05}")
 
     def _create(self, resource: ResourceType, key: str, body: Object) -> Object:
         unset: Object = {"metadata": dict.fromkeys(_SET_BY_SERVER)}
