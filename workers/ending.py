@@ -37,9 +37,8 @@ def end_after_failure(error: BaseException) -> NoReturn:
     """For the main thread, which can serve no longer."""
     try:
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
-        signal.alarm(
-            EXIT_TIMEOUT
-        )  # The dispatcher has not heard of the failure, so cannot kill us.
+        # The dispatcher has not heard of the failure, so cannot kill us.
+        signal.alarm(EXIT_TIMEOUT)
         log.error("The worker's main thread failed.", exc_info=error)
     finally:
         _exit_now(1)

@@ -35,9 +35,8 @@ class Execution:
             return [(declaration.handler, run.key)]
         if run.mapper is not None:
             return self._mapping_calls(run.entry, *declaration.mappers[run.mapper])
-        self.session.set_object(
-            run.entry
-        )  # So that a failure before the handler gets its Event too.
+        # So that a failure before the handler gets its Event too.
+        self.session.set_object(run.entry)
         if run.event is not None:
             return [(declaration.handler, (yield from self._event(run.entry, run.event)))]
         entry = (yield from self._read_afresh()) if run.live else run.entry

@@ -5,11 +5,10 @@ import time
 from typing import Any
 
 from reconciler import wire
-from reconciler.api.run.session import EventContent, Session, Step
+from reconciler.api.run.session import Session, Step
 from reconciler.kube.access import Access
 from reconciler.kube.http import Request, Response
 from reconciler.kube.sync_client import SyncClient
-from reconciler.objects.entry import Entry
 from reconciler.objects.resource import ResourceType
 
 from .events import EventRecorder
@@ -29,17 +28,13 @@ class WorkerHost:
         self.kinds: dict[str, ResourceType] = {}
         self.client = SyncClient(start.access, self._renew, link.count_request)
         self._recorder = EventRecorder(operator_name, self.send)
+        self.record_event = self._recorder.record
+        self.report = link.post
         self._api_client: Any = None
         self._api_client_lock = threading.Lock()
 
     def learn_kind(self, kind: object) -> None:
         """Nothing to learn: the dispatcher resolves kinds by discovery."""
-
-    def report(self, message: wire.Report) -> None:
-        self.link.post(message)
-
-    def record_event(self, subject: Entry, content: EventContent) -> None:
-        self._recorder.record(subject, content)
 
     def close(self) -> None:
         self.throttled = False  # Nobody reads the dispatcher's answers any more.

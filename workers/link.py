@@ -35,7 +35,7 @@ class Link:
         self._unsent: deque[msgspec.Raw] = deque()
         self._sending = threading.Lock()
         self._question_ids = itertools.count(1)
-        self._asking: dict[int, Callable[[wire.Answer], None]] = {}
+        self._asking: dict[int, Callable[[wire.Answer], object]] = {}
         self._partial: dict[int, list[wire.Answer]] = {}
         self._early: list[wire.ToWorker] = []  # Received during `wait_for`, and not yet handled.
 
@@ -87,7 +87,7 @@ class Link:
     def count_request(self, method: str, status: int) -> None:
         self._queue(wire.Requested(method, status))
 
-    def ask(self, run: int, question: wire.Question, then: Callable[[wire.Answer], None]) -> None:
+    def ask(self, run: int, question: wire.Question, then: Callable[[wire.Answer], object]) -> None:
         """`then` is called on the main thread."""
         number = next(self._question_ids)
         self._asking[number] = then

@@ -132,10 +132,7 @@ class LoopRunner:
             if not future.done():
                 future.set_result(answer)
 
-        def deliver(answer: wire.Answer) -> None:
-            self._loop.call_soon_threadsafe(settle, answer)
-
-        self._link.ask(run, question, deliver)
+        self._link.ask(run, question, lambda got: self._loop.call_soon_threadsafe(settle, got))
         return future
 
     async def _send(self, request: Request) -> Response:

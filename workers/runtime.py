@@ -21,9 +21,8 @@ if TYPE_CHECKING:
 
 
 def serve(boot: wire.Boot, link: Link, operator: Operator) -> None:
-    link.send(
-        wire.Declared(operator._spec(), operator._crds(), _source_files(), operator._warnings())
-    )
+    spec, crds = operator._spec(), operator._crds()
+    link.send(wire.Declared(spec, crds, _source_files(), operator._warnings()))
     start = link.wait_for(wire.Start)
     if start is None:
         return

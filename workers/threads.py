@@ -30,9 +30,8 @@ class _ThreadRun:
 
 class ThreadRunner:
     def __init__(self, host: WorkerHost) -> None:
-        self._host = host
         self._link = host.link
-        self._driver = partial(drive, host.perform)
+        self._drive = partial(drive, host.perform)
         # There are never fewer threads than runs, so no run waits for another to end.
         self._runs: dict[int, _ThreadRun] = {}
         # None tells a thread to send the finished runs' `Done` messages. It queues behind the runs
@@ -42,7 +41,7 @@ class ThreadRunner:
         self._threads = 0
 
     def submit(self, execution: Execution) -> None:
-        run = _ThreadRun(execution, Context(execution.session, self._driver))
+        run = _ThreadRun(execution, Context(execution.session, self._drive))
         self._runs[execution.run.id] = run
         if self._threads < len(self._runs):
             self._threads += 1
@@ -91,17 +90,16 @@ class ThreadRunner:
             del run
 
     def _execute(self, run: _ThreadRun) -> wire.Done:
-        execution, perform = run.execution, self._host.perform
-        session = execution.session
+        execution, session = run.execution, run.execution.session
         current_session.set(session)
         results: list[Any] = []
         try:
-            for function, argument in drive(perform, session, execution.prepare()):
+            for function, argument in self._drive(session, execution.prepare()):
                 result = function(argument, run.context)
                 results.append(result if result is None else _finished(result))
         except BaseException as error:
-            return drive(perform, session, execution.conclude(results, error))
-        return drive(perform, session, execution.conclude(results, None))
+            return self._drive(session, execution.conclude(results, error))
+        return self._drive(session, execution.conclude(results, None))
 
 
 def _finished(result: Any) -> Any:
