@@ -2,8 +2,9 @@
 
 A worker declares a route, it travels to the dispatcher as data, and the core asks it for keys.
 
-To add a kind of route, write its struct here and add it to `Route`. If users choose it with
-`Watch(to=...)`, also give it a `Destination` here, and export that from the package.
+To add a kind of route, write its struct here and add it to `Route`. Set `can_move` if its keys
+depend on what an update can change. If users choose it with `Watch(to=...)`, also give it a
+`Destination` here, name that in `DESTINATIONS`, and export it from `reconciler/__init__.py`.
 """
 
 from dataclasses import dataclass
@@ -29,7 +30,7 @@ class Primary(Protocol):
 
 class _Route(msgspec.Struct, frozen=True, tag=True):
     verb: ClassVar[str] = "watches"  # For the log.
-    is_own: ClassVar[bool] = False  # The watched objects are the controller's own.
+    is_primary: ClassVar[bool] = False  # The watched objects are the controller's own.
     can_move: ClassVar[bool] = False  # An update may take the object from one key to another.
 
     def keys(self, entry: Entry, primary: Primary | None) -> list[str]:
@@ -47,7 +48,7 @@ class _Route(msgspec.Struct, frozen=True, tag=True):
 
 class ToItself(_Route, frozen=True):
     verb = "handles"
-    is_own = True
+    is_primary = True
 
     def keys(self, entry: Entry, primary: Primary | None) -> list[str]:
         return [entry.key]
@@ -56,7 +57,7 @@ class ToItself(_Route, frozen=True):
 class ToFinalize(_Route, frozen=True):
     """Own objects that left the selectors, but may still carry our finalizer."""
 
-    is_own = True
+    is_primary = True
     finalizer: str
 
     def keys(self, entry: Entry, primary: Primary | None) -> list[str]:

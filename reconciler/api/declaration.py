@@ -131,7 +131,7 @@ def _route(watch: Watch, mode: Mode, mappers: list[tuple[Kind, Mapper]]) -> rout
             if mode == "aggregate" and destination._route().indexed_path:
                 raise ValueError(
                     "An aggregate has no objects that could refer to anything. "
-                    "Give to= a key, FromLabel(...) or a function."
+                    "Give to= something else, such as a key, FromLabel(...) or a function."
                 )
             return destination._route()
         case function:

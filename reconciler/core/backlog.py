@@ -5,7 +5,7 @@ net change, except one that a handler has been given.
 """
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from reconciler.core.cache.store import Change
 
@@ -58,9 +58,11 @@ class Backlog:
             del self.changes[key]
         return bool(waiting)
 
-    def drop(self, key: str) -> None:
-        self._begun.discard(key)
-        self.size -= sum(map(_weight, self.changes.pop(key, ())))
+    def keep_only(self, is_served: Callable[[str], bool]) -> None:
+        """Were a lost shard to come back, its events would be older than its state."""
+        for key in [key for key in self.changes if not is_served(key)]:
+            self._begun.discard(key)
+            self.size -= sum(map(_weight, self.changes.pop(key)))
 
     def _collapse(self, key: str, waiting: deque[Change], keep: int) -> None:
         changes = list(waiting)

@@ -13,8 +13,6 @@ from reconciler.core import explain, snapshots
 from reconciler.core.cache import reads
 from reconciler.core.cache.store import Store
 from reconciler.core.controllers.base import Controller
-from reconciler.core.controllers.events import EventsController
-from reconciler.core.controllers.mapping import MappingController
 from reconciler.core.instructions import Instruction, Merged, Reply, StartWatch, StopWatch
 from reconciler.core.jobs import Job, finish
 from reconciler.core.parts import Parts
@@ -103,8 +101,8 @@ class Engine:
         if lost:
             self._tidy_at = -math.inf
         for controller in self._wiring.controllers.values():
-            if lost and isinstance(controller, EventsController):
-                controller.drop_unserved()
+            if lost and controller.backlog:
+                controller.backlog.keep_only(controller.serves)
             if gained:
                 controller.replay(gained)
 
@@ -254,8 +252,7 @@ class Engine:
         return sorted(
             (run.started, run.item.key)
             for run in self._runs.running.values()
-            if not isinstance(run.controller, MappingController)
-            and replica_shard_of(run.item.key, count) == shard
+            if not run.controller.mapped and replica_shard_of(run.item.key, count) == shard
         )
 
     def _at(self, now: float) -> Parts:
@@ -287,7 +284,7 @@ class Engine:
         # What came and went between two lists shows in neither, yet these keys have seen it.
         for name, key in self._parts.overlay.ahead_of(store):
             one = self._wiring.controllers.get(name)
-            if one and not isinstance(one, EventsController) and one.is_woken_by(store):
+            if one and not one.backlog and one.is_woken_by(store):
                 one.wake(key, ("relisted", store.scope.resource.name, ""))
         rewound = 0 <= version < store.position
         store.position = version
@@ -317,6 +314,6 @@ class Engine:
 
     def _wakeable(self, name: str) -> Controller:
         controller = self._wiring.controller(name)
-        if isinstance(controller, EventsController):
+        if controller.backlog:
             raise BadRequest(f"{name} handles events, so only an event can run it.")
         return controller

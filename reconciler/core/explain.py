@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from reconciler.core.controllers.base import Controller
-from reconciler.core.controllers.events import EventsController
 from reconciler.core.controllers.reconcile import ReconcileController
 from reconciler.core.parts import Parts
 from reconciler.core.placement import Ownership, seat_name, worker_of
@@ -75,7 +74,7 @@ class Inquiry:
         self._unselected = (
             controller.unselected(key) if isinstance(controller, ReconcileController) else None
         )
-        self._backlog = controller.backlog if isinstance(controller, EventsController) else None
+        self._backlog = controller.backlog
 
     def snapshot(self) -> KeySnapshot:
         run, spare = self._run, self._item.spare if self._item else None

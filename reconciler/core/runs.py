@@ -4,7 +4,6 @@ import random
 from typing import cast
 
 from reconciler.core.controllers.base import ControllerQueue, Running
-from reconciler.core.controllers.mapping import MappingController
 from reconciler.core.instructions import StartRun
 from reconciler.core.jobs import STEP
 from reconciler.core.parts import Parts
@@ -44,17 +43,15 @@ class Runs:
             run = Running(self._count, controller, item, seat, item.cause, item.urgent, now)
             self._scheduler.begin(item)
             message = Run(run.id, controller.name, key, item.failures + 1)
-            if not (controller.serves(key) and controller.equip(run, message)):
+            if not (controller.may_run(key) and controller.equip(run, message)):
                 self._tracker.forget(controller, key)
                 controller.failed_for_good.pop(key, None)
                 self._scheduler.finish(item, now)
                 continue
             self.running[run.id] = controller.running[key] = run
             controller.stats.waited.observe(now - due)
-            mapped = (
-                None if message.mapper is None else cast(MappingController, controller).source.spec
-            )
-            self._parts.outbox.append(StartRun(message, seat, now, controller.spec.timeout, mapped))
+            timeout = controller.spec.timeout
+            self._parts.outbox.append(StartRun(message, seat, now, timeout, controller.mapped))
         return False
 
     def report(self, report: Report) -> None:

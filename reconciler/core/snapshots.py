@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from reconciler.core.cache.store import Store
 from reconciler.core.controllers.base import Controller
-from reconciler.core.controllers.events import EventsController
 from reconciler.core.queue import Scheduler
 from reconciler.core.stats import Stats
 from reconciler.core.wiring import Wiring
@@ -88,7 +87,6 @@ def of_controller(one: Controller) -> ControllerSnapshot:
         kind = primary.resource.name if primary.resource else primary.spec.kind_name
     high = sum(len(lane.high) for lane in queue.lanes.values())
     low = sum(len(lane.low) for lane in queue.lanes.values())
-    backlog = one.backlog if isinstance(one, EventsController) else None
     return ControllerSnapshot(
         name=one.name,
         kind=kind,
@@ -100,7 +98,7 @@ def of_controller(one: Controller) -> ControllerSnapshot:
         delayed=len(queue.items) - queue.running - high - low,
         failing=sum(1 for each in (one, *one.mappers.values()) for _ in each.failing()),
         stats=deepcopy(one.stats),
-        backlog=(backlog.size, backlog.collapsed) if backlog else None,
+        backlog=(one.backlog.size, one.backlog.collapsed) if one.backlog else None,
     )
 
 

@@ -137,7 +137,7 @@ class Source:
             return
         keys: Iterable[str] = store.entries
         count = self._parts.ownership.shards
-        if shards is not None and self.route.is_own and len(shards) < count:
+        if shards is not None and self.route.is_primary and len(shards) < count:
             keys = (key for key in keys if replica_shard_of(key, count) in shards)
         self._unannounced.setdefault(store, {}).update(dict.fromkeys(keys))
         self._parts.jobs.add(self._announce_rest(store))

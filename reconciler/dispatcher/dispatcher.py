@@ -13,6 +13,7 @@ from reconciler.dispatcher import clock
 from reconciler.dispatcher.cluster.cluster import Cluster
 from reconciler.dispatcher.declaring import Provision, prepare
 from reconciler.dispatcher.folder import keep_folder
+from reconciler.dispatcher.inbox import Inbox
 from reconciler.dispatcher.logs import LogWriter, log
 from reconciler.dispatcher.pool.channel import Channel
 from reconciler.dispatcher.pool.containment import Containment
@@ -21,7 +22,6 @@ from reconciler.dispatcher.pool.processes import Processes
 from reconciler.dispatcher.pool.worker import Worker
 from reconciler.dispatcher.questions import Questions
 from reconciler.dispatcher.replicas.replica import Replica
-from reconciler.dispatcher.router import Router
 from reconciler.dispatcher.settings import Settings, selected_controllers
 from reconciler.dispatcher.tasks import Tasks
 from reconciler.dispatcher.timer import Timer
@@ -65,7 +65,7 @@ class Dispatcher:
         self._connection = asyncio.Future[Cluster]()
         self._channel = channel = Channel(
             str(directory),
-            lambda worker, messages: self.router.received(worker, messages),
+            lambda worker, messages: self.inbox.received(worker, messages),
             self.step,
         )
         self._containment = Containment(engine, channel, sequential=settings.sequential)
@@ -83,7 +83,7 @@ class Dispatcher:
         check = partial(prepare, settings, engine, self._connection, provision)
         self.pool = Pool(settings, engine, self.processes, tasks, check, self.step)
         questions = Questions(settings, engine, channel, tasks, self._connection, credentials)
-        self.router = Router(engine, self.processes, self._containment, questions)
+        self.inbox = Inbox(engine, self.processes, self._containment, questions)
 
     @property
     def cluster(self) -> Cluster | None:
@@ -156,7 +156,7 @@ class Dispatcher:
 
     def _connect(self) -> Cluster:
         credentials, broadcast = self._credentials, self.processes.broadcast
-        client = AsyncClient(credentials.access, credentials.refresh, self.router.count_request)
+        client = AsyncClient(credentials.access, credentials.refresh, self.inbox.count_request)
         credentials.subscribe(client.use)
         credentials.subscribe(lambda access: broadcast(wire.NewAccess(access)))
         self.tasks.start(credentials.keep_fresh())

@@ -41,9 +41,6 @@ class Cache:
         self._by_resource[name].remove(store)
         self.revision += 1
 
-    def is_open(self, store: Store) -> bool:
-        return bool(store.subscribers)
-
     def watches(self, resource: ResourceType) -> bool:
         return bool(self.stores_of(resource))
 

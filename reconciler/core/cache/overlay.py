@@ -38,9 +38,8 @@ class PendingWrite:
 class KeyView:
     """How one key's picture of the cluster is ahead of the cache."""
 
-    written: dict[str, dict[str, PendingWrite]] = field(
-        default_factory=dict
-    )  # By resource, then key.
+    # By resource, then key.
+    written: dict[str, dict[str, PendingWrite]] = field(default_factory=dict)
     # By resource, the position that a store must reach before it may answer this key.
     min_versions: dict[str, float] = field(default_factory=dict)
     # By resource. A minimum version must still hold when this is dropped, so they are separate.
@@ -48,19 +47,15 @@ class KeyView:
     rest_need_list: bool = False  # For the resources that `list_needed` does not name.
 
     def min_version(self, resource: ResourceType) -> float:
-        return (
-            math.inf
-            if self.needs_list(resource)
-            else self.min_versions.get(resource.name, -math.inf)
-        )
+        known = self.min_versions.get(resource.name, -math.inf)
+        return math.inf if self.needs_list(resource) else known
 
     def needs_list(self, resource: ResourceType) -> bool:
         return self.list_needed.get(resource.name, self.rest_need_list)
 
     def require_version(self, resource: ResourceType, version: int) -> None:
-        self.min_versions[resource.name] = max(
-            self.min_versions.get(resource.name, version), version
-        )
+        name = resource.name
+        self.min_versions[name] = max(self.min_versions.get(name, version), version)
 
     def lookup(self, store: Store, key: str) -> Entry | None:
         """The store's entry, or what this key wrote if that is newer."""
@@ -88,9 +83,8 @@ class Overlay:
         self.views: dict[Writer, KeyView] = {}
         self._echoes: dict[Origin, Writer] = {}  # Writes whose event must not wake their writer.
         self._awaited: dict[Store, list[tuple[int, int, PendingWrite]]] = {}  # Heaps by version.
-        self._tombstones: dict[
-            Store, dict[str, list[PendingWrite]]
-        ] = {}  # Deleted, yet cached, by UID.
+        # Deleted, yet cached, by UID.
+        self._tombstones: dict[Store, dict[str, list[PendingWrite]]] = {}
         self._count = 0
 
     def view(self, writer: Writer) -> KeyView:
@@ -138,21 +132,14 @@ class Overlay:
             self.advanced(store)
 
     def saw(self, writer: Writer, report: Saw) -> None:
-        resource = report.resource
+        resource, listed = report.resource, report.list_version
         if not self._cache.watches(resource):
             return
         view = self._own_view(writer)
         if report.version < 0:
             view.list_needed[resource.name] = True
-        elif (
-            view.needs_list(resource)
-            and report.list_version is not None
-            and report.list_version >= 0
-        ):
-            view.min_versions[resource.name], view.list_needed[resource.name] = (
-                report.list_version,
-                False,
-            )
+        elif view.needs_list(resource) and listed is not None and listed >= 0:
+            view.min_versions[resource.name], view.list_needed[resource.name] = listed, False
         else:
             view.require_version(resource, report.version)
 
@@ -210,7 +197,7 @@ class Overlay:
         self.advanced(store)
 
     def drop_closed_stores(self) -> None:
-        for store in [one for one in self._awaited if not self._cache.is_open(one)]:
+        for store in [one for one in self._awaited if not one.subscribers]:
             self._release(store)
 
     def retire(self, writer: Writer, lowest_positions: dict[str, float], *, gone: bool) -> None:

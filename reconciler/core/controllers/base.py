@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from reconciler.core.backlog import Backlog
 from reconciler.core.cache.overlay import Origin
 from reconciler.core.cache.store import Change, Store, Writer
 from reconciler.core.instructions import LogLine
@@ -50,6 +51,9 @@ class ControllerQueue(Queue):
 
 
 class Controller(ABC):
+    backlog: Backlog | None = None  # If it has one, only an event can wake a key.
+    mapped: WatchSpec | None = None  # The watch whose to= function it runs, if it has no handler.
+
     def __init__(self, spec: ControllerSpec, parts: Parts) -> None:
         self.spec = spec
         self.name = spec.name
@@ -91,7 +95,7 @@ class Controller(ABC):
     def replay(self, shards: frozenset[int] | None = None) -> None:
         """Wake its keys as at its start, in all or some replica shards."""
         for source in self.sources.values():
-            if source.route.is_own:
+            if source.route.is_primary:
                 source.replay(shards)
 
     def reloaded(self) -> None:
@@ -107,8 +111,11 @@ class Controller(ABC):
     def serves(self, key: str) -> bool:
         return self._parts.ownership.owns(key)
 
+    def may_run(self, key: str) -> bool:
+        return self.serves(key)
+
     def has_object(self, key: str) -> bool:
-        return any(one.entry(key) for one in self.sources.values() if one.route.is_own)
+        return any(one.entry(key) for one in self.sources.values() if one.route.is_primary)
 
     def is_gone(self, key: str) -> bool:
         """Whether what is remembered for this key can be dropped."""
@@ -129,7 +136,7 @@ class Controller(ABC):
         is_filtered = change.type == "MODIFIED" and source.spec.on != "any"
         if is_filtered and not self.passes_filter(source, change):
             self.stats.filtered += 1
-        elif change.initial and self.primary and not (self.started or source.route.is_own):
+        elif change.initial and self.primary and not (self.started or source.route.is_primary):
             return  # Before it starts, each of its keys is waiting anyway.
         else:
             what = "listed" if change.initial else change.type.lower()

@@ -11,6 +11,8 @@ from reconciler.wire import ControllerSpec, Done, Run
 
 
 class EventsController(Controller):
+    backlog: Backlog
+
     def __init__(self, spec: ControllerSpec, parts: Parts) -> None:
         super().__init__(spec, parts)
         self.backlog = Backlog()
@@ -60,8 +62,3 @@ class EventsController(Controller):
         key = run.item.key
         if self.backlog.first(key) is run.change and self.backlog.pop(key):
             self.schedule(key, "next event")
-
-    def drop_unserved(self) -> None:
-        """Were a lost shard to come back, its events would be older than its state."""
-        for key in [key for key in self.backlog.changes if not self.serves(key)]:
-            self.backlog.drop(key)

@@ -17,7 +17,7 @@ class MappingController(EventsController):
     def __init__(self, target: Controller, source: Source, number: int, parts: Parts) -> None:
         super().__init__(ControllerSpec(name=f"{target.name}/to-{number}", mode="events"), parts)
         self.backlog = MappingBacklog()
-        self.source = source
+        self.source, self.mapped = source, source.spec
         self._target = target
         self._number = number
         self.start()
@@ -28,6 +28,9 @@ class MappingController(EventsController):
 
     def serves(self, key: str) -> bool:
         return bool(self._parts.ownership.owned)  # Any object may map to one of our keys.
+
+    def may_run(self, key: str) -> bool:
+        return True  # It only reads, and a change left in the backlog would block the later ones.
 
     def has_object(self, key: str) -> bool:
         return self.source.entry(key) is not None

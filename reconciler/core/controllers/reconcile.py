@@ -9,7 +9,7 @@ from reconciler.core.sources import Source
 from reconciler.objects.entry import Entry
 from reconciler.objects.filters import counts
 from reconciler.objects.selectors import labels_match
-from reconciler.routes import ToFinalize
+from reconciler.routes import ToFinalize, ToItself
 from reconciler.wire import Run
 
 
@@ -66,7 +66,7 @@ class ReconcileController(Controller):
 
     def stopped_watching(self, source: Source, store: Store) -> Job[None]:
         finalizer, left = self.spec.finalizer, 0
-        if not (finalizer and source is self.primary):
+        if not (finalizer and isinstance(source.route, ToItself)):
             return
         for step in steps(list(store.entries.values())):
             left += sum(

@@ -61,7 +61,7 @@ def collect(dispatcher: Dispatcher, dropped_logs: int) -> list[Metric]:
     series = [*_process(report, dropped_logs), *_workers(report), *_watches(report.watches)]
     for controller, shown in zip(controllers, report.controllers, strict=True):
         series += [*_controller(controller, shown), *_queue(controller)]
-    series += _requests(report.server or "", dispatcher.router.requests)
+    series += _requests(report.server or "", dispatcher.inbox.requests)
     for labels, rows in series:
         for name, value, text in rows:
             page.add(name, labels, value, text)

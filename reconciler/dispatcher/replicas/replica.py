@@ -73,9 +73,6 @@ class Replica:
         self._engine.own(shards, clock.now())
         self._step()
 
-    def is_running(self, shard: int) -> bool:
-        return bool(self._engine.runs_in(shard))
-
     def runs_of(self, shard: int) -> list[tuple[float, str]]:
         return self._engine.runs_in(shard)
 

@@ -30,8 +30,6 @@ class ShardRunner(Protocol):
     def serve(self, shards: frozenset[int]) -> None:
         """From now on, start runs in exactly these shards."""
 
-    def is_running(self, shard: int) -> bool: ...
-
     def runs_of(self, shard: int) -> list[tuple[float, str]]:
         """The start and the key of each run in progress, oldest first."""
 
@@ -160,7 +158,7 @@ class Tenure:
 
     async def _release_when_drained(self, shard: int, holding: Holding) -> None:
         report_at = clock.now() + self._renew_deadline
-        while self._runner.is_running(shard) and self.holdings.get(shard) is holding:
+        while self._runner.runs_of(shard) and self.holdings.get(shard) is holding:
             if clock.now() > report_at:
                 name = holding.lease.name
                 keys = some([key for _, key in self._runner.runs_of(shard)])

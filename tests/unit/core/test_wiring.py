@@ -1,7 +1,7 @@
 import pytest
 
 from reconciler.core.placement import replica_shard_of
-from reconciler.routes import ToKey, ToLabelled, ToReferrers
+from reconciler.routes import ToFunction, ToKey, ToLabelled, ToReferrers
 from unit.core.rig import MAPS, SECRETS, WIDGETS, Rig, controller, entry, keys, watch
 
 
@@ -28,6 +28,19 @@ def test_a_moved_label_wakes_both_keys_whatever_the_filter():
     assert keys(rig.drain()) == ["ns/a"]
     rig.event(MAPS, "MODIFIED", entry("ns/x", 3, labels={"site": "b"}))
     assert keys(rig.drain()) == ["ns/a", "ns/b"]
+
+
+def test_a_change_that_waited_while_the_lease_was_lost_blocks_no_later_mapping():
+    rig = Rig(controller(watch(SECRETS, ToFunction(0, "f"))), replica_shards=1)
+    rig.engine.own(frozenset([0]), rig.now)
+    rig.end(rig.sync(entry("ns/a", 1)))
+    rig.event(SECRETS, "ADDED", entry("ns/s", 2, SECRETS))
+    rig.engine.own(frozenset(), rig.now)
+    rig.drain()
+    rig.engine.own(frozenset([0]), rig.now)
+    rig.drain()
+    rig.event(SECRETS, "MODIFIED", entry("ns/s", 3, SECRETS))
+    assert [(run.key, run.entry.version) for run in rig.drain()] == [("ns/s", 3)]
 
 
 def test_a_relist_announces_only_what_differs_by_uid():

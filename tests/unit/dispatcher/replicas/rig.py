@@ -69,9 +69,6 @@ class Replica:
         self.serving = shards
         self._replicas.check_exclusion(self)
 
-    def is_running(self, shard):
-        return shard in self.runs
-
     def runs_of(self, shard):
         return [self.runs[shard]] if shard in self.runs else []
 

@@ -14,7 +14,7 @@ from reconciler.dispatcher.questions import Questions
 
 
 @dataclass(eq=False)
-class Router:
+class Inbox:
     _engine: Engine
     _processes: Processes
     _containment: Containment
