@@ -78,8 +78,13 @@ class Boot(msgspec.Struct, kw_only=True):
     target: str
     directory: str
     log_fd: int
+    last_words_fd: int
     log_level: int
     interactive: bool
+
+
+# The name of a run's outermost frame is this and its id, so a dump of a stack names the run.
+RUN_FRAME = "run-"
 
 
 class LogRecord(msgspec.Struct, omit_defaults=True):
@@ -116,6 +121,7 @@ class Run(_Message):
     old: Entry | None = None
     initial: bool = False
     mapper: int | None = None  # Run this mapping function of the controller, not its handler.
+    suspected: bool = False  # It may kill its worker, so its reports must not wait.
 
 
 class Answer(_Message):
@@ -206,7 +212,11 @@ class RenewAccess(_Message):
     rejected: Access
 
 
-Question = Resolve | Get | List | Enqueue | SetNamespaces | Permit | RenewAccess
+class Confirm(_Message):
+    """The answer shows that the dispatcher has everything that was sent before."""
+
+
+Question = Resolve | Get | List | Enqueue | SetNamespaces | Permit | RenewAccess | Confirm
 
 
 class Ask(_Message):

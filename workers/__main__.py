@@ -1,7 +1,5 @@
 """A worker's life: import the operator, declare it, serve runs, tear down."""
 
-import faulthandler
-import signal
 import sys
 
 import msgspec
@@ -11,6 +9,7 @@ from reconciler.errors import SetupError
 from reconciler.wire import Boot, BootFailed, Exit
 
 from . import ending
+from .last_words import send_last_words_to
 from .link import Link
 from .logs import send_logs_to
 from .runtime import serve
@@ -19,8 +18,7 @@ from .runtime import serve
 def main() -> None:
     boot = msgspec.json.decode(sys.argv.pop(), type=Boot)
     ending.leave_signals_to_the_dispatcher()
-    faulthandler.enable()
-    faulthandler.register(signal.SIGUSR1)
+    send_last_words_to(boot.last_words_fd)
     send_logs_to(boot.log_fd, boot.log_level)
     link = Link(boot)
     try:

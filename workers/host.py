@@ -7,11 +7,11 @@ from typing import Any
 from reconciler import wire
 from reconciler.api.run.session import Session, Step
 from reconciler.kube.access import Access
+from reconciler.kube.events import EventRecorder
 from reconciler.kube.http import Request, Response
 from reconciler.kube.sync_client import SyncClient
 from reconciler.objects.resource import ResourceType
 
-from .events import EventRecorder
 from .link import Link
 from .logs import current_session
 

@@ -21,6 +21,7 @@ from reconciler.kube.steps import drive_async
 from .ending import abandon
 from .execution import Execution
 from .host import WorkerHost
+from .last_words import confirming, named_after
 from .logs import current_session
 
 if TYPE_CHECKING:
@@ -77,7 +78,8 @@ class LoopRunner:
     def _begin(self, executions: list[Execution]) -> None:
         for execution in executions:
             run = self._runs[execution.run.id] = _LoopRun(execution, asyncio.Event())
-            task = self._loop.create_task(self._execute(run))
+            execute = named_after(execution.run.id, LoopRunner._execute)
+            task = self._loop.create_task(execute(self, run))
             self._tasks.add(task)
             task.add_done_callback(self._ended)
 
@@ -102,7 +104,8 @@ class LoopRunner:
         execution, session = run.execution, run.execution.session
         run.task = asyncio.current_task()
         current_session.set(session)
-        context = AsyncContext(session, self._drive, run.stopping)
+        driver = confirming(self._drive) if execution.run.suspected else self._drive
+        context = AsyncContext(session, driver, run.stopping)
         results: list[Any] = []
         failure = None
         try:

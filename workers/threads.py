@@ -18,6 +18,7 @@ from reconciler.kube.steps import drive
 from .ending import abandon
 from .execution import Execution
 from .host import WorkerHost
+from .last_words import confirming, named_after
 from .logs import current_session
 
 
@@ -41,7 +42,8 @@ class ThreadRunner:
         self._threads = 0
 
     def submit(self, execution: Execution) -> None:
-        run = _ThreadRun(execution, Context(execution.session, self._drive))
+        driver = confirming(self._drive) if execution.run.suspected else self._drive
+        run = _ThreadRun(execution, Context(execution.session, driver))
         self._runs[execution.run.id] = run
         if self._threads < len(self._runs):
             self._threads += 1
@@ -78,7 +80,8 @@ class ThreadRunner:
                 continue
             run.thread = threading.get_ident()
             # A context of its own, so that nothing a handler sets reaches the next run.
-            self._link.post(contextvars.copy_context().run(self._execute, run))
+            execute = named_after(run.execution.run.id, ThreadRunner._execute)
+            self._link.post(contextvars.copy_context().run(execute, self, run))
             is_alone = self._queue.empty()
             if not (is_alone or self._flush_is_queued):
                 self._flush_is_queued = True

@@ -10,6 +10,7 @@ from typing import Final, NamedTuple
 
 from reconciler import wire
 from reconciler.core import explain, snapshots
+from reconciler.core.blame import Death
 from reconciler.core.cache import reads
 from reconciler.core.cache.store import Store
 from reconciler.core.controllers.base import Controller
@@ -46,7 +47,7 @@ class Engine:
         seed: int = 0,
     ) -> None:
         self.sync_timeout: Final = sync_timeout
-        self._parts = Parts(workers, replica_shards)
+        self._parts = Parts(workers, replica_shards, seed)
         self._wiring = Wiring(self._parts, sync_timeout)
         self._tracker = Tracker(self._parts)
         self._runs = Runs(self._parts, self._wiring, self._tracker, seed)
@@ -64,6 +65,7 @@ class Engine:
         parts.jobs.step()
         self._wiring.start_and_pause()
         parts.scheduler.fire_timers(now)
+        parts.blame.open_trials()
         self._has_more_runs = start_runs and not self._runs.start()
         if self._cache_revision != parts.cache.revision:
             self._follow_cache()
@@ -112,8 +114,9 @@ class Engine:
     def set_slots(self, seat: int, slots: int) -> None:
         self._parts.scheduler.seat(seat).slots = slots
 
-    def send_suspects_home(self) -> None:
-        self._parts.scheduler.send_suspects_home()
+    def offer_trial_seats(self, offered: bool) -> None:
+        """Say False while no spare worker can start. Suspects then run in their own seats."""
+        self._parts.blame.offer_trial_seats(offered)
 
     # What the watches bring. A word from one that has been stopped is ignored.
 
@@ -198,15 +201,24 @@ class Engine:
         """A message of this run could not be read, and it may have told of a write."""
         self._parts.overlay.require_all_lists(self._runs.running[run].writer)
 
-    def finish(self, done: wire.Done, now: float, *, is_culprit: bool = False) -> bool:
-        """True if the run will be retried. One that killed its process is, in a spare seat."""
+    def finish(self, done: wire.Done, now: float) -> None:
         self._at(now)
-        return self._runs.finish(done, is_culprit=is_culprit)
+        self._runs.finish(done)
 
-    def abandon(self, run: int, now: float, *, suspect: bool = False) -> None:
-        """Its process is gone through no known fault of this run: repeat it without penalty."""
+    def worker_died(self, death: Death, now: float) -> list[int]:
+        """Returns the runs that are to blame, for `charge`. The rest repeat without penalty."""
         self._at(now)
-        self._runs.abandon(run, suspect=suspect)
+        return self._runs.worker_died(death)
+
+    def charge(self, done: wire.Done, now: float, *, isolate: bool = True) -> bool:
+        """End a run that killed its worker. True if it is retried: in a spare, if `isolate`."""
+        self._at(now)
+        return self._runs.finish(done, is_culprit=True, isolate=isolate)
+
+    def abandon(self, run: int, now: float) -> None:
+        """We killed its worker, through no fault of any run: repeat it without penalty."""
+        self._at(now)
+        self._runs.abandon(run)
 
     def enqueue(self, name: str, key: str, now: float, *, by_hand: bool = False) -> None:
         self._at(now)

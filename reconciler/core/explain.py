@@ -77,7 +77,7 @@ class Inquiry:
         self._backlog = controller.backlog
 
     def snapshot(self) -> KeySnapshot:
-        run, spare = self._run, self._item.spare if self._item else None
+        run, spare = self._run, self._controller.queue.spares.get(self._key)
         home = worker_of(self._key, self._workers) if spare is None else spare
         is_unseen = bool(self._controller.primary and not self._entry)
         seat, number = (run.seat, run.id) if run else (home, None)

@@ -1,5 +1,6 @@
 """The parts of the engine that every controller uses."""
 
+from reconciler.core.blame import Blame
 from reconciler.core.cache.cache import Cache
 from reconciler.core.cache.overlay import Overlay
 from reconciler.core.instructions import Instruction
@@ -9,11 +10,12 @@ from reconciler.core.queue import Scheduler
 
 
 class Parts:
-    def __init__(self, workers: int, replica_shards: int | None) -> None:
+    def __init__(self, workers: int, replica_shards: int | None, seed: int = 0) -> None:
         self.now = 0.0  # The time of the command that the engine is carrying out.
         self.cache = Cache()
         self.overlay = Overlay(self.cache)
         self.scheduler = Scheduler(workers)
+        self.blame = Blame(self.scheduler, seed)
         self.ownership = Ownership(replica_shards)
         self.jobs = Jobs()
         self.outbox: list[Instruction] = []  # For the next step to return.

@@ -6,9 +6,11 @@ A *seat* is a worker's place in one replica. It outlives the processes that sit 
 
 from hashlib import blake2b
 
-# The two spare seats run one key at a time, so that a crash has only one possible cause.
-SUSPECTS = -1
-CULPRITS = -2
+# Spare seats have numbers below 0. See `blame.py` for their use.
+TRIAL_SEATS = (-1, -3, -4)
+CULPRITS = -2  # It runs one key at a time, so that a crash has only one possible cause.
+SPARE_SEATS = (*TRIAL_SEATS, CULPRITS)
+WAITING_ROOM = -5  # It never has slots. Keys wait in it until their trial has a seat.
 
 _MASK = 2**64 - 1
 
@@ -27,7 +29,7 @@ class Ownership:
 
 
 def seat_name(seat: int) -> str:
-    return {SUSPECTS: "spare-0", CULPRITS: "spare-1"}.get(seat, str(seat))
+    return str(seat) if seat >= 0 else f"spare-{-1 - seat}"
 
 
 def worker_of(key: str, workers: int) -> int:

@@ -7,10 +7,11 @@ once. That item is in exactly one state: delayed by a timer, waiting in a lane, 
 import heapq
 import math
 from collections import OrderedDict, defaultdict
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 
-from reconciler.core.jobs import STEP, Job, finish, steps
-from reconciler.core.placement import SUSPECTS, worker_of
+from reconciler.core.jobs import STEP, Job, steps
+from reconciler.core.placement import worker_of
 
 # While keys of high priority wait, every fifth start still goes to one of low priority.
 LOW_PRIORITY_TURN = 5
@@ -46,7 +47,9 @@ class Item:
     failures: int = 0
     error: str = ""
     has_crashed: bool = False
-    spare: int | None = None  # SUSPECTS or CULPRITS, while it may not use its own seat.
+    # Since a run of it last ended: the workers that died under it, and those that nothing explains.
+    losses: int = 0
+    unexplained: int = 0
 
 
 @dataclass(slots=True, eq=False)
@@ -72,6 +75,7 @@ class Queue:
     starts: int = 0
     items: dict[str, Item] = field(default_factory=dict)
     lanes: dict[int, Lane] = field(default_factory=dict)
+    spares: dict[str, int] = field(default_factory=dict)  # The seats of keys that are kept apart.
 
 
 class Scheduler:
@@ -90,7 +94,7 @@ class Scheduler:
         return self.seats[number]
 
     def seat_of(self, item: Item) -> int:
-        return worker_of(item.key, self.workers) if item.spare is None else item.spare
+        return item.queue.spares.get(item.key) or worker_of(item.key, self.workers)
 
     def waiting_on(self, number: int) -> int:
         lanes = (lane for lane in self._occupied if lane.seat.number == number)
@@ -171,31 +175,34 @@ class Scheduler:
     def resize(self, workers: int) -> Job[None]:
         """Running keys are in no lane, so each of them moves only when its run has ended."""
         self.workers = workers
-        waiting = [
-            item
-            for lane in self._occupied
-            for line in (lane.high, lane.low)
-            for item in line.values()
-        ]
-        return self._move(waiting)
+        return self._move_in_steps(self.waiting_in(self.seats))
 
-    def send_suspects_home(self) -> None:
-        """For when one suspect holds the spare so long that the others must not wait for it."""
-        lanes = [lane for lane in self._occupied if lane.seat.number == SUSPECTS]
-        items = [item for lane in lanes for item in (*lane.high.values(), *lane.low.values())]
+    def waiting_in(self, seats: Container[int]) -> list[Item]:
+        items: list[Item] = []
+        for lane in self._occupied:
+            if lane.seat.number in seats:
+                items += lane.high.values()
+                items += lane.low.values()
+        return items
+
+    def move(self, items: Sequence[Item]) -> None:
+        """Put those that wait into the lanes of the seats that they have now."""
         for item in items:
-            item.spare = None
-        finish(self._move(items))
+            lane = item.waiting_in
+            if lane and lane.seat.number != self.seat_of(item):
+                del (lane.high if item.urgent else lane.low)[item.key]
+                if not lane.high and not lane.low:
+                    self._occupied.pop(lane, None)
+                self._enter(item)
 
-    def _move(self, items: list[Item]) -> Job[None]:
+    def drop_outdated_timers(self) -> None:
+        self._timers = [one for one in self._timers if _is_delayed_until(one[2], one[0])]
+        heapq.heapify(self._timers)
+        self._compact_at = 2 * len(self._timers) + 1024
+
+    def _move_in_steps(self, items: list[Item]) -> Job[None]:
         for step in steps(items):
-            for item in step:
-                lane = item.waiting_in
-                if lane and lane.seat.number != self.seat_of(item):
-                    del (lane.high if item.urgent else lane.low)[item.key]
-                    if not lane.high and not lane.low:
-                        self._occupied.pop(lane, None)
-                    self._enter(item)
+            self.move(step)
             yield
 
     def _choose_lane(self) -> Lane | None:
@@ -228,9 +235,7 @@ class Scheduler:
         self._timer_count += 1
         heapq.heappush(self._timers, (due, self._timer_count, item))
         if len(self._timers) > self._compact_at:
-            self._timers = [one for one in self._timers if _is_delayed_until(one[2], one[0])]
-            heapq.heapify(self._timers)
-            self._compact_at = 2 * len(self._timers) + 1024
+            self.drop_outdated_timers()
 
     def _enter(self, item: Item) -> None:
         queue, number = item.queue, self.seat_of(item)

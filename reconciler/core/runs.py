@@ -3,11 +3,11 @@
 import random
 from typing import cast
 
+from reconciler.core.blame import Death
 from reconciler.core.controllers.base import ControllerQueue, Running
 from reconciler.core.instructions import StartRun
 from reconciler.core.jobs import STEP
 from reconciler.core.parts import Parts
-from reconciler.core.placement import CULPRITS, SUSPECTS
 from reconciler.core.tracking import Tracker
 from reconciler.core.wiring import Wiring
 from reconciler.objects.selectors import labels_match
@@ -24,6 +24,7 @@ class Runs:
         self._parts = parts
         self._scheduler = parts.scheduler
         self._overlay = parts.overlay
+        self._blame = parts.blame
         self._wiring = wiring
         self._tracker = tracker
         self._random = random.Random(seed)
@@ -46,8 +47,10 @@ class Runs:
             if not (controller.may_run(key) and controller.equip(run, message)):
                 self._tracker.forget(controller, key)
                 controller.failed_for_good.pop(key, None)
+                self._blame.survived(item, is_done=True)
                 self._scheduler.finish(item, now)
                 continue
+            message.suspected = self._blame.is_suspected(item)
             self.running[run.id] = controller.running[key] = run
             controller.stats.waited.observe(now - due)
             timeout = controller.spec.timeout
@@ -72,7 +75,7 @@ class Runs:
             case Track():
                 run.tracks.append(report)
 
-    def finish(self, done: Done, *, is_culprit: bool) -> bool:
+    def finish(self, done: Done, *, is_culprit: bool = False, isolate: bool = True) -> bool:
         run = self._end(done.run)
         controller, item, key, now = run.controller, run.item, run.item.key, self._parts.now
         stats = controller.stats
@@ -81,9 +84,9 @@ class Runs:
         controller.history.record(key, run.cause, done.outcome, done.error, now - run.started, now)
         succeeded = done.outcome in ("success", "requeue")
         if is_culprit:
-            item.spare = CULPRITS
-        elif succeeded or item.spare == SUSPECTS:
-            item.spare = None
+            self._blame.convict(item, now, isolate=isolate)
+        else:
+            self._blame.survived(item, is_done=succeeded or done.outcome == "permanent")
         if done.outcome in ("crash", "timeout"):
             # It may have been stopped in the middle of a write.
             self._overlay.require_all_lists(run.writer)
@@ -110,12 +113,18 @@ class Runs:
         self._release(run, succeeded=succeeded)
         return item.failures > 0
 
-    def abandon(self, run_id: int, *, suspect: bool) -> None:
+    def worker_died(self, death: Death) -> list[int]:
+        culprits = self._blame.judge(death, {run: self.running[run].item for run in death.runs})
+        for run in death.runs:
+            if run not in culprits:
+                self.abandon(run)
+        return culprits
+
+    def abandon(self, run_id: int) -> None:
         run = self._end(run_id)
         self._overlay.require_all_lists(run.writer)
-        if suspect and run.item.spare is None:
-            run.item.spare = SUSPECTS
-        run.controller.schedule(run.item.key, "repeated", urgent=run.urgent)
+        delay = self._blame.delay_before_repeat(run.item)
+        run.controller.schedule(run.item.key, "repeated", delay=delay, urgent=run.urgent)
         self._release(run, succeeded=False)
 
     def _claim(self, run: Running, report: Wrote) -> None:

@@ -2,10 +2,13 @@
 
 import math
 from collections.abc import Iterable
+from typing import cast
 
 from reconciler.core.cache.store import Store
+from reconciler.core.controllers.base import ControllerQueue
 from reconciler.core.jobs import Job, steps
 from reconciler.core.parts import Parts
+from reconciler.core.queue import Queue
 from reconciler.core.tracking import Tracker
 from reconciler.core.wiring import Wiring
 
@@ -15,6 +18,10 @@ def tidy(parts: Parts, wiring: Wiring, tracker: Tracker) -> Job[None]:
         controller = wiring.controllers.get(name)
         return controller is None or not controller.serves(key) or controller.is_gone(key)
 
+    def has_left(queue: Queue, key: str) -> bool:
+        return cast(ControllerQueue, queue).controller.is_gone(key)
+
+    yield from parts.blame.tidy(parts.now, has_left)
     for owners in steps(list(tracker.by_owner)):
         for controller, key in owners:
             is_replaced = wiring.controllers.get(controller.name) is not controller

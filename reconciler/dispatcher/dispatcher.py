@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from concurrent.futures import CancelledError
 from functools import partial
 from pathlib import Path
 
@@ -25,8 +26,12 @@ from reconciler.dispatcher.replicas.replica import Replica
 from reconciler.dispatcher.settings import Settings, selected_controllers
 from reconciler.dispatcher.tasks import Tasks
 from reconciler.dispatcher.timer import Timer
+from reconciler.dispatcher.turns import Turns
 from reconciler.kube.async_client import AsyncClient
 from reconciler.kube.auth.credentials import Credentials
+from reconciler.kube.events import EventContent, EventRecorder
+from reconciler.kube.http import NoAnswer, Request, Response
+from reconciler.objects.entry import Entry
 from reconciler.process.watchdog import Watchdog
 
 TICK = 0.25
@@ -58,21 +63,27 @@ class Dispatcher:
         )
         self._directory = directory
         self._watchdog = watchdog
+        self.turns = turns = Turns()
         self._timer = Timer(self.step)
+        self._recorder: EventRecorder | None = None
         self._credentials = credentials = Credentials(
             settings.kubeconfig, settings.context, directory
         )
         self._connection = asyncio.Future[Cluster]()
         self._channel = channel = Channel(
             str(directory),
+            turns,
             lambda worker, messages: self.inbox.received(worker, messages),
             self.step,
         )
-        self._containment = Containment(engine, channel, sequential=settings.sequential)
+        self._containment = Containment(
+            engine, channel, self._record_event, sequential=settings.sequential
+        )
         self.processes = Processes(
             settings,
             str(directory),
             channel,
+            turns,
             watchdog,
             credentials,
             worker_environment,
@@ -104,6 +115,7 @@ class Dispatcher:
             login.cancel()
             await asyncio.gather(login, return_exceptions=True)
         cluster = self._connect()
+        self._recorder = EventRecorder(operator.name, _for_threads(cluster.client))
         await self.pool.take_over(workers)
         if self.settings.election:
             self.replica = Replica(
@@ -130,6 +142,7 @@ class Dispatcher:
         if self.replica:
             await self.replica.resign()
         self._timer.cancel()
+        self.turns.close()
         await self.tasks.cancel_all()
         self._channel.close()
         if self.cluster:
@@ -137,6 +150,9 @@ class Dispatcher:
 
     def step(self) -> None:
         """Let the engine act on everything that it has been told."""
+        self.turns.take(self._step_engine)
+
+    def _step_engine(self) -> bool:
         now = clock.now()
         may_run = self.replica is None or now < self.replica.fenced_at
         for instruction in self.engine.step(now, start_runs=may_run):
@@ -152,7 +168,14 @@ class Dispatcher:
                 case _:
                     self._connection.result().watches.carry_out(instruction)
         self._channel.flush()
-        self._timer.no_later_than(self.engine.next_step_at(), now)
+        next_at = self.engine.next_step_at()
+        if next_at > now:
+            self._timer.no_later_than(next_at, now)
+        return next_at <= now
+
+    def _record_event(self, subject: Entry, content: EventContent) -> None:
+        if self._recorder:
+            self._recorder.record(subject, content)
 
     def _connect(self) -> Cluster:
         credentials, broadcast = self._credentials, self.processes.broadcast
@@ -161,7 +184,7 @@ class Dispatcher:
         credentials.subscribe(lambda access: broadcast(wire.NewAccess(access)))
         self.tasks.start(credentials.keep_fresh())
         kinds_changed = partial(broadcast, wire.KindsChanged())
-        cluster = Cluster(client, self.engine, self.tasks, self.step, kinds_changed)
+        cluster = Cluster(client, self.engine, self.tasks, self.turns, self.step, kinds_changed)
         self._connection.set_result(cluster)
         return cluster
 
@@ -182,3 +205,15 @@ class Dispatcher:
                     self.pool.withdraw(worker)
             self.processes.end_slow_exits(now)
             self.pool.mend()
+
+
+def _for_threads(client: AsyncClient) -> Callable[[Request], Response]:
+    loop = asyncio.get_running_loop()
+
+    def send(request: Request) -> Response:
+        try:
+            return asyncio.run_coroutine_threadsafe(client.send(request), loop).result()
+        except (RuntimeError, CancelledError):
+            raise NoAnswer("The operator is stopping", sent=False) from None
+
+    return send

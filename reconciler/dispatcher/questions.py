@@ -57,6 +57,8 @@ class Questions:
             case wire.SetNamespaces(names):
                 self._set_namespaces(names)
                 return wire.Answer()
+            case wire.Confirm():
+                return wire.Answer()
             case wire.Resolve(kind):
                 self._tasks.start(self._resolve(worker, ask.id, kind))
             case wire.RenewAccess():

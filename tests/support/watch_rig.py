@@ -11,6 +11,7 @@ from reconciler.core.instructions import Merged, StartWatch, StopWatch
 from reconciler.dispatcher import clock
 from reconciler.dispatcher.cluster.cluster import Cluster
 from reconciler.dispatcher.tasks import Tasks
+from reconciler.dispatcher.turns import Turns
 from reconciler.kube.access import Access
 from reconciler.kube.async_client import AsyncClient
 from reconciler.routes import ToItself
@@ -48,7 +49,9 @@ class WatchRig:
         self._engine = Engine(workers=1)
         self._client = AsyncClient(access)
         self._tasks = Tasks(self.crashes.append)
-        self._cluster = Cluster(self._client, self._engine, self._tasks, self._step, lambda: None)
+        self._cluster = Cluster(
+            self._client, self._engine, self._tasks, Turns(), self._step, lambda: None
+        )
         self.watches = self._cluster.watches
 
     def submit(self, coroutine):

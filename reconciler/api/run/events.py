@@ -1,6 +1,7 @@
 """Kubernetes Events about the handler's object."""
 
-from reconciler.api.run.session import EventContent, Session
+from reconciler.api.run.session import Session
+from reconciler.kube.events import EventContent
 
 MAX_REASON_BYTES = 128
 MAX_MESSAGE_BYTES = 1024

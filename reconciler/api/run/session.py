@@ -7,9 +7,10 @@ sent the answer, so the blocking and the async contexts share every line of logi
 import logging
 from collections.abc import Generator
 from functools import lru_cache
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from reconciler.errors import ApiError, NotFound
+from reconciler.kube.events import EventContent
 from reconciler.kube.http import NoAnswer, Request, Response, warnings_from
 from reconciler.log_once import LogOnce
 from reconciler.objects.entry import Entry, Parser
@@ -24,15 +25,6 @@ Steps = Generator[Step, Any, T]
 
 parser_for = lru_cache(maxsize=256)(Parser)
 _warnings = LogOnce()
-
-
-class EventContent(NamedTuple):
-    """What a Kubernetes Event says."""
-
-    controller: str
-    reason: str
-    message: str
-    warning: bool
 
 
 class RunHost(Protocol):

@@ -8,6 +8,7 @@ from reconciler.dispatcher.cluster.kinds import ServedKinds
 from reconciler.dispatcher.cluster.watches import Watches
 from reconciler.dispatcher.retrying import ThrottledWarnings
 from reconciler.dispatcher.tasks import Tasks
+from reconciler.dispatcher.turns import Turns
 from reconciler.kube.async_client import AsyncClient
 
 
@@ -16,13 +17,14 @@ class Cluster:
     client: AsyncClient
     _engine: Engine
     _tasks: Tasks
+    _turns: Turns
     _step: Callable[[], None]
     _kinds_changed: Callable[[], None]
 
     def __post_init__(self) -> None:
         self.kinds = ServedKinds(self.client, self._rebind)
         self.watches = Watches(
-            self._engine, self.client, self._tasks, self._step, self.kinds.refresh_soon
+            self._engine, self.client, self._tasks, self._turns, self._step, self.kinds.refresh_soon
         )
         self._warnings = ThrottledWarnings()
 

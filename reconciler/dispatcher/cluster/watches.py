@@ -10,6 +10,7 @@ from reconciler.dispatcher.cluster.informer import HURRIED_SECONDS, Informer
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.retrying import ThrottledWarnings
 from reconciler.dispatcher.tasks import Tasks
+from reconciler.dispatcher.turns import Turns
 from reconciler.errors import ApiError
 from reconciler.kube.async_client import AsyncClient
 from reconciler.objects.entry import version_number
@@ -21,6 +22,7 @@ class Watches:
         engine: Engine,
         client: AsyncClient,
         tasks: Tasks,
+        turns: Turns,
         step: Callable[[], None],
         kinds_may_have_changed: Callable[[], None],
     ) -> None:

@@ -4,7 +4,7 @@ import time
 
 from reconciler.control.reports import Explanation
 from reconciler.core.explain import KeySnapshot, Outside
-from reconciler.core.placement import CULPRITS, replica_shard_of, seat_name
+from reconciler.core.placement import CULPRITS, WAITING_ROOM, replica_shard_of, seat_name
 from reconciler.dispatcher import clock
 from reconciler.dispatcher.dispatcher import Dispatcher
 
@@ -48,6 +48,8 @@ def _elsewhere(
 
 
 def _worker(dispatcher: Dispatcher, key: KeySnapshot) -> str:
+    if key.seat == WAITING_ROOM:
+        return "the next spare that is free, because it was in one that died"
     # After a reload, a run is still in the old process.
     running = (one for one in dispatcher.processes.workers.values() if key.run in one.runs)
     worker = next(running, dispatcher.pool.seats.get(key.seat))

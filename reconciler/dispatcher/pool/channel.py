@@ -8,6 +8,7 @@ import zmq
 
 from reconciler import wire
 from reconciler.dispatcher.logs import log
+from reconciler.dispatcher.turns import Turns
 
 FRAMES_PER_TURN = 64
 
@@ -20,6 +21,7 @@ class Channel:
     def __init__(
         self,
         directory: str,
+        turns: Turns,
         received: Callable[[int, list[wire.ToDispatcher]], None],
         drained: Callable[[], None],
     ) -> None:

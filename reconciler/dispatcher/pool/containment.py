@@ -1,14 +1,19 @@
-"""Timeouts and crashes: ending a run that will not end, and finding the key that is to blame."""
+"""Timeouts and crashes: ending a run that will not end, and telling the engine how workers died."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from reconciler import wire
+from reconciler.core.blame import Death
 from reconciler.core.engine import Engine
 from reconciler.core.instructions import StartRun
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.pool.channel import Channel
+from reconciler.dispatcher.pool.last_words import last_stack, runs_in, without_run_numbers
 from reconciler.dispatcher.pool.worker import Worker
+from reconciler.kube.events import EventContent
 from reconciler.log_once import LogOnce
+from reconciler.objects.entry import Entry
 
 GRACE = 2.0  # From setting `ctx.stopping` to ending the process.
 DUMP_SECONDS = 0.2
@@ -25,7 +30,15 @@ class _LateRun:
 
 
 class Containment:
-    def __init__(self, engine: Engine, channel: Channel, *, sequential: bool) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        channel: Channel,
+        record_event: Callable[[Entry, EventContent], None],
+        *,
+        sequential: bool,
+    ) -> None:
+        self._record_event = record_event
         self._sequential = sequential
         self._engine = engine
         self._channel = channel
@@ -60,25 +73,31 @@ class Containment:
         """Settle the runs of a process that has been reaped."""
         runs, worker.runs = worker.runs, {}
         overdue = {id: late for id in runs if (late := self._overdue.pop(id, None))}
-        timed_out = any(late.killed for late in overdue.values())
+        words = worker.last_words.take()
+        timed_out = {id for id, late in overdue.items() if late.killed}
+        if worker.killed:
+            for id in runs:
+                self._engine.abandon(id, now)
+            return
+        if not timed_out:
+            stack = last_stack(words)
+            death = Death(list(runs), named=runs_in(stack) & runs.keys())
+            _log_death(worker, len(runs), "" if death.named else stack)
         # A process that answered was not frozen by a neighbour of the run that hung.
-        stuck = {id for id, late in overdue.items() if late.killed and late.stack is not None}
-        expected = worker.killed or worker.told_to_exit_at or not worker.ready
-        if not (timed_out or expected):
-            log.error("Worker %s %s, with %d runs in it.", worker.name, worker.fate, len(runs))
-        elif worker.ready and worker.told_to_exit_at and worker.failed and not worker.killed:
-            log.warning("Worker %s %s in its teardown.", worker.name, worker.fate)
-        for id, run in runs.items():
-            if not worker.killed and (id in stuck or len(runs) == 1):
-                self._charge(worker, run, overdue.get(id) if timed_out else None, now)
-            else:
-                self._engine.abandon(id, now, suspect=not (stuck or worker.killed))
-        if timed_out and not stuck and len(runs) > 1:
-            log.error(
-                "Worker %s stopped answering and was killed. Its %d runs are repeated one by one, "
-                "to find the one that hangs.",
-                *(worker.name, len(runs)),
+        elif stuck := {id for id in timed_out if overdue[id].stack is not None}:
+            stack, death = "", Death(list(runs), named=stuck)
+        else:
+            stack, death = words, Death(list(runs), frozen_by=_may_have_frozen(runs, words))
+        culprits = self._engine.worker_died(death, now)
+        for id in culprits:
+            late = overdue.get(id) if timed_out else None
+            self._charge(worker, runs[id], (late and late.latest_stack) or stack, bool(late), now)
+        if death.frozen_by and not culprits:
+            message = (
+                "Worker %s stopped answering and was killed. Its %d runs are repeated, and those "
+                "that may have frozen it run alone, to find the one that hangs."
             )
+            log.error(message, worker.name, len(runs), extra={"trace": words})
 
     def _escalate(self, worker: Worker, run: StartRun, now: float) -> bool:
         overdue = self._overdue.get(run.message.id)
@@ -96,21 +115,25 @@ class Containment:
                 return True
         return False
 
-    def _charge(self, worker: Worker, run: StartRun, overdue: _LateRun | None, now: float) -> None:
-        if overdue:
+    def _charge(self, worker: Worker, run: StartRun, stack: str, is_late: bool, now: float) -> None:
+        if is_late:
             done = wire.Done(run.message.id, "timeout", error=_timed_out(run))
+            reason = "ReconcileTimedOut"
             message = f"{done.error} It did not stop, so its process was killed."
         else:
             done = wire.Done(run.message.id, "crash", error=f"Its process {worker.fate}.")
-            message = done.error
+            reason, message = "ReconcileCrashed", done.error
+        if run.message.entry and not run.mapped:
+            content = EventContent(run.message.controller, reason, message, warning=True)
+            self._record_event(run.message.entry, content)
         # With one worker and one thread, a spare process would be a second run at once.
-        if not self._engine.finish(done, now, is_culprit=not self._sequential):
+        if not self._engine.charge(done, now, isolate=not self._sequential):
             sequel = "Its retries are used up, so this event is dropped."
         elif self._sequential:
             sequel = "The key is retried."
         else:
             sequel = "The key is retried in a process of its own."
-        trace = self._trace(run, overdue.latest_stack, overdue.since) if overdue else ""
+        trace = self._trace(run, without_run_numbers(stack), now)
         log_failure(worker, run, f"{message} {sequel}", trace)
 
     def _trace(self, run: StartRun, stack: str | None, now: float) -> str:
@@ -120,6 +143,22 @@ class Containment:
         if not self._stacks.is_due((run.message.controller, run.mapped, stack), now):
             return "It was at the same place as before."
         return f"It was at:\n{stack}"
+
+
+def _log_death(worker: Worker, runs: int, stack: str) -> None:
+    trace = {"trace": stack}
+    if not worker.ready:  # Whoever waited for its boot says what that means.
+        if stack and worker.failed:
+            log.error("Worker %s %s.", worker.name, worker.fate, extra=trace)
+    elif not worker.told_to_exit_at:
+        log.error("Worker %s %s, with %d runs in it.", worker.name, worker.fate, runs, extra=trace)
+    elif worker.failed:
+        log.warning("Worker %s %s in its teardown.", worker.name, worker.fate, extra=trace)
+
+
+def _may_have_frozen(runs: dict[int, StartRun], stacks: str) -> set[int]:
+    """An async run that is suspended is on no thread's stack, and cannot be the one."""
+    return runs_in(stacks) & runs.keys() or set(runs)
 
 
 def _timed_out(run: StartRun) -> str:

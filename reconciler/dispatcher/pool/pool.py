@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from reconciler.core.engine import Engine
-from reconciler.core.placement import CULPRITS, SUSPECTS, seat_name
+from reconciler.core.placement import CULPRITS, SPARE_SEATS, TRIAL_SEATS, seat_name
 from reconciler.dispatcher import clock
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.pool.processes import MIN_TEARDOWN, Processes
@@ -19,7 +19,6 @@ from reconciler.errors import SetupError
 from reconciler.wire import Declared
 
 SPARE_IDLE_SECONDS = 30
-MAX_SUSPECT_WAIT = 5  # How long they wait behind one that holds their spare.
 STABLE_AFTER = 10  # A worker that dies idle and younger than this counts as a failed boot.
 
 # Checks new declarations beside the old, and returns the call that puts them into force.
@@ -47,7 +46,7 @@ class Pool:
         self._backoffs: dict[int, Backoff] = defaultdict(lambda: Backoff(0.5, 30))
         self._reshaping = asyncio.Lock()
         self._closed = False
-        self._suspects_sent_home_at = 0.0
+        self._offers_trial_seats = True
 
     async def import_operator(self) -> list[Worker]:
         """New workers for all seats, which agree on what the operator declares."""
@@ -144,8 +143,8 @@ class Pool:
         for worker in list(self.seats.values()):
             if self._is_spent(worker):
                 self._dismiss([worker])
-        self._relieve_suspects()
-        spares = [seat for seat in (SUSPECTS, CULPRITS) if self._engine.seat(seat).waiting]
+        self._offer_trial_seats()
+        spares = [seat for seat in SPARE_SEATS if self._engine.seat(seat).waiting]
         for seat in (*range(self.size), *spares):
             if seat not in self.seats and seat not in self._filling:
                 self._filling[seat] = self._tasks.start(self._fill(seat))
@@ -211,23 +210,12 @@ class Pool:
             return error
         return None
 
-    def _relieve_suspects(self) -> None:
-        """Most of them are innocent, and must not starve behind one long run."""
-        now = clock.now()
-        # Not at once again: if the culprit is among them, it kills its worker each time.
-        if now - self._suspects_sent_home_at < MAX_SUSPECT_WAIT:
-            return
-        is_blocked = SUSPECTS in self.boot_errors or any(
-            now - run.at > MAX_SUSPECT_WAIT
-            for worker in self._processes.workers.values()
-            if worker.seat == SUSPECTS
-            for run in worker.runs.values()
-        )
-        if is_blocked and (count := self._engine.seat(SUSPECTS).waiting):
-            message = "Worker %s is held up, so %d waiting keys go back to their own workers."
-            log.warning(message, seat_name(SUSPECTS), count)
-            self._suspects_sent_home_at = now
-            self._engine.send_suspects_home()
+    def _offer_trial_seats(self) -> None:
+        """Most suspects are innocent, and must not wait for a spare that cannot start."""
+        offers = self.boot_errors.keys().isdisjoint(TRIAL_SEATS)
+        if offers != self._offers_trial_seats:
+            self._offers_trial_seats = offers
+            self._engine.offer_trial_seats(offers)
             self._step()
 
     def _cut_short(self, worker: Worker) -> None:
@@ -258,7 +246,7 @@ class Pool:
         self.seats[worker.seat] = worker
         self.boot_errors.pop(worker.seat, None)
         worker.busy_at = clock.now()
-        slots = 1 if worker.seat < 0 else self._settings.threads
+        slots = 1 if worker.seat == CULPRITS else self._settings.threads
         self._engine.set_slots(worker.seat, slots)
         self._step()
 

@@ -14,6 +14,7 @@ from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.pool.channel import Channel
 from reconciler.dispatcher.pool.worker import Worker
 from reconciler.dispatcher.settings import Settings
+from reconciler.dispatcher.turns import Turns
 from reconciler.errors import SetupError
 from reconciler.kube.auth.credentials import Credentials
 from reconciler.process.watchdog import Watchdog
@@ -28,6 +29,7 @@ class Processes:
     _settings: Settings
     _directory: str
     _channel: Channel
+    _turns: Turns
     _watchdog: Watchdog
     _credentials: Credentials
     _environment: Mapping[str, str]
@@ -55,6 +57,7 @@ class Processes:
             target=settings.target,
             directory=self._directory,
             log_fd=0,
+            last_words_fd=0,
             log_level=settings.log_level,
             interactive=settings.sequential,
         )

@@ -17,6 +17,7 @@ from reconciler import wire
 from reconciler.core.instructions import StartRun
 from reconciler.core.placement import seat_name
 from reconciler.dispatcher import clock
+from reconciler.dispatcher.pool.last_words import LastWords
 
 MAX_LINE_BYTES = 2**20
 READ_SIZE = 2**16
@@ -49,7 +50,9 @@ class Worker:
         self.gone = asyncio.Event()
         self._write_log = write_log
         self._pipes: list[_LinePipe] = []
+        self.last_words = LastWords()
         boot.log_fd = self._pipe(self._record)
+        boot.last_words_fd = self._pipe(self.last_words.add)
         # A debugger prompts on stderr, and reads the terminal.
         stderr = None if boot.interactive and os.isatty(0) else self._pipe(self._stray_output)
         try:
@@ -57,14 +60,14 @@ class Worker:
                 [sys.executable, "-P", "-m", "reconciler.workers", msgspec.json.encode(boot)],
                 stdin=None if boot.interactive else subprocess.DEVNULL,
                 stderr=stderr,
-                pass_fds=[boot.log_fd],
+                pass_fds=[boot.log_fd, boot.last_words_fd],
                 env={**os.environ, "PYTHONUNBUFFERED": "1", **environment},
                 # Its own group, so that its children end with it. A whole session, because
                 # a background group of the terminal's could not read from it.
                 start_new_session=True,
             )
         finally:
-            for descriptor in filter(None, (boot.log_fd, stderr)):
+            for descriptor in filter(None, (boot.log_fd, boot.last_words_fd, stderr)):
                 os.close(descriptor)
         self.pid = self._process.pid
         self.usage = psutil.Process(self.pid)
@@ -94,7 +97,7 @@ class Worker:
             return 0
 
     def dump_stacks(self) -> None:
-        """Works even while a handler holds the GIL. The stacks arrive on its stderr."""
+        """Works even while a handler holds the GIL. The stacks arrive in `last_words`."""
         self._process.send_signal(signal.SIGUSR1)
 
     def kill(self) -> None:

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from reconciler import wire
-from reconciler.api.run.session import EventContent, Session, Step, Steps, parser_for
+from reconciler.api.run.session import Session, Step, Steps, parser_for
 from reconciler.errors import SetupError
+from reconciler.kube.events import EventContent
 from reconciler.kube.http import Request, Response
 from reconciler.kube.steps import drive
 from reconciler.objects.entry import Entry

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 from hypothesis.stateful import run_state_machine_as_test as run_machine
 
-from reconciler.core.placement import CULPRITS, SUSPECTS, worker_of
+from reconciler.core.blame import Death
+from reconciler.core.placement import CULPRITS, SPARE_SEATS, worker_of
 from reconciler.routes import ToFunction, ToOwner
 from reconciler.wire import Done, Saw, Track, UnknownWrite, Wrote
 from unit.core.model_cluster import Cluster
@@ -41,8 +42,8 @@ class Promises(RuleBasedStateMachine):
         main = controller(*watches, concurrency=LIMIT, debounce=debounce)
         self.rig = Rig(main, controller(name="audit", mode="events"), slots=SLOTS)
         self.engine, self.cluster = self.rig.engine, Cluster()
-        for number in (1, 2, SUSPECTS, CULPRITS):
-            self.engine.set_slots(number, SLOTS if number > 0 else 1)
+        for number in (1, 2, *SPARE_SEATS):
+            self.engine.set_slots(number, 1 if number == CULPRITS else SLOTS)
         self.workers = 1
         self.cursors, self.merging = {}, {}
         self.runs, self.seats, self.unsent = {}, self.rig.seats, defaultdict(list)
@@ -253,8 +254,8 @@ class Promises(RuleBasedStateMachine):
         if run.mapper is not None and run.old:
             self.listed_secrets |= {run.old.version, run.entry.version}
 
-    @rule(which=picks, suspect=st.booleans())
-    def worker_dies(self, which, suspect):
+    @rule(which=picks, how=st.sampled_from(["killed by us", "told", "untold", "untold", "frozen"]))
+    def worker_dies(self, which, how):
         seat = pick((self.seats[number] for number in self.runs), which)
         victims = [run for run in self.runs.values() if self.seats[run.id] == seat]
         for run in victims:
@@ -264,11 +265,21 @@ class Promises(RuleBasedStateMachine):
                     record.author = None
             if not run.event:
                 self.justified.add(run.key)
-            if len(victims) == 1 and suspect:
+        numbers = [run.id for run in victims]
+        if how == "killed by us" or not victims:
+            for number in numbers:
+                self.engine.abandon(number, self.rig.now)
+            return
+        named, frozen_by = numbers[: how == "told"], numbers if how == "frozen" else ()
+        culprits = self.engine.worker_died(Death(numbers, named, frozen_by), self.rig.now)
+        for run in victims:
+            if run.id in culprits:
                 self.mapping_failed(run)
-                self.engine.finish(Done(run.id, "crash"), self.rig.now, is_culprit=True)
-            else:
-                self.engine.abandon(run.id, self.rig.now, suspect=suspect)
+                self.engine.charge(Done(run.id, "crash"), self.rig.now)
+
+    @rule(offered=often)
+    def spares_can_start(self, offered):
+        self.engine.offer_trial_seats(offered)
 
     @rule(workers=st.integers(1, 3))
     def resize(self, workers):
@@ -293,7 +304,7 @@ class Promises(RuleBasedStateMachine):
             elif run.mapper is None:
                 self.begin_reconcile(run)
         for seat, count in Counter(self.seats[number] for number in self.runs).items():
-            assert count <= (1 if seat < 0 else SLOTS)
+            assert count <= (1 if seat == CULPRITS else SLOTS)
         assert sum(run.event is None for run in self.runs.values()) <= LIMIT
 
     # The end.
@@ -335,7 +346,8 @@ class Promises(RuleBasedStateMachine):
         assert not self.rig.parts.cache.watches(SERVICES)
         assert not any(seat.running for seat in self.rig.parts.scheduler.seats.values())
         for one in wiring.all_controllers():
-            assert not (one.queue.items or one.queue.running or one.running)
+            assert not (one.queue.items or one.queue.running or one.running or one.queue.spares)
+        assert not (self.rig.parts.blame._records or self.rig.parts.blame._trials)
         for one in (wiring.controller("audit"), *wiring.mappers):
             assert not (one.backlog.size or one.backlog.changes)
 

@@ -5,9 +5,8 @@ import pytest
 from reconciler.core.backlog import Backlog
 from reconciler.core.budget import Budget
 from reconciler.core.cache.store import Change
-from reconciler.core.placement import CULPRITS, SUSPECTS, replica_shard_of, worker_of
+from reconciler.core.placement import replica_shard_of, worker_of
 from reconciler.core.queue import Queue, Scheduler, backoff
-from reconciler.wire import Done
 from unit.core.rig import WIDGETS, Rig, controller, entry, keys
 
 CAUSE = ("test", "", "")
@@ -110,22 +109,9 @@ def test_a_removed_controller_leaves_nothing_waiting():
     failing, dying = rig.sync(entry("ns/a", 1), entry("ns/b", 1))
     rig.end([failing], "error")
     rig.declare()
-    rig.engine.abandon(dying.id, rig.now, suspect=True)
+    rig.engine.abandon(dying.id, rig.now)
     assert rig.start(10) == []
-    assert [rig.parts.scheduler.waiting_on(seat) for seat in (0, SUSPECTS)] == [0, 0]
-
-
-def test_only_a_key_that_dies_alone_is_charged_and_stays_apart():
-    rig = Rig()
-    scheduler = rig.parts.scheduler
-    scheduler.seat(SUSPECTS).slots = scheduler.seat(CULPRITS).slots = 1
-    for run in rig.sync(entry("ns/a", 1), entry("ns/b", 1)):
-        rig.engine.abandon(run.id, 0, suspect=True)
-    (guilty,) = rig.start()
-    rig.engine.finish(Done(guilty.id, "crash"), 0, is_culprit=True)
-    assert [run.attempt for run in rig.end(rig.start())] == [1]
-    (again,) = rig.start(1)
-    assert (again.key, again.attempt, rig.seats[again.id]) == (guilty.key, 2, CULPRITS)
+    assert rig.parts.scheduler.waiting_on(0) == 0
 
 
 def test_keys_spread_evenly_and_a_resize_moves_one_in_n_to_the_new_worker():

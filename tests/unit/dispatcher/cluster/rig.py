@@ -6,6 +6,7 @@ from reconciler.core.engine import Engine
 from reconciler.core.instructions import LogLine, StartRun
 from reconciler.dispatcher import clock
 from reconciler.dispatcher.cluster.cluster import Cluster
+from reconciler.dispatcher.turns import Turns
 from reconciler.routes import ToItself
 from reconciler.wire import ControllerSpec, Done, WatchSpec
 
@@ -24,7 +25,7 @@ async def watch_widgets(client, tasks, ran):
                 elif not isinstance(instruction, LogLine):
                     cluster.watches.carry_out(instruction)
 
-    cluster = Cluster(client, engine, tasks, step, lambda: None)
+    cluster = Cluster(client, engine, tasks, Turns(), step, lambda: None)
     await cluster.discover()
     engine.set_namespaces([NAMESPACE])
     primary = WatchSpec(kind="widgets", route=ToItself())

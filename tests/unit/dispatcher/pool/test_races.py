@@ -15,7 +15,7 @@ def test_a_run_that_ends_just_after_its_kill_leaves_no_blame_on_its_neighbour():
     )
     worker = Mock(runs={1: hung, 2: neighbour}, debugging=False, killed=False)
     engine = Mock()
-    containment = Containment(engine, Mock(), sequential=False)
+    containment = Containment(engine, Mock(), Mock(), sequential=False)
     containment.check(worker, 100)
     containment.cancelled(wire.Cancelled(1, "its stack"))
     assert containment.check(worker, 101 + GRACE)
@@ -23,8 +23,8 @@ def test_a_run_that_ends_just_after_its_kill_leaves_no_blame_on_its_neighbour():
     containment.finished(worker, worker.runs.pop(1), wire.Done(1, "timeout"))
     containment.died(worker, 104)
 
-    engine.abandon.assert_called_once_with(2, 104, suspect=False)
-    engine.finish.assert_not_called()
+    engine.abandon.assert_called_once_with(2, 104)
+    engine.worker_died.assert_not_called()
 
 
 def test_a_worker_that_has_died_but_is_not_yet_removed_gets_no_seat():

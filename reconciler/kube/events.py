@@ -10,11 +10,10 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
-from reconciler.api.run.session import EventContent
 from reconciler.errors import ApiError
 from reconciler.kube.http import Request, Response
 from reconciler.kube.patches import MERGE_PATCH
@@ -30,6 +29,15 @@ REPEAT_INTERVALS = (2, 300)  # The pause between updates of an Event's count dou
 BURST, REFILL_SECONDS = 25, 300  # New Events of one type for one object, as in client-go.
 
 log = logging.getLogger("reconciler")
+
+
+class EventContent(NamedTuple):
+    """What a Kubernetes Event says."""
+
+    controller: str
+    reason: str
+    message: str
+    warning: bool
 
 
 class _Type(msgspec.Struct, rename="camel"):

@@ -1,0 +1,161 @@
+"""Whose fault it is that a worker died, and where the keys that were in it run next.
+
+Where the dying process could name the run, that run is the culprit. Otherwise its runs are
+repeated together, since most deaths come from outside. Those that die again are halved, and each
+half runs by itself in a spare seat: a *trial*. A key that dies alone is the culprit.
+
+The search ends, because a trial that dies is followed only by smaller ones, and a key leaves the
+search as soon as one of its runs ends.
+"""
+
+import random
+from collections import deque
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from reconciler.core.jobs import Job, steps
+from reconciler.core.placement import CULPRITS, TRIAL_SEATS, WAITING_ROOM
+from reconciler.core.queue import Item, Queue, Scheduler
+
+# A long run could be cut short for ever by one new culprit after another. After this many
+# losses in a row, it runs in a trial.
+MAX_LOSSES = 3
+MAX_PROBATION = 64
+REMEMBER_SECONDS = 3600
+MAX_SPREAD_SECONDS = 60
+
+
+class Death(NamedTuple):
+    """What is known of the end of a worker that we did not kill for reasons of our own."""
+
+    runs: Collection[int]
+    named: Collection[int] = ()  # The runs that are known to have caused it.
+    # If it stopped answering until a timeout passed: the runs that may have frozen it.
+    frozen_by: Collection[int] = ()
+
+
+@dataclass(slots=True)
+class _Record:
+    at: float  # When the key last killed a worker.
+    term: int  # The successes that take it home. This doubles each time it is sent away.
+    left: int
+
+
+class Blame:
+    """A key is in `Queue.spares` exactly while it is in a trial, awaits one, or is on probation."""
+
+    def __init__(self, scheduler: Scheduler, seed: int) -> None:
+        self._scheduler = scheduler
+        self._random = random.Random(seed)
+        self._trials: deque[list[Item]] = deque()  # Those that wait for a seat.
+        self._records: dict[tuple[Queue, str], _Record] = {}
+        self._has_trial_seats = True
+
+    def judge(self, death: Death, items: dict[int, Item]) -> list[int]:
+        """Return the culprits among these runs, and decide where the others are repeated."""
+        for item in items.values():
+            item.losses += 1
+        culprits = [run for run in items if run in death.named]
+        if not culprits and len(items) == 1:
+            [(run, item)] = items.items()
+            if death.frozen_by or item.unexplained or (item.queue, item.key) in self._records:
+                return [run]
+        if culprits or death.frozen_by:
+            alone = [] if culprits else [run for run in items if run in death.frozen_by]
+            # Each round of halving would cost a whole timeout.
+            for run in alone:
+                self._put_on_trial([items[run]])
+            others = [item for run, item in items.items() if run not in (*culprits, *alone)]
+            self._put_on_trial([item for item in others if item.losses >= MAX_LOSSES])
+        else:
+            self._search_among(list(items.values()))
+        return culprits
+
+    def delay_before_repeat(self, item: Item) -> float:
+        """Without a seat for trials, suspects are told apart by running at different times."""
+        if self._has_trial_seats or item.losses < 2:
+            return 0
+        return self._random.uniform(0, min(2.0 ** min(item.losses - 2, 10), MAX_SPREAD_SECONDS))
+
+    def is_suspected(self, item: Item) -> bool:
+        return item.losses > 0 or (item.queue, item.key) in self._records
+
+    def convict(self, item: Item, now: float, *, isolate: bool) -> None:
+        item.losses = item.unexplained = 0
+        spares = item.queue.spares
+        record = self._records.setdefault((item.queue, item.key), _Record(now, 0, 0))
+        if spares.get(item.key) != CULPRITS or record.left < record.term:
+            record.term = min(2 * record.term or 1, MAX_PROBATION)
+        record.at, record.left = now, record.term
+        if isolate:
+            spares[item.key] = CULPRITS
+
+    def survived(self, item: Item, *, is_done: bool) -> None:
+        """Its turn has ended, and its worker lives. `is_done` if it need not be retried."""
+        item.losses = item.unexplained = 0
+        spares = item.queue.spares
+        if spares.get(item.key) == CULPRITS:
+            record = self._records[item.queue, item.key]
+            record.left -= is_done
+            if record.left > 0:
+                return
+        spares.pop(item.key, None)
+
+    def open_trials(self) -> None:
+        """Give each free seat to the trial that has waited longest."""
+        if not self._trials:
+            return
+        scheduler = self._scheduler
+        for seat in TRIAL_SEATS:
+            while self._trials and not (scheduler.seat(seat).running or scheduler.waiting_on(seat)):
+                items = self._trials.popleft()
+                for item in items:
+                    item.queue.spares[item.key] = seat
+                scheduler.move(items)
+
+    def offer_trial_seats(self, offered: bool) -> None:
+        self._has_trial_seats = offered
+        if not offered:
+            items = self._scheduler.waiting_in((*TRIAL_SEATS, WAITING_ROOM))
+            self._trials.clear()
+            for item in items:
+                item.queue.spares.pop(item.key, None)
+            self._scheduler.move(items)
+
+    def tidy(self, now: float, is_gone: Callable[[Queue, str], bool]) -> Job[None]:
+        for step in steps(list(self._records)):
+            for queue, key in step:
+                record = self._records.get((queue, key))
+                is_old = record and now - record.at > REMEMBER_SECONDS
+                # One that is still failing or running keeps its seat, however long ago it crashed.
+                is_held = queue.spares.get(key) == CULPRITS and key in queue.items
+                if queue.closed or is_gone(queue, key) or (is_old and not is_held):
+                    self._records.pop((queue, key), None)
+                    if queue.spares.get(key) == CULPRITS:
+                        del queue.spares[key]
+            yield
+
+    def _search_among(self, items: list[Item]) -> None:
+        suspects = []
+        for item in items:
+            record = self._records.get((item.queue, item.key))
+            if record:  # It has killed before, so it is tried alone at once.
+                record.left = max(record.left, 1)
+                item.queue.spares[item.key] = CULPRITS
+            elif item.losses > 1:
+                suspects.append(item)
+            item.unexplained += 1
+        middle = len(suspects) // 2
+        self._put_on_trial(suspects[:middle])
+        self._put_on_trial(suspects[middle:])
+
+    def _put_on_trial(self, items: list[Item]) -> None:
+        items = [item for item in items if item.queue.spares.get(item.key) != CULPRITS]
+        for item in items:
+            if self._has_trial_seats:
+                item.queue.spares[item.key] = WAITING_ROOM
+            else:
+                item.queue.spares.pop(item.key, None)
+        if items and self._has_trial_seats:
+            self._trials.append(items)

@@ -1,0 +1,38 @@
+"""The stacks that a worker dumps as it dies, or when it has frozen, and the runs that they name."""
+
+import re
+from collections import deque
+
+from reconciler import wire
+
+MAX_LINES = 12_000  # A dump has at most 100 threads of 100 frames.
+
+_RUN = re.compile(rf'^  File ".*", line \S+ in {wire.RUN_FRAME}(\d+)$', re.MULTILINE)
+
+
+class LastWords:
+    def __init__(self) -> None:
+        self._lines: deque[str] = deque(maxlen=MAX_LINES)
+
+    def add(self, line: bytes) -> None:
+        self._lines.append(line.decode(errors="backslashreplace"))
+
+    def take(self) -> str:
+        text = "\n".join(self._lines)
+        self._lines.clear()
+        return text
+
+
+def runs_in(stacks: str) -> set[int]:
+    return set(map(int, _RUN.findall(stacks)))
+
+
+def last_stack(words: str) -> str:
+    """That of the thread which ended the process. Dumps of all threads have another heading."""
+    _, heading, stack = words.rpartition("Stack (most recent call first):")
+    return heading + stack if heading else ""
+
+
+def without_run_numbers(stack: str) -> str:
+    """So that two crashes at one place read alike."""
+    return _RUN.sub("", stack)

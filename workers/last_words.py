@@ -1,0 +1,65 @@
+"""What a worker tells as it dies, so that the dispatcher can blame the right run.
+
+A crash leaves time only for `faulthandler`, which writes the names of a stack's frames. So each run
+begins with a frame that is named after it. The stacks go to a pipe of their own, where no handler's
+output can bury or imitate them.
+"""
+
+import faulthandler
+import os
+import signal
+from collections.abc import Callable, Generator
+from functools import wraps
+from types import FunctionType
+from typing import Any, NoReturn, TypeVar, cast
+
+from reconciler import wire
+from reconciler.api.run.session import Session, Steps
+
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+
+
+def send_last_words_to(descriptor: int) -> None:
+    os.set_inheritable(descriptor, False)
+    faulthandler.enable(descriptor, all_threads=False)
+    faulthandler.register(signal.SIGUSR1, descriptor)
+    worker, exit_now = os.getpid(), os._exit
+
+    @wraps(exit_now)
+    def tell_and_exit(status: int) -> NoReturn:
+        if os.getpid() == worker:
+            faulthandler.dump_traceback(descriptor, all_threads=False)
+        exit_now(status)
+
+    def speak_for_itself() -> None:
+        """The crash of a forked child is not the worker's."""
+        faulthandler.unregister(signal.SIGUSR1)
+        faulthandler.enable(2)
+
+    os._exit = tell_and_exit
+    os.register_at_fork(after_in_child=speak_for_itself)
+
+
+def named_after(run: int, function: F) -> F:
+    """A copy of a function without closure or defaults, whose frame has the name of this run."""
+    code = function.__code__.replace(co_name=f"{wire.RUN_FRAME}{run}")
+    return cast(F, FunctionType(code, function.__globals__))
+
+
+def confirming(drive: Callable[[Session, Steps[T]], Any]) -> Callable[[Session, Steps[T]], Any]:
+    """Make each call of a context return only once the dispatcher has heard of its writes.
+
+    Otherwise a crash loses the report, and the write's echo wakes the key in spite of its backoff.
+    """
+    return lambda session, steps: drive(session, _then_confirm(steps))
+
+
+def _then_confirm(steps: Steps[T]) -> Generator[Any, Any, T]:
+    try:
+        result = yield from steps
+    except Exception:
+        yield wire.Confirm()
+        raise
+    yield wire.Confirm()
+    return result
