@@ -279,6 +279,7 @@ class Done(_Message):
     after: float = 0
     error: str = ""
     keys: list[str] = []  # What a mapping function returned.
+    former_keys: list[str] = []  # Those of `keys` that it gave for the old state alone.
 
 
 class Cancelled(_Message):
