@@ -9,6 +9,7 @@ from reconciler.errors import SetupError
 from reconciler.wire import Boot, BootFailed, Exit
 
 from . import ending
+from .forks import exit_if_forked
 from .last_words import send_last_words_to
 from .link import Link
 from .logs import send_logs_to
@@ -26,8 +27,10 @@ def main() -> None:
         earlier, sys.dont_write_bytecode = sys.dont_write_bytecode, True
         operator = load_operator(boot.target)
         sys.dont_write_bytecode = earlier
+        exit_if_forked(None)
         serve(boot, link, operator)
     except SetupError as error:
+        exit_if_forked(error.__context__)
         link.send(BootFailed(str(error).encode(errors="backslashreplace").decode()))
         link.wait_for(Exit)  # Ending at once could lose the message.
     link.close()
@@ -36,5 +39,6 @@ def main() -> None:
 try:
     main()
 except BaseException as failure:
+    exit_if_forked(failure)
     ending.end_after_failure(failure)
 ending.end_cleanly()

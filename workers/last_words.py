@@ -16,6 +16,8 @@ from typing import Any, NoReturn, TypeVar, cast
 from reconciler import wire
 from reconciler.api.run.session import Session, Steps
 
+from .forks import is_forked
+
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
@@ -24,11 +26,11 @@ def send_last_words_to(descriptor: int) -> None:
     os.set_inheritable(descriptor, False)
     faulthandler.enable(descriptor, all_threads=False)
     faulthandler.register(signal.SIGUSR1, descriptor)
-    worker, exit_now = os.getpid(), os._exit
+    exit_now = os._exit
 
     @wraps(exit_now)
     def tell_and_exit(status: int) -> NoReturn:
-        if os.getpid() == worker:
+        if not is_forked():
             faulthandler.dump_traceback(descriptor, all_threads=False)
         exit_now(status)
 

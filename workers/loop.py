@@ -20,6 +20,7 @@ from reconciler.kube.steps import drive_async
 
 from .ending import abandon
 from .execution import Execution
+from .forks import exit_if_forked, refuse_if_forked
 from .host import WorkerHost
 from .last_words import confirming, named_after
 from .logs import current_session
@@ -72,8 +73,8 @@ class LoopRunner:
         while True:
             try:
                 self._loop.run_forever()
-            except (SystemExit, KeyboardInterrupt):  # From a task that a handler started.
-                continue
+            except (SystemExit, KeyboardInterrupt) as error:  # From a task that a handler started.
+                exit_if_forked(error)
 
     def _begin(self, executions: list[Execution]) -> None:
         for execution in executions:
@@ -115,6 +116,7 @@ class LoopRunner:
                 results.append(await function(argument, context))
         except BaseException as error:
             failure = error
+        exit_if_forked(failure)
         self._link.post(await self._drive(session, execution.conclude(results, failure)))
         del self._runs[execution.run.id]
         if not self._flush_is_queued:
@@ -126,6 +128,7 @@ class LoopRunner:
         self._link.flush()
 
     def _perform(self, session: Session, step: Step) -> Awaitable[object]:
+        refuse_if_forked()
         return self._send(step) if isinstance(step, Request) else self._ask(session.run, step)
 
     def _ask(self, run: int, question: wire.Question) -> asyncio.Future[wire.Answer]:

@@ -12,11 +12,13 @@ from typing import Any
 
 from reconciler import wire
 from reconciler.api.context import Context
+from reconciler.api.run.session import Session, Step
 from reconciler.api.tracebacks import is_plumbing
 from reconciler.kube.steps import drive
 
 from .ending import abandon
 from .execution import Execution
+from .forks import exit_if_forked, refuse_if_forked
 from .host import WorkerHost
 from .last_words import confirming, named_after
 from .logs import current_session
@@ -32,7 +34,8 @@ class _ThreadRun:
 class ThreadRunner:
     def __init__(self, host: WorkerHost) -> None:
         self._link = host.link
-        self._drive = partial(drive, host.perform)
+        self._host = host
+        self._drive = partial(drive, self._perform)
         # There are never fewer threads than runs, so no run waits for another to end.
         self._runs: dict[int, _ThreadRun] = {}
         # None tells a thread to send the finished runs' `Done` messages. It queues behind the runs
@@ -101,8 +104,14 @@ class ThreadRunner:
                 result = function(argument, run.context)
                 results.append(result if result is None else _finished(result))
         except BaseException as error:
+            exit_if_forked(error)
             return self._drive(session, execution.conclude(results, error))
+        exit_if_forked(None)
         return self._drive(session, execution.conclude(results, None))
+
+    def _perform(self, session: Session, step: Step) -> object:
+        refuse_if_forked()
+        return self._host.perform(session, step)
 
 
 def _finished(result: Any) -> Any:

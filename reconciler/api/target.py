@@ -12,6 +12,7 @@ from reconciler.api.tracebacks import is_raised_by_us, user_frames, user_traceba
 from reconciler.errors import SetupError
 
 _ALIAS = "__operator__"
+ALIASED_FILE = "_RECONCILER_OPERATOR_FILE"  # An environment variable, for `alias/__operator__.py`.
 
 
 def load_operator(target: str) -> Operator:
@@ -57,7 +58,7 @@ def _import_file(file: Path) -> ModuleType:
     name = ".".join([top, *parts[1:]])
     if "." in file.stem and not is_alone:  # No import statement could name it.
         name = f"{name.removesuffix(file.stem)}{_ALIAS}"
-        _execute(name, file)
+        execute(name, file)
     return importlib.import_module(name)
 
 
@@ -77,11 +78,13 @@ def _import_top(name: str, file: Path) -> str:
     found = importlib.util.find_spec(name) if is_free else None
     if found and found.origin and Path(found.origin).samefile(file):
         return name
-    _execute(_ALIAS, file)
+    os.environ[ALIASED_FILE] = str(file)
+    sys.path.append(str(Path(__file__).with_name("alias")))
+    execute(_ALIAS, file)
     return _ALIAS
 
 
-def _execute(name: str, file: Path) -> None:
+def execute(name: str, file: Path) -> None:
     spec = importlib.util.spec_from_file_location(name, file)
     assert spec is not None and spec.loader is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)

@@ -1,5 +1,6 @@
 """The `reconciler` command."""
 
+import os
 from typing import Any
 
 import click
@@ -17,10 +18,18 @@ from reconciler.version import VERSION
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        _open_closed_streams()
         try:
             return super().invoke(ctx)
         except SetupError as error:
             raise click.ClickException("\n".join(map(printable, str(error).split("\n")))) from None
+
+
+def _open_closed_streams() -> None:
+    """Otherwise a socket would get the number of stdin, stdout or stderr, and be taken for it."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -15,6 +15,7 @@ from reconciler.dispatcher.cluster.cluster import Cluster
 from reconciler.dispatcher.declaring import Provision, prepare
 from reconciler.dispatcher.folder import keep_folder
 from reconciler.dispatcher.inbox import Inbox
+from reconciler.dispatcher.lateness import Lateness
 from reconciler.dispatcher.logs import LogWriter, log
 from reconciler.dispatcher.pool.channel import Channel
 from reconciler.dispatcher.pool.containment import Containment
@@ -27,6 +28,7 @@ from reconciler.dispatcher.settings import Settings, selected_controllers
 from reconciler.dispatcher.tasks import Tasks
 from reconciler.dispatcher.timer import Timer
 from reconciler.dispatcher.turns import Turns
+from reconciler.dispatcher.upkeep import report_shortages, return_freed_memory
 from reconciler.kube.async_client import AsyncClient
 from reconciler.kube.auth.credentials import Credentials
 from reconciler.kube.events import EventContent, EventRecorder
@@ -54,6 +56,7 @@ class Dispatcher:
         self.tasks = tasks
         self.started_at = clock.now()
         self.stopping = False
+        self.lateness = Lateness()
         self.replica: Replica | None = None  # With Leases, once the operator's name is known.
         self.engine = engine = Engine(
             workers=settings.workers,
@@ -103,6 +106,8 @@ class Dispatcher:
     async def start(self) -> None:
         self.tasks.start(self._tick())
         self.tasks.start(keep_folder(self._directory))
+        self.tasks.start(report_shortages(self._directory))
+        self.tasks.start(return_freed_memory())
         login = asyncio.ensure_future(self._credentials.load())
         try:
             # Side by side, but a mistake in the operator is reported before one in the kubeconfig.
@@ -126,6 +131,7 @@ class Dispatcher:
                 pool=self.pool,
                 watchdog=self._watchdog,
                 tasks=self.tasks,
+                lateness=self.lateness,
                 step=self.step,
             )
 
@@ -196,7 +202,7 @@ class Dispatcher:
 
     async def _tick(self) -> None:
         while True:
-            await asyncio.sleep(TICK)
+            await self.lateness.sleep(TICK)
             # First, for after a pause of this process the answers to old runs may be waiting.
             self._channel.read()
             now = clock.now()

@@ -5,6 +5,7 @@ import contextlib
 import gc
 import resource
 import signal
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,8 @@ from reconciler.process.watchdog import Watchdog
 def run(settings: Settings, logs: LogWriter, provision: Provision | None = None) -> bool:
     """Returns whether the stop was clean. Raises SetupError for what the user must mend."""
     _allow_many_connections()
+    # Threads render metrics and write logs. The loop would wait 5 ms for the GIL after each I/O.
+    sys.setswitchinterval(0.001)
     gc.freeze()  # The modules stay, and a search of them would hold up the loop for nothing.
     directory = _private_directory()
     watchdog = Watchdog(remove=directory)

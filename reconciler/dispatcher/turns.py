@@ -69,7 +69,8 @@ class Turns:
                 if step():
                     self._waiting[step] = None
         except Exception as error:  # Not for our caller, whose step it may not be.
-            self._loop.call_exception_handler({"message": "A step failed.", "exception": error})
+            context = {"message": "A step failed.", "handle": None, "exception": error}
+            self._loop.call_exception_handler(context)
         finally:
             self._is_working = False
 

@@ -71,6 +71,8 @@ def test_frozen_leader_is_fenced_and_stands_by_when_it_thaws(fleet, lab, kube, p
 
     leader.send_signal(signal.SIGCONT)
     leader.wait_for_log("(?s)The workers are killed.*Standing by")
+    assert "because the dispatcher's loop was held up for" in leader.log
+    assert "Cannot renew" not in leader.log
     eventually(lambda: worker_pids(leader))
     lab.wait_for_records(replica="second", at="end", name="b")
     fleet.wait_for_renewals(2)

@@ -93,7 +93,7 @@ class _MetricsPage:
             page = await asyncio.to_thread(self._render, ours)
         return web.Response(body=page, headers={"Content-Type": _PAGE_TYPE})
 
-    def _render(self, ours: list[Metric]) -> bytes:
+    def _render(self, ours: Iterable[Metric]) -> bytes:
         families = {family.name: family for family in (*ours, *self._process.collect())}
         try:
             theirs = self._handlers.collect()

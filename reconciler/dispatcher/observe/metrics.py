@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import accumulate
+from copy import deepcopy
+from itertools import accumulate, chain
 from typing import get_args
 from urllib.parse import urlsplit
 
@@ -55,17 +56,23 @@ _Row = tuple[str, float | Histogram, str]  # A name, its value and its help.
 _Series = tuple[Mapping[str, str], Iterable[_Row]]
 
 
-def collect(dispatcher: Dispatcher, dropped_logs: int) -> list[Metric]:
-    controllers, page = dispatcher.engine.controllers(), _Families()
+def collect(dispatcher: Dispatcher, dropped_logs: int) -> Iterator[Metric]:
+    """Takes a snapshot at once. The rest is done as the result is read, which any thread may do."""
+    controllers = dispatcher.engine.controllers()
     report = status(dispatcher, controllers)
-    series = [*_process(report, dropped_logs), *_workers(report), *_watches(report.watches)]
+    series = [*_process(report, dropped_logs, deepcopy(dispatcher.lateness.histogram))]
+    series += [*_workers(report), *_requests(report.server or "", dispatcher.inbox.requests)]
     for controller, shown in zip(controllers, report.controllers, strict=True):
         series += [*_controller(controller, shown), *_queue(controller)]
-    series += _requests(report.server or "", dispatcher.inbox.requests)
+    return _as_families(chain(series, _watches(report.watches)))
+
+
+def _as_families(series: Iterable[_Series]) -> Iterator[Metric]:
+    page = _Families()
     for labels, rows in series:
         for name, value, text in rows:
             page.add(name, labels, value, text)
-    return list(page.families.values())
+    yield from page.families.values()
 
 
 def _controller(controller: ControllerSnapshot, shown: ControllerStatus) -> Iterator[_Series]:
@@ -162,7 +169,7 @@ def _requests(server: str, counts: Mapping[tuple[str, int], int]) -> Iterator[_S
         yield labels, [("rest_client_requests_total", number, "Requests to the API server.")]
 
 
-def _process(report: Status, dropped_logs: int) -> Iterator[_Series]:
+def _process(report: Status, dropped_logs: int, lateness: Histogram) -> Iterator[_Series]:
     # Scraped by annotation, all operators share one `job`, so sums over replicas need this label.
     named = {"operator": report.operator or ""}
     build = ("reconciler_build_info", 1, "The operator's name and the runtime's version.")
@@ -170,6 +177,7 @@ def _process(report: Status, dropped_logs: int) -> Iterator[_Series]:
     rows: list[_Row] = [
         ("ready", report.ready, "1 while /readyz passes."),
         ("log_lines_dropped_total", dropped_logs, "Lines lost while nobody read the log."),
+        ("loop_lateness_seconds", lateness, "How late the dispatcher's loop woke from a sleep."),
     ]
     yield {}, _prefixed("reconciler_", rows)
     if report.leases:

@@ -8,6 +8,7 @@ from reconciler.control.reports import LeaseStatus
 from reconciler.core.engine import Engine
 from reconciler.dispatcher import clock
 from reconciler.dispatcher.cluster.cluster import Cluster
+from reconciler.dispatcher.lateness import Lateness
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.pool.pool import Pool
 from reconciler.dispatcher.replicas.election import Election
@@ -29,9 +30,11 @@ class Replica:
         pool: Pool,
         watchdog: Watchdog,
         tasks: Tasks,
+        lateness: Lateness,
         step: Callable[[], None],
     ) -> None:
         self.fenced_at = math.inf
+        self._lateness = lateness
         self.election = Election(settings, operator, cluster.client, self, tasks)
         self._engine = engine
         self._pool = pool
@@ -68,6 +71,9 @@ class Replica:
     def fence(self, deadline: float | None) -> None:
         self.fenced_at = math.inf if deadline is None else deadline
         self._watchdog.set_deadline(deadline)
+
+    def late_since(self, start: float) -> float:
+        return self._lateness.since(start)
 
     def serve(self, shards: frozenset[int]) -> None:
         self._engine.own(shards, clock.now())

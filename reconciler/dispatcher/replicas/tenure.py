@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol
 
 from reconciler.dispatcher import clock
+from reconciler.dispatcher.lateness import ADVICE
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.retrying import ThrottledWarnings
 from reconciler.dispatcher.settings import ElectionSettings
@@ -26,6 +27,9 @@ class ShardRunner(Protocol):
 
     def fence(self, deadline: float | None) -> None:
         """Nothing may run after this time, whatever becomes of the dispatcher."""
+
+    def late_since(self, start: float) -> float:
+        """For how many seconds since then the event loop has been held up."""
 
     def serve(self, shards: frozenset[int]) -> None:
         """From now on, start runs in exactly these shards."""
@@ -129,11 +133,14 @@ class Tenure:
                 attempt.cancel()
 
     async def _attempt(self, shard: int, holding: Holding) -> bool:
+        sent_at = clock.now()
         try:
-            await self._renew(shard, holding, clock.now())
+            await self._renew(shard, holding, sent_at)
         except ApiError as error:
-            message = f"Cannot renew Lease {holding.lease.name}: {error}"
-            self._warnings.warn(str(error.status), message)
+            # A loop that is held up lets a request time out, however quick the server was.
+            if error.status or not self._held_up_since(sent_at):
+                message = f"Cannot renew Lease {holding.lease.name}: {error}"
+                self._warnings.warn(str(error.status), message)
             return False
         return True
 
@@ -205,11 +212,21 @@ class Tenure:
 
     def _expire(self) -> None:
         if self.holdings:
-            self._give_up_all(f"A Lease was not renewed within {self._renew_deadline:g} s")
+            why = f"A Lease was not renewed within {self._renew_deadline:g} s"
+            if late := self._held_up_since(self._deadline - self._renew_deadline):
+                why += f", because the dispatcher's loop was held up for {late:.1f} s"
+            self._give_up_all(why, ADVICE if late else "")
 
-    def _give_up_all(self, why: str) -> None:
+    def _held_up_since(self, start: float) -> float:
+        """0 unless it was for long enough to explain a missed renewal."""
+        late = self._runner.late_since(start)
+        return late if late > (self._renew_deadline - self._retry_period) / 2 else 0
+
+    def _give_up_all(self, why: str, advice: str = "") -> None:
         """Workers serve all our shards at once, so to lose one Lease is to give up all."""
-        log.error("%s. The workers are killed, and this replica stands by.", why)
+        log.error(
+            "%s", f"{why}. The workers are killed, and this replica stands by. {advice}".strip()
+        )
         self.holdings, self.fencing = {}, True
         self._update_serving()
         self._update_deadline()

@@ -18,6 +18,31 @@ from cluster.containment.containment_tools import (
 )
 from reconciler.testing import eventually
 
+# `spec.do` is an expression here, whose value is awaited.
+OBEDIENT_ASYNC = """
+    import asyncio, os
+    from probe import gate, record
+    from reconciler import Operator
+
+    app = Operator("test")
+    begun, may_end = [], asyncio.Event()
+
+    async def until_all_have_begun(count):
+        begun.append(1)
+        if len(begun) == count:
+            record(at="all")
+            await asyncio.to_thread(gate)
+            may_end.set()
+        await may_end.wait()
+
+    @app.reconcile("widgets")
+    async def widgets(obj, ctx):
+        facts = dict(name=obj["metadata"]["name"], attempt=ctx.attempt)
+        record(at="begin", **facts)
+        await eval(obj["spec"]["do"])
+        record(at="end", **facts)
+"""
+
 EVENTS = """
     import os
     from probe import gate, record
@@ -81,20 +106,63 @@ def test_a_segfault_repeats_its_neighbours_without_penalty_and_ends_its_children
     assert not re.search(r"key=\S+/(w\d|parent)", operator.log)
 
 
-def test_suspects_do_not_starve_behind_one_that_holds_their_spare(lab, kube):
-    operator = lab.run(OBEDIENT)
-    create(kube, "slow", "gate('slow')")
-    lab.gate("slow").wait_for_arrivals()
-    names = create_many(kube, 3, "gate()")
-    os.kill(lab.gate().wait_for_arrivals(3)[0]["pid"], signal.SIGKILL)
-    spare = lab.gate("slow").wait_for_arrivals(2)[1]["pid"]
+@pytest.mark.parametrize("source", [OBEDIENT, OBEDIENT_ASYNC], ids=["blocking", "async"])
+def test_a_key_that_exits_among_long_runs_is_named_at_its_first_death(lab, kube, source):
+    pause = "gate()" if source is OBEDIENT else "asyncio.to_thread(gate)"
+    operator = lab.run(source, "--workers", 1, "--threads", 16)
+    names = create_many(kube, 4, pause)
+    lab.gate().wait_for_arrivals(4)
+    create(kube, "bad", "os._exit(3)")
+    operator.wait_for_log(r"/bad attempt=1 worker=0\] Its process exited with status 3")
+    operator.wait_for_log(r"/bad attempt=2 worker=spare-1\]")
+    lab.gate().wait_for_arrivals(8)
     lab.gate().open()
-
     converge(lab, names, attempt=1)
-    assert "3 waiting keys go back to their own workers" in operator.log
-    assert not lab.records(at="end", pid=spare)
-    lab.gate("slow").open()
-    converge(lab, ["slow"], pid=spare)
+    assert len(lab.gate().arrivals) == 8
+
+    event = eventually(lambda: kube.list("events.events.k8s.io"))[0]
+    said = event["type"], event["reason"], event["regarding"]["name"], event["note"]
+    assert said == ("Warning", "ReconcileCrashed", "bad", "Its process exited with status 3.")
+
+
+def test_one_kill_from_outside_repeats_two_hundred_runs_together(lab, kube):
+    operator = lab.run(OBEDIENT_ASYNC, "--workers", 1, "--threads", 500)
+    names = create_many(kube, 200, "until_all_have_begun(200)")
+    os.kill(lab.wait_for_records(at="all")[0]["pid"], signal.SIGKILL)
+    lab.wait_for_records(2, at="all")
+    lab.gate().open()
+    converge(lab, names, attempt=1)
+    assert len(lab.records(at="begin")) == 400
+    assert "spare" not in operator.log
+
+
+def test_keys_that_die_without_a_word_are_found_by_halving(lab, kube, command, start):
+    names = create_many(kube, 6, "gate()")
+    for name in ("bad", "worse"):
+        create(kube, name, "os.kill(os.getpid(), signal.SIGKILL)")
+    operator = start(OBEDIENT, "--workers", 1)
+    # No healthy run has ended by now, so none has cleared itself.
+    operator.wait_for_log(r"/bad attempt=1 worker=spare-\d\] Its process was killed by SIGKILL")
+    lab.gate().open()
+    operator.wait_for_log(r"/worse attempt=1 worker=spare-\d\] Its process was killed by SIGKILL")
+    converge(lab, names, attempt=1)
+    assert not re.search(r"key=\S+/w\d", operator.log)
+    explanation = command("explain", "widgets", f"{kube.namespace}/bad").stdout
+    assert "crashed or hung one" in explanation
+    assert "Its process was killed by SIGKILL" in explanation
+
+
+def test_a_key_that_writes_to_its_object_and_exits_backs_off(lab, kube, command, start):
+    do = "ctx.patch(obj, {'spec': {'size': spec['size'] + 1}}); os._exit(1)"
+    # Ordinary failures first, which raise the backoff to seconds without the cost of a process.
+    create(kube, "bad", f"assert ctx.attempt > 10; {do}")
+    operator = start(OBEDIENT)
+    operator.wait_for_log(r"/bad attempt=12 .*exited with status 1")
+    eventually(lambda: kube.get("widgets", "bad")["spec"]["size"] == 2)
+    create(kube, "later")  # Its event follows the echo on the same watch.
+    converge(lab, ["later"])
+    explanation = command("explain", "widgets", f"{kube.namespace}/bad").stdout
+    assert explanation.splitlines()[0].endswith("backing off")
 
 
 def test_without_retries_a_kill_loses_no_event_and_a_dropped_one_is_promised_no_retry(lab, kube):
@@ -140,8 +208,11 @@ def test_suspects_do_not_wait_for_a_spare_that_cannot_start(lab, kube):
     lab.gate(booting("0")).open()
     names = create_many(kube, 2, "gate()")
     os.kill(lab.gate().wait_for_arrivals(2)[0]["pid"], signal.SIGKILL)
+    lab.gate(second := booting("0", count=2)).open()
+    lab.gate().wait_for_arrivals(4)
+    os.kill(int(second), signal.SIGKILL)
     os.kill(int(booting("spare-0")), signal.SIGKILL)
-    lab.gate(home := booting("0", count=2)).open()
+    lab.gate(home := booting("0", count=3)).open()
     lab.gate().open()
     converge(lab, names, attempt=1, pid=int(home))
     assert "Worker spare-0 cannot start" in operator.log

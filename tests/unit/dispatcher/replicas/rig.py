@@ -65,6 +65,9 @@ class Replica:
     def fence(self, deadline):
         self.fenced_at = math.inf if deadline is None else deadline
 
+    def late_since(self, start):
+        return 0
+
     def serve(self, shards):
         self.serving = shards
         self._replicas.check_exclusion(self)

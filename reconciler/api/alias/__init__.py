@@ -1,0 +1,1 @@
+"""A folder for `sys.path`, which holds one module. It imports only `api.target`."""
