@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import time
 
 import pytest
 from support.objects import widget
@@ -16,6 +17,7 @@ from cluster.containment.containment_tools import (
     create_many,
     edit,
 )
+from reconciler.core.queue import backoff
 from reconciler.testing import eventually
 
 # `spec.do` is an expression here, whose value is awaited.
@@ -162,7 +164,9 @@ def test_a_key_that_writes_to_its_object_and_exits_backs_off(lab, kube, command,
     create(kube, "later")  # Its event follows the echo on the same watch.
     converge(lab, ["later"])
     explanation = command("explain", "widgets", f"{kube.namespace}/bad").stdout
-    assert explanation.splitlines()[0].endswith("backing off")
+    (last,) = lab.records(name="bad", attempt=12)
+    is_due = time.monotonic() > last["began"] + backoff(12)  # Only on a very slow machine.
+    assert explanation.splitlines()[0].endswith("backing off") or is_due
 
 
 def test_without_retries_a_kill_loses_no_event_and_a_dropped_one_is_promised_no_retry(lab, kube):

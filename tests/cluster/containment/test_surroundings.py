@@ -102,9 +102,7 @@ def test_it_runs_and_stops_cleanly_with_its_standard_streams_closed(lab, kube, c
 def test_a_late_loop_shows_in_the_log_and_in_a_metric(lab, kube, temp):
     observed = observe(lab, temp / "control", OBEDIENT, "--workers", 1)
     # Only the passing of time can make a loop late.
-    create(
-        kube, "a", f"os.kill(os.getppid(), {signal.SIGSTOP}); time.sleep(1.5); record(at='late')"
-    )
+    create(kube, "a", "os.kill(os.getppid(), signal.SIGSTOP); time.sleep(1.5); record(at='late')")
     lab.wait_for_records(at="late")
     observed.operator.send_signal(signal.SIGCONT)
     observed.operator.wait_for_log(r"The dispatcher's loop ran \d+\.\d s late")

@@ -100,6 +100,7 @@ def test_probation_doubles_with_each_relapse_and_is_forgotten_after_an_hour():
             if rig.seats[run.id] == 0:
                 return successes, run
             rig.end([run], "requeue")
+        raise AssertionError("It never came home.")
 
     terms = []
     for pause in (0, 0, 0, REMEMBER_SECONDS + 60):
