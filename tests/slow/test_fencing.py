@@ -82,5 +82,5 @@ def test_frozen_leader_is_fenced_and_stands_by_when_it_thaws(fleet, lab, kube, p
     assert standby.stop() == 0
     again = lab.wait_for_records(replica="first", at="start", size=2)
     assert again[0]["attempt"] == 1  # Its key is not blamed for the kill.
-    assert "with 1 runs in it" not in leader.log
+    assert "with 1 run in it" not in leader.log
     fleet.assert_order()

@@ -9,11 +9,12 @@ from reconciler.core.engine import Engine
 from reconciler.core.instructions import StartRun
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.pool.channel import Channel
-from reconciler.dispatcher.pool.last_words import last_stack, runs_in, without_run_numbers
+from reconciler.dispatcher.pool.last_words import last_stack, runs_in, without_our_frames
 from reconciler.dispatcher.pool.worker import Worker
 from reconciler.kube.events import EventContent
 from reconciler.log_once import LogOnce
 from reconciler.objects.entry import Entry
+from reconciler.text import count
 
 GRACE = 2.0  # From setting `ctx.stopping` to ending the process.
 DUMP_SECONDS = 0.2
@@ -133,7 +134,7 @@ class Containment:
             sequel = "The key is retried."
         else:
             sequel = "The key is retried in a process of its own."
-        trace = self._trace(run, without_run_numbers(stack), now)
+        trace = self._trace(run, without_our_frames(stack), now)
         log_failure(worker, run, f"{message} {sequel}", trace)
 
     def _trace(self, run: StartRun, stack: str | None, now: float) -> str:
@@ -151,7 +152,8 @@ def _log_death(worker: Worker, runs: int, stack: str) -> None:
         if stack and worker.failed:
             log.error("Worker %s %s.", worker.name, worker.fate, extra=trace)
     elif not worker.told_to_exit_at:
-        log.error("Worker %s %s, with %d runs in it.", worker.name, worker.fate, runs, extra=trace)
+        message = "Worker %s %s, with %s in it."
+        log.error(message, worker.name, worker.fate, count(runs, "run"), extra=trace)
     elif worker.failed:
         log.warning("Worker %s %s in its teardown.", worker.name, worker.fate, extra=trace)
 

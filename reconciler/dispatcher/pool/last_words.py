@@ -8,6 +8,7 @@ from reconciler import wire
 MAX_LINES = 12_000  # A dump has at most 100 threads of 100 frames.
 
 _RUN = re.compile(rf'^  File ".*", line \S+ in {wire.RUN_FRAME}(\d+)$', re.MULTILINE)
+_FROM_RUN_OUTWARDS = re.compile(rf"{_RUN.pattern}(\n  .*)*", re.MULTILINE)
 
 
 class LastWords:
@@ -33,6 +34,6 @@ def last_stack(words: str) -> str:
     return heading + stack if heading else ""
 
 
-def without_run_numbers(stack: str) -> str:
-    """So that two crashes at one place read alike."""
-    return _RUN.sub("", stack)
+def without_our_frames(stacks: str) -> str:
+    """Leave out each run's own frame and those that called it, so that two crashes read alike."""
+    return _FROM_RUN_OUTWARDS.sub("", stacks)
