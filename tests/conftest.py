@@ -5,6 +5,7 @@ import signal
 
 import pytest
 from support.accounts import Account, create_account_token
+from support.certified_plane import CertifiedPlane
 from support.fleet import Fleet
 from support.lab import Lab
 from support.objects import SHARED_CRDS
@@ -27,10 +28,11 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session")
-def control_plane(_reconciler_control_plane):
+def control_plane():
     """The whole of it, where users get only its public part."""
-    _reconciler_control_plane.apply_objects(SHARED_CRDS)
-    return _reconciler_control_plane
+    with CertifiedPlane() as plane:
+        plane.apply_objects(SHARED_CRDS)
+        yield plane
 
 
 @pytest.fixture(autouse=True)

@@ -93,7 +93,6 @@ def api_server_arguments(port: int) -> list[str]:
         "--advertise-address=127.0.0.1",
         "--endpoint-reconciler-type=none",
         "--token-auth-file=tokens",
-        "--client-ca-file=client.crt",
         "--authorization-mode=RBAC",
         "--service-account-key-file=sa.key",
         "--service-account-signing-key-file=sa.key",

@@ -41,8 +41,6 @@ class LocalControlPlane:
     server: str
     token: str
     ca_file: Path
-    client_cert_file: Path
-    client_key_file: Path
     client: Client
 
     def __init__(self) -> None:
@@ -143,8 +141,6 @@ class LocalControlPlane:
         self.kubectl = self._binaries.kubectl
         self.token = secrets.token_hex(24)
         self.ca_file = self.directory / "certs" / "apiserver.crt"  # The server writes it.
-        self.client_cert_file = self.directory / "client.crt"
-        self.client_key_file = self.directory / "client.key"
         write_keys(self.directory, openssl=self._binaries.openssl, token=self.token)
 
     def _start_etcd(self) -> None:

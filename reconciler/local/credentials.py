@@ -14,39 +14,17 @@ from reconciler.errors import SetupError
 
 _EXPORTED = [{"name": "sharded-reconciler", "extension": {"throwaway": True}}]
 
-# Our own configuration, because the system's differs between OpenSSL and LibreSSL, or is absent.
-_CLIENT_CERTIFICATE = """\
-[req]
-prompt = no
-distinguished_name = subject
-x509_extensions = extensions
-[subject]
-O = system:masters
-CN = certificate-admin
-[extensions]
-basicConstraints = critical, CA:TRUE
-keyUsage = digitalSignature, keyCertSign
-extendedKeyUsage = clientAuth
-"""
-
 
 def write_keys(directory: Path, *, openssl: Path, token: str) -> None:
-    """Write `tokens`, `sa.key`, `client.key`, and `client.crt`, which is its own authority."""
+    """Write `tokens`, and `sa.key`, which signs the tokens of service accounts."""
     (directory / "tokens").write_text(f'{token},admin,1,"system:masters"\n')
-    (directory / "client.cnf").write_text(_CLIENT_CERTIFICATE)
-    for arguments in (
-        "ecparam -name prime256v1 -genkey -noout -out sa.key",
-        "ecparam -name prime256v1 -genkey -noout -out client.key",
-        "req -x509 -new -sha256 -days 365 -config client.cnf -key client.key -out client.crt",
-    ):
-        result = subprocess.run(
-            [openssl, *arguments.split()], cwd=directory, capture_output=True, text=True
+    arguments = ["ecparam", "-name", "prime256v1", "-genkey", "-noout", "-out", "sa.key"]
+    result = subprocess.run([openssl, *arguments], cwd=directory, capture_output=True, text=True)
+    if result.returncode != 0:
+        raise SetupError(
+            f"{openssl} could not make the local control plane's keys: "
+            f"{result.stderr.strip()}\nCheck that `{openssl} version` works."
         )
-        if result.returncode != 0:
-            raise SetupError(
-                f"{openssl} could not make the local control plane's keys: "
-                f"{result.stderr.strip()}\nCheck that `{openssl} version` works."
-            )
 
 
 def write_kubeconfig(

@@ -13,7 +13,6 @@ from reconciler.errors import ApiError, SetupError
 
 if TYPE_CHECKING:
     from reconciler.local.client import Client
-    from reconciler.local.control_plane import LocalControlPlane
     from reconciler.testing.cluster import ControlPlane
     from reconciler.testing.process import OperatorProcess
 
@@ -21,24 +20,18 @@ _OPERATORS: pytest.StashKey[list[OperatorProcess]] = pytest.StashKey()
 
 
 @pytest.fixture(scope="session")
-def _reconciler_control_plane() -> Iterator[LocalControlPlane]:
+def control_plane() -> Iterator[ControlPlane]:
+    """A real API server on loopback, shared by the tests of one pytest process."""
     from reconciler.local.control_plane import LocalControlPlane
+    from reconciler.testing.cluster import ControlPlane
 
     plane = LocalControlPlane()
     try:
         plane.start()
     except SetupError as error:
         raise pytest.fail.Exception(str(error), pytrace=False) from None
-    yield plane
+    yield ControlPlane(plane)
     plane.stop()
-
-
-@pytest.fixture(scope="session")
-def control_plane(_reconciler_control_plane: LocalControlPlane) -> ControlPlane:
-    """A real API server on loopback, shared by the tests of one pytest process."""
-    from reconciler.testing.cluster import ControlPlane
-
-    return ControlPlane(_reconciler_control_plane)
 
 
 @pytest.fixture
