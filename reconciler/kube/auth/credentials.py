@@ -16,7 +16,7 @@ import msgspec
 
 from reconciler.errors import SetupError
 from reconciler.kube.access import Access
-from reconciler.kube.auth.grant import Grant, Keyring, LoginFailure, LoginRequest
+from reconciler.kube.auth.grant import Grant, Keyring, LoginRequest
 from reconciler.log_once import LogOnce
 
 SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
@@ -201,7 +201,7 @@ async def _run_login(kubeconfig: str | None, context: str | None) -> Grant:
             f"The login process died ({last_line or f'status {process.returncode}'}). "
             "Check the memory limit, and that the kubernetes package imports."
         )
-    result = msgspec.json.decode(output.rpartition(b"\n")[2], type=Grant | LoginFailure)
+    result = msgspec.json.decode(output.rpartition(b"\n")[2], type=Grant | str)
     if isinstance(result, Grant):
         return result
-    raise SetupError(result.message)
+    raise SetupError(result)

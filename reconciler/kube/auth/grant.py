@@ -65,10 +65,6 @@ class Grant(msgspec.Struct, frozen=True, kw_only=True, tag=True):
     expires_at: float | None = None  # Seconds since the epoch.
 
 
-class LoginFailure(msgspec.Struct, frozen=True, tag=True):
-    message: str
-
-
 class Keyring:
     """Private copies of certificates, named by content, so a path never changes its meaning."""
 

@@ -1,4 +1,4 @@
-"""The login process: a `LoginRequest` on stdin, a `Grant` or a `LoginFailure` on stdout.
+"""The login process: a `LoginRequest` on stdin, and a `Grant` or an error's message on stdout.
 
 It is a process of its own so that the dispatcher never holds the `kubernetes` package in memory,
 and so that a hung exec plugin can be killed. That package takes longer to import than the rest of
@@ -21,7 +21,7 @@ from reconciler.errors import SetupError
 from reconciler.kube.access import Access
 from reconciler.kube.auth import kubeconfig
 from reconciler.kube.auth.exec_plugin import with_plugin_credential
-from reconciler.kube.auth.grant import CredentialSource, Grant, LoginFailure, LoginRequest
+from reconciler.kube.auth.grant import CredentialSource, Grant, LoginRequest
 from reconciler.kube.auth.kubeconfig import KubeCluster, KubeUser, Selection
 from reconciler.kube.auth.no_proxy import is_exempt
 from reconciler.kube.endpoint import Address, basic_authorization
@@ -189,15 +189,13 @@ def main() -> None:
     # The parent kills this group at its deadline. This is for a parent that was killed first.
     signal.signal(signal.SIGALRM, lambda *_: os.killpg(os.getpid(), signal.SIGKILL))
     signal.setitimer(signal.ITIMER_REAL, request.timeout + 1)
-    result: Grant | LoginFailure
+    result: Grant | str
     try:
         result = log_in(request)
     except SetupError as error:
-        result = LoginFailure(str(error))
+        result = str(error)
     except Exception as error:  # Only its type: the text might quote a credential.
-        result = LoginFailure(
-            f"The login failed with {type(error).__name__}. Check that kubectl can log in."
-        )
+        result = f"The login failed with {type(error).__name__}. Check that kubectl can log in."
     # On a line of its own, in case a site hook or a library has printed something.
     sys.stdout.buffer.write(b"\n" + msgspec.json.encode(result))
     sys.stdout.buffer.flush()

@@ -13,7 +13,7 @@ from typing import Any
 import yaml
 
 from reconciler.kube.documents.scalars import Scalar, as_key, as_sent, meaning
-from reconciler.kube.documents.syntax import UNTAGGED, compose_all
+from reconciler.kube.documents.syntax import UNTAGGED, KubectlLoader
 
 _TAG = "tag:yaml.org,2002:"
 _TAGGED_TYPES = {
@@ -102,7 +102,7 @@ def _yaml(text: str, typed_keys: Container[str] | None) -> Iterator[Any]:
     # kubectl ends the last line, so a block of text there always keeps its line break.
     text = _SEPARATOR.sub("---\n", text.removesuffix("\n") + "\n")
     try:
-        for root in compose_all(text):
+        for root in yaml.compose_all(text, KubectlLoader):  # An alias is its anchor's node.
             values = _Values(typed_keys or (), budget=len(text) + _MAX_VALUES_FROM_ALIASES)
             yield _with_whole_characters(values.of(root, typed=typed_keys is None))
     except yaml.reader.ReaderError as error:

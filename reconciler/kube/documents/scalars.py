@@ -1,9 +1,8 @@
 """What a YAML scalar means to kubectl, which follows neither YAML 1.1, as PyYAML does, nor 1.2."""
 
-import contextlib
 import math
 import re
-import struct
+from array import array
 from decimal import Decimal
 from typing import TypeAlias
 
@@ -77,6 +76,4 @@ def _float_key(number: float) -> str:
 
 
 def _in_32_bits(number: float) -> float:
-    with contextlib.suppress(OverflowError):
-        return float(struct.unpack("<f", struct.pack("<f", number))[0])
-    return math.copysign(math.inf, number)
+    return array("f", [number])[0]  # Infinite if it is too large.

@@ -16,12 +16,7 @@ UNTAGGED = "?"  # The tag of an unquoted scalar, whose type depends on how it is
 TEXT = "tag:yaml.org,2002:str"
 
 
-def compose_all(text: str) -> Iterator[yaml.Node]:
-    """The tree of each document. An alias is the very node of its anchor."""
-    return yaml.compose_all(text, _KubectlLoader)
-
-
-class _KubectlLoader(yaml.BaseLoader):
+class KubectlLoader(yaml.BaseLoader):
     """PyYAML decides by `peek`, but takes the text by `prefix`.
 
     So showing it one character for another changes where a token ends, and never what it holds.
