@@ -9,7 +9,7 @@ from reconciler.objects.values import Object
 
 
 def merged(target: Any, patch: Any) -> Any:
-    """RFC 7386."""
+    """RFC 7386. Lists are replaced whole."""
     if not isinstance(patch, dict):
         return patch
     result = dict(target) if isinstance(target, dict) else {}
@@ -21,19 +21,13 @@ def merged(target: Any, patch: Any) -> Any:
     return result
 
 
-def applied(target: Object, previous: Object, manifest: Object) -> Object:
-    """What the manager applied before and now leaves out is removed. Lists are replaced whole."""
-    result: Object = merged(_without(target, previous), manifest)
-    return result
-
-
-def _without(target: Object, fields: Object) -> Object:
+def without(target: Object, fields: Object) -> Object:
     kept = {}
     for name, value in target.items():
         if name not in fields:
             kept[name] = value
         elif isinstance(value, dict) and isinstance(fields[name], dict):
-            kept |= {name: rest} if (rest := _without(value, fields[name])) else {}
+            kept |= {name: rest} if (rest := without(value, fields[name])) else {}
     return kept
 
 

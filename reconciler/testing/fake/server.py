@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 import msgspec
 
+from reconciler.errors import ApiError
 from reconciler.kube.apply_body import as_json
 from reconciler.kube.http import Request, Response
 from reconciler.kube.patches import JSON_PATCH, MERGE_PATCH
@@ -26,10 +27,6 @@ class Write(NamedTuple):
     kind: str
     key: str
     subresource: str = ""
-
-
-class _ErrorStatus(Exception):
-    """Its arguments are a status, a reason and a message."""
 
 
 class FakeServer:
@@ -55,9 +52,8 @@ class FakeServer:
     def send(self, request: Request) -> Response:
         try:
             status, body = self._answer(request, *self._parse_path(request.path))
-        except _ErrorStatus as refusal:
-            status, reason, message = refusal.args
-            body = {"reason": reason, "message": message}
+        except ApiError as refusal:
+            status, body = refusal.status, {"reason": refusal.reason, "message": refusal.message}
         return Response(status, msgspec.json.encode(body))
 
     def _parse_path(self, path: str) -> tuple[ResourceType, str, str, str]:
@@ -82,18 +78,18 @@ class FakeServer:
             name, stem = body["metadata"].get("name"), body["metadata"].get("generateName")
             if not (name or stem):
                 message = "metadata.name: name or generateName is required"
-                raise _ErrorStatus(422, "Invalid", message)
+                raise ApiError(422, "Invalid", message)
             name = name or f"{stem}{self.version:05}"
         key = object_key(namespace, name)
         old = self.objects.get((resource.name, key))
         if old is None and (verb not in ("create", "apply") or subresource):
-            raise _ErrorStatus(404, "NotFound", f'{resource.name} "{name}" not found')
+            raise ApiError(404, "NotFound", f'{resource.name} "{name}" not found')
         if old is None:
             new = self._create(resource, key, body)
         elif verb == "get":
             return 200, old
         elif verb == "create":
-            raise _ErrorStatus(409, "AlreadyExists", f'{resource.name} "{name}" already exists')
+            raise ApiError(409, "AlreadyExists", f'{resource.name} "{name}" already exists')
         elif verb == "delete":
             new = self._delete(resource, key, old, body)
         else:
@@ -120,26 +116,24 @@ class FakeServer:
         unset |= {"status": None} if resource.has_status else {}
         return self.seed(resource, key, patches.merged(patches.merged({}, body), unset))
 
-    def _patched(self, request: Request, subresource: str, old: Object, body: Any) -> Object:
+    def _patched(self, request: Request, subresource: str, old: Object, body: Any) -> Any:
         if request.content_type == JSON_PATCH:
             try:
                 return patches.edited(old, body)
             except (LookupError, TypeError, ValueError) as error:
-                raise _ErrorStatus(
-                    422, "Invalid", f"The JSON patch does not fit: {error!r}"
-                ) from None
-        previous: Object = {}
+                raise ApiError(422, "Invalid", f"The JSON patch does not fit: {error!r}") from None
         if _verb(request) == "apply":
+            # What the manager applied before and now leaves out is removed.
             manager = (old["metadata"]["uid"], request.query["fieldManager"], subresource)
-            previous = self._applied.get(manager, {})
-        return patches.applied(old, previous, body)
+            old = patches.without(old, self._applied.get(manager, {}))
+        return patches.merged(old, body)
 
     def _update(
         self, resource: ResourceType, key: str, subresource: str, old: Object, new: Object
     ) -> Object:
         before, after = old["metadata"], new.get("metadata", {})
         if after.get("resourceVersion") not in (None, before["resourceVersion"]):
-            raise _ErrorStatus(409, "Conflict", f"{resource.kind} {key} has been modified")
+            raise ApiError(409, "Conflict", f"{resource.kind} {key} has been modified")
         _check_uid(old, after.get("uid"))
         if resource.has_status:
             rest, status = (old, new.get("status")) if subresource else (new, old.get("status"))
@@ -180,7 +174,7 @@ def _verb(request: Request) -> str:
 
 def _check_uid(obj: Object, uid: str | None) -> None:
     if uid not in (None, obj["metadata"]["uid"]):
-        raise _ErrorStatus(409, "Conflict", f"Precondition failed: UID in precondition: {uid}")
+        raise ApiError(409, "Conflict", f"Precondition failed: UID in precondition: {uid}")
 
 
 def _except(obj: Object, field: str) -> Object:
