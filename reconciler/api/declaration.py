@@ -97,6 +97,14 @@ def is_async(function: Callable[..., Any]) -> bool:
     return any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
 
 
+def takes(function: Callable[..., Any], *, arguments: int) -> bool:
+    try:
+        inspect.signature(function).bind(*[None] * arguments)
+    except TypeError:
+        return False
+    return True
+
+
 def check_function(role: str, function: object, first: str, *, may_yield: bool = False) -> None:
     if not callable(function):
         raise ValueError(f"{role} must be a function of ({first}, ctx), not {function!r}.")
@@ -104,15 +112,12 @@ def check_function(role: str, function: object, first: str, *, may_yield: bool =
         inspect.isgeneratorfunction(function) and not may_yield
     ):
         raise ValueError(f"{role} contains `yield`, so calling it would run nothing. Use return.")
-    signature = inspect.signature(function)
-    try:
-        signature.bind(None, None)
-    except TypeError:
-        given = ", ".join(signature.parameters)
+    if not takes(function, arguments=2):
+        given = ", ".join(inspect.signature(function).parameters)
         raise ValueError(
             f"{role} takes ({given}), but it is called with two arguments. "
             f"Declare it as ({first}, ctx)."
-        ) from None
+        )
 
 
 def _route(watch: Watch, mode: Mode, mappers: list[tuple[Kind, Mapper]]) -> routes.Route:

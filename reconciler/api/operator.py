@@ -5,7 +5,7 @@ import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from reconciler.api.declaration import Declaration, declare
+from reconciler.api.declaration import Declaration, declare, takes
 from reconciler.api.permits import RbacRule, permit
 from reconciler.api.values import Requeue
 from reconciler.api.watch import Watch
@@ -122,7 +122,7 @@ class Operator:
     def lifespan(self, function: L) -> L:
         """Run a generator once in each worker. What it yields is `ctx.state`."""
         is_generator = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
-        if not is_generator or _needs_arguments(function):
+        if not is_generator or not takes(function, arguments=0):
             raise ValueError(
                 "@app.lifespan needs a function without arguments that sets up, "
                 "yields the state once, and then tears down."
@@ -218,11 +218,3 @@ def _kind(decorator: str, kind: Kind) -> Kind:
     if inspect.isfunction(kind):
         raise ValueError(f'Name the kind: write @app.{decorator}("widgets.example.com").')
     return kind
-
-
-def _needs_arguments(function: Callable[..., Any]) -> bool:
-    try:
-        inspect.signature(function).bind()
-    except TypeError:
-        return True
-    return False

@@ -44,15 +44,17 @@ def manifests(target: str, image: str | None, namespace: str, crds: bool, **leas
         raise click.UsageError("Name the operator's image with --image, or pass --crds.")
     shards = options.shard_count(leases["leader_elect"], leases["replica_shards"])
     from reconciler.api.target import load_operator
-    from reconciler.manifests.installation import Deployment, installation
+    from reconciler.manifests.installation import installation
     from reconciler.manifests.printing import to_yaml
 
     with contextlib.redirect_stdout(sys.stderr):  # What it prints must not end up in the YAML.
         operator = load_operator(target)
     for warning in operator._warnings():
         click.echo(f"Warning: {printable(warning)}", err=True)
-    deployment = Deployment(target=target, image=image or "", namespace=namespace, shards=shards)
-    objects = operator._crds() if crds else installation(operator, deployment)
+    if image and not crds:
+        objects = installation(operator, target, image, namespace, shards)
+    else:
+        objects = operator._crds()
     if not objects:
         raise SetupError(
             f"Operator {operator.name} defines no CRD. Name a @custom_resource class in a "

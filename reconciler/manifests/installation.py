@@ -1,6 +1,5 @@
 """Every object that runs an operator in a cluster, in the order to apply them."""
 
-from dataclasses import dataclass
 from hashlib import blake2b
 
 from reconciler.api.operator import Operator
@@ -15,16 +14,10 @@ _PROBE_PORT = 8081
 _LEASES = GroupResource("coordination.k8s.io", "leases", namespaced=True, has_status=False)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Deployment:
-    target: str
-    image: str
-    namespace: str
-    shards: int | None  # 1 is leader election, and None a lone replica.
-
-
-def installation(operator: Operator, deployment: Deployment) -> list[Object]:
-    namespace, shards = deployment.namespace, deployment.shards
+def installation(
+    operator: Operator, target: str, image: str, namespace: str, shards: int | None
+) -> list[Object]:
+    """`shards` is 1 for leader election, and None for a lone replica."""
     permissions = Permissions(operator, namespace)
     if shards:
         permissions.allow(_LEASES, verbs_needed(shards), namespace)
@@ -40,7 +33,7 @@ def installation(operator: Operator, deployment: Deployment) -> list[Object]:
             "runAsGroup": _USER,
             "seccompProfile": {"type": "RuntimeDefault"},
         },
-        "containers": [_container(deployment)],
+        "containers": [_container(target, image, shards)],
         "volumes": [{"name": "tmp", "emptyDir": {}}],
     }
     scraping = {"prometheus.io/scrape": "true", "prometheus.io/port": str(_METRICS_PORT)}
@@ -59,18 +52,18 @@ def installation(operator: Operator, deployment: Deployment) -> list[Object]:
     ]
 
 
-def _container(deployment: Deployment) -> Object:
+def _container(target: str, image: str, shards: int | None) -> Object:
     arguments = [
         "run",
-        deployment.target.replace("$", "$$"),  # The kubelet expands $(NAME).
+        target.replace("$", "$$"),  # The kubelet expands $(NAME).
         f"--metrics-bind-address=:{_METRICS_PORT}",
         f"--health-probe-bind-address=:{_PROBE_PORT}",
     ]
-    if shards := deployment.shards:
+    if shards:
         arguments.append("--leader-elect" if shards == 1 else f"--replica-shards={shards}")
     return {
         "name": "operator",
-        "image": deployment.image,
+        "image": image,
         "command": ["reconciler"],
         "args": arguments,
         "ports": [

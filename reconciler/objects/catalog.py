@@ -24,10 +24,6 @@ class ServedKind(msgspec.Struct, frozen=True):
     short_names: tuple[str, ...] = ()
     can_patch: bool = True
 
-    @property
-    def names(self) -> set[str]:
-        return {self.type.plural, self.type.kind.lower(), self.singular} - {""}
-
 
 class Catalog:
     def __init__(self, entries: Iterable[ServedKind], unavailable: Iterable[str] = ()) -> None:
@@ -37,7 +33,7 @@ class Catalog:
         self._by_short_name: dict[str, list[ResourceType]] = {}
         self._usable = {one.type for one in self.entries if one.type.can_watch and one.can_patch}
         for entry in self.entries:
-            for name in entry.names:
+            for name in {entry.type.plural, entry.type.kind.lower(), entry.singular} - {""}:
                 self._by_name.setdefault(name, []).append(entry.type)
             for name in entry.short_names:
                 self._by_short_name.setdefault(name, []).append(entry.type)

@@ -4,7 +4,7 @@ import pytest
 
 from reconciler import OWN_NAMESPACE, Operator, Watch
 from reconciler.errors import SetupError
-from reconciler.manifests.installation import Deployment, installation
+from reconciler.manifests.installation import installation
 from reconciler.manifests.printing import to_yaml
 
 READ = "get list watch"
@@ -20,9 +20,7 @@ def granted(app):
         (obj["metadata"].get("namespace", ""), f"{resource}.{rule['apiGroups'][0]}".rstrip(".")): (
             " ".join(rule["verbs"])
         )
-        for obj in installation(
-            app, Deployment(target="a.py", image="i", namespace="home", shards=None)
-        )
+        for obj in installation(app, target="a.py", image="i", namespace="home", shards=None)
         for rule in obj.get("rules", ())
         for resource in rule["resources"]
     }
