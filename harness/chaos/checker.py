@@ -1,10 +1,11 @@
 """Judging order and convergence from the handlers' records, and the runtime from its logs."""
 
-import json
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 
-from harness.chaos.records import StepRecord
+from harness.chaos.log_lines import LogLine, read_log
+from harness.chaos.records import CHILD_LABEL, EXIT_STATUS, StepRecord, child_names
 from reconciler.local.client import Object
 from reconciler.testing.run_checks import Violation, find_disorder
 from reconciler.testing.run_records import RecordedRun
@@ -53,6 +54,27 @@ def check_convergence(
         yield Violation("not finalized", keys.get(uid, uid), f"{uid} went without its cleanup")
 
 
+def check_gadgets(
+    runs: Sequence[StepRecord], gadgets: Sequence[Object], children: Sequence[Object]
+) -> Iterator[Violation]:
+    done = {(run.uid, run.revision) for run in runs if run.outcome == "done"}
+    for gadget in gadgets:
+        metadata, revision = gadget["metadata"], gadget["spec"]["revision"]
+        name = metadata["name"]
+        key = f"{metadata['namespace']}/{name}"
+        if (metadata["uid"], revision) not in done:
+            yield Violation("not converged", key, f"no run of revision {revision} succeeded")
+        elif metadata["labels"]["role"] == "parent":
+            wanted = dict.fromkeys(sorted(child_names(name, revision)), str(revision))
+            found = {
+                child["metadata"]["name"]: child["data"]["revision"]
+                for child in children
+                if child["metadata"]["labels"][CHILD_LABEL] == name
+            }
+            if found != wanted:
+                yield Violation("wrong children", key, f"it has {found}, not {wanted}")
+
+
 def check_proof(runs: Sequence[StepRecord], faults: int) -> Iterator[Violation]:
     """No violation among no runs, or under no fault, says nothing."""
     steps = {run.step for run in runs if run.outcome == "done"}
@@ -61,18 +83,36 @@ def check_proof(runs: Sequence[StepRecord], faults: int) -> Iterator[Violation]:
         yield Violation("proved nothing", "this run", f"it had no {what}. Try a longer --duration")
 
 
-def check_log(name: str, text: str) -> Iterator[Violation]:
-    """The handlers never raise or crash, so every traceback is the runtime's."""
-    for number, line in enumerate(text.splitlines(), 1):
-        try:
-            entry = json.loads(line)
-            message, trace = entry["msg"], entry.get("traceback", "")
-        except (ValueError, KeyError, TypeError):  # The interpreter's own output.
-            message, trace = line, ""
-        if _TRACEBACK.search(message) or (trace and not trace.startswith(_TIMEOUT_STACK)):
-            yield Violation("traceback", f"{name}:{number}", message)
-        elif _WORKER_CRASH.search(message):
-            yield Violation("worker crashed", f"{name}:{number}", message)
+def check_log(name: str, text: str, runs: Sequence[StepRecord] = ()) -> Iterator[Violation]:
+    """The handlers never raise, so every traceback is the runtime's.
+
+    `runs` are this dispatcher's. Each crash that they record excuses one report of its kind.
+    """
+    crashes = Counter(run.crash for run in runs)
+    excuses = {
+        f"exited with status {EXIT_STATUS}": crashes["exit"],
+        "was killed by SIGSEGV": crashes["segfault"],
+        "Fatal Python error: Segmentation fault": crashes["segfault"],
+    }
+    segfaulted = {run.key for run in runs if run.crash == "segfault"}
+    for line in read_log(text):
+        if _TRACEBACK.search(line.msg) or _has_exception(line, segfaulted):
+            kind = "traceback"
+        elif _WORKER_CRASH.search(line.msg):
+            kind = "worker crashed"
+        else:
+            continue
+        if excuse := next((key for key, left in excuses.items() if left and key in line.msg), None):
+            excuses[excuse] -= 1
+        else:
+            yield Violation(kind, f"{name}:{line.number}", line.msg)
+
+
+def _has_exception(line: LogLine, segfaulted: Collection[str]) -> bool:
+    """The stack of a timeout or of a handler's own segfault is none."""
+    if line.key in segfaulted and "SIGSEGV" in line.msg:
+        return False
+    return bool(line.traceback) and not line.traceback.startswith(_TIMEOUT_STACK)
 
 
 def _check_events(events: Sequence[StepRecord]) -> Iterator[Violation]:

@@ -11,7 +11,8 @@ from typing import Any
 
 import click
 
-from harness.chaos.report import clock, print_summary, write_evidence
+from harness.chaos.log_lines import clock
+from harness.chaos.report import print_summary, write_evidence
 from harness.chaos.trial import ChaosOptions, run_trial
 from reconciler.cli.options import DURATION
 from reconciler.control.client import runtime_parent

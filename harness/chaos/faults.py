@@ -10,7 +10,10 @@ from typing import Any
 
 import psutil
 
+from harness.chaos.disturbances import Disturbance
+from harness.chaos.gadgets import Gadgets
 from harness.chaos.journal import Journal
+from harness.chaos.overload import Abandoned, Overload
 from harness.chaos.replica import ChaosReplica
 from harness.chaos.schedule import API_RESTART, Fault
 from reconciler.control.client import call
@@ -31,11 +34,22 @@ class FaultInjector:
         self,
         plane: LocalControlPlane,
         replicas: Sequence[ChaosReplica],
+        gadgets: Gadgets,
         journal: Journal,
         note: Callable[[str], None],
     ) -> None:
         self.healing = threading.Event()  # Ends the faults in force.
         self.abandoned = threading.Event()  # Ends those that still wait for a target.
+        self.disturbances: list[Disturbance] = []
+        self.overload = Overload(
+            plane.client,
+            gadgets,
+            replicas,
+            journal,
+            note,
+            healing=self.healing,
+            abandoned=self.abandoned,
+        )
         self._done: list[str] = []
         self._plane = plane
         self._replicas = replicas
@@ -56,6 +70,7 @@ class FaultInjector:
             "expire watches": self._expire_watches,
             "partition": self._partition,
             API_RESTART: self._restart_api_server,
+            **self.overload.actions,
         }
 
     @property
@@ -70,19 +85,23 @@ class FaultInjector:
                 self._actions[fault.kind](fault)
             except (_NoTarget, psutil.NoSuchProcess):
                 self.abandoned.wait(RETRY_INTERVAL)
+            except Abandoned:
+                return
             else:
                 self._done.append(fault.kind)
                 return
 
     def _kill_worker(self, fault: Fault) -> None:
         worker, name = self._worker(fault)
-        worker.kill()
+        with self._disturbing(fault):
+            worker.kill()
         self._note(f"{fault.kind}: {name}")
 
     def _freeze_worker(self, fault: Fault) -> None:
         worker, name = self._worker(fault)
-        worker.suspend()
-        self._last(fault, name)
+        with self._disturbing(fault):
+            worker.suspend()
+            self._last(fault, name)
         with contextlib.suppress(psutil.NoSuchProcess):
             worker.resume()
 
@@ -90,7 +109,10 @@ class FaultInjector:
         # On a slow machine, restarts would otherwise leave nothing running for most of the time.
         if not (self._rivals() or self.healing.is_set()):
             raise _NoTarget
-        with self._claimed(self._unclaimed_replica(fault)) as replica:
+        with (
+            self._claimed(self._unclaimed_replica(fault)) as replica,
+            self._disturbing(fault, replica),
+        ):
             self._note(f"{fault.kind}: {replica.name}")
             end(replica)
             self.healing.wait(fault.seconds)
@@ -98,7 +120,10 @@ class FaultInjector:
             replica.start()
 
     def _freeze_dispatcher(self, fault: Fault) -> None:
-        with self._claimed(self._ambush(fault) or self._unclaimed_replica(fault)) as replica:
+        with (
+            self._claimed(self._ambush(fault) or self._unclaimed_replica(fault)) as replica,
+            self._disturbing(fault, replica),
+        ):
             replica.send_signal(signal.SIGSTOP)
             self._last(fault, replica.name)
             replica.send_signal(signal.SIGCONT)
@@ -113,7 +138,9 @@ class FaultInjector:
             raise _NoTarget from None
 
     def _partition(self, fault: Fault) -> None:
-        self._cut(fault, self._ambush(fault) or self._watching_replica(fault), None)
+        replica = self._ambush(fault) or self._watching_replica(fault)
+        with self._disturbing(fault, replica):
+            self._cut(fault, replica, None)
 
     def _cut(self, fault: Fault, replica: ChaosReplica, verb: str | None) -> None:
         rule = replica.proxy.on(verb).cut()
@@ -140,7 +167,7 @@ class FaultInjector:
             watch.inject_error(410)
 
     def _restart_api_server(self, fault: Fault) -> None:
-        with self._api_server:
+        with self._api_server, self._disturbing(fault):
             self._plane.stop_api_server()
             self._last(fault, "etcd stays up")
             if not self.abandoned.is_set():
@@ -150,6 +177,15 @@ class FaultInjector:
     def _last(self, fault: Fault, target: str) -> None:
         self._note(f"{fault.kind}: {target}, for {fault.seconds:.1f} s")
         self.healing.wait(fault.seconds)
+
+    @contextlib.contextmanager
+    def _disturbing(self, fault: Fault, replica: ChaosReplica | None = None) -> Iterator[None]:
+        disturbance = Disturbance(fault.kind, replica.name if replica else None, time.monotonic())
+        self.disturbances.append(disturbance)
+        try:
+            yield
+        finally:
+            disturbance.end = time.monotonic()
 
     @contextlib.contextmanager
     def _claimed(self, replica: ChaosReplica) -> Iterator[ChaosReplica]:

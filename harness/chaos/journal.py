@@ -1,9 +1,11 @@
 """Following the workers' records, and their lives, which bound the runs that never end."""
 
 import contextlib
+import itertools
 import os
 import threading
 import time
+from collections import defaultdict
 from pathlib import Path
 
 import msgspec
@@ -66,7 +68,7 @@ class Journal:
         self._lock = threading.Lock()
         self._known: set[str] = set()
         self._workers: list[_FollowedWorker] = []
-        self._ended: list[StepRecord] = []
+        self._ended: defaultdict[str, list[StepRecord]] = defaultdict(list)  # By key.
 
     def follow(self, until: threading.Event) -> None:
         while not until.wait(POLL_INTERVAL):
@@ -78,7 +80,8 @@ class Journal:
             self._known |= new
             self._workers += (_FollowedWorker(self.folder / name) for name in sorted(new))
             for worker in self._workers:
-                self._ended += worker.poll()
+                for run in worker.poll():
+                    self._ended[run.key].append(run)
             self._workers = [worker for worker in self._workers if worker.process]
 
     def runs(self) -> list[StepRecord]:
@@ -86,7 +89,14 @@ class Journal:
         self.poll()
         with self._lock:
             unfinished = [run for worker in self._workers for run in worker.unfinished()]
-            return sorted(self._ended + unfinished, key=lambda run: run.start)
+            runs = itertools.chain(*self._ended.values(), unfinished)
+            return sorted(runs, key=lambda run: run.start)
+
+    def runs_of(self, key: str) -> list[StepRecord]:
+        """Those that have ended or are in progress, in no order."""
+        running = [run for run in self.running() if run.key == key]
+        with self._lock:
+            return self._ended.get(key, []) + running
 
     def workers(self, *, busy: bool = False) -> list[psutil.Process]:
         """Those that are alive, oldest first."""

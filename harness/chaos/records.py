@@ -5,13 +5,24 @@ import os
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import msgspec
 
 from reconciler.testing.run_records import RecordFile
 
-Step = Literal["reconcile", "finalize", "ADDED", "MODIFIED", "DELETED"]
+Role = Literal["slow", "parent", "list", "crash", "noise"]  # Of a Gadget.
+Step = Literal["reconcile", "finalize", "ADDED", "MODIFIED", "DELETED", Role]
+Crash = Literal["exit", "segfault", "SIGKILL"]
+
+_ROLES = frozenset(get_args(Role))
+EXIT_STATUS = 86  # Of a handler that exits. The runtime has no such status.
+CHILD_LABEL = "child-of"
+
+
+def child_names(parent: str, revision: int) -> set[str]:
+    """Three of five, so that most edits create, change and delete a child."""
+    return {f"{parent}-{(revision + number) % 5}" for number in range(3)}
 
 
 class StepRecord(msgspec.Struct, frozen=True):
@@ -23,11 +34,15 @@ class StepRecord(msgspec.Struct, frozen=True):
     pid: int
     start: float  # By the monotonic clock, which the processes of a machine share.
     end: float
-    outcome: Literal["running", "done", "requeued", "killed"] = "running"
+    outcome: Literal["running", "done", "requeued", "failed", "killed", "crashed"] = "running"
     old_version: int | None = None  # Of an event's state before.
+    dispatcher: int = 0  # Its pid.
+    crash: Crash | None = None  # How the handler ended its own process.
 
     @property
     def controller(self) -> str:
+        if self.step in _ROLES:
+            return "gadgets"
         return "widgets" if self.step in ("reconcile", "finalize") else "events"
 
 
@@ -42,17 +57,28 @@ class StepRecorder:
     @contextlib.contextmanager
     def run(
         self, step: Step, key: str, obj: dict[str, Any], old: dict[str, Any] | None, *, done: bool
-    ) -> Iterator[None]:
+    ) -> Iterator[StepRecord]:
         now = time.monotonic()
         uid, revision = obj["metadata"]["uid"], obj["spec"]["revision"]
         before = _version(old) if old else None
         begun = StepRecord(
             step, key, uid, _version(obj), revision, os.getpid(), now, now, "running", before
         )
+        begun = msgspec.structs.replace(begun, dispatcher=os.getppid())
         self._file.append(begun)
-        yield
-        outcome = "done" if done else "requeued"
-        self._file.append(msgspec.structs.replace(begun, end=time.monotonic(), outcome=outcome))
+        try:
+            yield begun
+        except BaseException:  # Also the cancellation of an async run.
+            self._end(begun, outcome="failed")
+            raise
+        self._end(begun, outcome="done" if done else "requeued")
+
+    def crashing(self, begun: StepRecord, how: Crash) -> None:
+        """The last thing that a run does before it ends its process."""
+        self._end(begun, outcome="crashed", crash=how)
+
+    def _end(self, begun: StepRecord, **fields: Any) -> None:
+        self._file.append(msgspec.structs.replace(begun, end=time.monotonic(), **fields))
 
 
 def _version(obj: dict[str, Any]) -> int:

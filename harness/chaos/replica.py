@@ -33,6 +33,7 @@ class ChaosReplica:
         self.control = folder / f"{name}.sock"
         self.proxy = FaultProxy(plane, plane.directory)
         self.violations: list[Violation] = []
+        self.logs: dict[str, int] = {}  # The name of each life's log, with its dispatcher's pid.
         self.claim = threading.Lock()  # Held by whoever may stop, freeze or start the dispatcher.
         self._folder = folder
         self._flags = [*flags, f"--kubeconfig={self.proxy.kubeconfig}", f"--control={self.control}"]
@@ -64,9 +65,10 @@ class ChaosReplica:
                 self._lives += 1
                 self._process = OperatorProcess(
                     ["run", str(WORKLOAD), *self._flags],
-                    log_file=self._folder / self._log_name,
+                    log_file=self._folder / self.log_name,
                     env=self._env,
                 )
+                self.logs[self.log_name] = self._process.pid
 
     def send_signal(self, number: int) -> None:
         if process := self._process:
@@ -110,7 +112,7 @@ class ChaosReplica:
         self.proxy.close()
 
     @property
-    def _log_name(self) -> str:
+    def log_name(self) -> str:
         return f"{self.name}.{self._lives}.log"
 
     def _take(self, *, keep: bool = False) -> OperatorProcess | None:
@@ -138,7 +140,7 @@ class ChaosReplica:
                 orphan.kill()
 
     def _violated(self, kind: str, detail: str) -> None:
-        self.violations.append(Violation(kind, self._log_name, detail))
+        self.violations.append(Violation(kind, self.log_name, detail))
 
 
 def _descendants(process: OperatorProcess) -> list[psutil.Process]:

@@ -1,25 +1,17 @@
 """The summary, and the files that explain a violation."""
 
-import time
 from collections import Counter
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 
 import click
 
+from harness.chaos.log_lines import clock
 from harness.chaos.records import StepRecord
 from harness.chaos.schedule import KINDS
 from harness.chaos.trial import ChaosOptions, ChaosOutcome
 
 MAX_SHOWN = 20
-
-_EPOCH = time.time() - time.monotonic()
-
-
-def clock(moment: float) -> str:
-    """A monotonic time, as the replicas' logs would show it."""
-    return datetime.fromtimestamp(_EPOCH + moment, UTC).strftime("%H:%M:%S.%f")[:-3]
 
 
 def print_summary(options: ChaosOptions, outcome: ChaosOutcome) -> None:
@@ -31,13 +23,15 @@ def print_summary(options: ChaosOptions, outcome: ChaosOutcome) -> None:
         run.outcome
         if run.outcome != "done"
         else run.step
-        if run.controller == "widgets"
+        if run.controller != "events"
         else "event"
         for run in outcome.runs
     )
     _print_counts("Faults", {kind: outcome.faults[kind] for kind in KINDS})
     _print_counts("Changes", dict(sorted(outcome.edits.items())))
     _print_counts("Runs", dict(sorted(runs.items())))
+    click.echo("Evidence:")
+    _print_rows(outcome.judged)
     _print_counts("Violations", Counter(violation.kind for violation in outcome.violations))
     for violation in outcome.violations[:MAX_SHOWN]:
         click.echo(violation)
@@ -48,10 +42,15 @@ def print_summary(options: ChaosOptions, outcome: ChaosOutcome) -> None:
 def write_evidence(folder: Path, outcome: ChaosOutcome) -> None:
     (folder / "violations.txt").write_text("".join(f"{one}\n" for one in outcome.violations))
     (folder / "runs.txt").write_text(_table(outcome.runs))
+    (folder / "excuses.txt").write_text("".join(f"{one}\n" for one in outcome.disturbances))
 
 
 def _print_counts(title: str, counts: dict[str, int]) -> None:
     click.echo(f"{title}: {sum(counts.values())}")
+    _print_rows(counts)
+
+
+def _print_rows(counts: dict[str, int]) -> None:
     for name, count in counts.items():
         click.echo(f"  {name:20}{count:7}")
 

@@ -9,10 +9,21 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.chaos.checker import check_convergence, check_log, check_order, check_proof
+from harness.chaos.checker import (
+    check_convergence,
+    check_gadgets,
+    check_log,
+    check_order,
+    check_proof,
+)
+from harness.chaos.disturbances import SLOW_MACHINE, Disturbance, watch_machine
 from harness.chaos.editor import Editor
 from harness.chaos.faults import FaultInjector
+from harness.chaos.gadgets import HEALTHY_KEYS, Gadgets
 from harness.chaos.journal import Journal
+from harness.chaos.leases import check_leases, find_losses
+from harness.chaos.memory import RETURN_SECONDS, check_memory
+from harness.chaos.progress import calm_spells, check_progress
 from harness.chaos.records import StepRecord
 from harness.chaos.replica import ChaosReplica
 from harness.chaos.schedule import Fault, plan
@@ -58,6 +69,8 @@ class ChaosOutcome:
     edits: Counter[str] = field(default_factory=Counter)
     runs: list[StepRecord] = field(default_factory=list)
     violations: list[Violation] = field(default_factory=list)
+    judged: dict[str, int] = field(default_factory=dict)  # How much evidence some judges had.
+    disturbances: list[Disturbance] = field(default_factory=list)
 
 
 def run_trial(options: ChaosOptions, folder: Path, note: Callable[[str], None]) -> ChaosOutcome:
@@ -65,7 +78,7 @@ def run_trial(options: ChaosOptions, folder: Path, note: Callable[[str], None]) 
     note("Starting the local control plane")
     with contextlib.ExitStack() as cleanup:
         plane = cleanup.enter_context(LocalControlPlane())
-        plane.apply_objects([schemaless_crd("Widget")])
+        plane.apply_objects([schemaless_crd("Widget"), schemaless_crd("Gadget")])
         threads = cleanup.enter_context(ThreadPoolExecutor(MAX_THREADS))
         return _ChaosTrial(options, folder, note, plane, threads, cleanup).run()
 
@@ -86,8 +99,11 @@ class _ChaosTrial:
         self._threads = threads
         self._journal = Journal(folder / "records")
         self._editor = Editor(plane.client, options.seed, options.objects)
+        self._gadgets = Gadgets(plane.client, options.seed)
+        self._kube = plane.client
+        self._disturbed = (0.0, 0.0)  # From the first fault to the healing.
         self._replicas: list[ChaosReplica] = []
-        self._faults = FaultInjector(plane, self._replicas, self._journal, note)
+        self._faults = FaultInjector(plane, self._replicas, self._gadgets, self._journal, note)
         self._jobs: list[Future[None]] = []
         self._inflicted: list[tuple[Fault, Future[None]]] = []
         self._over = threading.Event()
@@ -107,36 +123,61 @@ class _ChaosTrial:
 
     def run(self) -> ChaosOutcome:
         self._in_background(lambda: self._journal.follow(self._over))
+        self._in_background(
+            lambda: watch_machine(self._kube, self._faults.disturbances, self._over)
+        )
         self._editor.touch_all()
+        self._gadgets.touch_all()
         self._note(f"Starting {len(self._replicas)} replicas")
         self._on_each_replica(ChaosReplica.start)
         found = self._wait_for(self._unstarted) or self._disturb() or self._settle()
         self._faults.abandoned.set()
         self._note("Stopping the replicas")
         self._on_each_replica(lambda replica: replica.stop(expect_clean=not found))
+        return self._judge(found)
+
+    def _judge(self, found: list[Violation]) -> ChaosOutcome:
         runs, faults = self._journal.runs(), self._faults.counts
+        disturbances, memory = list(self._faults.disturbances), self._faults.overload.memory
         found = [*check_order(runs), *found, *check_proof(runs, faults.total())]
+        losses = []
         for replica in self._replicas:
             found += replica.violations
-        for log in sorted(self._folder.glob("replica-*.log")):
-            found += check_log(log.name, log.read_text(errors="replace"))
-        return ChaosOutcome(faults, self._editor.counts, runs, found)
+            for name, pid in replica.logs.items():
+                text = (self._folder / name).read_text(errors="replace")
+                found += check_log(name, text, [run for run in runs if run.dispatcher == pid])
+                losses += find_losses(replica.name, name, text)
+        spells = calm_spells(disturbances, losses, *self._disturbed)
+        found += check_progress(runs, HEALTHY_KEYS, spells)
+        found += check_leases(losses, disturbances)
+        found += check_memory(memory)
+        judged = {
+            "calm spells": len(spells),
+            "lost Leases": len(losses),
+            "memory returns": len(memory),
+            "slow moments": sum(one.kind == SLOW_MACHINE for one in disturbances),
+        }
+        return ChaosOutcome(faults, self._editor.counts, runs, found, judged, disturbances)
 
     def _disturb(self) -> list[Violation]:
         options, faults, start = self._options, self._faults, time.monotonic()
         editing = self._in_background(
             lambda: self._editor.keep_editing(options.edits_per_second, faults.healing)
         )
+        editing_gadgets = self._in_background(lambda: self._gadgets.keep_editing(faults.healing))
         for fault in plan(options.seed, options.duration):
             self._pause_until(start + fault.at)
             self._inflicted.append((fault, self._threads.submit(faults.inflict, fault)))
             self._jobs.append(self._inflicted[-1][1])
         self._pause_until(start + options.duration)
         self._note("Healing")
+        self._disturbed = (start, time.monotonic())
         faults.healing.set()
         self._healed.touch()
         editing.result()
-        return self._wait_for(self._unhealed)
+        editing_gadgets.result()
+        # A flood of the cache is over only when the memory has had its time to return.
+        return self._wait_for(self._unhealed, extra=2 * RETURN_SECONDS)
 
     def _settle(self) -> list[Violation]:
         self._note("Waiting for quiet")
@@ -145,6 +186,7 @@ class _ChaosTrial:
         # A key that nobody serves any more may have converged earlier.
         self._note("Editing every object once more")
         self._editor.touch_all()
+        self._gadgets.touch_all()
         return self._wait_for(self._unsettled)
 
     def _unstarted(self) -> list[Violation]:
@@ -167,14 +209,17 @@ class _ChaosTrial:
         editor = self._editor
         objects, runs = editor.objects(), self._journal.runs()
         found = [*self._unready(), *check_convergence(runs, objects, editor.held, editor.forced)]
+        found += check_gadgets(runs, self._gadgets.objects(), self._gadgets.children())
         last = max(runs, key=lambda run: (run.outcome == "running", run.end))
         if last.outcome == "running" or time.monotonic() - last.end < QUIET_SECONDS:
             found.append(Violation("never quiet", last.key, f"{last.step} still runs"))
         return found
 
-    def _wait_for(self, objections: Callable[[], list[Violation]]) -> list[Violation]:
+    def _wait_for(
+        self, objections: Callable[[], list[Violation]], extra: float = 0
+    ) -> list[Violation]:
         """Those that remain when patience runs out."""
-        deadline = time.monotonic() + self._options.patience
+        deadline = time.monotonic() + self._options.patience + extra
         while (found := objections()) and time.monotonic() < deadline:
             self._pause_until(time.monotonic() + POLL_INTERVAL)
         return found
