@@ -4,12 +4,15 @@ import contextlib
 import itertools
 import random
 import threading
+import time
 from collections import Counter
 
+from harness.chaos.schedule import is_calm
 from reconciler.errors import ApiError, NotFound
 from reconciler.local.client import Client, Object
 
 KIND = "widgets.example.com"
+CALM_RATE = 0.25  # Edits cost most of the CPU, and test little while no key changes hands.
 SLOW_EVERY = 4
 SLOW_SECONDS = 10.0  # Far longer than a Lease, so that a fence which fails shows as an overlap.
 
@@ -34,8 +37,10 @@ class Editor:
             self._change(name, spec, "edit")
 
     def keep_editing(self, rate: float, until: threading.Event) -> None:
-        chance = self._chance
-        while not until.wait(chance.expovariate(rate)):
+        chance, start = self._chance, time.monotonic()
+        while not until.wait(
+            chance.expovariate(rate * (CALM_RATE if is_calm(time.monotonic() - start) else 1))
+        ):
             number = chance.randrange(len(self._names))
             seconds = chance.choice([0, 0.02, 0.1, 0.5]) if number % SLOW_EVERY else SLOW_SECONDS
             requeue = chance.random() < 0.1 and seconds < SLOW_SECONDS

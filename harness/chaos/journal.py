@@ -15,6 +15,7 @@ from harness.chaos.records import StepRecord
 from reconciler.testing.run_records import RecordFile
 
 POLL_INTERVAL = 0.02
+IDLE_POLL_INTERVAL = 0.25
 
 
 def is_alive(process: psutil.Process) -> bool:
@@ -30,6 +31,8 @@ class _FollowedWorker:
         self.process: psutil.Process | None = None
         self.running: dict[tuple[str, str, float], StepRecord] = {}
         self._file = RecordFile(path, StepRecord)
+        self._path = path
+        self._size = 0
         self._alive_at = 0.0
         with contextlib.suppress(psutil.NoSuchProcess):
             self.process = psutil.Process(int(path.name.partition("-")[0]))
@@ -37,12 +40,17 @@ class _FollowedWorker:
     def poll(self) -> list[StepRecord]:
         """The runs that have ended since the last call."""
         now = time.monotonic()  # Before the look, so that it was surely alive at this time.
+        size = self._path.stat().st_size
+        grew, self._size = size > self._size, size
+        # To look costs CPU, and the time of an idle worker's death bounds no run.
+        if not (grew or self.running) and now - self._alive_at < IDLE_POLL_INTERVAL:
+            return []
         if self.process and is_alive(self.process):
             self._alive_at = now
         else:
             self.process = None
         ended = []
-        for record in self._file.read_new():
+        for record in self._file.read_new() if grew or not self.process else ():
             self._alive_at = max(self._alive_at, record.end)
             identity = (record.step, record.key, record.start)
             if record.outcome == "running":

@@ -9,7 +9,7 @@ from reconciler.testing.run_checks import Violation
 
 # An unused index may stay for 60 s, and freed memory for 30 s more.
 RETURN_SECONDS = 100.0
-ALLOWANCE = 12 * 2**20  # A third of the flood. A dispatcher also grows as it warms up.
+ALLOWANCE = 10 * 2**20  # About a third of the flood. A dispatcher also grows as it warms up.
 
 
 @dataclass

@@ -19,8 +19,8 @@ from reconciler.errors import ApiError, Conflict, SetupError
 from reconciler.local.client import Client
 
 POLL_INTERVAL = 0.25
-BALLAST_OBJECTS = 600
-BALLAST_BYTES = 64 * 1024  # Of each.
+BALLAST_OBJECTS = 300
+BALLAST_BYTES = 96 * 1024  # Of each.
 
 
 class Abandoned(Exception):
@@ -99,7 +99,7 @@ class Overload:
     def _create_ballast(self, number: int) -> None:
         labels = {"ballast": "yes", "tier": "abcdef"[number % 6]}
         metadata = {"name": f"ballast-{number}", "labels": labels}
-        data = {"text": "x" * BALLAST_BYTES, f"lister-{number % 60}": "yes"}
+        data = {"text": "x" * BALLAST_BYTES, f"lister-{number % 30}": "yes"}
         with contextlib.suppress(Conflict):  # The answer to an earlier try was lost.
             self._kube.create(
                 {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}

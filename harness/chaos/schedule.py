@@ -35,8 +35,8 @@ CRASHES: dict[str, Crash] = {
     "handler kills itself": "SIGKILL",
 }
 LOG_FLOOD, CACHE_FLOOD = "flood log", "flood cache"
-KINDS = OUTSIDE_KINDS | dict.fromkeys(CRASHES, (3, 12)) | {LOG_FLOOD: (3, 8), CACHE_FLOOD: (6, 12)}
-OVERLOAD_INTERVAL = 20.0  # Mean seconds between crashing handlers and floods of the log.
+KINDS = OUTSIDE_KINDS | dict.fromkeys(CRASHES, (3, 8)) | {LOG_FLOOD: (3, 8), CACHE_FLOOD: (6, 12)}
+OVERLOAD_INTERVAL = 35.0  # Mean seconds between crashing handlers and floods of the log.
 
 # These keep a replica from renewing its Leases.
 CUTS_LEASES = frozenset({"freeze dispatcher", "partition", API_RESTART})

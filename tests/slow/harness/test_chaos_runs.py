@@ -93,7 +93,8 @@ def chaos(tmp_path):
 def test_a_short_run_has_every_fault_and_no_violation(chaos):
     started = chaos("--duration 30 --seed 1")
     assert started.finish() == 0, started.output
-    for kind in [*KINDS, "edit", "delete", "create", "reconcile", "finalize", "event"]:
+    runs = ["reconcile", "finalize", "event", "slow", "parent", "list", "crashed"]
+    for kind in [*KINDS, "edit", "delete", "create", *runs]:
         assert re.search(rf"^  {kind} +[1-9]", started.output, re.MULTILINE), started.output
     assert "Violations: 0" in started.output
     assert list(started.scratch.iterdir()) == []
