@@ -2,9 +2,10 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from harness import ROOT
 from harness.benchmark import samples
@@ -21,7 +22,9 @@ class Figure:
     more_is_better: bool = False
 
 
-Readings = dict[Figure, float]
+YES_OR_NO = "yes or no"  # A unit, whose readings are True or False.
+
+Readings = dict[Figure, float]  # A time is infinite if we gave up waiting for its end.
 
 
 class Bench:
@@ -39,6 +42,9 @@ class Bench:
     def scaled(self, count: int) -> int:
         return max(round(count * self.scale), 2)
 
+    def shortened(self, seconds: float) -> float:
+        return seconds * min(self.scale, 1)
+
     def stored(self, namespace: str, objects: int, first: int = 0) -> Client:
         """A namespace on the real server, filled on first use."""
         if namespace not in self._namespaces:
@@ -46,6 +52,15 @@ class Bench:
             client = samples.create_namespace(self.plane.client, namespace, indexes)
             self._namespaces[namespace] = client
         return self._namespaces[namespace]
+
+    def holding(self, namespace: str, objects: Iterable[dict[str, Any]]) -> Client:
+        """Like `stored`, for objects of any kind."""
+        if namespace not in self._namespaces:
+            samples.in_parallel(self.stored(namespace, 0).create, objects)
+        return self._namespaces[namespace]
+
+    def assignment(self, namespace: str, objects: int) -> Assignment:
+        return Assignment(kubeconfig=self.plane.kubeconfig, namespace=namespace, objects=objects)
 
     @contextlib.contextmanager
     def replayed(self, objects: int, passes: int = 0) -> Iterator[tuple[Replay, Assignment]]:

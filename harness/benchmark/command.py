@@ -9,17 +9,23 @@ from pathlib import Path
 
 import click
 
-from harness.benchmark import chart, comparisons, growth
+from harness.benchmark import bloat, chart, comparisons, crashes, growth, starvation
 from harness.benchmark.bench import Bench, Figure
 from harness.benchmark.contenders import NAMES, Contender, prepare, prepare_commit
-from harness.benchmark.report import Measurement, as_json, print_tables, rounded
+from harness.benchmark.report import Measurement, as_json, print_tables, with_unit
 from harness.releases import find_commit
 from reconciler.cli.options import Parsed, rate, words
 from reconciler.errors import SetupError
 from reconciler.local.control_plane import LocalControlPlane
 from reconciler.process.cpus import usable_cores
 
-WORKLOADS = comparisons.WORKLOADS | growth.WORKLOADS
+WORKLOADS = (
+    comparisons.WORKLOADS
+    | growth.WORKLOADS
+    | starvation.WORKLOADS
+    | crashes.WORKLOADS
+    | bloat.WORKLOADS
+)
 
 
 def _some_of(choices: Collection[str]) -> Parsed:
@@ -105,7 +111,7 @@ def measure(
                 readings = WORKLOADS[name](bench, contender)
             except SetupError as error:
                 raise SetupError(f"{name} failed on {contender.name}. {error}") from None
-            shown = ", ".join(f"{rounded(value)} {one.unit}" for one, value in readings.items())
+            shown = ", ".join(with_unit(one, value) for one, value in readings.items())
             click.echo(f"{name} on {contender.name}: {shown}", err=True)
             for figure, value in readings.items():
                 result = results.setdefault(figure, Measurement(figure))

@@ -107,7 +107,7 @@ def memory(bench: Bench, contender: Contender) -> Readings:
         start(bench, contender, task, workers=2) as subject,
     ):
         subject.wait_for_revision(1)
-        time.sleep(6 * min(bench.scale, 1))  # kopf ends an object's task after 5 idle seconds.
+        time.sleep(bench.shortened(6))  # kopf ends an object's task after 5 idle seconds.
         subject.wait_until_quiet()
         return {MEMORY: subject.mebibytes()}
 

@@ -37,7 +37,8 @@ class Contender:
             return [*run, "-m", f"{_OPERATORS}.on_kopf", "-n", namespace]
         if self.name == "cloudcoil":
             return [self.python, "-m", f"{_OPERATORS}.on_cloudcoil"]
-        return self.reconciler("run", f"{_OPERATORS}.{operator}", f"--namespace={namespace}")
+        where = [f"--namespace={namespace}"] if namespace else []
+        return self.reconciler("run", f"{_OPERATORS}.{operator}", *where)
 
     def reconciler(self, *arguments: str) -> list[str]:
         return [self.python, "-P", "-m", "reconciler", *arguments]

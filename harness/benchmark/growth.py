@@ -1,24 +1,21 @@
 """The work that only this runtime does: how it idles, grows and spends its dispatcher."""
 
-import contextlib
-import http.client
-import re
 import statistics
 import subprocess
-import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from harness.benchmark.bench import Bench, Figure, Readings
 from harness.benchmark.comparisons import PASSES, start
 from harness.benchmark.contenders import Contender
-from harness.benchmark.subject import Assignment, Subject, cpu_seconds_of
+from harness.benchmark.probes import PROBES, probing
+from harness.benchmark.subject import Assignment, cpu_seconds_of
 from harness.releases import environment
 from reconciler.errors import SetupError
 
 
 def idle(bench: Bench, contender: Contender) -> Readings:
-    seconds = 60 * min(bench.scale, 1)  # A minute holds one renewal of the watch.
+    seconds = bench.shortened(60)  # A minute holds one renewal of the watch.
     control = f"--control={bench.folder / 'control'}"
     with (
         bench.replayed(bench.scaled(10_000)) as (_, task),
@@ -49,10 +46,9 @@ def growth(bench: Bench, contender: Contender) -> Readings:
     for objects in (10_000, 100_000):
         with bench.replayed(bench.scaled(objects)) as (server, task):
             server.prepare_relist()
-            probes = "--health-probe-bind-address=127.0.0.1:0"
             with (
-                start(bench, contender, task, probes, workers=1) as subject,
-                _probing(subject) as waits,
+                start(bench, contender, task, PROBES, workers=1) as subject,
+                probing(subject) as waits,
             ):
                 subject.wait_for_revision(1)
                 took, size = max(subject.board.ends) - subject.launched, subject.mebibytes()
@@ -65,32 +61,6 @@ def growth(bench: Bench, contender: Contender) -> Readings:
             * max(waits),
         }
     return readings
-
-
-@contextlib.contextmanager
-def _probing(subject: Subject) -> Iterator[list[float]]:
-    """How long /healthz takes, which no step of the dispatcher's loop can exceed by much."""
-    pattern = re.compile(r"/readyz on (\S+)\.")
-    subject.wait(lambda: pattern.search(subject.log.read_text()), interval=0.01)
-    [address] = pattern.findall(subject.log.read_text())
-    waits: list[float] = []
-    done = threading.Event()
-
-    def probe() -> None:
-        while not done.wait(0.005):
-            with contextlib.closing(http.client.HTTPConnection(address)) as connection:
-                began = time.monotonic()
-                connection.request("GET", "/healthz")
-                connection.getresponse().read()
-                waits.append(time.monotonic() - began)
-
-    thread = threading.Thread(target=probe)
-    thread.start()
-    try:
-        yield waits
-    finally:
-        done.set()
-        thread.join()
 
 
 def namespaces(bench: Bench, contender: Contender) -> Readings:
@@ -130,7 +100,7 @@ def dispatcher(bench: Bench, contender: Contender) -> Readings:
     ):
         subject.wait_for_revision(1)
         subject.wait_until_quiet()
-        [worker] = [one for one in subject.family() if "reconciler.workers" in one.cmdline()]
+        [worker] = subject.workers()
         worker.suspend()
         marks = [cpu_seconds_of(subject.process)]
         server.released.set()

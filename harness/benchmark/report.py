@@ -8,7 +8,7 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
-from harness.benchmark.bench import Figure
+from harness.benchmark.bench import YES_OR_NO, Figure
 from harness.benchmark.contenders import NAMES, OURS, PEERS
 
 FEWEST_RUNS_TO_JUDGE = 3  # With two, the spreads of equals lie apart one time in three.
@@ -34,8 +34,10 @@ class Measurement:
 
     @property
     def ratios(self) -> dict[str, float]:
-        """This checkout's median over that of each commit, unless that is zero."""
-        medians = self.medians
+        """This checkout's median over that of each commit, unless that is zero or unknown."""
+        if self.figure.unit == YES_OR_NO:
+            return {}
+        medians = {name: median for name, median in self.medians.items() if median < math.inf}
         commits = [name for name in medians if name not in NAMES and medians[name]]
         return {name: medians[OURS] / medians[name] for name in commits if OURS in medians}
 
@@ -53,21 +55,34 @@ class Measurement:
 
 def rounded(value: float) -> str:
     """To three digits, which is more than the noise allows."""
+    if value == math.inf:
+        return "unfinished"
     decimals = 2 - math.floor(math.log10(abs(value))) if value else 0
     return f"{round(value, decimals):,.{max(decimals, 0)}f}"
+
+
+def with_unit(figure: Figure, value: float) -> str:
+    if figure.unit == YES_OR_NO:
+        return "yes" if value else "no"
+    return rounded(value) if value == math.inf else f"{rounded(value)} {figure.unit}"
 
 
 def as_json(results: list[Measurement]) -> list[dict[str, Any]]:
     return [
         {
             **vars(one.figure),
-            "runs": one.values,
-            "medians": one.medians,
+            "runs": {name: list(map(_finite, runs)) for name, runs in one.values.items()},
+            "medians": {name: _finite(median) for name, median in one.medians.items()},
             "lead": one.lead,
             "ratios": one.ratios,
         }
         for one in results
     ]
+
+
+def _finite(value: float) -> float | None:
+    """JSON has no infinity."""
+    return value if value < math.inf else None
 
 
 def print_tables(results: list[Measurement], names: list[str]) -> None:
@@ -89,14 +104,18 @@ def _table(results: list[Measurement], names: list[str]) -> Table:
     for one in results:
         table.add_row(
             f"{one.figure.title}, {one.figure.unit}",
-            *(_spread(one.values[name]) for name in names),
+            *(_spread(one.figure, one.values[name]) for name in names),
             *[f"{one.lead:.2f}x" if one.lead else "-"] * has_peers,
             *map(one.against, commits),
         )
     return table
 
 
-def _spread(values: list[float]) -> str:
+def _spread(figure: Figure, values: list[float]) -> str:
+    if figure.unit == YES_OR_NO:
+        return f"yes in {sum(values):g} of {len(values)}"
+    if min(values) == math.inf:
+        return rounded(math.inf)
     return (
         f"{rounded(statistics.median(values))} ({rounded(min(values))} to {rounded(max(values))})"
     )

@@ -1,11 +1,13 @@
 """The custom resource that every workload uses, on the real API server."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, TypeVar
 
 from harness.crds import schemaless_crd
 from reconciler.local.client import Client
+
+T = TypeVar("T")
 
 GROUP = "benchmark.example.com"
 KIND = f"samples.{GROUP}"
@@ -36,9 +38,32 @@ def create(kube: Client, index: int) -> dict[str, Any]:
 def create_namespace(admin: Client, name: str, objects: Iterable[int]) -> Client:
     admin.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
     kube = admin.in_namespace(name)
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda index: create(kube, index), objects))
+    in_parallel(lambda index: create(kube, index), objects)
     return kube
+
+
+def bare(number: int, **spec: object) -> dict[str, Any]:
+    """With only what a handler needs. Its row on the board is `number`, unless `spec` says."""
+    return {
+        "apiVersion": f"{GROUP}/v1",
+        "kind": "Sample",
+        "metadata": {"name": name_of(number)},
+        "spec": {"index": number} | spec,
+    }
+
+
+def config_map(number: int, data: dict[str, str], **labels: str) -> dict[str, Any]:
+    metadata = {"name": name_of(number), "labels": {"app": "storefront"} | labels}
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
+
+
+def delete_all(kube: Client) -> None:
+    kube.request("DELETE", f"/apis/{GROUP}/v1/namespaces/{kube.namespace}/samples")
+
+
+def in_parallel(request: Callable[[T], object], items: Iterable[T]) -> None:
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(request, items))
 
 
 def edit(kube: Client, index: int, revision: int) -> None:

@@ -1,13 +1,16 @@
 """One runtime's processes while they are measured."""
 
 import contextlib
+import math
 import os
+import re
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import click
 import psutil
 
 from harness.benchmark.board import Board
@@ -39,10 +42,36 @@ class Subject:
         while not condition():
             if self.process.poll() is not None or time.monotonic() > deadline:
                 what = "exited" if self.process.poll() is not None else f"took over {PATIENCE} s"
-                raise SetupError(
-                    f"The runtime {what}. Its log ends:\n{self.log.read_text()[-3000:]}"
-                )
+                raise SetupError(self.describe(what))
             time.sleep(interval)
+
+    def describe(self, what: str) -> str:
+        with self.log.open("rb") as log:
+            log.seek(max(self.log.stat().st_size - 3000, 0))
+            return f"The runtime {what}. Its log ends:\n{log.read(3000).decode(errors='replace')}"
+
+    def wait_for_log(self, pattern: str) -> re.Match[str]:
+        self.wait(lambda: re.search(pattern, self.log.read_text()), interval=0.01)
+        return next(re.finditer(pattern, self.log.read_text()))
+
+    def wait_at_most(
+        self, seconds: float, condition: Callable[[], object], interval: float = 0.05
+    ) -> bool:
+        """For work that a runtime may fail at, which is then a result. True if it came about."""
+        deadline = time.monotonic() + seconds
+        while not condition():
+            if self.process.poll() is not None:
+                click.echo(self.describe("exited"), err=True)
+                return False
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(interval)
+        return True
+
+    def finished_at(self, limit: float, objects: int | None = None) -> float:
+        """When the first `objects`, or all, had each finished a run. Infinite after `limit` s."""
+        done = self.wait_at_most(limit, lambda: all(self.board.revisions[:objects]))
+        return max(self.board.ends[:objects]) if done else math.inf
 
     def wait_for_revision(self, revision: int, objects: int | None = None) -> None:
         """Of the first `objects`, or of all."""
@@ -67,6 +96,14 @@ class Subject:
 
     def family(self) -> list[psutil.Process]:
         return [self.process, *self.process.children(recursive=True)]
+
+    def workers(self) -> list[psutil.Process]:
+        found = []
+        for child in self.process.children():
+            with contextlib.suppress(psutil.Error):
+                if "reconciler.workers" in child.cmdline():
+                    found.append(child)
+        return found
 
     def cpu_seconds(self) -> float:
         return sum(map(cpu_seconds_of, self.family()))
