@@ -14,7 +14,7 @@ from harness.benchmark.subject import Subject, cpu_seconds_of
 from reconciler.local.client import Client
 
 LIMIT = 120
-DISUSE = 70  # An index is due to go after a minute without use.
+DISUSE = 95  # An index goes after a minute without use, which is checked every 30 s.
 
 PEAK = Figure("Dispatcher's peak while 32 runs list 30 MB", "times its resting size")
 AFTERMATH = Figure("Dispatcher's CPU for an event after 400 label keys", "times that before")

@@ -27,6 +27,7 @@ class Load:
     operator: str
     task: Assignment
     flags: tuple[str, ...] = ()
+    workers: int = 1
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def referring(bench: Bench, namespaces: int) -> Load:
 
 def selecting(bench: Bench, runs: int, cached: int) -> Load:
     """One object in 100 matches, so the work is in the dispatcher's search, not in the worker."""
-    data = {f"SETTING_{n}": f"value-of-setting-{n}" for n in range(30)}
+    data = {f"SETTING_{n}": f"value-of-setting-{n}" for n in range(120)}
     tiers = [{0: "b", 100: "c"}.get(number % 200, "a") for number in range(cached)]
     maps = [samples.config_map(number, data, tier=tier) for number, tier in enumerate(tiers)]
     owners = [samples.bare(index, matches=cached - tiers.count("a")) for index in range(runs)]
@@ -61,7 +62,7 @@ def selecting(bench: Bench, runs: int, cached: int) -> Load:
 def shouting(bench: Bench, runs: int, lines: int) -> Load:
     owners = [samples.bare(index, lines=lines) for index in range(runs)]
     kube = bench.holding(f"shouting-{runs}-{lines}", owners)
-    return Load("shouting", bench.assignment(kube.namespace, runs))
+    return Load("shouting", bench.assignment(kube.namespace, runs), workers=4)
 
 
 def endure(
@@ -82,14 +83,14 @@ def endure(
         "--leader-elect-resource-namespace=leases",
         f"--leader-elect-renew-deadline={renew_deadline}s",
     )
-    operator = f"starving:{load.operator}"
-    with start(bench, contender, load.task, *flags, workers=1, operator=operator) as subject:
-        subject.wait(subject.workers)
-        [worker] = subject.workers()
+    operator, size = f"starving:{load.operator}", load.workers
+    with start(bench, contender, load.task, *flags, workers=size, operator=operator) as subject:
+        subject.wait(lambda: len(subject.workers()) == size)
+        workers = subject.workers()
         with probing(subject) as waits:
             seconds = subject.finished_at(limit) - subject.launched
-            # A flood may drop the log line about a lost Lease, but the loss also kills the worker.
-            kept = _renews(subject, leases, renew_deadline) and _is_alive(worker)
+            # A flood may drop the log line about a lost Lease, but the loss kills the workers.
+            kept = _renews(subject, leases, renew_deadline) and all(map(_is_alive, workers))
         what = "did its work" if seconds < math.inf else "did not finish"
         return Outcome(max(waits), kept, seconds, subject.describe(what))
 
@@ -130,7 +131,7 @@ def selectors(bench: Bench, contender: Contender) -> Readings:
 
 
 def stderr(bench: Bench, contender: Contender) -> Readings:
-    load = shouting(bench, 8, bench.scaled(500_000))
+    load = shouting(bench, 16, bench.scaled(250_000))
     return _readings("4 million lines on stderr", endure(bench, contender, load))
 
 

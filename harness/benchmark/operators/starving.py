@@ -40,5 +40,5 @@ async def select(obj: dict[str, Any], ctx: AsyncContext) -> None:
 @shouting.reconcile(KIND)
 def shout(obj: dict[str, Any], ctx: Context) -> None:
     start = time.monotonic()
-    subprocess.run(f"seq {obj['spec']['lines']:d} >&2", shell=True, check=True)
+    subprocess.run(f"yes | head -n {obj['spec']['lines']:d} >&2", shell=True, check=True)
     board.note(obj["spec"]["index"], 1, start, time.monotonic())

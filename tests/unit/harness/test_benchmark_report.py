@@ -1,15 +1,17 @@
 """How the benchmark takes turns and reports, on readings that are given."""
 
+import json
+import math
 import re
 
 import pytest
 from click.testing import CliRunner
 
 from harness.benchmark import command, comparisons, growth
-from harness.benchmark.bench import Figure
+from harness.benchmark.bench import YES_OR_NO, Figure
 from harness.benchmark.command import main
 from harness.benchmark.contenders import OURS, Contender
-from harness.benchmark.report import Measurement, print_tables, rounded
+from harness.benchmark.report import Measurement, as_json, print_tables, rounded
 
 RATE, COST = Figure("Rate", "a second", more_is_better=True), Figure("Cost", "ms")
 
@@ -88,3 +90,21 @@ def test_a_commit_has_its_columns_also_where_the_peers_have_no_figure(capsys, mo
         [title, OURS, "abc1234", "Checkout / abc1234"],
         ["Cost, ms", checkout, commit, "0.40x, better"],
     ]
+
+
+def test_unfinished_work_and_a_lost_lease_are_shown_as_such_with_no_ratio(capsys, monkeypatch):
+    monkeypatch.setenv("TTY_COMPATIBLE", "0")
+    monkeypatch.delenv("FORCE_COLOR", raising=False)
+    results = [
+        Measurement(COST, {OURS: [100, 200, math.inf], "abc1234": [math.inf] * 3}),
+        Measurement(Figure("Kept", YES_OR_NO), {OURS: [True] * 3, "abc1234": [True, False, True]}),
+    ]
+    print_tables(results, [OURS, "abc1234"])
+    lines = capsys.readouterr().out.splitlines()[1:]
+    assert [re.split(r"  +", line.strip()) for line in lines] == [
+        ["Cost, ms", "200 (100 to unfinished)", "unfinished", "-"],
+        ["Kept, yes or no", "yes in 3 of 3", "yes in 2 of 3", "-"],
+    ]
+    cost, _ = json.loads(json.dumps(as_json(results), allow_nan=False))
+    assert cost["runs"][OURS] == [100, 200, None]
+    assert cost["medians"] == {OURS: 200, "abc1234": None}
