@@ -12,10 +12,10 @@ from reconciler import wire
 from reconciler.core import explain, snapshots
 from reconciler.core.blame import Death
 from reconciler.core.cache import reads
-from reconciler.core.cache.store import Store
+from reconciler.core.cache.store import Store, Writer
 from reconciler.core.controllers.base import Controller
 from reconciler.core.instructions import Instruction, Merged, Reply, StartWatch, StopWatch
-from reconciler.core.jobs import Job, finish
+from reconciler.core.jobs import STEP, Job, Pace, finish, steps
 from reconciler.core.parts import Parts
 from reconciler.core.placement import replica_shard_of
 from reconciler.core.runs import Runs
@@ -25,6 +25,8 @@ from reconciler.core.wiring import Wiring
 from reconciler.errors import BadRequest
 from reconciler.objects.catalog import Catalog
 from reconciler.objects.entry import Entry
+from reconciler.objects.paths import path
+from reconciler.objects.selectors import parse_labels
 
 TIDY_SECONDS = 30
 
@@ -52,7 +54,6 @@ class Engine:
         self._tracker = Tracker(self._parts)
         self._runs = Runs(self._parts, self._wiring, self._tracker, seed)
         self._watched: dict[int, Store] = {}  # From their StartWatch until their StopWatch.
-        self._cache_revision = 0
         self._tidy_at = -math.inf
         self._has_more_runs = False
 
@@ -61,20 +62,20 @@ class Engine:
         parts = self._at(now)
         if now >= self._tidy_at:
             self._tidy_at = now + TIDY_SECONDS
-            parts.jobs.add(tidy(parts, self._wiring, self._tracker))
+            parts.jobs.coalesce(self, self._tidy)
         parts.jobs.step()
         self._wiring.start_and_pause()
         parts.scheduler.fire_timers(now)
         parts.blame.open_trials()
         self._has_more_runs = start_runs and not self._runs.start()
-        if self._cache_revision != parts.cache.revision:
+        if parts.cache.opened_or_closed:
             self._follow_cache()
         instructions, parts.outbox = parts.outbox, []
         return instructions
 
     def next_step_at(self) -> float:
         """When `step` has something to do even if nothing else happens."""
-        if self._parts.jobs.waiting or self._has_more_runs:
+        if self._parts.jobs.waiting or self._has_more_runs or self._parts.cache.opened_or_closed:
             return self._parts.now
         return min(self._tidy_at, self._parts.scheduler.next_due(), *self._wiring.deadlines())
 
@@ -158,6 +159,8 @@ class Engine:
 
     def set_health(self, watch: int, health: Health) -> None:
         if store := self._watched.get(watch):
+            if store.cut_off and not health.cut_off:
+                store.pause_ends = None
             store.problem, store.refused, store.cut_off = health
 
     def throttled(self, watch: int, now: float) -> None:
@@ -183,16 +186,20 @@ class Engine:
     def list_(self, run: int, question: wire.List, *, worker: int, number: int) -> None:
         """The answer comes as one `Reply` or several, under this number."""
         reader, resource = self._reader(run), question.resource
+        # Now, so that a bad question fails its asker and not a later step.
+        parse_labels(question.labels)
+        for text, _ in question.where:
+            path(text)
         namespaces = self._wiring.namespaces_of(resource, question.namespace)
         if question.owner and question.namespace is None:
             # A cluster-scoped object's children are wherever its controller's `owns` looks.
             owning = self._runs.running[run].controller.owning(resource)
-            owned = sorted({namespace for source in owning for namespace in source.stores})
+            owned = sorted(set[str]().union(*(source.stores for source in owning)))
             namespaces = (
                 [wire.ALL_NAMESPACES] if wire.ALL_NAMESPACES in owned else owned or namespaces
             )
         search = reads.list_(self._parts.cache, reader, question, namespaces)
-        self._parts.jobs.begin(self._reply(worker, number, search))
+        self._parts.jobs.add_read(self._reply(worker, number, search))
 
     def report(self, report: wire.Report) -> None:
         self._runs.report(report)
@@ -203,7 +210,8 @@ class Engine:
 
     def finish(self, done: wire.Done, now: float) -> None:
         self._at(now)
-        self._runs.finish(done)
+        run = self._runs.running[done.run]
+        run.controller.note_end(run.item.key, is_retried=self._runs.finish(done))
 
     def worker_died(self, death: Death, now: float) -> list[int]:
         """Returns the runs that are to blame, for `charge`. The rest repeat without penalty."""
@@ -213,7 +221,10 @@ class Engine:
     def charge(self, done: wire.Done, now: float, *, isolate: bool = True) -> bool:
         """End a run that killed its worker. True if it is retried: in a spare, if `isolate`."""
         self._at(now)
-        return self._runs.finish(done, is_culprit=True, isolate=isolate)
+        run = self._runs.running[done.run]
+        is_retried = self._runs.finish(done, is_culprit=True, isolate=isolate)
+        run.controller.note_end(run.item.key, is_retried=is_retried)
+        return is_retried
 
     def abandon(self, run: int, now: float) -> None:
         """We killed its worker, through no fault of any run: repeat it without penalty."""
@@ -273,16 +284,27 @@ class Engine:
 
     def _follow_cache(self) -> None:
         """Ask for a watch for each new store, and stop those of the stores that were closed."""
-        parts, earlier = self._parts, self._watched
-        self._cache_revision = parts.cache.revision
-        self._watched = {store.number: store for store in parts.cache.stores.values()}
-        for number in earlier.keys() - self._watched.keys():
-            parts.outbox.append(StopWatch(number))
-            self._tidy_at = min(self._tidy_at, parts.now + 1)  # A namespace may have left.
-        for number, store in self._watched.items():
-            if number not in earlier:
-                parts.outbox.append(StartWatch(number, store.scope, self._wiring.is_startup(store)))
+        parts, news = self._parts, self._parts.cache.opened_or_closed
+        for _ in range(min(STEP, len(news))):
+            store = news.popleft()
+            if store.subscribers:
+                self._watched[store.number] = store
+                is_startup = self._wiring.is_startup(store)
+                parts.outbox.append(StartWatch(store.number, store.scope, is_startup))
+            elif self._watched.pop(store.number, None):
+                parts.outbox.append(StopWatch(store.number))
+                self._tidy_at = min(self._tidy_at, parts.now + 1)  # A namespace may have left.
         parts.overlay.drop_closed_stores()
+
+    def _tidy(self) -> Job[None]:
+        parts, pace = self._parts, Pace()
+        yield from tidy(parts, self._wiring, self._tracker)
+        for controller in self._wiring.all_controllers():
+            yield from controller.forget_dropped_retries()
+        for store in list(parts.cache.stores.values()):
+            yield from store.drop_unused_indexes(parts.now)
+            if pace.is_due():
+                yield
 
     def _merge_while_open(self, store: Store, entries: dict[str, Entry], version: int) -> Job[None]:
         for _ in self._merge(store, entries, version):
@@ -293,11 +315,7 @@ class Engine:
 
     def _merge(self, store: Store, entries: dict[str, Entry], version: int) -> Job[None]:
         yield from store.replace(entries, version)
-        # What came and went between two lists shows in neither, yet these keys have seen it.
-        for name, key in self._parts.overlay.ahead_of(store):
-            one = self._wiring.controllers.get(name)
-            if one and not one.backlog and one.is_woken_by(store):
-                one.wake(key, ("relisted", store.scope.resource.name, ""))
+        self._parts.jobs.begin(self._wake_ahead(store, self._parts.overlay.ahead_of(store)))
         rewound = 0 <= version < store.position
         store.position = version
         self._parts.overlay.listed(store, rewound=rewound)
@@ -305,6 +323,15 @@ class Engine:
             self._tracker.rewind(store)
         for subscriber in store.subscribers:
             subscriber.listed(store)
+
+    def _wake_ahead(self, store: Store, writers: list[Writer]) -> Job[None]:
+        """What came and went between two lists shows in neither, yet these keys have seen it."""
+        for step in steps(writers):
+            for name, key in step:
+                one = self._wiring.controllers.get(name)
+                if one and not one.backlog and one.is_woken_by(store):
+                    one.wake(key, ("relisted", store.scope.resource.name, ""))
+            yield
 
     def _reply(self, worker: int, number: int, search: Job[wire.Answer]) -> Job[None]:
         answer = yield from search

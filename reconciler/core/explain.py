@@ -1,6 +1,7 @@
 """Why a key is, or is not, being reconciled, as far as the engine knows."""
 
 from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
 from typing import NamedTuple
 
 from reconciler.core.controllers.base import Controller
@@ -15,6 +16,7 @@ from reconciler.objects.resource import split_key
 from reconciler.text import count, some, span
 
 MAX_TROUBLES = 5
+MAX_HASHED = 2000  # Keys whose shards are worked out only to report how many are ours.
 
 _CAUSES = {
     "enqueued": "ctx.enqueue",
@@ -243,7 +245,7 @@ class Inquiry:
             if unmapped := sum(not item.failures for item in items):
                 changes = count(unmapped, "changed object")
                 yield f"The to= function of {source.spec.kind_name} has yet to map {changes}."
-            for key, _, error in mapper.failing() if mapper else ():
+            for key, _, error in islice(mapper.failing(), MAX_TROUBLES) if mapper else ():
                 yield f"The to= function fails on {source.spec.kind_name} {key}: {error}"
 
 
@@ -251,8 +253,12 @@ def describe_trigger_all(controller: Controller, ownership: Ownership) -> list[s
     primary, held, shards = controller.primary, len(ownership.owned), ownership.shards
     which = "every key" if held == shards else "this replica's keys"
     if primary:
-        keys = (key for store in primary.stores.values() for key in store.entries)
-        which = count(sum(map(ownership.owns, keys)), "key")
+        cached = sum(len(store.entries) for store in primary.stores.values())
+        if held == shards:
+            which = count(cached, "key")
+        elif cached <= MAX_HASHED:
+            keys = (key for store in primary.stores.values() for key in store.entries)
+            which = count(sum(map(ownership.owns, keys)), "key")
     lines = [f"Triggered {which} of {controller.name}."]
     if held < shards:
         lines.append(f"This replica serves {held} of {shards} shards. Ask the others too.")
@@ -260,7 +266,7 @@ def describe_trigger_all(controller: Controller, ownership: Ownership) -> list[s
         lines.append("It runs nothing until its caches have synced.")
     sources = [primary] if primary else controller.sources.values()
     troubles = (store.trouble for source in sources for store in source.stores.values())
-    return lines + list(filter(None, troubles))[:MAX_TROUBLES]
+    return lines + list(islice(filter(None, troubles), MAX_TROUBLES))
 
 
 def _describe(cause: Cause) -> str:

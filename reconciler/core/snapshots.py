@@ -4,6 +4,7 @@ import heapq
 import math
 from collections.abc import Iterator
 from copy import deepcopy
+from itertools import islice
 from typing import NamedTuple
 
 from reconciler.core.cache.store import Store
@@ -14,6 +15,7 @@ from reconciler.core.wiring import Wiring
 from reconciler.objects.resource import ResourceType
 
 MOST_NOTABLE = 10
+MOST_CANDIDATES = 6000  # For each list of notable keys. The controllers share them equally.
 RECENT_SECONDS = 300
 
 
@@ -96,7 +98,7 @@ def of_controller(one: Controller) -> ControllerSnapshot:
         waiting_high=high,
         waiting_low=low,
         delayed=len(queue.items) - queue.running - high - low,
-        failing=sum(1 for each in (one, *one.mappers.values()) for _ in each.failing()),
+        failing=sum(each.count_failing() for each in (one, *one.mappers.values())),
         stats=deepcopy(one.stats),
         backlog=(one.backlog.size, one.backlog.collapsed) if one.backlog else None,
     )
@@ -114,8 +116,10 @@ def of_seat(scheduler: Scheduler, number: int) -> SeatSnapshot:
 
 
 def notable_keys(controllers: list[Controller], now: float) -> NotableKeys:
+    share = MOST_CANDIDATES // max(len(controllers), 1)
     candidates = (
-        (key for one in controllers for key in of(one, now)) for of in (_slow, _hot, _failing)
+        (key for one in controllers for key in of(one, now, share))
+        for of in (_slow, _hot, _failing)
     )
     return NotableKeys(*(heapq.nlargest(MOST_NOTABLE, keys) for keys in candidates))
 
@@ -124,32 +128,33 @@ def _is_blind(controller: Controller) -> bool:
     sources = [controller.primary] if controller.primary else list(controller.sources.values())
     if sources and not any(source.resource for source in sources):
         return True
-    stores = [store for source in sources for store in source.stores.values()]
-    return bool(stores) and not any(store.synced and not store.problem for store in stores)
+    stores = (store for source in sources for store in source.stores.values())
+    works = any(store.synced and not store.problem for store in stores)
+    return not works and any(source.stores for source in sources)
 
 
-def _slow(controller: Controller, now: float) -> Iterator[Notable]:
+def _slow(controller: Controller, now: float, most: int) -> Iterator[Notable]:
     name, running, history = controller.name, controller.running, controller.history
     overrunning = set()
     for key, run in running.items():
         if key not in history or now - run.started > history[key].seconds:
             overrunning.add(key)
             yield now - run.started, name, key, "running"
-    for key, last in history.items():
+    for key, last in islice(reversed(history.items()), most):
         if key not in overrunning and now - last.finished < RECENT_SECONDS:
             yield last.seconds, name, key, ""
 
 
-def _hot(controller: Controller, now: float) -> Iterator[Notable]:
-    for key, last in controller.history.items():
+def _hot(controller: Controller, now: float, most: int) -> Iterator[Notable]:
+    for key, last in islice(reversed(controller.history.items()), most):
         if (heat := last.heat_at(now)) >= 0.5:
             yield heat, controller.name, key, ""
 
 
-def _failing(controller: Controller, now: float) -> Iterator[Notable]:
-    for key, failures, error in controller.failing():
+def _failing(controller: Controller, now: float, most: int) -> Iterator[Notable]:
+    for key, failures, error in islice(controller.failing(), most):
         prefix = "Permanent: " if key in controller.failed_for_good else ""
         yield failures, controller.name, key, prefix + error
     for source, mapper in controller.mappers.items():
-        for key, failures, error in mapper.failing():
+        for key, failures, error in islice(mapper.failing(), most):
             yield failures, controller.name, f"(to= of {source.spec.kind_name} {key})", error

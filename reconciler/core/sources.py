@@ -1,10 +1,12 @@
 """One declared watch of one controller, and its store in each namespace that it covers."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Set
+from functools import partial
 
+from reconciler.core.cache.indexes import IndexName
 from reconciler.core.cache.overlay import Origin
 from reconciler.core.cache.store import Change, Store, WatchScope
-from reconciler.core.jobs import STEP, Job, finish
+from reconciler.core.jobs import Job, Pace, finish
 from reconciler.core.parts import Parts
 from reconciler.core.placement import replica_shard_of
 from reconciler.objects.entry import Entry
@@ -13,6 +15,8 @@ from reconciler.objects.paths import canonical
 from reconciler.objects.resource import ResourceType, split_key
 from reconciler.routes import ToFinalize, ToNothing
 from reconciler.wire import ALL_NAMESPACES, WatchSpec
+
+Shards = frozenset[int] | None  # None is all of them.
 
 
 class Source:
@@ -23,19 +27,24 @@ class Source:
     ) -> None:
         self.spec = spec
         self.route = spec.route
+        self.indexed_path = spec.route.indexed_path
         self.wakes = not isinstance(spec.route, ToNothing)
         self.resource: ResourceType | None = None  # Until the cluster is known to serve the kind.
         self.stores: dict[str, Store] = {}  # By namespace.
         self._parts = parts
         self._tell = tell
-        # Cached objects that this controller has yet to hear of.
-        self._unannounced: dict[Store, dict[str, None]] = {}
+        # Cached objects that this controller has yet to hear of, if they are in those shards.
+        self._unannounced: dict[Store, dict[Shards, dict[str, None]]] = {}
+        self._awaited: Store | None = None  # What kept it from being settled when last asked.
 
     @property
     def settled(self) -> bool:
         """Nothing is left that start-up should wait for."""
-        stores = self.stores.values()
-        return not self._unannounced and all(one.synced or one.refused for one in stores)
+        one = self._awaited
+        if not (one and self.stores.get(one.scope.namespace) is one and _is_awaited(one)):
+            # Lists are made in order, so the last store is likely to be the answer for longest.
+            self._awaited = next(filter(_is_awaited, reversed(self.stores.values())), None)
+        return not (self._awaited or self._unannounced)
 
     def store_for(self, key: str) -> Store | None:
         return self.stores.get(ALL_NAMESPACES) or self.stores.get(split_key(key)[0])
@@ -44,23 +53,42 @@ class Source:
         store = self.store_for(key)
         return store.entries.get(key) if store else None
 
-    def cover(self, resource: ResourceType, namespaces: Collection[str]) -> list[Store]:
-        """Watch exactly these namespaces, leaving alone the stores that stay. Returns the rest."""
-        same = self.resource is not None and self.resource.path() == resource.path()
-        self.resource, earlier, self.stores = resource, self.stores, {}
+    def cover(
+        self,
+        resource: ResourceType,
+        namespaces: Collection[str],
+        indexes: frozenset[IndexName],
+        left: Callable[["Source", Store], None],
+        pace: Pace,
+    ) -> Job[None]:
+        """Watch exactly these namespaces, with these indexes. Stores that stay are left alone."""
+        self.resource, path = resource, resource.path()
         for namespace in namespaces:
-            kept = earlier.pop(namespace, None) if same else None
-            self.stores[namespace] = kept or self._join(resource, namespace)
-        for store in earlier.values():
+            earlier = store = self.stores.get(namespace)
+            if store is None or store.scope.resource.path() != path:
+                store = self.stores[namespace] = self._join(resource, namespace)
+                if earlier:
+                    self._leave(earlier)
+                    left(self, earlier)
+            store.pin_indexes(self, indexes)
+            for name in indexes:
+                if store.index(name).pending:
+                    self._parts.jobs.coalesce((store, name), partial(_fill, store, name))
+            if pace.is_due(0.5 if store is earlier else 2 + len(store.entries) / 100):
+                yield
+        for namespace in sorted(self.stores.keys() - namespaces):
+            store = self.stores.pop(namespace)
             self._leave(store)
-        return list(earlier.values())
+            left(self, store)
+            if pace.is_due(2 + len(store.entries) / 100):
+                yield
 
     def close(self) -> None:
         for store in self.stores.values():
             self._leave(store)
         self.stores = {}
 
-    def replay(self, shards: Collection[int] | None = None) -> None:
+    def replay(self, shards: Shards = None) -> None:
         """Announce every cached object as if first listed, for all or some replica shards."""
         for store in self.stores.values():
             self._replay(store, shards)
@@ -69,10 +97,8 @@ class Source:
         pass
 
     def changed(self, store: Store, change: Change) -> None:
-        if self._unannounced and change.entry.key in self._unannounced.get(store, ()):
-            del self._unannounced[store][change.entry.key]
-            if change.old:
-                self.announce(store, change.old)
+        if self._unannounced and self._take_unannounced(store, change.entry.key) and change.old:
+            self.announce(store, change.old)
         if self.wakes:
             self._tell(self, store, change)
 
@@ -104,21 +130,37 @@ class Source:
         return None if old and old.deleting != new.deleting else (self.resource.name, new.version)
 
     def find(self, path: str, value: str, namespace: str) -> list[str]:
-        within = namespace if self.resource and self.resource.namespaced else ""
-        stores = [self.store_for(f"{within}/")] if within else list(self.stores.values())
+        return finish(self.search(path, value, namespace))
+
+    def search(self, path: str, value: str, namespace: str) -> Job[list[str]]:
+        """The keys of the objects that have this value at this path, as seen from a namespace."""
+        within, stores = self._stores_seen_from(namespace)
         keys: list[str] = []
-        for store in filter(None, stores):
-            index = finish(store.index(path, by_namespace=bool(within)))
+        pace = Pace()
+        for store in stores:
+            index = yield from store.whole_index(IndexName(path, bool(within)), pace)
             keys += index.find(within, canonical(value))
+            if pace.is_due():
+                yield
         return keys
 
-    def build_index(self, path: str, watched: ResourceType) -> Job[None]:
-        """Prepare for `find`, ahead of the first change of a watched object that needs it."""
-        for store in list(self.stores.values()):
-            by_namespace = watched.namespaced and store.scope.resource.namespaced
-            if store.subscribers:
-                yield from store.index(path, by_namespace=by_namespace)
-                yield
+    def peek(self, path: str, value: str, namespace: str) -> list[Set[str]] | None:
+        """What `search` would give, without copying it. None while an index is being filled."""
+        within, stores = self._stores_seen_from(namespace)
+        name, term, found = IndexName(path, bool(within)), canonical(value), []
+        for store in stores:
+            index = store.index(name)
+            if index.pending:
+                return None
+            if keys := index.find(within, term):
+                found.append(keys)
+        return found
+
+    def _stores_seen_from(self, namespace: str) -> tuple[str, list[Store]]:
+        if namespace and self.resource and self.resource.namespaced:
+            store = self.store_for(f"{namespace}/")
+            return namespace, [store] if store else []
+        return "", list(self.stores.values())
 
     def _join(self, resource: ResourceType, namespace: str) -> Store:
         spec = self.spec
@@ -132,20 +174,45 @@ class Source:
         self._unannounced.pop(store, None)
         self._parts.cache.unsubscribe(store, self)
 
-    def _replay(self, store: Store, shards: Collection[int] | None) -> None:
+    def _replay(self, store: Store, shards: Shards) -> None:
         if not (store.entries and self.wakes):
             return
-        keys: Iterable[str] = store.entries
-        count = self._parts.ownership.shards
-        if shards is not None and self.route.is_primary and len(shards) < count:
-            keys = (key for key in keys if replica_shard_of(key, count) in shards)
-        self._unannounced.setdefault(store, {}).update(dict.fromkeys(keys))
-        self._parts.jobs.add(self._announce_rest(store))
+        if not self.route.is_primary or len(shards or ()) == self._parts.ownership.shards:
+            shards = None
+        self._unannounced.setdefault(store, {})[shards] = dict.fromkeys(store.entries)
+        self._parts.jobs.coalesce(self, self._announce_rest)
 
-    def _announce_rest(self, store: Store) -> Job[None]:
-        while keys := self._unannounced.get(store):
-            for _ in range(min(STEP, len(keys))):
-                if entry := store.entries.get(keys.popitem()[0]):
+    def _take_unannounced(self, store: Store, key: str) -> bool:
+        """Whether this key was waiting to be announced. It waits no longer."""
+        was_waiting = False
+        for shards, keys in self._unannounced.get(store, {}).items():
+            if key in keys:
+                del keys[key]
+                was_waiting |= self._is_in(shards, key)
+        return was_waiting
+
+    def _is_in(self, shards: Shards, key: str) -> bool:
+        return shards is None or replica_shard_of(key, self._parts.ownership.shards) in shards
+
+    def _announce_rest(self) -> Job[None]:
+        pace = Pace()
+        for store in list(self._unannounced):
+            while replays := self._unannounced.get(store):
+                shards, keys = next(iter(replays.items()))
+                if not keys:
+                    del replays[shards]
+                    continue
+                entry = store.entries.get(keys.popitem()[0])
+                if entry and self._is_in(shards, entry.key):
                     self.announce(store, entry)
-            yield
-        self._unannounced.pop(store, None)
+                if pace.is_due_after(entry) if entry else pace.is_due():
+                    yield
+            self._unannounced.pop(store, None)
+
+
+def _is_awaited(store: Store) -> bool:
+    return not (store.synced or store.refused)
+
+
+def _fill(store: Store, name: IndexName) -> Job[None]:
+    yield from store.whole_index(name, Pace())

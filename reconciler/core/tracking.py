@@ -1,10 +1,12 @@
 """`ctx.track`: baselines of deployed objects, compared with shared watches of their kinds."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 
 from reconciler.core.cache.store import Change, Store, WatchScope
 from reconciler.core.controllers.base import Controller, Running
-from reconciler.core.jobs import Job, steps
+from reconciler.core.jobs import AT_ONCE, Job, Pace
 from reconciler.core.parts import Parts
 from reconciler.objects.entry import Entry
 from reconciler.objects.filters import On, fingerprint
@@ -62,20 +64,30 @@ class Tracker:
                 baseline.move_to(written)
         if current:
             self.by_owner[owner] = current
-        for baseline in current.values():
-            self._compare(baseline, baseline.store.position)
+        if len(current) > AT_ONCE:
+            self._jobs.coalesce((self, owner), partial(self._compare_owned, owner))
+        else:
+            for baseline in current.values():
+                self._compare(baseline, baseline.store.position)
 
     def forget(self, controller: Controller, key: str) -> None:
         for baseline in self.by_owner.pop((controller, key), {}).values():
             self._remove(baseline)
 
     def changed(self, store: Store, change: Change) -> None:
-        if not change.listed:
-            for baseline in self._by_object[store].get(change.entry.key, ()):
+        if change.listed:
+            return
+        key = change.entry.key
+        baselines = self._by_object[store].get(key, ())
+        if len(baselines) > AT_ONCE:
+            self._jobs.coalesce((self, store, key), partial(self._compare_objects, store, [key]))
+        else:
+            for baseline in baselines:
                 self._compare(baseline, change.entry.version)
 
     def listed(self, store: Store) -> None:
-        self._jobs.add(self._compare_all(store))
+        objects = self._by_object[store]
+        self._jobs.coalesce((self, store), partial(self._compare_objects, store, objects))
 
     def rewind(self, store: Store) -> None:
         """The server went back in time, so no baseline is ahead of this store."""
@@ -83,12 +95,22 @@ class Tracker:
             for baseline in baselines:
                 baseline.version = 0
 
-    def _compare_all(self, store: Store) -> Job[None]:
-        for keys in steps(list(self._by_object.get(store, ()))):
-            for key in keys:
-                for baseline in self._by_object.get(store, {}).get(key, ()):
-                    self._compare(baseline, store.position)
-            yield
+    def _compare_objects(self, store: Store, keys: Iterable[str]) -> Job[None]:
+        objects = self._by_object.get(store, {})
+        return self._compare_each(one for key in list(keys) for one in list(objects.get(key, ())))
+
+    def _compare_owned(self, owner: Owner) -> Job[None]:
+        return self._compare_each(list(self.by_owner.get(owner, {}).values()))
+
+    def _compare_each(self, baselines: Iterable[Baseline]) -> Job[None]:
+        pace = Pace()
+        for baseline in baselines:
+            store, key = baseline.store, baseline.key
+            if baseline in self._by_object.get(store, {}).get(key, ()):  # Still.
+                self._compare(baseline, store.position)
+            entry = store.entries.get(key)
+            if pace.is_due_after(entry) if entry else pace.is_due():
+                yield
 
     def _compare(self, baseline: Baseline, position: float) -> None:
         store, (controller, key) = baseline.store, baseline.owner

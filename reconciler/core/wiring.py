@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import msgspec
 
-from reconciler.core.cache.store import Change, Store, WatchScope
+from reconciler.core.cache.indexes import IndexName
+from reconciler.core.cache.store import Change, Store, Subscriber, WatchScope
 from reconciler.core.controllers.aggregate import AggregateController
 from reconciler.core.controllers.base import Controller
 from reconciler.core.controllers.events import EventsController
 from reconciler.core.controllers.mapping import MappingController
 from reconciler.core.controllers.reconcile import ReconcileController
 from reconciler.core.instructions import LogLine
+from reconciler.core.jobs import Job, Pace, finish
 from reconciler.core.parts import Parts
 from reconciler.core.sources import Source
 from reconciler.errors import BadRequest, SetupError
@@ -40,7 +43,9 @@ class Wiring:
         self.kinds: dict[str, ResourceType] = {}  # By spelling.
         self.missing_kinds: dict[str, str] = {}  # Why each cannot be resolved.
         self._late_kinds: set[str] = set()  # Resources that the cluster lacked at first.
-        self._throttled: dict[Store, float] = {}  # Until when each pauses its controllers.
+        self._sorted_namespaces = [ALL_NAMESPACES]
+        # The stores that may pause a source's controller. Each step checks only the last of them.
+        self._throttled: dict[Subscriber, dict[Store, float]] = {}
         self._own_namespace = "default"
         self._is_reloaded = False
         self._parts = parts
@@ -63,7 +68,7 @@ class Wiring:
             if kept:
                 kept.reloaded()
         self.starting = [one for one in self.controllers.values() if not one.started]
-        self._cover()
+        finish(self._cover())
         # Only now, so that a store which is still wanted is not closed in between.
         remaining = {*self.all_controllers(), *self._sources()}
         for controller in before:
@@ -104,12 +109,13 @@ class Wiring:
     def bind(self, spelling: str, resource: ResourceType) -> None:
         if self.kinds.get(spelling) != resource:
             self.kinds[spelling] = resource
-            self._cover()
+            self._cover_soon()
 
     def set_namespaces(self, names: frozenset[str] | None) -> None:
         if names != self.namespaces:
             self.namespaces = names
-            self._cover()
+            self._sorted_namespaces = [ALL_NAMESPACES] if names is None else sorted(names)
+            self._cover_soon()
 
     def follow_namespaces(self, selector: str) -> None:
         self.set_namespaces(frozenset())
@@ -123,12 +129,12 @@ class Wiring:
     def listed(self, store: Store) -> None:
         self.set_namespaces(frozenset(store.entries))
 
-    def namespaces_of(self, resource: ResourceType, pinned: str | None = None) -> list[str]:
+    def namespaces_of(self, resource: ResourceType, pinned: str | None = None) -> Sequence[str]:
         if not resource.namespaced:
             return [ALL_NAMESPACES]
         if pinned is not None:
             return [self._own_namespace if pinned == OWN_NAMESPACE else pinned]
-        return [ALL_NAMESPACES] if self.namespaces is None else sorted(self.namespaces)
+        return self._sorted_namespaces
 
     def is_startup(self, store: Store) -> bool:
         has_run = any(controller.stats.outcomes for controller in self.controllers.values())
@@ -136,7 +142,9 @@ class Wiring:
 
     def throttled(self, store: Store) -> None:
         if store.synced:
-            self._throttled.setdefault(store, self._parts.now + LONGEST_PAUSE)
+            store.pause_ends = store.pause_ends or self._parts.now + LONGEST_PAUSE
+            for source in store.subscribers:
+                self._throttled.setdefault(source, {})[store] = store.pause_ends
 
     def start_and_pause(self) -> None:
         """A controller starts when its caches have synced, or when it has waited long enough."""
@@ -147,16 +155,18 @@ class Wiring:
                 controller.start()
                 self._parts.outbox.append(_describe_start(controller))
         if self._throttled:
-            throttled = self._throttled.items()
-            self._throttled = {one: at for one, at in throttled if one.cut_off and one.subscribers}
-            pausing = (store for store, until in self._throttled.items() if until > now)
-            paused = {source for store in pausing for source in store.subscribers}
+            for source, stores in list(self._throttled.items()):
+                while stores and not _pauses(source, *next(reversed(stores.items())), now):
+                    stores.popitem()
+                if not stores:
+                    del self._throttled[source]
+            paused = self._throttled.keys()
             for one in self.controllers.values():
                 one.queue.active = one.started and paused.isdisjoint(one.sources.values())
 
     def deadlines(self) -> list[float]:
         """When `start_and_pause` has something to do even if nothing else happens."""
-        pauses = [until for until in self._throttled.values() if until > self._parts.now]
+        pauses = [next(reversed(stores.values())) for stores in self._throttled.values()]
         return pauses + [one.created + self._sync_timeout for one in self.starting]
 
     def _sources(self) -> Iterator[Source]:
@@ -166,13 +176,15 @@ class Wiring:
     def _settled(self, controller: Controller) -> bool:
         if self.namespace_store and not self.namespace_store.synced:
             return False
+        if self._parts.jobs.is_busy_with(self):
+            return False  # It may have yet to get some of its stores.
         if controller.primary and controller.primary.resource is None:
             return False
         mapping = (item for one in controller.mappers.values() for item in one.queue.items.values())
-        return all(item.failures for item in mapping) and all(
+        return all(
             source.settled if source.resource else source.spec.kind in self.missing_kinds
             for source in controller.sources.values()
-        )
+        ) and all(item.failures for item in mapping)
 
     def _connect(self, controller: Controller, spec: ControllerSpec) -> None:
         """Give it exactly the sources and mappers of this spec, keeping those that it has."""
@@ -191,21 +203,41 @@ class Wiring:
                 self.mappers.append(mapper)
         controller.primary = controller.sources[spec.primary] if spec.primary else None
 
-    def _cover(self) -> None:
-        jobs = self._parts.jobs
+    def _cover_soon(self) -> None:
+        self._parts.jobs.coalesce(self, self._cover_until_redeclared, begin=True)
+
+    def _cover_until_redeclared(self) -> Job[None]:
+        controllers = self.controllers
+        for _ in self._cover():
+            yield
+            if self.controllers is not controllers:
+                return  # `declare` has done it all, and has closed sources that this still holds.
+
+    def _cover(self) -> Job[None]:
+        pace = Pace()
         for controller in self.controllers.values():
-            primary = controller.primary
+            primary, left = controller.primary, partial(self._left, controller)
             # Related objects map to keys only once it is known what a key looks like.
             if primary and primary.spec.kind not in self.kinds:
                 continue
             for spec, source in controller.sources.items():
                 if resource := self.kinds.get(spec.kind):
-                    for store in source.cover(
-                        resource, self.namespaces_of(resource, spec.namespace)
-                    ):
-                        jobs.add(controller.stopped_watching(source, store))
-                    if primary and (path := spec.route.indexed_path):
-                        jobs.add(primary.build_index(path, resource))
+                    namespaces = self.namespaces_of(resource, spec.namespace)
+                    indexes = self._indexes_for(controller, resource) if source is primary else ()
+                    yield from source.cover(resource, namespaces, frozenset(indexes), left, pace)
+
+    def _indexes_for(self, controller: Controller, primary: ResourceType) -> Iterator[IndexName]:
+        """What its routes look up among its own objects."""
+        for spec, source in controller.sources.items():
+            if source.indexed_path and (watched := self.kinds.get(spec.kind)):
+                yield IndexName(source.indexed_path, watched.namespaced and primary.namespaced)
+
+    def _left(self, controller: Controller, source: Source, store: Store) -> None:
+        self._parts.jobs.add(controller.stopped_watching(source, store))
+
+
+def _pauses(source: Subscriber, store: Store, until: float, now: float) -> bool:
+    return store.cut_off and until > now and source in store.subscribers
 
 
 def _describe_start(controller: Controller) -> LogLine:

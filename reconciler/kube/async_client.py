@@ -102,7 +102,7 @@ class AsyncClient:
     async def _attempt(self, request: Request, deadline: float) -> Response | NoAnswer:
         try:
             async with _guard(self._endpoint, deadline):
-                return await _read(await self._open(request))
+                return await _read(await self._open(request), request.max_bytes)
         except NoAnswer as failure:
             return failure
 
@@ -189,9 +189,18 @@ def _no_answer(endpoint: Endpoint, error: BaseException) -> NoAnswer:
     return endpoint.no_answer(error, sent=not isinstance(error, _BEFORE_SENDING))
 
 
-async def _read(answer: aiohttp.ClientResponse) -> Response:
+async def _read(answer: aiohttp.ClientResponse, max_bytes: int | None = None) -> Response:
     async with answer:
-        body = await answer.read()
+        if max_bytes is None or answer.status != 200:
+            body = await answer.read()
+        else:
+            chunks, size = [], 0
+            while chunk := await answer.content.readany():
+                chunks.append(chunk)
+                if (size := size + len(chunk)) > max_bytes:
+                    answer.close()
+                    return Response(answer.status, b"", too_large=True)
+            body = b"".join(chunks)
     retry_after = http.parse_retry_after(answer.headers.get("Retry-After"))
     return Response(answer.status, body, retry_after, warnings=answer.headers.getall("Warning", ()))
 

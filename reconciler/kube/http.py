@@ -30,6 +30,7 @@ class Request(msgspec.Struct, frozen=True):
     accept: str = "application/json"
     repeatable: bool = False  # Applying it twice does no harm.
     timeout: float = 30  # For all attempts together.
+    max_bytes: int | None = None  # The async client reads no more of a successful answer.
 
     @property
     def target(self) -> str:
@@ -45,6 +46,7 @@ class Response(msgspec.Struct, frozen=True):
     retry_after: float | None = None
     repeated: bool = False  # An earlier attempt may have been applied.
     warnings: Sequence[str] = ()  # The Warning headers.
+    too_large: bool = False  # For the request's `max_bytes`, so the body is left out.
 
     @property
     def ok(self) -> bool:

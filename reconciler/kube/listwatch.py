@@ -6,11 +6,35 @@ from reconciler.errors import ApiError, Unreadable
 from reconciler.kube.http import BUSY_SERVER_TIMEOUT, ApiStatus, Request, Response, error_from
 
 PAGE_SIZE = 500
+PAGE_BYTES = 8 * 2**20
 LIST_TIMEOUT = 65  # The server gives up after 60 s.
 WATCH_GRACE = 5  # After the server should have ended a watch, it counts as stalled.
 MAX_LINE_BYTES = 128 * 2**20
 
 _METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1,application/json"
+
+
+class PageSize:
+    """How many objects to ask for, so that a page stays within a bound in bytes."""
+
+    def __init__(self, most: int = PAGE_SIZE) -> None:
+        self.objects = self._most = most
+        self._bytes = PAGE_BYTES
+
+    @property
+    def max_bytes(self) -> int | None:
+        """None when there is no less to ask for: one object, or a server that ignores limits."""
+        return self._bytes if self.objects > 1 else None
+
+    def learn_from(self, response: Response) -> None:
+        if response.too_large:
+            self.objects = max(self.objects // 8, 1)
+        elif response.ok and len(response.body) < self._bytes // 4:
+            self.objects = min(self.objects * 2, self._most)
+
+    def hurry(self) -> None:
+        """The list's snapshot expired. Fewer, larger pages finish sooner."""
+        self.objects, self._most, self._bytes = self.objects * 4, self._most * 4, self._bytes * 4
 
 
 class Collection:
@@ -20,17 +44,28 @@ class Collection:
         self._selectors = {name: text for name, text in selectors.items() if text}
         self._accept = _METADATA if metadata_only else "application/json"
 
-    def page(self, size: int, token: str) -> Request:
+    def page(self, size: PageSize, token: str) -> Request:
         """No resourceVersion is named, so the list is consistent and never goes back in time."""
-        query = self._selectors | {"limit": str(size)} | ({"continue": token} if token else {})
+        query = (
+            self._selectors | {"limit": str(size.objects)} | ({"continue": token} if token else {})
+        )
         accept = self._accept.format("List")
-        return Request("GET", self._path, query, accept=accept, timeout=LIST_TIMEOUT)
+        return Request(
+            "GET", self._path, query, accept=accept, timeout=LIST_TIMEOUT, max_bytes=size.max_bytes
+        )
 
-    def probe(self, size: int = 1) -> Request:
+    def probe(self, size: PageSize) -> Request:
         """The server's current version, and some metadata. RBAC may insist on the selectors."""
-        query = self._selectors | {"limit": str(size)}
+        query = self._selectors | {"limit": str(size.objects)}
         accept = _METADATA.format("List")
-        return Request("GET", self._path, query, accept=accept, timeout=BUSY_SERVER_TIMEOUT)
+        return Request(
+            "GET",
+            self._path,
+            query,
+            accept=accept,
+            timeout=BUSY_SERVER_TIMEOUT,
+            max_bytes=size.max_bytes,
+        )
 
     def watch(self, version: str, seconds: int) -> Request:
         query = self._selectors | {

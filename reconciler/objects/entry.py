@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from itertools import accumulate
 from typing import Any, Literal, TypeVar
 
@@ -163,9 +163,15 @@ class Parser:
 
     def page(self, body: bytes) -> Page:
         page = _decode_deep(_decode_list, body)
-        entries = [self._entry(item, _identity_of(item)) for item in page.items or ()]
-        if not all(entry.key for entry in entries):
-            raise Unreadable("an item of a list has no name")
+        entries = [self._item(item) for item in page.items or ()]
+        return Page(entries, page.metadata.resource_version, page.metadata.next)
+
+    def page_in_steps(self, body: bytes) -> Generator[None, None, Page]:
+        """As `page`, with a yield before each object."""
+        page, entries = _decode_deep(_decode_list, body), []
+        for item in page.items or ():
+            yield
+            entries.append(self._item(item))
         return Page(entries, page.metadata.resource_version, page.metadata.next)
 
     def event(self, line: bytes) -> WatchEvent:
@@ -177,6 +183,12 @@ class Parser:
             return WatchEvent(event.type, identity.resource_version)
         entry = self._entry(event.object, identity)
         return WatchEvent(event.type, identity.resource_version, entry)
+
+    def _item(self, fields: Fields) -> Entry:
+        entry = self._entry(fields, _identity_of(fields))
+        if not entry.key:
+            raise Unreadable("an item of a list has no name")
+        return entry
 
     def _entry(self, fields: Fields, identity: _Identity) -> Entry:
         if len(identity.managed_fields):

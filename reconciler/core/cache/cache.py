@@ -1,6 +1,6 @@
 """The one cache: stores shared by scope, for as long as anything subscribes to them."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 
 import msgspec
 
@@ -12,7 +12,8 @@ from reconciler.wire import ALL_NAMESPACES
 class Cache:
     def __init__(self) -> None:
         self.stores: dict[WatchScope, Store] = {}
-        self.revision = 0  # Moves whenever a store comes or goes.
+        self.opened_or_closed: deque[Store] = deque()  # Until the engine has acted on that.
+        self._count = 0
         self._by_place: dict[tuple[str, str], list[Store]] = {}
         self._by_resource: dict[str, list[Store]] = defaultdict(list)
 
@@ -21,16 +22,18 @@ class Cache:
         scope = scope._replace(resource=msgspec.structs.replace(scope.resource, has_status=False))
         store = self.stores.get(scope)
         if store is None:
-            store = self.stores[scope] = Store(self.revision, scope)
+            store = self.stores[scope] = Store(self._count, scope)
             self._by_place.setdefault((scope.resource.name, scope.namespace), []).append(store)
             self._by_resource[scope.resource.name].append(store)
-            self.revision += 1
+            self._count += 1
+            self.opened_or_closed.append(store)
         # A new list, because the old one may be in the middle of an announcement.
         store.subscribers = [*store.subscribers, subscriber]
         return store
 
     def unsubscribe(self, store: Store, subscriber: Subscriber) -> None:
         store.subscribers = [other for other in store.subscribers if other is not subscriber]
+        store.pin_indexes(subscriber, frozenset())
         if store.subscribers:
             return
         name, namespace = store.scope.resource.name, store.scope.namespace
@@ -39,7 +42,7 @@ class Cache:
         if not self._by_place[name, namespace]:
             del self._by_place[name, namespace]
         self._by_resource[name].remove(store)
-        self.revision += 1
+        self.opened_or_closed.append(store)
 
     def watches(self, resource: ResourceType) -> bool:
         return bool(self.stores_of(resource))

@@ -1,13 +1,15 @@
 """Answers to `get` and `list`: from the cache where it knows in full, else "read it live"."""
 
+import heapq
 from collections.abc import Callable, Collection, Iterator
 from operator import attrgetter
 from typing import NamedTuple
 
 from reconciler.core.cache.cache import Cache
+from reconciler.core.cache.indexes import EVERY_LABEL, IndexName, label_term
 from reconciler.core.cache.overlay import KeyView
 from reconciler.core.cache.store import Store
-from reconciler.core.jobs import STEP, Job, steps
+from reconciler.core.jobs import Job, Pace
 from reconciler.objects.entry import Entry
 from reconciler.objects.paths import canonical, label_path
 from reconciler.objects.query import matches
@@ -16,6 +18,10 @@ from reconciler.objects.selectors import parse_labels
 from reconciler.wire import Answer, Get, List
 
 MAX_CHUNK_BYTES = 2**20
+MAX_CHUNK_ENTRIES = 2000
+SORTED_AT_ONCE = 4000
+
+_key_of = attrgetter("key")
 
 
 class Reader(NamedTuple):
@@ -23,6 +29,14 @@ class Reader(NamedTuple):
     is_woken_by: Callable[[Store], bool]
     # The stores of the controller's `owns` that hold a kind's objects in one namespace.
     owned_stores: Callable[[ResourceType, str], list[Store]]
+
+
+class _Lookup(NamedTuple):
+    """The objects that have one of these terms in this index. The rest cannot match."""
+
+    name: IndexName
+    terms: list[bytes]
+    is_whole_selector: bool = False  # What it finds has all the labels that were asked for.
 
 
 def get(cache: Cache, reader: Reader, question: Get) -> Answer:
@@ -50,15 +64,18 @@ def list_(cache: Cache, reader: Reader, question: List, namespaces: Collection[s
     view = reader.view
     entries: list[Entry] = []
     live: list[str] = []
+    pace = Pace()
     for namespace in namespaces:
+        if pace.is_due(2):
+            yield
         stores = [] if question.live else _stores_for(cache, reader, question, namespace)
-        found = yield from _search_all(stores, view, question, namespace)
+        found = yield from _search_all(stores, view, question, namespace, pace)
         if found is None:
             live.append(namespace)
         else:
             entries += found
     answer = _live(cache, view, question.resource, live)
-    answer.entries = sorted(entries, key=attrgetter("key"))
+    answer.entries = yield from _sorted(entries, pace)
     return answer
 
 
@@ -67,11 +84,25 @@ def in_chunks(answer: Answer) -> Iterator[Answer]:
     entries, start, size = answer.entries, 0, 0
     for end, entry in enumerate(entries, 1):
         size += entry.size
-        if size > MAX_CHUNK_BYTES or end - start > 4 * STEP:
+        if size > MAX_CHUNK_BYTES or end - start > MAX_CHUNK_ENTRIES:
             yield Answer(answer.id, entries[start:end], more=True)
             start, size = end, 0
     answer.entries = entries[start:]
     yield answer
+
+
+def _sorted(entries: list[Entry], pace: Pace) -> Job[list[Entry]]:
+    if len(entries) <= SORTED_AT_ONCE:
+        return sorted(entries, key=_key_of)
+    parts, merged = [], []
+    for start in range(0, len(entries), SORTED_AT_ONCE):
+        parts.append(sorted(entries[start : start + SORTED_AT_ONCE], key=_key_of))
+        yield
+    for entry in heapq.merge(*parts, key=_key_of):
+        merged.append(entry)
+        if pace.is_due(0.1):
+            yield
+    return merged
 
 
 def _live(cache: Cache, view: KeyView, resource: ResourceType, namespaces: list[str]) -> Answer:
@@ -111,65 +142,90 @@ def _stores_for(cache: Cache, reader: Reader, question: List, namespace: str) ->
 
 
 def _search_all(
-    stores: list[Store], view: KeyView, question: List, namespace: str
+    stores: list[Store], view: KeyView, question: List, namespace: str, pace: Pace
 ) -> Job[list[Entry] | None]:
     if len(stores) == 1:
-        return (yield from _search(stores[0], view, question, namespace))
+        return (yield from _search(stores[0], view, question, namespace, pace))
     newest: dict[str, Entry] = {}
     for store in stores:
-        found = yield from _search(store, view, question, namespace)
+        found = yield from _search(store, view, question, namespace, pace)
         if found is None:
             return None
         for entry in found:
             if entry.key not in newest or entry.version > newest[entry.key].version:
                 newest[entry.key] = entry
+            if pace.is_due(0.1):
+                yield
     return list(newest.values()) if stores else None
 
 
-def _search(store: Store, view: KeyView, question: List, namespace: str) -> Job[list[Entry] | None]:
+def _search(
+    store: Store, view: KeyView, question: List, namespace: str, pace: Pace
+) -> Job[list[Entry] | None]:
     clears = store.clears
     within = namespace if namespace != store.scope.namespace else ""
-    criterion = _indexable(question)
-    if criterion:
-        index = yield from store.index(criterion[0], by_namespace=bool(within))
-    elif within:
-        index = yield from store.index("metadata.namespace", by_namespace=False)
+    lookup = _lookup_for(store, question, within)
+    if lookup:
+        yield from store.whole_index(lookup.name, pace)
     while store.settling and store.follows:
         yield
+        if lookup:  # Again, since an index that nobody uses may be dropped.
+            yield from store.whole_index(lookup.name, pace)
     if store.clears != clears or not (store.synced and store.follows):
         return None
 
     # No yield from here until the snapshot is taken.
     written = view.written.get(question.resource.name, {})
-    if criterion or within:
-        keys = index.find(within, criterion[1]) if criterion else index.find("", canonical(within))
+    if lookup:
+        index, place = store.index(lookup.name), within if lookup.name.by_namespace else ""
+        keys = (key for term in lookup.terms for key in index.find(place, term))
         cached = [store.entries[key] for key in keys if key in store.entries and key not in written]
     elif written:
         cached = [entry for key, entry in store.entries.items() if key not in written]
     else:
         cached = list(store.entries.values())
-    ours = (view.lookup(store, key) for key in written if namespace in ("", split_key(key)[0]))
-    labels, where, owner = question.labels, question.where, question.owner
-    found = [entry for entry in ours if entry and matches(entry, labels, where, owner)]
+    ours = [view.lookup(store, key) for key in written if namespace in ("", split_key(key)[0])]
 
-    if parse_labels(labels) == parse_labels(store.scope.labels):
+    labels, where, owner = question.labels, question.where, question.owner
+    found = yield from _matching(list(filter(None, ours)), labels, where, owner, pace)
+    is_selected = parse_labels(labels) == parse_labels(store.scope.labels)
+    if is_selected or (lookup and lookup.is_whole_selector):
         labels = ""
-    unchecked = [other for other in where if other != criterion]
-    if not (labels or unchecked or owner):
-        return found + cached
-    for step in steps(cached):
-        found += [entry for entry in step if matches(entry, labels, unchecked, owner)]
-        if len(step) == STEP:
+    if lookup:
+        where = [one for one in where if (one[0], [one[1]]) != (lookup.name.path, lookup.terms)]
+    if labels or where or owner:
+        cached = yield from _matching(cached, labels, where, owner, pace)
+    elif pace.is_due(len(cached) / 50):
+        yield
+    return found + cached
+
+
+def _matching(
+    entries: list[Entry], labels: str, where: list[tuple[str, bytes]], owner: str, pace: Pace
+) -> Job[list[Entry]]:
+    found = []
+    for entry in entries:
+        if matches(entry, labels, where, owner):
+            found.append(entry)
+        if pace.is_due_after(entry):
             yield
     return found
 
 
-def _indexable(question: List) -> tuple[str, bytes] | None:
+def _lookup_for(store: Store, question: List, within: str) -> _Lookup | None:
+    """Handlers can name any number of paths, so only their indexes need room."""
+    by_namespace = bool(within)
     if question.owner:
-        return "metadata.ownerReferences[].uid", canonical(question.owner)
-    if question.where:
-        return question.where[0]
-    for label, operator, values in sorted(parse_labels(question.labels)):
-        if operator == "in" and len(values) == 1:
-            return label_path(label), canonical(min(values))
-    return None
+        name = IndexName("metadata.ownerReferences[].uid", by_namespace)
+        return _Lookup(name, [canonical(question.owner)])
+    for text, term in question.where:
+        if store.has_room_for(name := IndexName(text, by_namespace)):
+            return _Lookup(name, [term])
+    wanted = parse_labels(question.labels)
+    if choices := [one for one in wanted if one.operator == "in"]:
+        label, _, values = min(choices, key=lambda one: (len(one.values), one.label))
+        if store.has_room_for(name := IndexName(label_path(label), by_namespace)):
+            return _Lookup(name, [canonical(value) for value in values], len(wanted) == 1)
+        name = IndexName(EVERY_LABEL, by_namespace)  # Larger, but one serves all the others.
+        return _Lookup(name, [label_term(label, value) for value in values], len(wanted) == 1)
+    return _Lookup(IndexName("metadata.namespace", False), [canonical(within)]) if within else None

@@ -1,18 +1,21 @@
 """The cached objects of one watch, and their indexes."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from reconciler.core.jobs import STEP, Job, steps
+from reconciler.core.cache.indexes import Index, IndexName
+from reconciler.core.jobs import Job, Pace
 from reconciler.objects.entry import Entry
-from reconciler.objects.paths import path
-from reconciler.objects.resource import ResourceType, split_key
+from reconciler.objects.resource import ResourceType
 from reconciler.text import watched
 from reconciler.wire import ALL_NAMESPACES, EventType
 
 Writer = tuple[str, str]  # A controller's name and a key.
+
+# Every change updates every index. So those that no route needs are few, and go when unused.
+MAX_UNPINNED_INDEXES = 16
+UNUSED_INDEX_SECONDS = 60
 
 
 class WatchScope(NamedTuple):
@@ -52,30 +55,6 @@ class Subscriber(Protocol):
     def listed(self, store: "Store") -> None: ...
 
 
-class Index:
-    """Keys by the values at one path, either within each namespace or across them."""
-
-    def __init__(self, text: str, by_namespace: bool, keys: Iterable[str]) -> None:
-        self._path = path(text)
-        self._by_namespace = by_namespace
-        self._keys: dict[tuple[str, bytes], set[str]] = {}
-        self.pending = list(keys)  # Cached before the index existed, and not entered yet.
-
-    def find(self, namespace: str, term: bytes) -> Iterable[str]:
-        return self._keys.get((namespace, term), ())
-
-    def update(self, key: str, old: Entry | None, new: Entry | None) -> None:
-        namespace = split_key(key)[0] if self._by_namespace else ""
-        after = new.terms(self._path) if new else []
-        for term in old.terms(self._path) if old else ():
-            if term not in after and (keys := self._keys.get((namespace, term))):
-                keys.discard(key)
-                if not keys:
-                    del self._keys[namespace, term]
-        for term in after:
-            self._keys.setdefault((namespace, term), set()).add(key)
-
-
 class Store:
     """Once `synced`, and unless `settling`, it holds its scope as that was at `position`."""
 
@@ -90,9 +69,11 @@ class Store:
         self.refused = False  # The server says no, so waiting for this store is pointless.
         self.problem: str | None = None
         self.cut_off = False  # Its watch has failed, and nothing has made it current since.
+        self.pause_ends: float | None = None  # Set while it is cut off after a 429.
         self.clears = 0
         self.subscribers: list[Subscriber] = []
-        self._indexes: dict[tuple[str, bool], Index] = {}
+        self._indexes: dict[IndexName, Index] = {}
+        self._pins: dict[Subscriber, frozenset[IndexName]] = {}
         self._cleared: dict[str, Entry] = {}  # The next list must still announce their deletion.
 
     @property
@@ -116,26 +97,33 @@ class Store:
     def replace(self, entries: dict[str, Entry], version: int) -> Job[None]:
         """Merge in a complete list, and announce only what differs."""
         self.settling, self.changed_at = True, min(self.changed_at, version)
-        for key, old in self._cleared.items():
+        cleared, self._cleared, pace = self._cleared, {}, Pace()
+        for key, old in cleared.items():
             if key not in entries or entries[key].uid != old.uid:
                 self.entries[key] = old  # For the merge to remove.
-        self._cleared = {}
-        for keys in steps(list(self.entries)):
-            for key in keys:
-                if key not in entries:
-                    self.changed_at = version
-                    self._remove(self.entries[key], listed=True)
-            yield
-        for step in steps(list(entries.values())):
-            for entry in step:
-                self.changed_at = max(self.changed_at, entry.version)
-                self._put(entry, listed=True)
-            yield
+            if pace.is_due(0.1):
+                yield
+        for old in list(self.entries.values()):
+            if old.key in entries:
+                is_due = pace.is_due(0.1)
+            else:
+                self.changed_at = version
+                self._remove(old, listed=True)
+                is_due = pace.is_due_after(old, self._readers)
+            if is_due:
+                yield
+        for entry in list(entries.values()):
+            self.changed_at = max(self.changed_at, entry.version)
+            is_same = self.entries.get(entry.key) is entry
+            self._put(entry, listed=True)
+            if pace.is_due(0.1) if is_same else pace.is_due_after(entry, self._readers):
+                yield
         self.settling, self.synced = False, True
 
     def clear(self) -> None:
         """Forget everything without announcing it. The next list is then a first list."""
-        self._cleared, self.entries, self._indexes, self.synced = self.entries, {}, {}, False
+        self._cleared, self.entries, self.synced = self.entries, {}, False
+        self._indexes = {name: Index(name, ()) for name in self._pinned()}
         self.position = self.changed_at = -math.inf
         self.clears += 1
 
@@ -161,18 +149,50 @@ class Store:
         same = cached and cached.version == entry.version and cached.uid == entry.uid
         return cached if cached and same and cached.has_content_of(entry) else entry
 
-    def index(self, text: str, *, by_namespace: bool) -> Job[Index]:
-        """The index on a path, built on first use and kept current from then on."""
-        index = self._indexes.get((text, by_namespace))
+    def index(self, name: IndexName) -> Index:
+        """Made on first use, and kept current from then on. It may still have pending keys."""
+        index = self._indexes.get(name)
         if index is None:
-            index = self._indexes[text, by_namespace] = Index(text, by_namespace, self.entries)
-        while index.pending:
-            for key in index.pending[-STEP:]:
-                index.update(key, None, self.entries.get(key))
-            del index.pending[-STEP:]
-            if index.pending:
-                yield
+            index = self._indexes[name] = Index(name, self.entries)
+        index.unused_since = None
         return index
+
+    def whole_index(self, name: IndexName, pace: Pace) -> Job[Index]:
+        """Use it before the next yield, after which it may have been dropped."""
+        while (index := self.index(name)).pending:
+            yield from index.enter_some(self.entries, pace)
+        return index
+
+    def has_room_for(self, name: IndexName) -> bool:
+        if name in self._indexes:
+            return True
+        return len(self._indexes.keys() - self._pinned()) < MAX_UNPINNED_INDEXES
+
+    def pin_indexes(self, subscriber: Subscriber, names: frozenset[IndexName]) -> None:
+        """Keep exactly these for this subscriber, however seldom they are used."""
+        if names:
+            self._pins[subscriber] = names
+        else:
+            self._pins.pop(subscriber, None)
+
+    def drop_unused_indexes(self, now: float) -> Job[None]:
+        for name in self._indexes.keys() - self._pinned():
+            index = self._indexes.get(name)
+            if index is None or name in self._pinned():
+                continue  # Since the last step.
+            if index.unused_since is None:
+                index.unused_since = now
+            elif now - index.unused_since >= UNUSED_INDEX_SECONDS:
+                del self._indexes[name]
+                yield
+
+    def _pinned(self) -> set[IndexName]:
+        return set[IndexName]().union(*self._pins.values())
+
+    @property
+    def _readers(self) -> int:
+        """How many look at each change."""
+        return len(self.subscribers) + len(self._indexes)
 
     def _put(self, entry: Entry, *, listed: bool = False, writer: Writer | None = None) -> None:
         old = self.entries.get(entry.key)

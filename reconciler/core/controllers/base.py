@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from reconciler.core.backlog import Backlog
 from reconciler.core.cache.overlay import Origin
 from reconciler.core.cache.store import Change, Store, Writer
+from reconciler.core.controllers.referrers import Referrers
 from reconciler.core.instructions import LogLine
-from reconciler.core.jobs import Job
+from reconciler.core.jobs import Job, steps
 from reconciler.core.parts import Parts
 from reconciler.core.queue import Cause, Item, Queue, backoff
 from reconciler.core.sources import Source
@@ -21,6 +22,7 @@ from reconciler.routes import ToOwner
 from reconciler.wire import ALL_NAMESPACES, ControllerSpec, Done, Run, Track, WatchSpec
 
 MAX_HELD = 10_000
+MAX_CHECKED_RETRIES = 500
 
 
 @dataclass(slots=True, eq=False)
@@ -66,10 +68,13 @@ class Controller(ABC):
         self.running: dict[str, Running] = {}
         # The error of each key whose last run failed and is not retried. The queue knows the rest.
         self.failed_for_good: dict[str, str] = {}
+        # Keys whose last run failed and is retried, and a few that have since left without a run.
+        self._retried: dict[str, None] = {}
         self.stats = Stats()
         self.history = History()
         self._parts = parts
         self._warned = LogOnce()
+        self._referrers = Referrers(parts.jobs, self.running, self.wake)
 
     # What differs between the kinds of controller.
 
@@ -80,6 +85,9 @@ class Controller(ABC):
     def receive(self, source: Source, change: Change, cause: Cause) -> None:
         """Act on a change that has passed the filter."""
         origin, urgent = self.origin_of(source, change), not change.initial
+        if (path := source.indexed_path) and self.primary:
+            self._referrers.wake(self.primary, path, change, cause, origin)
+            return
         for key in source.keys_woken_by(change, self.primary):
             self.wake(key, cause, urgent=urgent, origin=origin, writer=change.writer)
 
@@ -219,11 +227,35 @@ class Controller(ABC):
 
     def failing(self) -> Iterator[tuple[str, int, str]]:
         """Each key whose last run failed, with its failures in a row and its error."""
-        for key, item in self.queue.items.items():
-            if item.failures:
+        for key in self._retried:
+            if item := self._retry_of(key):
                 yield key, item.failures, item.error
         for key, error in self.failed_for_good.items():
             yield key, 1, error
+
+    def count_failing(self) -> int:
+        """Of very many, some may have left since `forget_dropped_retries`."""
+        retried = len(self._retried)
+        if retried <= MAX_CHECKED_RETRIES:
+            retried = sum(1 for key in self._retried if self._retry_of(key))
+        return retried + len(self.failed_for_good)
+
+    def note_end(self, key: str, *, is_retried: bool) -> None:
+        if is_retried:
+            self._retried[key] = None
+        else:
+            self._retried.pop(key, None)
+
+    def forget_dropped_retries(self) -> Job[None]:
+        for keys in steps(list(self._retried)):
+            for key in keys:
+                if not self._retry_of(key):
+                    self._retried.pop(key, None)
+            yield
+
+    def _retry_of(self, key: str) -> Item | None:
+        item = self.queue.items.get(key)
+        return item if item and item.failures else None
 
     def is_woken_by(self, store: Store) -> bool:
         namespace = store.scope.namespace

@@ -4,7 +4,7 @@ from reconciler.core.cache.overlay import Origin
 from reconciler.core.cache.store import Change, Store
 from reconciler.core.controllers.base import Controller, Running
 from reconciler.core.instructions import LogLine
-from reconciler.core.jobs import Job, steps
+from reconciler.core.jobs import Job, Pace
 from reconciler.core.sources import Source
 from reconciler.objects.entry import Entry
 from reconciler.objects.filters import counts
@@ -55,24 +55,25 @@ class ReconcileController(Controller):
         return finalizer is not None and finalizer not in change.entry.finalizers()
 
     def trigger_all(self) -> None:
-        keys = [key for store in self.primary.stores.values() for key in store.entries]
-        self._parts.jobs.add(self._wake_each(keys))
+        self._parts.jobs.coalesce((self, "trigger"), self._wake_all)
 
-    def _wake_each(self, keys: list[str]) -> Job[None]:
-        for step in steps(keys):
-            for key in step:
+    def _wake_all(self) -> Job[None]:
+        pace = Pace()
+        for store in list(self.primary.stores.values()):
+            for key in list(store.entries):
                 self.wake(key, ("triggered", "", ""), urgent=False)
-            yield
+                if pace.is_due():
+                    yield
 
     def stopped_watching(self, source: Source, store: Store) -> Job[None]:
         finalizer, left = self.spec.finalizer, 0
         if not (finalizer and isinstance(source.route, ToItself)):
             return
-        for step in steps(list(store.entries.values())):
-            left += sum(
-                finalizer in one.finalizers() for one in step if not source.store_for(one.key)
-            )
-            yield
+        pace = Pace()
+        for entry in list(store.entries.values()):
+            left += not source.store_for(entry.key) and finalizer in entry.finalizers()
+            if pace.is_due_after(entry):
+                yield
         if left:
             text = (
                 f"{store.scope} are no longer watched, and {left} of them still carry the "

@@ -1,27 +1,28 @@
 """Keeps one store equal to the cluster: list, watch, and recover from whatever goes wrong."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Generator
 from typing import Any, Literal, cast
 
 from reconciler.core.engine import Engine, Health
 from reconciler.core.instructions import StartWatch
 from reconciler.core.snapshots import WatchSnapshot
 from reconciler.dispatcher import clock
+from reconciler.dispatcher.cluster.pacing import Pacing
 from reconciler.dispatcher.cluster.watch_length import WatchLength
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.retrying import Backoff, ThrottledWarnings
 from reconciler.errors import ApiError, SetupError, Unreadable
 from reconciler.kube.async_client import AsyncClient, Overdue
 from reconciler.kube.http import NoAnswer, Request
-from reconciler.kube.listwatch import PAGE_SIZE, Collection, Lines, stream_error
+from reconciler.kube.listwatch import PAGE_SIZE, Collection, Lines, PageSize, stream_error
 from reconciler.objects.entry import Entry, Page, Parser, version_number
 from reconciler.objects.resource import NAMESPACES, is_built_in
 from reconciler.wire import EventType
 
 HURRIED_SECONDS = 3  # A bookmark comes about 2 s before a watch's end.
 HEALTHY_AFTER = 5  # Seconds for which a watch must last to end the backoff.
-LINES_PER_TURN = 200
+LINES_PER_STEP = 200  # Of the engine.
 SLOW_LIST_SECONDS = 10
 MAX_RETRY_AFTER = 300  # One odd header must not leave a watch deaf for a day.
 POLL_SECONDS = 10  # Between the lists of a kind that cannot be watched.
@@ -39,6 +40,7 @@ class Informer:
         order: StartWatch,
         engine: Engine,
         client: AsyncClient,
+        pacing: Pacing,
         warnings: ThrottledWarnings,
         step: Callable[[], None],
         kinds_may_have_changed: Callable[[], None],
@@ -51,6 +53,7 @@ class Informer:
         self.heard_at = clock.now()
         self._engine = engine
         self._client = client
+        self._pacing = pacing
         self._warnings = warnings
         self._step = step  # Lets the engine act on what it was given.
         self._kinds_may_have_changed = kinds_may_have_changed
@@ -59,6 +62,7 @@ class Informer:
         self._collection = Collection(path, scope.labels, scope.fields, scope.metadata_only)
         self._parser = Parser(scope.resource)
         self._version: str | None = None  # Where to resume. None asks for a list.
+        self._page_objects = PAGE_SIZE  # As many as fitted in a page of the last list.
         self._may_have_rewound = False
         self._confirmed_at = self.heard_at  # When the server last showed that it has our version.
         self._poll_at: float | None = None  # Set while the server refuses the watch.
@@ -72,6 +76,7 @@ class Informer:
     async def run(self, *, relist: bool = False, hurry: bool = False) -> None:
         """`hurry` makes the first watch so short that the server sends a bookmark at once."""
         self._version = None if relist else self._version
+        self._step()  # A run that was cancelled among its lines has not told of the last of them.
         while True:
             # After a stall, only a short watch soon shows whether the next one stalls too.
             seconds = self._length.next(clock.now())
@@ -157,28 +162,36 @@ class Informer:
 
     async def _fetch_pages(self) -> tuple[dict[str, Entry], str]:
         """All objects, and their version."""
-        size = PAGE_SIZE
+        size = PageSize()
+        size.objects = self._page_objects
         entries: dict[str, Entry] = {}
         token = ""
         while True:
             request = self._collection.page(size, token)
             # A first page fails at once, so that the fault shows. Later ones are worth saving.
-            response = await self._client.send(request, retry=bool(token))
+            with await self._pacing.lists.enter():
+                response = await self._client.send(request, retry=bool(token))
+            size.learn_from(response)
+            if response.too_large:
+                continue
             if response.status == 410 and token:
-                # The snapshot expired. Fewer, larger pages finish sooner.
-                entries, token, size = {}, "", size * 4
+                entries, token = {}, ""
+                size.hurry()
                 await asyncio.sleep(self._backoff.next_delay())
                 continue
             response.raise_for_status(request)
-            page = self._parser.page(response.body)
+            page = await self._pacing.finish(self._parser.page_in_steps(response.body))
             entries |= self._engine.kept_of(self.watch, page.entries)
             if not (token := page.next):
+                self._page_objects = min(size.objects, PAGE_SIZE)
                 return entries, page.resource_version
 
     async def _watch(self, seconds: int) -> None:
         assert self._version is not None
         request, resumed_at = self._collection.watch(self._version, seconds), self._version
+        place = await self._pacing.watches.enter()
         async with self._client.stream(request) as chunks:
+            place.free()
             started = clock.now()
             try:
                 await self._follow(request, chunks)
@@ -224,10 +237,11 @@ class Informer:
             async for chunk in chunks:
                 self.heard_at = clock.now()
                 whole = lines.feed(chunk)
-                for start in range(0, len(whole), LINES_PER_TURN):
-                    self._apply(request, whole[start : start + LINES_PER_TURN])
-                    if len(whole) > 1:
-                        await asyncio.sleep(0)  # A full buffer is read without yielding.
+                if len(whole) == 1:  # The usual case, which costs about as much as reading it did.
+                    self._apply(request, whole[0], self.heard_at)
+                    self._applied()
+                elif whole:
+                    await self._pacing.finish(self._apply_all(request, whole))
         finally:
             recovery.cancel()
 
@@ -236,30 +250,37 @@ class Informer:
         silence = now - max(started, self.heard_at)
         return self._length.learn_from_cut(silence=silence, asked=seconds, now=now, cleanly=cleanly)
 
-    def _apply(self, request: Request, lines: list[bytes]) -> None:
-        engine, watch, parse, now = self._engine, self.watch, self._parser.event, clock.now()
-        try:
-            for line in lines:
-                if not line or line.isspace():
-                    continue
-                event = parse(line)
-                if event.type == "ERROR":
-                    raise stream_error(request, event.status)
-                if not event.resource_version:
-                    raise Unreadable("an event has no resourceVersion")
-                if event.entry is None:
-                    engine.bookmark(watch, version_number(event.resource_version))
-                else:
-                    engine.event(watch, cast(EventType, event.type), event.entry, now)
-                self._version = event.resource_version
-            if self.health.problem:
-                self._recovered()
-        finally:
-            self._step()
+    def _apply_all(self, request: Request, lines: list[bytes]) -> Generator[None, None, None]:
+        for number, line in enumerate(lines):
+            if number and number % LINES_PER_STEP == 0:
+                self._step()
+            self._apply(request, line, clock.now())
+            yield
+        self._applied()
+
+    def _apply(self, request: Request, line: bytes, now: float) -> None:
+        if not line or line.isspace():
+            return
+        event = self._parser.event(line)
+        if event.type == "ERROR":
+            raise stream_error(request, event.status)
+        if not event.resource_version:
+            raise Unreadable("an event has no resourceVersion")
+        if event.entry is None:
+            self._engine.bookmark(self.watch, version_number(event.resource_version))
+        else:
+            self._engine.event(self.watch, cast(EventType, event.type), event.entry, now)
+        self._version = event.resource_version
+
+    def _applied(self) -> None:
+        if self.health.problem:
+            self._recovered()
+        self._step()
 
     async def _check_for_rewind(self) -> None:
         try:
-            page = await self.probe(1)
+            with await self._pacing.lists.enter():
+                page = await self.probe(1)
         except ApiError as error:
             if error.status in (401, 429):  # A list would fare no better.
                 raise
@@ -272,12 +293,16 @@ class Informer:
             self._version = None
         self._may_have_rewound, self._confirmed_at = False, clock.now()
 
-    async def probe(self, size: int = PAGE_SIZE) -> Page:
+    async def probe(self, objects: int = PAGE_SIZE) -> Page:
         """The cluster's version now, and the metadata of a page of its objects."""
-        request = self._collection.probe(size)
-        response = await self._client.send(request, retry=False)
-        response.raise_for_status(request)
-        return self._parser.page(response.body)
+        size = PageSize(objects)
+        while True:
+            request = self._collection.probe(size)
+            response = await self._client.send(request, retry=False)
+            if not response.too_large:
+                response.raise_for_status(request)
+                return await self._pacing.finish(self._parser.page_in_steps(response.body))
+            size.learn_from(response)
 
     async def _recover(self, error: ApiError) -> None:
         self.state = "waiting"

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from reconciler.core.engine import Engine
 from reconciler.core.instructions import Merged, StartWatch, StopWatch
 from reconciler.dispatcher.cluster.informer import HURRIED_SECONDS, Informer
+from reconciler.dispatcher.cluster.pacing import Gate, Pacing, Place
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.retrying import ThrottledWarnings
 from reconciler.dispatcher.tasks import Tasks
@@ -14,6 +15,9 @@ from reconciler.dispatcher.turns import Turns
 from reconciler.errors import ApiError
 from reconciler.kube.async_client import AsyncClient
 from reconciler.objects.entry import version_number
+
+POLL_SECONDS = 0.02
+MOST_POLLS_PER_SECOND = 2000
 
 
 class Watches:
@@ -30,9 +34,11 @@ class Watches:
         self._engine = engine
         self._tasks = tasks
         self._step = step
-        self._shared = (engine, client, ThrottledWarnings(), step, kinds_may_have_changed)
+        pacing, warnings = Pacing(turns), ThrottledWarnings()
+        self._shared = (engine, client, pacing, warnings, step, kinds_may_have_changed)
         self._running: dict[Informer, asyncio.Task[None]] = {}
         self._catching_up = asyncio.Lock()
+        self._polling = 0
 
     def carry_out(self, instruction: StartWatch | StopWatch | Merged) -> None:
         match instruction:
@@ -49,8 +55,15 @@ class Watches:
 
     async def catch_up(self) -> None:
         """Return once nothing in the cache is older than the cluster was at this call."""
-        async with self._catching_up:
-            await asyncio.gather(*map(self._catch_up, list(self.informers.values())))
+
+        async def catch_up_one(informer: Informer, place: Place) -> None:
+            with place:
+                await self._catch_up(informer)
+
+        gate = Gate()  # Else most would spend the time that they are given in a queue.
+        async with self._catching_up, asyncio.TaskGroup() as group:
+            for informer in list(self.informers.values()):
+                group.create_task(catch_up_one(informer, await gate.enter()))
 
     async def _catch_up(self, informer: Informer) -> None:
         if informer.cached.synced and informer.state != "listing" and informer.can_resume:
@@ -88,8 +101,12 @@ class Watches:
         return True
 
     async def _until(self, informer: Informer, condition: Callable[[], bool]) -> None:
-        while informer in self._running and not condition():
-            await asyncio.sleep(0.02)
+        self._polling += 1
+        try:
+            while informer in self._running and not condition():
+                await asyncio.sleep(max(POLL_SECONDS, self._polling / MOST_POLLS_PER_SECOND))
+        finally:
+            self._polling -= 1
 
     def _restart(self, informer: Informer, *, relist: bool = False, hurry: bool = False) -> None:
         if task := self._running.get(informer):

@@ -72,7 +72,7 @@ class Rig:
         return instructions
 
     def stores(self):
-        if list(self.engine._watched.values()) != list(self.parts.cache.stores.values()):
+        while self.parts.cache.opened_or_closed or self.parts.jobs.is_busy_with(self.wiring):
             self.step()  # A watch exists once the engine has asked for it.
         return list(self.parts.cache.stores.values())
 
@@ -105,7 +105,10 @@ class Rig:
     def start(self, at=None):
         self.now = self.now if at is None else at
         self.finish_jobs()
-        started = [one for one in self.step(start_runs=True) if isinstance(one, StartRun)]
+        instructions = self.step(start_runs=True)
+        while self.engine._has_more_runs or self.parts.scheduler.next_due() <= self.now:
+            instructions += self.step(start_runs=True)
+        started = [one for one in instructions if isinstance(one, StartRun)]
         self.seats |= {one.message.id: one.seat for one in started}
         return [one.message for one in started]
 
@@ -125,6 +128,7 @@ class Rig:
 
     def begin_list(self, run, kind, **question):
         self.engine.list_(run.id, List(kind, **question), worker=1, number=1)
+        self.parts.jobs.step()
 
     def answer(self):
         """To the list that was begun, put together from its chunks."""

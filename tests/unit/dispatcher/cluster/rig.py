@@ -7,12 +7,15 @@ from reconciler.core.instructions import LogLine, StartRun
 from reconciler.dispatcher import clock
 from reconciler.dispatcher.cluster.cluster import Cluster
 from reconciler.dispatcher.turns import Turns
-from reconciler.routes import ToItself
+from reconciler.routes import ToItself, ToNothing
 from reconciler.wire import ControllerSpec, Done, WatchSpec
 
 
-async def watch_widgets(client, tasks, ran):
-    """Start an `events` controller of widgets. Each run calls `ran(object)`, and succeeds."""
+async def watch_widgets(client, tasks, ran, copies=1):
+    """Start an `events` controller of widgets. Each run calls `ran(object)`, and succeeds.
+
+    Further `copies` of the watch differ in a selector that the server ignores. Returns the cluster.
+    """
     engine = Engine(workers=1)
     engine.set_slots(0, 100)
 
@@ -29,7 +32,11 @@ async def watch_widgets(client, tasks, ran):
     await cluster.discover()
     engine.set_namespaces([NAMESPACE])
     primary = WatchSpec(kind="widgets", route=ToItself())
-    spec = ControllerSpec(name="widgets", mode="events", primary=primary)
+    others = [
+        WatchSpec(kind="widgets", route=ToNothing(), fields=f"n!={n}") for n in range(1, copies)
+    ]
+    spec = ControllerSpec(name="widgets", mode="events", primary=primary, watches=tuple(others))
     engine.declare([spec], NAMESPACE, clock.now())
     cluster.bind_kinds()
     step()
+    return cluster
