@@ -9,12 +9,12 @@ from reconciler.dispatcher.turns import Turns
 
 T = TypeVar("T")
 
-PLACES = 16
-PLACE_SECONDS = 0.1
+PLACES = 4  # A TLS handshake takes milliseconds, and these may all fall in one turn.
+PLACE_SECONDS = 0.05
 SLICE_SECONDS = 0.001
 
 
-class Place:
+class Admission:
     """One of a gate's places. It is soon free anyway, so a request that hangs holds up no other."""
 
     def __init__(self, release: Callable[[], None]) -> None:
@@ -40,9 +40,9 @@ class Gate:
     def __init__(self) -> None:
         self._places = asyncio.Semaphore(PLACES)
 
-    async def enter(self) -> Place:
+    async def enter(self) -> Admission:
         await self._places.acquire()
-        return Place(self._places.release)
+        return Admission(self._places.release)
 
 
 class Pacing:

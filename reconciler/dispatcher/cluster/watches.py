@@ -7,7 +7,7 @@ from collections.abc import Callable
 from reconciler.core.engine import Engine
 from reconciler.core.instructions import Merged, StartWatch, StopWatch
 from reconciler.dispatcher.cluster.informer import HURRIED_SECONDS, Informer
-from reconciler.dispatcher.cluster.pacing import Gate, Pacing, Place
+from reconciler.dispatcher.cluster.pacing import Admission, Gate, Pacing
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.retrying import ThrottledWarnings
 from reconciler.dispatcher.tasks import Tasks
@@ -56,7 +56,7 @@ class Watches:
     async def catch_up(self) -> None:
         """Return once nothing in the cache is older than the cluster was at this call."""
 
-        async def catch_up_one(informer: Informer, place: Place) -> None:
+        async def catch_up_one(informer: Informer, place: Admission) -> None:
             with place:
                 await self._catch_up(informer)
 

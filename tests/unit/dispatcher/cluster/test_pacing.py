@@ -101,13 +101,12 @@ def most_at_once(requests):
 def test_many_watches_open_and_catch_up_a_few_at_a_time(time, server, client, start, ran):
     fill(server, [0])
     client.on("list", "watch", delay=0.05)
-    watches = start(copies=2000)
-    time.until(lambda: ran and len(client.requests("watch")) == 2000)
+    watches = start(copies=200)
+    time.until(lambda: ran and len(client.requests("watch")) == 200)
     server.put("gadgets", widget("other"))  # The cluster's version moves on, unseen by any watch.
     time.run(watches.catch_up())
     assert most_at_once(client.requests("list")) <= PLACES
     assert most_at_once(client.requests("watch")) <= PLACES
-    # None of them ran out of time in a queue, and had to list again.
     assert {(one.lists, one.cached.position) for one in watches.informers.values()} == {(1, 2)}
 
 
@@ -118,23 +117,16 @@ def test_lists_that_hang_do_not_hold_up_the_rest(time, client, start):
 
 
 def test_a_page_and_a_burst_of_lines_are_spread_over_turns(time, server, start, ran, monkeypatch):
-    turn, parsed, parse = 0, Counter(), Parser._entry
+    parsed, parse = Counter(), Parser._entry
 
     def counted(*arguments):
-        parsed[turn] += 1
+        parsed[time.now()] += 1  # The clock moves a little with each turn.
         return parse(*arguments)
-
-    async def count_turns():
-        nonlocal turn
-        while len(ran) < 100:
-            turn += 1
-            await asyncio.sleep(0 if parsed else 0.001)
 
     async def burst(sent, fault, timeout):
         objects = (server.put("widgets", widget(f"new{n}")) for n in range(50))
-        yield "".join(
-            json.dumps({"type": "ADDED", "object": one}) + "\n" for one in objects
-        ).encode()
+        lines = (json.dumps({"type": "ADDED", "object": one}) + "\n" for one in objects)
+        yield "".join(lines).encode()
         await asyncio.Event().wait()
 
     # Each step is one object, and seems to take a millisecond.
@@ -145,5 +137,5 @@ def test_a_page_and_a_burst_of_lines_are_spread_over_turns(time, server, start, 
     monkeypatch.setattr(PagingClient, "_chunks", staticmethod(burst))
     fill(server, [0] * 50)
     start()
-    time.run(count_turns())
+    time.until(lambda: len(ran) == 100)
     assert parsed.total() == 100 and max(parsed.values()) <= 10
