@@ -28,6 +28,7 @@ class Execution:
         self.timed_out = False
         self._declaration = declaration
         self._finalizing = False
+        self._maps_new_state = False  # If so, that is the last call of a mapping run.
 
     def prepare(self) -> Steps[list[Call]]:
         run, declaration = self.run, self._declaration
@@ -83,10 +84,14 @@ class Execution:
         return done if error is None else failures.failed(session, error)
 
     def _read_results(self, results: list[Any], done: wire.Done) -> None:
+        if self.run.mapper is not None:
+            given = [_keys_in(result) for result in results]
+            current = set(given[-1] if self._maps_new_state else ())
+            done.keys = list(dict.fromkeys(key for keys in given for key in keys))
+            done.former_keys = [key for key in done.keys if key not in current]
+            return
         for result in results:
-            if self.run.mapper is not None:
-                done.keys = list(dict.fromkeys(done.keys + _keys_in(result)))
-            elif isinstance(result, Requeue):
+            if isinstance(result, Requeue):
                 done.outcome, done.after = "requeue", result.after
             elif result is not None:
                 raise ValueError(
@@ -101,6 +106,7 @@ class Execution:
         for state in (self.run.old, entry):
             try:
                 calls += [(function, from_entry(state, kind))] if state else []
+                self._maps_new_state = state is entry
             except ValueError as error:
                 self.session.log.error("This state cannot be mapped to keys: %s.", error)
         return calls

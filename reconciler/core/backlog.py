@@ -8,6 +8,8 @@ from collections import deque
 from collections.abc import Callable, Iterable
 
 from reconciler.core.cache.store import Change
+from reconciler.core.jobs import STEP, Job
+from reconciler.core.shrinking import shrink
 
 MAX_BACKLOG_BYTES = 64 * 2**20
 MAX_FAILED_STATES = 8  # Of one object, kept for a mapping function to try again.
@@ -22,6 +24,8 @@ class Backlog:
         # The first change of a key is the one that runs, or is retried, until it is done.
         self.changes: dict[str, deque[Change]] = {}
         self._begun: set[str] = set()  # Keys whose first change a handler has been given.
+        self._unchecked: list[str] = []  # Keys that `keep_only` has yet to ask about.
+        self._is_served: Callable[[str], bool] = lambda key: True
 
     def append(self, change: Change) -> bool:
         """True if it is now the key's only change."""
@@ -59,10 +63,21 @@ class Backlog:
         return bool(waiting)
 
     def keep_only(self, is_served: Callable[[str], bool]) -> None:
-        """Were a lost shard to come back, its events would be older than its state."""
-        for key in [key for key in self.changes if not is_served(key)]:
-            self._begun.discard(key)
-            self.size -= sum(map(_weight, self.changes.pop(key)))
+        """Were a lost shard to come back, its events would be older than its state.
+
+        This only begins the work. `sweep` does it, and must end before that shard is replayed.
+        """
+        self._unchecked, self._is_served = list(self.changes), is_served
+
+    def sweep(self, came_back: Callable[[str], bool] = lambda key: False) -> Job[None]:
+        while self._unchecked:
+            for key in self._unchecked[-STEP:]:
+                if came_back(key) or not self._is_served(key):
+                    self._begun.discard(key)
+                    self.size -= sum(map(_weight, self.changes.pop(key, ())))
+            del self._unchecked[-STEP:]
+            yield
+        shrink(self.changes, self._begun)
 
     def _collapse(self, key: str, waiting: deque[Change], keep: int) -> None:
         changes = list(waiting)
@@ -79,18 +94,18 @@ class MappingBacklog(Backlog):
 
     def __init__(self) -> None:
         super().__init__()
-        self._failed: dict[str, deque[Change]] = {}
+        self.failed: dict[str, deque[Change]] = {}
         self._retrying: dict[str, Change] = {}
 
     def first(self, key: str) -> Change | None:
-        failed = self._failed.get(key)
+        failed = self.failed.get(key)
         return self._retrying.get(key) or super().first(key) or (failed[0] if failed else None)
 
     def begin(self, key: str) -> Change | None:
-        if key not in self._retrying and key not in self.changes and key in self._failed:
-            self._retrying[key] = self._failed[key].popleft()
-            if not self._failed[key]:
-                del self._failed[key]
+        if key not in self._retrying and key not in self.changes and key in self.failed:
+            self._retrying[key] = self.failed[key].popleft()
+            if not self.failed[key]:
+                del self.failed[key]
         return self._retrying.get(key) or super().begin(key)
 
     def pop(self, key: str) -> bool:
@@ -107,10 +122,13 @@ class MappingBacklog(Backlog):
             for state in (change.old, change.entry):
                 self.append(Change("ADDED", state, listed=True))
         else:
-            failed = self._failed.setdefault(key, deque(maxlen=MAX_FAILED_STATES))
+            failed = self.failed.setdefault(key, deque(maxlen=MAX_FAILED_STATES))
             if all(other.entry.version != change.entry.version for other in failed):
                 failed.append(change)
         return key in self.changes
+
+    def drop_failed(self, key: str) -> None:
+        self.failed.pop(key, None)
 
 
 def _weight(change: Change) -> int:

@@ -18,6 +18,7 @@ LOW_PRIORITY_TURN = 5
 # A controller with a concurrency limit could always find one seat full. After it has been
 # passed over this often, we hold a slot there for it.
 MAX_PASSED_OVER = 16
+SWEPT_FOR_EACH_TIMER = 16  # So that a sweep outruns the timers that are set meanwhile.
 
 Cause = tuple[str, str, str]  # What happened, to which resource, and that object's key.
 
@@ -83,7 +84,10 @@ class Scheduler:
         self.workers = workers
         self.seats: dict[int, Seat] = {}
         self._occupied: dict[Lane, None] = {}  # Lanes in which something waits.
-        self._timers: list[tuple[float, int, Item]] = []  # Outdated ones are skipped.
+        # Two heaps, in which outdated timers are skipped. A sweep empties the second into the
+        # first, a few at a time, and leaves those out.
+        self._timers: list[tuple[float, int, Item]] = []
+        self._unswept: list[tuple[float, int, Item]] = []
         self._timer_count = 0
         self._compact_at = 1024
         self._starts = 0
@@ -121,13 +125,15 @@ class Scheduler:
         return True
 
     def next_due(self) -> float:
-        return self._timers[0][0] if self._timers else math.inf
+        timers = self._sooner_timers()
+        return timers[0][0] if timers else math.inf
 
     def fire_timers(self, now: float) -> None:
         for _ in range(STEP):
-            if not self._timers or self._timers[0][0] > now:
+            timers = self._sooner_timers()
+            if not timers or timers[0][0] > now:
                 return
-            due, _, item = heapq.heappop(self._timers)
+            due, _, item = heapq.heappop(timers)
             if _is_delayed_until(item, due):
                 self._enter(item)
 
@@ -195,10 +201,24 @@ class Scheduler:
                     self._occupied.pop(lane, None)
                 self._enter(item)
 
-    def drop_outdated_timers(self) -> None:
-        self._timers = [one for one in self._timers if _is_delayed_until(one[2], one[0])]
-        heapq.heapify(self._timers)
+    def drop_outdated_timers(self) -> Job[None]:
+        """Else the timer of a long delay would hold its item long after the key has gone."""
+        for _ in range(0, len(self._unswept) + len(self._timers), STEP):
+            self._sweep(STEP)
+            yield
+
+    def _sweep(self, count: int) -> None:
+        if not self._unswept:
+            self._timers, self._unswept = [], self._timers
+        for timer in self._unswept[-count:]:  # A heap without its last entries is still a heap.
+            if _is_delayed_until(timer[2], timer[0]) and not timer[2].queue.closed:
+                heapq.heappush(self._timers, timer)
+        del self._unswept[-count:]
         self._compact_at = 2 * len(self._timers) + 1024
+
+    def _sooner_timers(self) -> list[tuple[float, int, Item]]:
+        timers, unswept = self._timers, self._unswept
+        return unswept if unswept and (not timers or unswept[0] < timers[0]) else timers
 
     def _move_in_steps(self, items: list[Item]) -> Job[None]:
         for step in steps(items):
@@ -234,8 +254,8 @@ class Scheduler:
             return
         self._timer_count += 1
         heapq.heappush(self._timers, (due, self._timer_count, item))
-        if len(self._timers) > self._compact_at:
-            self.drop_outdated_timers()
+        if self._unswept or len(self._timers) > self._compact_at:
+            self._sweep(SWEPT_FOR_EACH_TIMER)
 
     def _enter(self, item: Item) -> None:
         queue, number = item.queue, self.seat_of(item)

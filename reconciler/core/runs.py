@@ -65,7 +65,14 @@ class Runs:
                     self._claim(run, report)
                 self._tracker.wrote(run, report)
                 _check_labels(run, report)
-                self._overlay.wrote(run.writer, report)
+                if behind := self._overlay.wrote(run.writer, report):
+                    run.controller.warn_once(
+                        f"behind {report.resource.name}",
+                        f"The watch of {behind.scope} is too far behind the operator's writes "
+                        "to remember more of them. Until it catches up, keys that write these "
+                        "read them from the API server, and their own writes may wake them. "
+                        "`reconciler status` shows how the watch is doing.",
+                    )
             case Saw():
                 self._overlay.saw(run.writer, report)
             case Missed():
@@ -107,7 +114,10 @@ class Runs:
             controller.schedule(
                 key, "retried", delay=controller.retry_delay(item), urgent=run.urgent
             )
-        if resync := controller.spec.resync:
+        # A key with an object of its own ends when a run finds none. An aggregate's ends here.
+        if (resync := controller.spec.resync) and (
+            controller.primary or controller.has_object(key)
+        ):
             delay = resync * (1 + RESYNC_JITTER * self._random.random())
             controller.schedule(key, "resync", delay=delay, urgent=False)
         self._release(run, succeeded=succeeded)

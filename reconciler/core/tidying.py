@@ -1,14 +1,17 @@
-"""Freeing what belongs to keys that left without a last run."""
+"""Freeing what belongs to keys that left without a last run, and the room that they took."""
 
 import math
 from collections.abc import Iterable
 from typing import cast
 
 from reconciler.core.cache.store import Store
+from reconciler.core.controllers.aggregate import AggregateController
 from reconciler.core.controllers.base import ControllerQueue
+from reconciler.core.controllers.events import EventsController
 from reconciler.core.jobs import Job, steps
 from reconciler.core.parts import Parts
 from reconciler.core.queue import Queue
+from reconciler.core.shrinking import shrink
 from reconciler.core.tracking import Tracker
 from reconciler.core.wiring import Wiring
 
@@ -21,6 +24,11 @@ def tidy(parts: Parts, wiring: Wiring, tracker: Tracker) -> Job[None]:
     def has_left(queue: Queue, key: str) -> bool:
         return cast(ControllerQueue, queue).controller.is_gone(key)
 
+    for one in wiring.all_controllers():
+        if isinstance(one, EventsController):
+            yield from one.tidy()
+        elif isinstance(one, AggregateController):
+            yield from one.members.tidy(one.sources.values())
     yield from parts.blame.tidy(parts.now, has_left)
     for owners in steps(list(tracker.by_owner)):
         for controller, key in owners:
@@ -34,6 +42,9 @@ def tidy(parts: Parts, wiring: Wiring, tracker: Tracker) -> Job[None]:
                 if not (controller.serves(key) and controller.has_object(key)):
                     controller.failed_for_good.pop(key, None)
             yield
+        shrink(controller.failed_for_good, controller.queue.items, controller.queue.spares)
+        for lane in controller.queue.lanes.values():
+            shrink(lane.high, lane.low)
     for writers in steps(list(parts.overlay.views)):
         stores = parts.cache.stores.values()
         lowest = _lowest_positions(stores)
@@ -42,6 +53,9 @@ def tidy(parts: Parts, wiring: Wiring, tracker: Tracker) -> Job[None]:
             gone = is_gone(*writer)
             parts.overlay.retire(writer, lowest_served if gone else lowest, gone=gone)
         yield
+    yield from parts.scheduler.drop_outdated_timers()
+    parts.overlay.shrink()
+    shrink(tracker.by_owner, *(store.entries for store in parts.cache.stores.values()))
 
 
 def _lowest_positions(stores: Iterable[Store]) -> dict[str, float]:

@@ -9,19 +9,26 @@ Three means keep it, and each costs more than the one before.
 2. A *minimum version* comes from a live read. A store below it does not answer this key.
 3. When we cannot tell which version to wait for, as after a crash or a write that got no
    answer, the key *needs a list*: it reads that kind live, until a list gives a minimum version.
+
+Pending writes are bounded. Past the bound, a write is kept by the second or the third means.
 """
 
 import heapq
 import math
+from collections import Counter
 from dataclasses import dataclass, field
 
 from reconciler.core.cache.cache import Cache
 from reconciler.core.cache.store import Store, Writer
+from reconciler.core.shrinking import shrink
 from reconciler.objects.entry import Entry
 from reconciler.objects.resource import ResourceType, split_key
 from reconciler.wire import Missed, Saw, Wrote
 
 Origin = tuple[str, int]  # A resource's name and a version: one change in the cluster.
+
+MAX_AWAITED = 50_000  # Pending writes, counted once for each store that lacks them.
+ALWAYS_AWAITED = 100  # For each store, so that one stalled watch does not cost the others theirs.
 
 
 @dataclass(slots=True, eq=False)
@@ -86,6 +93,9 @@ class Overlay:
         # Deleted, yet cached, by UID.
         self._tombstones: dict[Store, dict[str, list[PendingWrite]]] = {}
         self._count = 0
+        self._sizes: Counter[Store] = Counter()  # Its writes in `_awaited` and `_tombstones`.
+        self._size = 0  # Their sum.
+        self._unkept: dict[Store, int] = {}  # The latest version that the bound kept out.
 
     def view(self, writer: Writer) -> KeyView:
         return self.views.get(writer, _PLAIN_VIEW)
@@ -93,9 +103,26 @@ class Overlay:
     def writer_of(self, resource: ResourceType, version: int) -> Writer | None:
         return self._echoes.get((resource.name, version)) if self._echoes else None
 
-    def wrote(self, writer: Writer, report: Wrote) -> None:
+    def wrote(self, writer: Writer, report: Wrote) -> Store | None:
+        """Returns the store that is too far behind for one more pending write, if there is one."""
         resource, entry = report.resource, report.entry
         stores = self._cache.covering(resource, split_key(entry.key)[0])
+        full = self._size >= MAX_AWAITED and [
+            store for store in stores if self._sizes[store] >= ALWAYS_AWAITED and not store.refused
+        ]
+        if not full:
+            self._keep(writer, report, stores)
+            return None
+        if report.gone or entry.version < 0:
+            self.require_list(writer, resource)
+        else:
+            self._own_view(writer).require_version(resource, entry.version)
+        for store in stores:
+            self._unkept[store] = max(self._unkept.get(store, 0), entry.version)
+        return full[0]
+
+    def _keep(self, writer: Writer, report: Wrote, stores: list[Store]) -> None:
+        resource, entry = report.resource, report.entry
         if not stores:
             return
         if entry.version < 0:
@@ -127,6 +154,8 @@ class Overlay:
             self._echoes[resource.name, entry.version] = writer
         for store in stores:
             self._count += 1
+            self._size += 1
+            self._sizes[store] += 1
             heap = self._awaited.setdefault(store, [])
             heapq.heappush(heap, (entry.version, self._count, written))
             self.advanced(store)
@@ -146,7 +175,12 @@ class Overlay:
     def missed(self, writer: Writer, report: Missed) -> None:
         """The cache must not bring back an object that this key has seen to be gone."""
         stores = self._cache.covering(report.resource, split_key(report.key)[0])
-        if any(self.view(writer).lookup(store, report.key) for store in stores):
+        # A write that was not kept may have made the object, which a store would yet come to show.
+        may_come = any(
+            store.position < self._unkept.get(store, -math.inf) and not store.refused
+            for store in stores
+        )
+        if may_come or any(self.view(writer).lookup(store, report.key) for store in stores):
             self.require_list(writer, report.resource)
 
     def require_list(self, writer: Writer, resource: ResourceType) -> None:
@@ -181,11 +215,11 @@ class Overlay:
                 continue
             if cached and cached.version == ours.version and ours.applied:
                 cached.note_applied(ours.applied)
-            self._caught_up(written)
+            self._caught_up(store, written)
 
     def removed(self, store: Store, uid: str) -> None:
         for written in self._tombstones.get(store, {}).pop(uid, ()):
-            self._caught_up(written)
+            self._caught_up(store, written)
 
     def listed(self, store: Store, *, rewound: bool) -> None:
         if rewound:
@@ -197,8 +231,11 @@ class Overlay:
         self.advanced(store)
 
     def drop_closed_stores(self) -> None:
-        for store in [one for one in self._awaited if not one.subscribers]:
+        for store in [one for one in (*self._awaited, *self._unkept) if not one.subscribers]:
             self._release(store)
+
+    def shrink(self) -> None:
+        shrink(self.views, self._echoes, *self._tombstones.values())
 
     def retire(self, writer: Writer, lowest_positions: dict[str, float], *, gone: bool) -> None:
         """Drop minimum versions that all stores have passed. A key that is gone needs no list."""
@@ -226,12 +263,16 @@ class Overlay:
 
     def _release(self, store: Store) -> None:
         for _, _, written in self._awaited.pop(store, ()):
-            self._caught_up(written)
+            self._caught_up(store, written)
         for tombstones in self._tombstones.pop(store, {}).values():
             for written in tombstones:
-                self._caught_up(written)
+                self._caught_up(store, written)
+        self._sizes.pop(store, None)
+        self._unkept.pop(store, None)
 
-    def _caught_up(self, written: PendingWrite) -> None:
+    def _caught_up(self, store: Store, written: PendingWrite) -> None:
+        self._size -= 1
+        self._sizes[store] -= 1
         written.lagging -= 1
         if written.lagging:
             return

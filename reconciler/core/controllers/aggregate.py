@@ -1,14 +1,67 @@
 """`@app.aggregate`: a key is only a name, which the routes of many objects lead to."""
 
-from reconciler.core.cache.store import Store
+from collections import OrderedDict
+from collections.abc import Sequence
+
+from reconciler.core.cache.overlay import Origin
+from reconciler.core.cache.store import Change, Store, Writer
 from reconciler.core.controllers.base import Controller, Running
+from reconciler.core.controllers.members import Members
 from reconciler.core.jobs import Job, steps
+from reconciler.core.parts import Parts
+from reconciler.core.queue import Cause
 from reconciler.core.sources import Source
 from reconciler.routes import ToKey
-from reconciler.wire import AGGREGATE_KEY, Run
+from reconciler.wire import AGGREGATE_KEY, ControllerSpec, Run
+
+MAX_ENQUEUED = 10_000
 
 
 class AggregateController(Controller):
+    """A key lasts while it is fixed, or an object gives it, or it is among the latest enqueued."""
+
+    def __init__(self, spec: ControllerSpec, parts: Parts) -> None:
+        super().__init__(spec, parts)
+        self.members = Members()
+        # Keys that no object gives, so that nothing tells when their use ends. Oldest first.
+        self._enqueued: OrderedDict[str, None] = OrderedDict()
+
+    def receive(self, source: Source, change: Change, cause: Cause) -> None:
+        super().receive(source, change, cause)
+        if not isinstance(source.route, ToKey):
+            self.note_member(source, change, source.route.keys(change.entry, None))
+
+    def note_member(self, source: Source, change: Change, keys: Sequence[str]) -> None:
+        """The state that this change brought gives these keys."""
+        entry, keys = change.entry, () if change.type == "DELETED" else keys
+        for key in self.members.note(source, entry.key, entry.version, keys):
+            self._enqueued.pop(key, None)
+            # A key that wrote its own first member is not woken by that.
+            if self.spec.resync and change.writer == (self.name, key):
+                self.schedule(key, "resync", delay=self.spec.resync, urgent=False)
+
+    def wake(
+        self,
+        key: str,
+        cause: Cause,
+        *,
+        urgent: bool = True,
+        origin: Origin | None = None,
+        writer: Writer | None = None,
+    ) -> None:
+        if cause[0] in ("enqueued", "triggered") and key not in self.members.counts:
+            self._enqueued[key] = None
+            self._enqueued.move_to_end(key)
+            if len(self._enqueued) > MAX_ENQUEUED:
+                self._enqueued.popitem(last=False)
+                self.warn_once(
+                    "enqueued",
+                    f"Controller {self.name} was given more than {MAX_ENQUEUED:,} keys by "
+                    "ctx.enqueue, and only the latest keep their resyncs and what they track. "
+                    "Let a Watch with to= give these keys.",
+                )
+        super().wake(key, cause, urgent=urgent, origin=origin, writer=writer)
+
     def equip(self, run: Running, message: Run) -> bool:
         return True
 
@@ -30,14 +83,17 @@ class AggregateController(Controller):
             yield
 
     def has_object(self, key: str) -> bool:
-        return True  # Its keys have none to lose.
+        return key in self.members.counts or key in self._enqueued or key in self._fixed_keys()
 
     def is_gone(self, key: str) -> bool:
-        return False
+        return key not in self.queue.items and not self.has_object(key)
 
     def _wake_fixed_keys(self) -> None:
         """They run even if there is no object at all."""
+        for key in dict.fromkeys(self._fixed_keys()):
+            self.wake(key, ("started", "", ""), urgent=False)
+
+    def _fixed_keys(self) -> list[str]:
         routes = [source.route for source in self.sources.values() if source.wakes]
         keys = [route.key for route in routes if isinstance(route, ToKey)]
-        for key in dict.fromkeys(keys if routes else [AGGREGATE_KEY]):
-            self.wake(key, ("started", "", ""), urgent=False)
+        return keys if routes else [AGGREGATE_KEY]

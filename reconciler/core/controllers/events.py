@@ -4,7 +4,9 @@ from reconciler.core.backlog import Backlog
 from reconciler.core.cache.store import Change
 from reconciler.core.controllers.base import Controller, Running
 from reconciler.core.instructions import LogLine
+from reconciler.core.jobs import Job, finish
 from reconciler.core.parts import Parts
+from reconciler.core.placement import replica_shard_of
 from reconciler.core.queue import Cause
 from reconciler.core.sources import Source
 from reconciler.wire import ControllerSpec, Done, Run
@@ -41,6 +43,14 @@ class EventsController(Controller):
             message.entry, message.old = change.entry, change.old
             message.event, message.initial = change.type, change.initial
         return change is not None
+
+    def replay(self, shards: frozenset[int] | None = None) -> None:
+        count = self._parts.ownership.shards
+        finish(self.backlog.sweep(lambda key: replica_shard_of(key, count) in (shards or ())))
+        super().replay(shards)
+
+    def tidy(self) -> Job[None]:
+        return self.backlog.sweep()
 
     def reloaded(self) -> None:
         pass  # No event is delivered twice.

@@ -2,13 +2,22 @@
 
 from reconciler.core.backlog import MappingBacklog
 from reconciler.core.cache.overlay import Origin
-from reconciler.core.cache.store import Writer
+from reconciler.core.cache.store import Change, Writer
+from reconciler.core.controllers.aggregate import AggregateController
 from reconciler.core.controllers.base import Controller, Running
 from reconciler.core.controllers.events import EventsController
+from reconciler.core.controllers.members import has_left
+from reconciler.core.instructions import LogLine
+from reconciler.core.jobs import STEP, Job, steps
 from reconciler.core.parts import Parts
 from reconciler.core.queue import Item
+from reconciler.core.shrinking import shrink
 from reconciler.core.sources import Source
 from reconciler.wire import ControllerSpec, Done, Run
+
+# Before each of the last attempts for an object that has left. No edit can mend it any more, but
+# the failure may be a passing one, and the keys should hear of the deletion.
+LAST_DELAYS = (0.5, 1, 2, 4, 8)
 
 
 class MappingController(EventsController):
@@ -20,6 +29,7 @@ class MappingController(EventsController):
         self.source, self.mapped = source, source.spec
         self._target = target
         self._number = number
+        self._last_attempts: dict[str, int] = {}  # For each failing object that has left.
         self.start()
 
     def equip(self, run: Running, message: Run) -> bool:
@@ -36,17 +46,61 @@ class MappingController(EventsController):
         return self.source.entry(key) is not None
 
     def retry_delay(self, item: Item) -> float:
-        has_untried = self.backlog.set_aside(item.key)
-        return 0 if has_untried else super().retry_delay(item)
+        if self.backlog.set_aside(item.key):
+            return 0
+        attempts = self._last_attempts.pop(item.key, 0)
+        if not has_left(self.source, item.key):
+            return super().retry_delay(item)
+        self._last_attempts[item.key] = attempts + 1
+        return LAST_DELAYS[min(attempts, len(LAST_DELAYS) - 1)]
+
+    def gives_up(self, run: Running, done: Done) -> bool:
+        key = run.item.key
+        is_spent = self._last_attempts.get(key, 0) >= len(LAST_DELAYS)
+        if not (is_spent and has_left(self.source, key)) or key in self.backlog.changes:
+            return False
+        self.backlog.drop_failed(key)
+        text = (
+            f"Controller {self._target.name} gave up on {self.source.spec.kind_name} {key}, which "
+            f"is gone and on which its to= function still fails: {done.error.rstrip('.')}. Keys "
+            "that depend on it may have missed that. Mend the function, and run "
+            f"`reconciler trigger {self._target.name}`."
+        )
+        self._parts.outbox.append(LogLine(text))
+        return True
 
     def go_on_after(self, run: Running, done: Done) -> None:
-        change, source = run.change, self.source
-        assert change is not None and source.resource is not None
+        change, target, key = run.change, self._target, run.item.key
+        assert change is not None
+        is_known = done.outcome == "success" or not self.has_object(key)
+        if is_known and isinstance(target, AggregateController):
+            former = set(done.former_keys)
+            target.note_member(self.source, change, [one for one in done.keys if one not in former])
+        self._parts.jobs.begin(self._wake_each(done.keys, change))
+        super().go_on_after(run, done)
+        if self.backlog.first(key) is None:
+            self._last_attempts.pop(key, None)
+
+    def tidy(self) -> Job[None]:
+        """An object that left without an event must not sit out a long backoff either."""
+        for step in steps(list(self.backlog.failed)):
+            for key in step:
+                is_waiting = key in self.backlog.failed and key not in self._last_attempts
+                if is_waiting and has_left(self.source, key):
+                    self.schedule(key, "retried", urgent=False)
+            yield
+        shrink(self._last_attempts, self.backlog.failed)
+        yield from super().tidy()
+
+    def _wake_each(self, keys: list[str], change: Change) -> Job[None]:
+        source = self.source
+        assert source.resource is not None
         cause = (change.type.lower(), source.resource.name, change.entry.key)
         origin, urgent = source.origin_of(change), not change.initial
-        for key in done.keys:
+        for count, key in enumerate(keys, 1):
             self._target.wake(key, cause, urgent=urgent, origin=origin, writer=change.writer)
-        super().go_on_after(run, done)
+            if count % STEP == 0:
+                yield
 
     def claim(self, key: str, origin: Origin, writer: Writer) -> None:
         """An event that waits to be mapped has turned out to be the echo of this key's write."""
