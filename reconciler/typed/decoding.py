@@ -2,7 +2,7 @@
 
 import math
 import re
-from functools import cache
+from functools import lru_cache
 from typing import Any, TypeVar, cast
 
 import msgspec
@@ -27,7 +27,7 @@ def decode(data: Any, cls: type[T]) -> T:
     return msgspec.convert(_mended(data, type_of(cast(type, cls))), cls, str_keys=True)
 
 
-@cache
+@lru_cache(maxsize=1024)
 def type_of(cls: type) -> types.Type:
     return types.type_info(cls)
 

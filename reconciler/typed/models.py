@@ -1,7 +1,7 @@
 """The `kubernetes` package's models as input, without importing that package."""
 
 import re
-from functools import cache
+from functools import lru_cache
 from typing import Any, Protocol
 
 
@@ -21,7 +21,7 @@ def fields_of_model(model: Any) -> dict[str, Any]:
     return {wire: value for wire, value in fields.items() if value is not None}
 
 
-@cache
+@lru_cache(maxsize=1024)
 def type_fields_of(cls: type) -> dict[str, str]:
     """The apiVersion and kind, where a name like `V1Pod` or `EventsV1Event` leaves no doubt."""
     from reconciler.objects.builtin_kinds import builtin_kinds

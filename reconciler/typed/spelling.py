@@ -7,7 +7,7 @@ Each function takes any kind, and finds nothing unless it is a class.
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import lru_cache
 
 from msgspec import inspect as types
 
@@ -100,7 +100,7 @@ def _text(steps: PathSteps) -> str:
     return "".join(map(written, steps)).removeprefix(".")
 
 
-@cache
+@lru_cache(maxsize=1024)
 def _shape_of(cls: type[Resource]) -> _Shape:
     shape = _shape(type_of(cls), {})
     shape.renamed.setdefault("api_version", "apiVersion")

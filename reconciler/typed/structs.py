@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import datetime
-from functools import cache
+from functools import lru_cache
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, dataclass_transform
 
 import msgspec
@@ -104,14 +104,14 @@ class StructDict(dict[str, Any]):
     known: Mapping[str, str]
 
 
-@cache
+@lru_cache(maxsize=1024)
 def wire_names(cls: type[Struct]) -> Mapping[str, str]:
     """Each field's name in Python, by its name on the wire."""
     pairs = zip(cls.__struct_encode_fields__, cls.__struct_fields__, strict=True)
     return {wire: name for wire, name in pairs if name != UNKNOWN}
 
 
-@cache
+@lru_cache(maxsize=1024)
 def empty_fields(cls: type[ObjectMeta]) -> frozenset[str]:
     """The fields that need not be written while they are empty, since that is their default."""
     return frozenset(

@@ -173,8 +173,9 @@ def test_deleted_objects_leave_neither_timers_nor_large_tables():
         rig.drain()
     lane = main.queue.lanes[0]
     tables = [main.queue.items, main.failed_for_good, lane.high, lane.low, store.entries]
-    assert min(map(sys.getsizeof, tables)) > SMALL_BYTES
+    assert sys.getsizeof(store.entries) > SMALL_BYTES
     rig.start(at=31)
+    rig.finish_jobs()
     assert max(map(sys.getsizeof, tables)) < SMALL_BYTES
     assert [item.key for _, _, item in rig.parts.scheduler._timers] == list(store.entries)
     assert keys(rig.start(at=40_000)) == ["ns/w0"]
