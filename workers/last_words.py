@@ -8,6 +8,7 @@ output can bury or imitate them.
 import faulthandler
 import os
 import signal
+import threading
 from collections.abc import Callable, Generator
 from functools import wraps
 from types import FunctionType
@@ -30,7 +31,8 @@ def send_last_words_to(descriptor: int) -> None:
 
     @wraps(exit_now)
     def tell_and_exit(status: int) -> NoReturn:
-        if not is_forked():
+        # No handler runs on the main thread.
+        if not is_forked() and threading.current_thread() is not threading.main_thread():
             faulthandler.dump_traceback(descriptor, all_threads=False)
         exit_now(status)
 

@@ -49,10 +49,6 @@ class WatchRig:
         self._engine = Engine(workers=1)
         self._client = AsyncClient(access)
         self._tasks = Tasks(self.crashes.append)
-        self._cluster = Cluster(
-            self._client, self._engine, self._tasks, Turns(), self._step, lambda: None
-        )
-        self.watches = self._cluster.watches
 
     def submit(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop)
@@ -81,6 +77,10 @@ class WatchRig:
         pass
 
     async def start(self, namespace, kinds):
+        self._cluster = Cluster(
+            self._client, self._engine, self._tasks, Turns(), self._step, lambda: None
+        )
+        self.watches = self._cluster.watches
         await self._cluster.discover()
         self._engine.set_namespaces([namespace])
         primaries = [WatchSpec(kind=kind, route=ToItself()) for kind in kinds]

@@ -139,7 +139,8 @@ def test_one_kill_from_outside_repeats_two_hundred_runs_together(lab, kube):
 
 
 def test_keys_that_die_without_a_word_are_found_by_halving(lab, kube, command, start):
-    names = create_many(kube, 6, "gate()")
+    # Fewer than there are seats for trials, since these hold theirs until the gate opens.
+    names = create_many(kube, 2, "gate()")
     for name in ("bad", "worse"):
         create(kube, name, "os.kill(os.getpid(), signal.SIGKILL)")
     operator = start(OBEDIENT, "--workers", 1)

@@ -37,17 +37,19 @@ def test_an_object_or_a_line_that_is_too_large_fails_alone_until_it_is_mended(la
         kube.create(widget(name)) for name in ("listed", "watched", "endless", "small")
     )
 
-    def answer_next_list(*items):
+    def answer_lists(*items):
         body = as_list(*items, version=small["metadata"]["resourceVersion"].encode())
-        proxy.on("list", "widgets", times=1).answer(200, text=body.decode())
+        # It ignores limits, as some servers do. So a list ends by asking for one object.
+        return proxy.on("list", "widgets").answer(200, text=body.decode())
 
     def fails(name):
         operator.wait_for_log(rf"(?=.*/{name}\b).*cannot be read: it is larger than 16 MiB")
 
     too_large = 16 * MIB + 1
-    answer_next_list(padded(listed, too_large), padded(small, 16 * MIB))
+    answers = answer_lists(padded(listed, too_large), padded(small, 16 * MIB))
     operator = lab.run(RECORDER, kubeconfig=proxy.kubeconfig)
     fails("listed")
+    answers.release()
     lab.wait_for_records(name="small")
 
     proxy.watch("widgets").inject(as_event(padded(watched, too_large)))
@@ -58,7 +60,7 @@ def test_an_object_or_a_line_that_is_too_large_fails_alone_until_it_is_mended(la
 
     # A line cannot be read at all, so it takes a list to name its object.
     huge = padded(endless, 128 * MIB)
-    answer_next_list(huge, msgspec.json.encode(small))
+    answer_lists(huge, msgspec.json.encode(small))
     proxy.watch("widgets").inject(as_event(huge))
     operator.wait_for_log("Cannot watch widgets.*a line is longer than 128 MiB", timeout=60)
     fails("endless")

@@ -6,7 +6,9 @@ from cluster.triggers.trigger_tools import create_all, runs_by_name
 from reconciler.testing import eventually
 
 
-def test_deleted_secrets_on_which_a_function_fails_are_dropped_with_a_warning(lab, kube):
+def test_deleted_secrets_on_which_a_function_fails_are_dropped_with_a_warning(
+    lab, kube, start, command
+):
     source = """
         from probe import record
         from reconciler import Operator, Watch
@@ -24,12 +26,12 @@ def test_deleted_secrets_on_which_a_function_fails_are_dropped_with_a_warning(la
     create_all(
         kube, [{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": n}} for n in names]
     )
-    operator = lab.run(source)
+    operator = start(source)
     kube.create(widget("a"))
     lab.wait_for_records()
 
     def explanation():
-        return operator.command("explain", "widgets", f"{kube.namespace}/a").stdout
+        return command("explain", "widgets", f"{kube.namespace}/a").stdout
 
     assert "The to= function fails on" in explanation()
     for name in names:
