@@ -87,10 +87,11 @@ class Dispatcher:
             str(directory),
             channel,
             turns,
+            tasks,
             watchdog,
             credentials,
             worker_environment,
-            logs.write,
+            logs,
             lambda worker: self.pool.withdraw(worker),
             self._worker_ended,
         )
@@ -204,7 +205,7 @@ class Dispatcher:
         while True:
             await self.lateness.sleep(TICK)
             # First, for after a pause of this process the answers to old runs may be waiting.
-            self._channel.read()
+            await self._channel.drained()
             now = clock.now()
             for worker in self.processes.workers.values():
                 if self._containment.check(worker, now):

@@ -54,6 +54,7 @@ class Inbox:
     def _finish(self, worker: Worker, done: wire.Done, now: float) -> None:
         self._containment.finished(worker, worker.runs.pop(done.run), done)
         worker.finished_runs += 1
+        worker.output.run_ended()
         worker.debugging = False
         self._engine.finish(done, now)
 

@@ -8,6 +8,7 @@ import select
 import threading
 import time
 from collections import deque
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
 import msgspec
@@ -18,6 +19,7 @@ from reconciler.wire import LogRecord
 LogFormat = Literal["text", "json"]
 
 MAX_BUFFERED_BYTES = 4 * 2**20
+RESERVED_BYTES = 2**18  # Of those, for our own lines, which a worker's flood must not crowd out.
 
 _COLOURS = {logging.DEBUG: "2", logging.WARNING: "33", logging.ERROR: "31", logging.CRITICAL: "31"}
 
@@ -42,14 +44,25 @@ class LogWriter(logging.Handler):
         fields = getattr(record, "run_fields", {})
         trace = trace or getattr(record, "trace", "")
         message = record.getMessage()
-        self.write(LogRecord(record.created, record.levelno, record.name, message, fields, trace))
+        line = LogRecord(record.created, record.levelno, record.name, message, fields, trace)
+        self._add(line, MAX_BUFFERED_BYTES)
 
     def write(self, record: LogRecord) -> None:
-        line = self._render(record)
+        """A worker's line."""
+        self._add(record, MAX_BUFFERED_BYTES - RESERVED_BYTES)
+
+    def count_dropped(self, lines: int) -> None:
+        """For a caller that reports the loss itself."""
         with self._changed:
-            if self._buffered + len(line) > MAX_BUFFERED_BYTES:
+            self.dropped += lines
+            self._reported += lines
+
+    def _add(self, record: LogRecord, limit: int) -> None:
+        with self._changed:
+            if self._buffered >= limit:
                 self.dropped += 1
                 return
+            line = self._render(record)
             self._lines.append(line)
             self._buffered += len(line)
             self._changed.notify_all()
@@ -63,9 +76,9 @@ class LogWriter(logging.Handler):
             with self._changed:
                 self._changed.wait_for(lambda: self._lines)
                 lines, self._lines = self._lines, deque()
-            for line in lines:
+            for batch in _batches(lines):
                 with contextlib.suppress(OSError):  # Nobody reads any more.
-                    self._write_whole(line)
+                    self._write_whole(batch)
             with self._changed:
                 self._buffered -= sum(map(len, lines))
                 lost, self._reported = self.dropped - self._reported, self.dropped
@@ -104,6 +117,17 @@ def start_logging(log_format: LogFormat, level: int) -> LogWriter:
     logging.captureWarnings(True)
     log.setLevel(level)
     return writer
+
+
+def _batches(lines: Iterable[bytes]) -> Iterator[bytes]:
+    """Each write waits for the GIL, so they are few. What a handler prints can split none."""
+    batch = b""
+    for line in lines:
+        if len(batch) + len(line) > select.PIPE_BUF:
+            yield batch
+            batch = b""
+        batch += line
+    yield batch
 
 
 def _word(value: str | int) -> str:

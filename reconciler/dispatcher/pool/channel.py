@@ -1,6 +1,7 @@
 """The dispatcher's ZeroMQ sockets: one that all workers push to, and one to each of them."""
 
 import asyncio
+import contextlib
 from collections.abc import Callable
 from typing import cast
 
@@ -10,7 +11,9 @@ from reconciler import wire
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.turns import Turns
 
-FRAMES_PER_TURN = 64
+MESSAGES_PER_STEP = 64
+BYTES_PER_MESSAGE = 2**14  # A frame counts as one more message for each of these.
+DRAIN_SECONDS = 1
 
 _DONTWAIT = int(zmq.DONTWAIT)
 _EVENTS = int(zmq.EVENTS)
@@ -23,11 +26,13 @@ class Channel:
         directory: str,
         turns: Turns,
         received: Callable[[int, list[wire.ToDispatcher]], None],
-        drained: Callable[[], None],
+        step: Callable[[], None],
     ) -> None:
         self._directory = directory
         self._received = received
-        self._drained = drained
+        self._step = step
+        self._turns = turns
+        self._is_drained = asyncio.Event()
         self._context = zmq.Context()
         self._context.setsockopt(zmq.LINGER, 0)
         self._inbound = self._context.socket(zmq.PULL)
@@ -36,8 +41,8 @@ class Channel:
         self._unsent: dict[int, list[wire.ToWorker]] = {}
         self._loop = asyncio.get_running_loop()
         self._descriptor = self._inbound.fileno()
-        self._loop.add_reader(self._descriptor, self.read)
-        self._loop.call_soon(self.read)
+        self._loop.add_reader(self._descriptor, self._read)
+        self._loop.call_soon(self._read)
 
     def connect(self, worker: int) -> None:
         socket = self._outbound[worker] = self._context.socket(zmq.PUSH)
@@ -63,22 +68,36 @@ class Channel:
         self.post(worker, message)
         self.flush()
 
-    def read(self) -> None:
-        """The descriptor signals edges, so read until nothing is left or come back unasked."""
-        if self._inbound.closed:
-            return
-        for _ in range(FRAMES_PER_TURN):
-            if not cast(int, self._inbound.get(_EVENTS)) & _POLLIN:
-                break
+    async def drained(self) -> None:
+        """Wait until the messages that have arrived are handled, unless more keep coming."""
+        self._read()
+        if not self._is_drained.is_set():
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(DRAIN_SECONDS):
+                    await self._is_drained.wait()
+
+    def _read(self) -> None:
+        self._is_drained.clear()
+        self._turns.take(self._read_some)
+
+    def _read_some(self) -> bool:
+        """The descriptor signals edges, so there is more to do until nothing is left."""
+        left = MESSAGES_PER_STEP
+        while left > 0 and cast(int, self._inbound.get(_EVENTS)) & _POLLIN:
+            frame = self._inbound.recv(_DONTWAIT)
             try:
-                worker, messages = wire.decode_for_dispatcher(self._inbound.recv(_DONTWAIT))
+                worker, messages = wire.decode_for_dispatcher(frame)
             except wire.UNDECODABLE as error:
                 log.error("A frame from a worker cannot be decoded, and is dropped: %s", error)
+                left -= 1
             else:
                 self._received(worker, messages)
-        else:
-            self._loop.call_soon(self.read)
-        self._drained()
+                left -= len(messages) + len(frame) // BYTES_PER_MESSAGE
+        if left < MESSAGES_PER_STEP:
+            self._step()
+        if left > 0:
+            self._is_drained.set()
+        return left <= 0
 
     def close(self) -> None:
         self._loop.remove_reader(self._descriptor)

@@ -13,13 +13,15 @@ _FROM_RUN_OUTWARDS = re.compile(rf"{_RUN.pattern}(\n  .*)*", re.MULTILINE)
 
 class LastWords:
     def __init__(self) -> None:
-        self._lines: deque[str] = deque(maxlen=MAX_LINES)
+        self._lines: deque[bytes] = deque(maxlen=MAX_LINES)
 
-    def add(self, line: bytes) -> None:
-        self._lines.append(line.decode(errors="backslashreplace"))
+    def add(self, lines: deque[bytes]) -> None:
+        """All at once, since a frozen worker is killed soon after it is asked for its stacks."""
+        self._lines.extend(lines)
+        lines.clear()
 
     def take(self) -> str:
-        text = "\n".join(self._lines)
+        text = b"\n".join(self._lines).decode(errors="backslashreplace")
         self._lines.clear()
         return text
 

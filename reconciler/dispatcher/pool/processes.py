@@ -10,10 +10,11 @@ from dataclasses import dataclass
 
 from reconciler import wire
 from reconciler.dispatcher import clock
-from reconciler.dispatcher.logs import log
+from reconciler.dispatcher.logs import LogWriter, log
 from reconciler.dispatcher.pool.channel import Channel
 from reconciler.dispatcher.pool.worker import Worker
 from reconciler.dispatcher.settings import Settings
+from reconciler.dispatcher.tasks import Tasks
 from reconciler.dispatcher.turns import Turns
 from reconciler.errors import SetupError
 from reconciler.kube.auth.credentials import Credentials
@@ -30,10 +31,11 @@ class Processes:
     _directory: str
     _channel: Channel
     _turns: Turns
+    _tasks: Tasks
     _watchdog: Watchdog
     _credentials: Credentials
     _environment: Mapping[str, str]
-    _write_log: Callable[[wire.LogRecord], None]
+    _logs: LogWriter
     _died: Callable[[Worker], None]  # Called at once.
     _ended: Callable[[Worker], None]  # Called when its last messages have been read.
 
@@ -62,7 +64,7 @@ class Processes:
             interactive=settings.sequential,
         )
         try:
-            worker = Worker(seat, boot, self._environment, self._write_log)
+            worker = Worker(seat, boot, self._environment, self._logs, self._turns)
         except OSError as error:
             raise SetupError(f"No worker process can be started: {error}.") from None
         self.workers[worker.id] = worker
@@ -121,17 +123,20 @@ class Processes:
                 self._died(worker)
                 worker.kill()  # Its children.
                 self._watchdog.release(worker.pid)
-                asyncio.get_running_loop().call_later(LATE_MESSAGE_SECONDS, self._remove, worker)
+                self._tasks.start(self._remove(worker))
         self._watchdog.ensure_running()
 
-    def _remove(self, worker: Worker) -> None:
-        self._channel.read()
+    async def _remove(self, worker: Worker) -> None:
+        await asyncio.sleep(LATE_MESSAGE_SECONDS)
+        await self._channel.drained()
+        await self._turns.finish(worker.read_to_end())
         self._reaped.remove(worker)
         del self.workers[worker.id]
         self._channel.disconnect(worker.id)
         with contextlib.suppress(OSError):
             os.unlink(wire.worker_address(self._directory, worker.id).removeprefix("ipc://"))
-        worker.close()
+        worker.gone.set()
+        worker.changed.set()
         self._ended(worker)
 
     async def _boot_step(self, worker: Worker, is_done: Callable[[], bool], doing: str) -> None:
