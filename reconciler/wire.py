@@ -1,7 +1,8 @@
 """Every message between the dispatcher and its workers.
 
 A frame holds all the messages that were ready together. Each direction is one ordered
-stream, so a run's report of a write always arrives before its next question.
+stream, so a run's report of a write always arrives before its next question. Only a large answer
+may be overtaken, while it waits in the dispatcher's outbox.
 """
 
 from typing import Any, Literal
@@ -19,7 +20,7 @@ ALL_NAMESPACES = ""
 OWN_NAMESPACE = "<own namespace>"
 
 AGGREGATE_KEY = "all"
-DISPATCHER_SOCKET = "in"
+RECEIPT_BYTES = 2**19  # A worker sends a receipt each time it has taken this much more.
 
 Mode = Literal["reconcile", "aggregate", "events"]
 EventType = Literal["ADDED", "MODIFIED", "DELETED"]
@@ -300,6 +301,12 @@ class Requested(_Message):
     status: int
 
 
+class Receipt(_Message):
+    """The worker has taken this many bytes of frames in all, so more may be sent."""
+
+    total: int
+
+
 class Garbled(_Message):
     """Stands in for a message that could not be decoded."""
 
@@ -310,7 +317,7 @@ class Garbled(_Message):
 
 ToWorker = Start | Run | Answer | Cancel | NewAccess | KindsChanged | Stopping | Exit
 Booting = Declared | BootFailed | Ready
-ToDispatcher = Booting | Ask | Report | Done | Cancelled | Debugging | Requested | Garbled
+ToDispatcher = Booting | Ask | Report | Done | Cancelled | Debugging | Requested | Receipt | Garbled
 
 encode = msgspec.msgpack.Encoder().encode
 decode_for_worker = msgspec.msgpack.Decoder(list[ToWorker]).decode
@@ -345,9 +352,9 @@ def _decode_alone(part: msgspec.Raw) -> ToDispatcher:
     return Garbled(head.kind, head.first if type(head.first) is int else 0, reason)
 
 
-def dispatcher_address(directory: str) -> str:
-    return f"ipc://{directory}/{DISPATCHER_SOCKET}"
-
-
-def worker_address(directory: str, worker: int) -> str:
+def address_to(directory: str, worker: int) -> str:
     return f"ipc://{directory}/w{worker}"
+
+
+def address_from(directory: str, worker: int) -> str:
+    return f"ipc://{directory}/r{worker}"

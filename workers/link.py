@@ -16,6 +16,7 @@ from reconciler import wire
 M = TypeVar("M")
 
 MAX_UNSENT = 64
+CHECK_PARENT_MS = 1000
 
 
 class Link:
@@ -25,11 +26,13 @@ class Link:
         self._context = zmq.Context()
         self._context.setsockopt(zmq.LINGER, 0)
         self._inbound = self._context.socket(zmq.PULL)
-        self._inbound.setsockopt(zmq.RCVTIMEO, 1000)
-        self._inbound.bind(wire.worker_address(boot.directory, boot.id))
+        self._inbound.setsockopt(zmq.RCVTIMEO, CHECK_PARENT_MS)
+        self._inbound.bind(wire.address_to(boot.directory, boot.id))
         self._outbound = self._context.socket(zmq.PUSH)
         self._outbound.setsockopt(zmq.SNDHWM, 0)
-        self._outbound.connect(wire.dispatcher_address(boot.directory))
+        self._outbound.setsockopt(zmq.SNDTIMEO, CHECK_PARENT_MS)
+        self._outbound.bind(wire.address_from(boot.directory, boot.id))
+        self._taken = self._receipted = 0  # Bytes.
         # Messages leave in the order in which they were queued, whichever thread flushes. So the
         # report of a write always reaches the dispatcher before that run's next question.
         self._unsent: deque[msgspec.Raw] = deque()
@@ -43,13 +46,33 @@ class Link:
         if self._early:
             messages, self._early = self._early, []
             return messages
+        frame = self._receive_frame()
+        self._taken += len(frame)
+        if self._taken - self._receipted >= wire.RECEIPT_BYTES:
+            self._receipted = self._taken
+            self.send(wire.Receipt(self._taken))
+        return wire.decode_for_worker(frame)
+
+    def _receive_frame(self) -> bytes:
         while True:
             try:
-                return wire.decode_for_worker(self._inbound.recv())
+                return self._inbound.recv()
             except zmq.Again:
-                # The watchdog kills us when the dispatcher dies, unless both died together.
-                if os.getppid() != self._parent:
-                    os.killpg(0, signal.SIGKILL)
+                self._end_if_orphaned()
+
+    def _send_frame(self, frame: bytes) -> None:
+        """It waits only while the dispatcher is not connected."""
+        while True:
+            try:
+                self._outbound.send(frame)
+                return
+            except zmq.Again:
+                self._end_if_orphaned()
+
+    def _end_if_orphaned(self) -> None:
+        """The watchdog kills us when the dispatcher dies, unless both died together."""
+        if os.getppid() != self._parent:
+            os.killpg(0, signal.SIGKILL)
 
     def wait_for(self, kind: type[M]) -> M | None:
         """Before serving: the next message of that kind, or None on being told to exit."""
@@ -82,10 +105,10 @@ class Link:
         with self._sending:
             messages: list[object] = [self._unsent.popleft() for _ in range(len(self._unsent))]
             if messages and not self._outbound.closed:
-                self._outbound.send(wire.encode((self._id, messages)))
+                self._send_frame(wire.encode((self._id, messages)))
 
     def count_request(self, method: str, status: int) -> None:
-        self._queue(wire.Requested(method, status))
+        self.post(wire.Requested(method, status))
 
     def ask(self, run: int, question: wire.Question, then: Callable[[wire.Answer], object]) -> None:
         """`then` is called on the main thread."""

@@ -98,7 +98,7 @@ class Dispatcher:
         check = partial(prepare, settings, engine, self._connection, provision)
         self.pool = Pool(settings, engine, self.processes, tasks, check, self.step)
         questions = Questions(settings, engine, channel, tasks, self._connection, credentials)
-        self.inbox = Inbox(engine, self.processes, self._containment, questions)
+        self.inbox = Inbox(engine, channel, self.processes, self._containment, questions)
 
     @property
     def cluster(self) -> Cluster | None:
@@ -211,6 +211,7 @@ class Dispatcher:
                 if self._containment.check(worker, now):
                     self.pool.withdraw(worker)
             self.processes.end_slow_exits(now)
+            self._watchdog.ensure_running()  # In case there was no file descriptor for a new one.
             self.pool.mend()
 
 

@@ -5,7 +5,6 @@ import contextlib
 import os
 from pathlib import Path
 
-from reconciler import wire
 from reconciler.control.client import SOCKET_NAME
 from reconciler.dispatcher import clock
 from reconciler.errors import SetupError
@@ -26,16 +25,18 @@ async def keep_folder(folder: Path) -> None:
 
 
 def _check(folder: Path) -> None:
-    for name in (wire.DISPATCHER_SOCKET, SOCKET_NAME):
-        if not os.path.exists(folder / name):
-            raise SetupError(
-                f"{folder / name} was removed, and the operator cannot run without it. "
-                "Point TMPDIR at a folder that nothing cleans, and start it again."
-            )
+    if not os.path.exists(folder / SOCKET_NAME):
+        raise SetupError(
+            f"{folder / SOCKET_NAME} was removed, and the operator cannot run without it. "
+            "Point TMPDIR at a folder that nothing cleans, and start it again."
+        )
 
 
 def _touch(folder: Path) -> None:
     """Cleaners go by age."""
-    for path in (folder, *folder.glob("*")):
+    paths = [folder, folder / SOCKET_NAME]
+    with contextlib.suppress(OSError):  # Listing it takes a file descriptor.
+        paths += folder.glob("*")
+    for path in paths:
         with contextlib.suppress(OSError):
             os.utime(path)

@@ -7,6 +7,7 @@ from reconciler import wire
 from reconciler.core.engine import Engine
 from reconciler.dispatcher import clock
 from reconciler.dispatcher.logs import log
+from reconciler.dispatcher.pool.channel import Channel
 from reconciler.dispatcher.pool.containment import Containment, log_failure
 from reconciler.dispatcher.pool.processes import Processes
 from reconciler.dispatcher.pool.worker import Worker
@@ -16,6 +17,7 @@ from reconciler.dispatcher.questions import Questions
 @dataclass(eq=False)
 class Inbox:
     _engine: Engine
+    _channel: Channel
     _processes: Processes
     _containment: Containment
     _questions: Questions
@@ -40,6 +42,8 @@ class Inbox:
                         self._engine.report(message)
                 case wire.Requested():
                     self.count_request(message.method, message.status)
+                case wire.Receipt():
+                    self._channel.note(worker.id, message)
                 case wire.Cancelled():
                     self._containment.cancelled(message)
                 case wire.Debugging():

@@ -16,6 +16,7 @@ from reconciler.control.client import FOLDER_PREFIX, SOCKET_NAME, runtime_parent
 from reconciler.dispatcher.commands import commands_of
 from reconciler.dispatcher.control_server import ControlServer
 from reconciler.dispatcher.declaring import Provision
+from reconciler.dispatcher.descriptors import require_descriptors
 from reconciler.dispatcher.dispatcher import Dispatcher
 from reconciler.dispatcher.logs import LogWriter, log
 from reconciler.dispatcher.pool.reloading import follow_source, reload_quietly
@@ -28,6 +29,7 @@ from reconciler.process.watchdog import Watchdog
 def run(settings: Settings, logs: LogWriter, provision: Provision | None = None) -> bool:
     """Returns whether the stop was clean. Raises SetupError for what the user must mend."""
     _allow_many_connections()
+    require_descriptors(settings.workers)
     # Threads render metrics and write logs. The loop would wait 5 ms for the GIL after each I/O.
     sys.setswitchinterval(0.001)
     gc.freeze()  # The modules stay, and a search of them would hold up the loop for nothing.

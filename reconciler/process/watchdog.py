@@ -3,6 +3,7 @@
 It works when this process cannot: after SIGKILL, while stopped, or while a thread holds the GIL.
 """
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -73,16 +74,19 @@ class Watchdog:
         try:
             os.write(self._pipe, f"{command}\n".encode())
         except (BrokenPipeError, BlockingIOError):  # Dead, or stopped until its pipe filled.
-            self._replace()
-            os.write(self._pipe, f"{command}\n".encode())
+            if self._replace():
+                os.write(self._pipe, f"{command}\n".encode())
 
-    def _replace(self) -> None:
+    def _replace(self) -> bool:
+        """False if none can start now. The next call tries again, and brings the whole state."""
         # Kill first: on seeing its pipe close, the old one would kill the groups.
         self._process.kill()
         self._process.wait()
         old_pipe = self._pipe
-        self._spawn()
-        os.close(old_pipe)
+        with contextlib.suppress(OSError):
+            self._spawn()
+            os.close(old_pipe)
+        return self._pipe != old_pipe
 
     def _spawn(self) -> None:
         command = [sys.executable, "-I", "-S", str(_PROGRAM), str(os.getpid())]

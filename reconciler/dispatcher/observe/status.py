@@ -88,7 +88,7 @@ def _worker(dispatcher: Dispatcher, seat: int) -> reports.WorkerStatus:
     elif (seat >= 0 or load.waiting) and not dispatcher.stopping:
         state = "starting"
     cpu = 0.0
-    with contextlib.suppress(psutil.Error):
+    with contextlib.suppress(psutil.Error, OSError):
         cpu = sum(worker.usage.cpu_times()[:2]) if worker else 0.0
     return reports.WorkerStatus(
         name=seat_name(seat),

@@ -1,7 +1,12 @@
-"""The dispatcher's ZeroMQ sockets: one that all workers push to, and one to each of them."""
+"""The dispatcher's ZeroMQ sockets: one that all workers push to, and one to each of them.
+
+The workers listen and we connect. ZeroMQ aborts a process that has no file descriptor left to
+accept a connection, whereas it repeats an attempt to connect.
+"""
 
 import asyncio
 import contextlib
+import os
 from collections.abc import Callable
 from typing import cast
 
@@ -9,11 +14,13 @@ import zmq
 
 from reconciler import wire
 from reconciler.dispatcher.logs import log
+from reconciler.dispatcher.pool.outbox import Outbox
 from reconciler.dispatcher.turns import Turns
 
 MESSAGES_PER_STEP = 64
 BYTES_PER_MESSAGE = 2**14  # A frame counts as one more message for each of these.
 DRAIN_SECONDS = 1
+RECONNECT_MS = 5  # A new worker waits up to twice this long for us.
 
 _DONTWAIT = int(zmq.DONTWAIT)
 _EVENTS = int(zmq.EVENTS)
@@ -35,34 +42,52 @@ class Channel:
         self._is_drained = asyncio.Event()
         self._context = zmq.Context()
         self._context.setsockopt(zmq.LINGER, 0)
+        self._context.setsockopt(zmq.RECONNECT_IVL, RECONNECT_MS)
         self._inbound = self._context.socket(zmq.PULL)
-        self._inbound.bind(wire.dispatcher_address(directory))
-        self._outbound: dict[int, zmq.Socket[bytes]] = {}
-        self._unsent: dict[int, list[wire.ToWorker]] = {}
+        self._outbound: dict[int, tuple[zmq.Socket[bytes], Outbox]] = {}
+        self._to_flush: set[int] = set()
         self._loop = asyncio.get_running_loop()
         self._descriptor = self._inbound.fileno()
         self._loop.add_reader(self._descriptor, self._read)
         self._loop.call_soon(self._read)
 
     def connect(self, worker: int) -> None:
-        socket = self._outbound[worker] = self._context.socket(zmq.PUSH)
-        socket.setsockopt(zmq.SNDHWM, 0)  # Slots bound what is in flight, so nothing is dropped.
-        socket.connect(wire.worker_address(self._directory, worker))
+        """It need not listen yet. Raises OSError, and then holds nothing."""
+        try:
+            socket = self._context.socket(zmq.PUSH)
+        except zmq.ZMQError as error:
+            raise OSError(error.errno, error.strerror) from None
+        self._outbound[worker] = socket, Outbox()
+        socket.setsockopt(zmq.SNDHWM, 0)  # The outbox bounds what is in flight.
+        socket.connect(wire.address_to(self._directory, worker))
+        self._inbound.connect(wire.address_from(self._directory, worker))
+        self._loop.call_soon(self._read)  # Any use of that socket may swallow its signal.
 
     def disconnect(self, worker: int) -> None:
-        self._unsent.pop(worker, None)
-        if socket := self._outbound.pop(worker, None):
-            socket.close()
+        self._to_flush.discard(worker)
+        self._outbound.pop(worker)[0].close()
+        self._inbound.disconnect(wire.address_from(self._directory, worker))
+        self._loop.call_soon(self._read)
+        for address in (wire.address_to, wire.address_from):
+            with contextlib.suppress(OSError):
+                os.unlink(address(self._directory, worker).removeprefix("ipc://"))
 
     def post(self, worker: int, message: wire.ToWorker) -> None:
         """Queue a message for the next `flush`. One for a worker that is gone is dropped."""
-        if worker in self._outbound:
-            self._unsent.setdefault(worker, []).append(message)
+        if outbound := self._outbound.get(worker):
+            outbound[1].add(message)
+            self._to_flush.add(worker)
+
+    def note(self, worker: int, receipt: wire.Receipt) -> None:
+        """The next `flush` sends what there is room for now."""
+        self._outbound[worker][1].note(receipt)
+        self._to_flush.add(worker)
 
     def flush(self) -> None:
-        while self._unsent:
-            worker, messages = self._unsent.popitem()
-            self._outbound[worker].send(wire.encode(messages), _DONTWAIT)
+        while self._to_flush:
+            socket, outbox = self._outbound[self._to_flush.pop()]
+            while frame := outbox.next_frame():
+                socket.send(frame, _DONTWAIT)
 
     def send(self, worker: int, message: wire.ToWorker) -> None:
         self.post(worker, message)
@@ -82,6 +107,8 @@ class Channel:
 
     def _read_some(self) -> bool:
         """The descriptor signals edges, so there is more to do until nothing is left."""
+        if self._inbound.closed:
+            return False
         left = MESSAGES_PER_STEP
         while left > 0 and cast(int, self._inbound.get(_EVENTS)) & _POLLIN:
             frame = self._inbound.recv(_DONTWAIT)
@@ -101,5 +128,5 @@ class Channel:
 
     def close(self) -> None:
         self._loop.remove_reader(self._descriptor)
-        self._outbound, self._unsent = {}, {}
+        self._outbound, self._to_flush = {}, set()
         self._context.destroy()

@@ -3,13 +3,13 @@
 import asyncio
 import contextlib
 import itertools
-import os
 import signal
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from reconciler import wire
 from reconciler.dispatcher import clock
+from reconciler.dispatcher.descriptors import explain
 from reconciler.dispatcher.logs import LogWriter, log
 from reconciler.dispatcher.pool.channel import Channel
 from reconciler.dispatcher.pool.worker import Worker
@@ -64,9 +64,13 @@ class Processes:
             interactive=settings.sequential,
         )
         try:
-            worker = Worker(seat, boot, self._environment, self._logs, self._turns)
+            with contextlib.ExitStack() as on_failure:
+                self._channel.connect(boot.id)
+                on_failure.callback(self._channel.disconnect, boot.id)
+                worker = Worker(seat, boot, self._environment, self._logs, self._turns)
+                on_failure.pop_all()
         except OSError as error:
-            raise SetupError(f"No worker process can be started: {error}.") from None
+            raise SetupError(f"No worker process can be started. {explain(error)}") from None
         self.workers[worker.id] = worker
         self._watchdog.guard(worker.pid)
         await self._boot_step(worker, lambda: worker.declared is not None, "importing the operator")
@@ -79,8 +83,6 @@ class Processes:
         await self._boot_step(worker, lambda: worker.ready, "in its lifespan")
 
     def booted(self, worker: Worker, message: wire.Booting) -> None:
-        if worker.declared is None:
-            self._channel.connect(worker.id)
         match message:
             case wire.Declared():
                 worker.declared = message
@@ -133,8 +135,6 @@ class Processes:
         self._reaped.remove(worker)
         del self.workers[worker.id]
         self._channel.disconnect(worker.id)
-        with contextlib.suppress(OSError):
-            os.unlink(wire.worker_address(self._directory, worker.id).removeprefix("ipc://"))
         worker.gone.set()
         worker.changed.set()
         self._ended(worker)

@@ -65,7 +65,8 @@ def _stamps(sources: Iterable[str], failure: str) -> _Stamps:
     if failure:  # The file to be mended may be one that has never been imported.
         files.update(_FILE_IN_ERROR.findall(failure))
         folders = {Path(file).parent for file in files}
-        files |= {str(sibling) for folder in folders for sibling in folder.glob("*.py")}
+        with contextlib.suppress(OSError):  # Listing a folder takes a file descriptor.
+            files |= {str(sibling) for folder in folders for sibling in folder.glob("*.py")}
     stamps = {}
     for file in sorted(files):
         with contextlib.suppress(OSError):  # An editor may be replacing it.
