@@ -176,7 +176,7 @@ def _process(report: Status, dropped_logs: int, lateness: Histogram) -> Iterator
     yield named | {"version": report.version}, [build]
     rows: list[_Row] = [
         ("ready", report.ready, "1 while /readyz passes."),
-        ("log_lines_dropped_total", dropped_logs, "Lines lost while nobody read the log."),
+        ("log_lines_dropped_total", dropped_logs, "Lines lost in a flood, or to an unread log."),
         ("loop_lateness_seconds", lateness, "How late the dispatcher's loop woke from a sleep."),
     ]
     yield {}, _prefixed("reconciler_", rows)
