@@ -87,17 +87,18 @@ class Dispatcher:
             str(directory),
             channel,
             turns,
+            tasks,
             watchdog,
             credentials,
             worker_environment,
-            logs.write,
+            logs,
             lambda worker: self.pool.withdraw(worker),
             self._worker_ended,
         )
         check = partial(prepare, settings, engine, self._connection, provision)
         self.pool = Pool(settings, engine, self.processes, tasks, check, self.step)
         questions = Questions(settings, engine, channel, tasks, self._connection, credentials)
-        self.inbox = Inbox(engine, self.processes, self._containment, questions)
+        self.inbox = Inbox(engine, channel, self.processes, self._containment, questions)
 
     @property
     def cluster(self) -> Cluster | None:
@@ -204,12 +205,13 @@ class Dispatcher:
         while True:
             await self.lateness.sleep(TICK)
             # First, for after a pause of this process the answers to old runs may be waiting.
-            self._channel.read()
+            await self._channel.drained()
             now = clock.now()
             for worker in self.processes.workers.values():
                 if self._containment.check(worker, now):
                     self.pool.withdraw(worker)
             self.processes.end_slow_exits(now)
+            self._watchdog.ensure_running()  # In case there was no file descriptor for a new one.
             self.pool.mend()
 
 

@@ -3,17 +3,18 @@
 import asyncio
 import contextlib
 import itertools
-import os
 import signal
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from reconciler import wire
 from reconciler.dispatcher import clock
-from reconciler.dispatcher.logs import log
+from reconciler.dispatcher.descriptors import explain
+from reconciler.dispatcher.logs import LogWriter, log
 from reconciler.dispatcher.pool.channel import Channel
 from reconciler.dispatcher.pool.worker import Worker
 from reconciler.dispatcher.settings import Settings
+from reconciler.dispatcher.tasks import Tasks
 from reconciler.dispatcher.turns import Turns
 from reconciler.errors import SetupError
 from reconciler.kube.auth.credentials import Credentials
@@ -30,10 +31,11 @@ class Processes:
     _directory: str
     _channel: Channel
     _turns: Turns
+    _tasks: Tasks
     _watchdog: Watchdog
     _credentials: Credentials
     _environment: Mapping[str, str]
-    _write_log: Callable[[wire.LogRecord], None]
+    _logs: LogWriter
     _died: Callable[[Worker], None]  # Called at once.
     _ended: Callable[[Worker], None]  # Called when its last messages have been read.
 
@@ -62,9 +64,13 @@ class Processes:
             interactive=settings.sequential,
         )
         try:
-            worker = Worker(seat, boot, self._environment, self._write_log)
+            with contextlib.ExitStack() as on_failure:
+                self._channel.connect(boot.id)
+                on_failure.callback(self._channel.disconnect, boot.id)
+                worker = Worker(seat, boot, self._environment, self._logs, self._turns)
+                on_failure.pop_all()
         except OSError as error:
-            raise SetupError(f"No worker process can be started: {error}.") from None
+            raise SetupError(f"No worker process can be started. {explain(error)}") from None
         self.workers[worker.id] = worker
         self._watchdog.guard(worker.pid)
         await self._boot_step(worker, lambda: worker.declared is not None, "importing the operator")
@@ -77,8 +83,6 @@ class Processes:
         await self._boot_step(worker, lambda: worker.ready, "in its lifespan")
 
     def booted(self, worker: Worker, message: wire.Booting) -> None:
-        if worker.declared is None:
-            self._channel.connect(worker.id)
         match message:
             case wire.Declared():
                 worker.declared = message
@@ -121,17 +125,18 @@ class Processes:
                 self._died(worker)
                 worker.kill()  # Its children.
                 self._watchdog.release(worker.pid)
-                asyncio.get_running_loop().call_later(LATE_MESSAGE_SECONDS, self._remove, worker)
+                self._tasks.start(self._remove(worker))
         self._watchdog.ensure_running()
 
-    def _remove(self, worker: Worker) -> None:
-        self._channel.read()
+    async def _remove(self, worker: Worker) -> None:
+        await asyncio.sleep(LATE_MESSAGE_SECONDS)
+        await self._channel.drained()
+        await self._turns.finish(worker.read_to_end())
         self._reaped.remove(worker)
         del self.workers[worker.id]
         self._channel.disconnect(worker.id)
-        with contextlib.suppress(OSError):
-            os.unlink(wire.worker_address(self._directory, worker.id).removeprefix("ipc://"))
-        worker.close()
+        worker.gone.set()
+        worker.changed.set()
         self._ended(worker)
 
     async def _boot_step(self, worker: Worker, is_done: Callable[[], bool], doing: str) -> None:
