@@ -162,7 +162,7 @@ class Informer:
 
     async def _fetch_pages(self) -> tuple[dict[str, Entry], str]:
         """All objects, and their version."""
-        size = PageSize()
+        size = PageSize(PAGE_SIZE)
         size.objects = self._page_objects
         entries: dict[str, Entry] = {}
         token = ""

@@ -22,22 +22,22 @@ def test_deleted_secrets_on_which_a_function_fails_are_dropped_with_a_warning(
         def widgets(obj, ctx):
             record(key=ctx.key)
     """
+    operator = start(source)
     names = [f"s{n}" for n in range(300)]
     create_all(
         kube, [{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": n}} for n in names]
     )
-    operator = start(source)
     kube.create(widget("a"))
     lab.wait_for_records()
 
     def explanation():
         return command("explain", "widgets", f"{kube.namespace}/a").stdout
 
-    assert "The to= function fails on" in explanation()
+    eventually(lambda: "The to= function fails on" in explanation())
     for name in names:
         kube.delete("secrets", name)
     eventually(lambda: operator.log.count("Controller widgets gave up on") == 300, timeout=60)
-    assert "to= function" not in explanation()
+    eventually(lambda: "to= function" not in explanation())
 
 
 def test_an_aggregates_keys_get_one_last_run_when_their_objects_are_deleted_or_move(lab, kube):
