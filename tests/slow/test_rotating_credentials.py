@@ -101,8 +101,11 @@ def test_a_plugin_that_caches_its_token_costs_no_lease(lab, kube, proxy, service
     rejections = proxy.on(token=first.token).answer(401)
     eventually(lambda: proxy.requests("update", "leases", token=second.token))
     reconcile(kube, "a")
-    # The look and the renewal may each meet one, and another if the login outlasts their timeout.
-    assert len(rejections.hits) <= 4
+    # However long the login takes, the look and the renewal each meet at most one in a round.
+    rounds = (
+        2 + (rejections.hits[-1].time - rejections.hits[0].time) // 0.25 if rejections.hits else 0
+    )
+    assert len(rejections.hits) <= 2 * rounds
     assert operator.stop() == 0
     assert "not renewed" not in operator.log
 
