@@ -6,7 +6,7 @@ import threading
 import traceback
 from collections.abc import Awaitable, Coroutine
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -30,12 +30,17 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+# Each unanswered list costs the dispatcher memory, and a handler can start any number of tasks.
+LISTS_PER_WORKER = 64
+LISTS_PER_RUN = 4  # So that one run cannot take all of them.
+
 
 @dataclass(slots=True)
 class _LoopRun:
     execution: Execution
     stopping: asyncio.Event
     task: asyncio.Task[None] | None = None  # Set once it has begun, and can take a cancellation.
+    lists: asyncio.Semaphore = field(default_factory=partial(asyncio.Semaphore, LISTS_PER_RUN))
 
 
 class LoopRunner:
@@ -48,6 +53,7 @@ class LoopRunner:
         self._runs: dict[int, _LoopRun] = {}
         self._tasks: set[asyncio.Task[None]] = set()  # The loop itself holds tasks only weakly.
         self._client: AsyncClient | None = None
+        self._lists = asyncio.Semaphore(LISTS_PER_WORKER)
         self._flush_is_queued = False
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._serve, name="loop", daemon=True).start()
@@ -129,7 +135,23 @@ class LoopRunner:
 
     def _perform(self, session: Session, step: Step) -> Awaitable[object]:
         refuse_if_forked()
-        return self._send(step) if isinstance(step, Request) else self._ask(session.run, step)
+        if isinstance(step, Request):
+            return self._send(step)
+        if isinstance(step, wire.List) and (run := self._runs.get(session.run)):
+            return self._list(run, step)
+        return self._ask(session.run, step)
+
+    async def _list(self, run: _LoopRun, question: wire.List) -> wire.Answer:
+        async with run.lists:
+            await self._lists.acquire()
+            try:
+                answer = self._ask(run.execution.run.id, question)
+            except BaseException:
+                self._lists.release()
+                raise
+            # The dispatcher works on it until it has answered, even if the caller gives up.
+            answer.add_done_callback(lambda _: self._lists.release())
+            return await asyncio.shield(answer)
 
     def _ask(self, run: int, question: wire.Question) -> asyncio.Future[wire.Answer]:
         future: asyncio.Future[wire.Answer] = self._loop.create_future()

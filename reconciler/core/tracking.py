@@ -26,12 +26,14 @@ class Baseline:
     version: int = 0
     applied: tuple[int, ...] = ()  # For a watch that started after those applies.
     state: tuple[str, bool, bytes] | None = None  # None while the object is known to be gone.
+    # A fingerprint is dear, and one run can track thousands. So `state` waits for a comparison.
+    unread: Entry | None = None
 
     def state_of(self, entry: Entry | None) -> tuple[str, bool, bytes] | None:
         return (entry.uid, entry.deleting, fingerprint(self.on, entry)) if entry else None
 
     def move_to(self, entry: Entry) -> None:
-        self.version, self.applied, self.state = entry.version, entry.applied, self.state_of(entry)
+        self.version, self.applied, self.unread = entry.version, entry.applied, entry
 
 
 class Tracker:
@@ -106,14 +108,16 @@ class Tracker:
         pace = Pace()
         for baseline in baselines:
             store, key = baseline.store, baseline.key
+            entry = baseline.unread or store.entries.get(key)
             if baseline in self._by_object.get(store, {}).get(key, ()):  # Still.
                 self._compare(baseline, store.position)
-            entry = store.entries.get(key)
             if pace.is_due_after(entry) if entry else pace.is_due():
                 yield
 
     def _compare(self, baseline: Baseline, position: float) -> None:
         store, (controller, key) = baseline.store, baseline.owner
+        if baseline.unread:
+            baseline.state, baseline.unread = baseline.state_of(baseline.unread), None
         # A running key is compared when it ends, against what it tracks by then.
         if not store.synced or store.settling or key in controller.running:
             return

@@ -106,6 +106,7 @@ class Dispatcher:
 
     async def start(self) -> None:
         self.tasks.start(self._tick())
+        self.tasks.start(self.lateness.measure())
         self.tasks.start(keep_folder(self._directory))
         self.tasks.start(report_shortages(self._directory))
         self.tasks.start(return_freed_memory())
@@ -203,7 +204,7 @@ class Dispatcher:
 
     async def _tick(self) -> None:
         while True:
-            await self.lateness.sleep(TICK)
+            await asyncio.sleep(TICK)
             # First, for after a pause of this process the answers to old runs may be waiting.
             await self._channel.drained()
             now = clock.now()

@@ -7,6 +7,7 @@ from reconciler.core.stats import Histogram
 from reconciler.dispatcher import clock
 from reconciler.dispatcher.retrying import ThrottledWarnings
 
+CHECK_SECONDS = 0.25
 WARN_FROM_SECONDS = 1
 NOTABLE_SECONDS = 0.1
 ADVICE = "Check whether it is short of CPU or memory, or was paused."
@@ -18,6 +19,11 @@ class Lateness:
         self._due: float | None = None
         self._recent: deque[tuple[float, float]] = deque(maxlen=256)  # When due, and when woken.
         self._warnings = ThrottledWarnings()
+
+    async def measure(self) -> None:
+        """It waits for nothing else, so that no delay can fall between two of its sleeps."""
+        while True:
+            await self.sleep(CHECK_SECONDS)
 
     async def sleep(self, seconds: float) -> None:
         """Sleep, and note by how much that overran."""

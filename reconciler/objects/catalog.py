@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 import msgspec
 
@@ -32,6 +33,8 @@ class Catalog:
         self._by_name: dict[str, list[ResourceType]] = {}
         self._by_short_name: dict[str, list[ResourceType]] = {}
         self._usable = {one.type for one in self.entries if one.type.can_watch and one.can_patch}
+        # It takes milliseconds, and every key of a controller may ask for the same missing kind.
+        self._explain_unknown = lru_cache(maxsize=64)(self._suggest)
         for entry in self.entries:
             for name in {entry.type.plural, entry.type.kind.lower(), entry.singular} - {""}:
                 self._by_name.setdefault(name, []).append(entry.type)
@@ -71,7 +74,7 @@ class Catalog:
         entries = sorted([*self.entries, *kept], key=lambda one: places.get(one, len(places)))
         return Catalog(entries, self.unavailable)
 
-    def _explain_unknown(self, spelling: str, name: str) -> str:
+    def _suggest(self, spelling: str, name: str) -> str:
         import difflib  # Here, because every worker with a typed class imports this module.
 
         known = self._by_short_name | self._by_name

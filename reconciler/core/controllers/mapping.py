@@ -18,6 +18,8 @@ from reconciler.wire import ControllerSpec, Done, Run
 # Before each of the last attempts for an object that has left. No edit can mend it any more, but
 # the failure may be a passing one, and the keys should hear of the deletion.
 LAST_DELAYS = (0.5, 1, 2, 4, 8)
+# A function can return keys faster than they are woken. It pauses while this many results wait.
+MAX_WAITING_RESULTS = 8
 
 
 class MappingController(EventsController):
@@ -30,6 +32,7 @@ class MappingController(EventsController):
         self._target = target
         self._number = number
         self._last_attempts: dict[str, int] = {}  # For each failing object that has left.
+        self._waiting_results = 0
         self.start()
 
     def equip(self, run: Running, message: Run) -> bool:
@@ -97,10 +100,16 @@ class MappingController(EventsController):
         assert source.resource is not None
         cause = (change.type.lower(), source.resource.name, change.entry.key)
         origin, urgent = source.origin_of(change), not change.initial
+        self._count_waiting_results(+1)
         for count, key in enumerate(keys, 1):
             self._target.wake(key, cause, urgent=urgent, origin=origin, writer=change.writer)
             if count % STEP == 0:
                 yield
+        self._count_waiting_results(-1)
+
+    def _count_waiting_results(self, change: int) -> None:
+        self._waiting_results += change
+        self.queue.active = self._waiting_results < MAX_WAITING_RESULTS and not self.queue.closed
 
     def claim(self, key: str, origin: Origin, writer: Writer) -> None:
         """An event that waits to be mapped has turned out to be the echo of this key's write."""

@@ -18,6 +18,35 @@ LISTS = """
             record(sizes=[sum(len(one["spec"]["do"]) for one in found) for found in lists])
 """
 
+IMPATIENT = """
+    import asyncio, gc
+    from probe import record
+    from reconciler import Operator, wire
+
+    app = Operator("test")
+    [Link] = {type(one) for one in gc.get_objects() if type(one).__name__ == "Link"}
+    ask, unanswered, counts = Link.ask, set(), []
+
+    def counting(link, run, question, then):
+        if isinstance(question, wire.List):
+            unanswered.add(then)
+            counts.append(len(unanswered))
+        ask(link, run, question, lambda answer: (unanswered.discard(then), then(answer)))
+
+    Link.ask = counting
+
+    @app.reconcile("widgets")
+    async def widgets(obj, ctx):
+        if obj["metadata"]["name"] == "lister":
+            await asyncio.gather(*(ctx.list("widgets") for _ in range(100)))
+            at_once = max(counts)
+            for _ in range(500):
+                given_up = asyncio.ensure_future(ctx.list("widgets"))
+                await asyncio.sleep(0)
+                given_up.cancel()
+            record(at_once=at_once, given_up=max(counts), found=len(await ctx.list("widgets")))
+"""
+
 
 def test_a_flood_of_stderr_ends_and_every_line_is_written_or_counted(lab, kube):
     operator = lab.run(OBEDIENT, "--workers", 1)
@@ -44,3 +73,11 @@ def test_many_long_lists_at_once_arrive_whole(lab, kube):
     create(kube, "lister")
     lab.run(LISTS, "--workers", 1)
     assert lab.wait_for_records()[0]["sizes"] == [30 * 200_000] * 12
+
+
+def test_lists_that_are_gathered_or_given_up_do_not_pile_up_in_the_dispatcher(lab, kube):
+    create_many(kube, 30, "x" * 20_000)
+    create(kube, "lister")
+    lab.run(IMPATIENT, "--workers", 1)
+    [seen] = lab.wait_for_records()
+    assert seen["at_once"] <= 4 and seen["given_up"] <= 64 and seen["found"] == 31

@@ -7,8 +7,9 @@ import pytest
 from reconciler.core import sources
 from reconciler.core.cache.store import MAX_UNPINNED_INDEXES, Store
 from reconciler.core.controllers.base import MAX_CHECKED_RETRIES, Controller
+from reconciler.core.controllers.mapping import MAX_WAITING_RESULTS
 from reconciler.core.engine import Health
-from reconciler.core.instructions import Reply, StartWatch
+from reconciler.core.instructions import Reply, StartRun, StartWatch
 from reconciler.core.jobs import AT_ONCE, READS_PER_STEP, STEP
 from reconciler.core.placement import replica_shard_of
 from reconciler.core.snapshots import MOST_CANDIDATES
@@ -16,7 +17,7 @@ from reconciler.core.stats import KeyHistory
 from reconciler.core.tracking import Baseline
 from reconciler.objects.paths import Path
 from reconciler.objects.resource import NAMESPACES
-from reconciler.routes import ToReferrers
+from reconciler.routes import ToFunction, ToReferrers
 from reconciler.wire import List, Track, Wrote
 from unit.core.rig import MAPS, SECRETS, SERVICES, WIDGETS, Rig, controller, entry, keys, watch
 
@@ -307,3 +308,33 @@ def test_snapshots_do_not_go_through_all_keys(work):
     rig.start(at=1)
     rig.start(at=60)
     assert [one.failing for one in rig.engine.controllers()] == [0] * 10
+
+
+def test_a_run_that_tracks_many_objects_is_ended_in_steps(work):
+    rig = Rig()
+    [run] = rig.sync(entry("ns/a", 1))
+    services = [entry(f"ns/s{n}", 5) for n in range(MANY)]
+    for service in services:
+        rig.report(Track(run.id, SERVICES, service, "generation"))
+    assert work.of(rig.end, [run]) == 0
+    assert max(work.of_each_step(rig)) <= 2 * STEP
+    rig.relist(SERVICES, 6, *services[1:], entry("ns/s0", 6))
+    assert rig.start() == []
+    rig.event(SERVICES, "MODIFIED", entry("ns/s1", 7, body={"spec": 1}))
+    assert keys(rig.start()) == ["ns/a"]
+
+
+def test_a_mapping_pauses_while_its_long_results_wait_to_be_woken():
+    rig = Rig(controller(watch(SECRETS, ToFunction(number=0, name="f"))), slots=1)
+    rig.sync()
+    for n in range(50):
+        rig.event(SECRETS, "ADDED", entry(f"ns/s{n}", 2 + n, SECRETS))
+    [mapper], many = rig.wiring.mappers, [f"ns/{n}" for n in range(MANY)]
+    mapped, most_jobs = 0, 0
+    while mapper.queue.items or rig.parts.jobs.waiting:
+        for one in rig.step(start_runs=True):
+            if isinstance(one, StartRun):
+                rig.end([one.message], keys=many)
+                mapped += one.mapped is not None
+        most_jobs = max(most_jobs, rig.parts.jobs.waiting)
+    assert mapped == 50 and most_jobs <= MAX_WAITING_RESULTS + 1
