@@ -6,9 +6,8 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable
 
 from aiohttp import web
-from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client import ProcessCollector
 from prometheus_client.core import Metric
-from prometheus_client.registry import Collector
 
 from reconciler.control.reports import Check
 from reconciler.dispatcher.dispatcher import Dispatcher
@@ -16,6 +15,7 @@ from reconciler.dispatcher.logs import LogWriter, log
 from reconciler.dispatcher.observe import health, metrics
 from reconciler.dispatcher.observe.handler_metrics import HandlerMetrics
 from reconciler.dispatcher.observe.http_server import Handler, listening
+from reconciler.dispatcher.observe.metric_files import Page, render
 from reconciler.dispatcher.retrying import ThrottledWarnings
 from reconciler.dispatcher.settings import Address
 from reconciler.text import printable
@@ -96,25 +96,14 @@ class _MetricsPage:
     def _render(self, ours: Iterable[Metric]) -> bytes:
         families = {family.name: family for family in (*ours, *self._process.collect())}
         try:
-            theirs = self._handlers.collect()
+            theirs = self._handlers.read_page(taken=families.keys())
         except Exception as error:  # Handlers write these files, and could write anything.
-            theirs = []
+            theirs = Page()
             self._warnings.warn("files", f"The handlers' metrics cannot be read: {error!r}")
-        for family in theirs:
-            if families.setdefault(family.name, family) is not family:
-                message = f"A handler's metric {family.name} is left out: that name is taken."
-                self._warnings.warn(family.name, f"{message} Rename it.")
-        registry = CollectorRegistry()
-        registry.register(_Collected(families.values()))
-        return generate_latest(registry)
-
-
-class _Collected(Collector):
-    def __init__(self, families: Iterable[Metric]) -> None:
-        self._families = families
-
-    def collect(self) -> Iterable[Metric]:
-        return self._families
+        for name in theirs.left_out:
+            message = f"A handler's metric {name} is left out: that name is taken. Rename it."
+            self._warnings.warn(name, message)
+        return render(families.values()) + theirs.text
 
 
 async def _keep_folding(handlers: HandlerMetrics) -> None:

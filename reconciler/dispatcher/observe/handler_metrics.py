@@ -1,19 +1,20 @@
-"""The handlers' own prometheus-client metrics, which each worker keeps in files of its own."""
+"""The handlers' own prometheus-client metrics, read so that their number cannot slow the loop."""
 
-import contextlib
-import re
+import subprocess
+import sys
 import threading
+from collections.abc import Collection
 from pathlib import Path
 
-import psutil
-from prometheus_client.core import Metric
-from prometheus_client.mmap_dict import MmapedDict
-from prometheus_client.multiprocess import MultiProcessCollector
+import msgspec
 
+from reconciler.dispatcher.observe import metric_files
+from reconciler.dispatcher.observe.metric_files import Page
 from reconciler.errors import SetupError
 
-_FILE = re.compile(r"(counter|histogram|summary|gauge)_(?:[a-z]+_)?(\d+)\.db")
-_MAX_BYTES_BESIDE_A_KEY = 32  # Its length, padding, a value and a time.
+# About 2,000 series. More are read by a child process: a thread would compete with the loop for
+# the GIL, and leave the dispatcher many times larger than the files.
+MAX_BYTES_READ_HERE = 256 * 1024
 
 
 class HandlerMetrics:
@@ -28,39 +29,34 @@ class HandlerMetrics:
             ) from None
         self.environment = {"PROMETHEUS_MULTIPROC_DIR": str(folder)}
         self._folder = folder
-        self._lock = threading.RLock()
+        self._lock = threading.Lock()
 
-    def collect(self) -> list[Metric]:
+    def read_page(self, taken: Collection[str]) -> Page:
         with self._lock:
-            self.fold_ended_processes()
-            # A worker makes a file first, and gives it a size afterwards.
-            files = [str(path) for path in self._folder.glob("*.db") if path.stat().st_size]
-            return list(MultiProcessCollector.merge(files))
+            if self._is_small():
+                return metric_files.read_page(self._folder, taken)
+            return msgspec.msgpack.decode(self._in_child("page", *taken), type=Page)
 
     def fold_ended_processes(self) -> None:
-        """Keep their counts in one file, or every restart would make each scrape dearer."""
         with self._lock:
-            for path in list(self._folder.glob("*.db")):
-                match = _FILE.fullmatch(path.name)
-                if match and not psutil.pid_exists(int(match[2])):
-                    with contextlib.suppress(OSError):  # With no room, it stays as it is for now.
-                        # A gauge ends with its process.
-                        if match[1] != "gauge" and path.stat().st_size:
-                            _add(path, to=self._folder / f"{match[1]}_ended.db")
-                        path.unlink()
+            if self._is_small():
+                metric_files.fold(self._folder)
+            elif metric_files.of_ended_processes(self._folder):
+                self._in_child("fold")
 
+    def _is_small(self) -> bool:
+        # Blocks, since each file starts as 64 KiB of hole.
+        used = sum(path.stat().st_blocks * 512 for path in self._folder.glob("*.db"))
+        return used <= MAX_BYTES_READ_HERE
 
-def _add(path: Path, *, to: Path) -> None:
-    files = [str(file) for file in (to, path) if file.exists()]
-    values = [value for file in files for value in MmapedDict.read_all_values_from_file(file)]
-    draft = to.with_suffix(".new")
-    try:
-        # Its room is taken first: in a full folder, a write through a memory map is a SIGBUS.
-        size = sum(len(key.encode()) + _MAX_BYTES_BESIDE_A_KEY for key, *_ in values)
-        draft.write_bytes(bytes(size + _MAX_BYTES_BESIDE_A_KEY))
-        with contextlib.closing(MmapedDict(str(draft))) as totals:
-            for key, value, timestamp, _ in values:
-                totals.write_value(key, totals.read_value(key)[0] + value, timestamp)
-        draft.replace(to)
-    finally:
-        draft.unlink(missing_ok=True)
+    def _in_child(self, action: str, *taken: str) -> bytes:
+        child = subprocess.run(
+            [sys.executable, "-P", "-m", metric_files.__name__, action, self._folder, *taken],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            start_new_session=True,  # A Ctrl-C is for the dispatcher.
+        )
+        if child.returncode:
+            last_line = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            raise ChildProcessError(last_line or f"Their reader ended with {child.returncode}.")
+        return child.stdout

@@ -22,7 +22,8 @@ def test_the_counts_of_ended_workers_are_folded_only_when_there_is_room(tmp_path
 
     def count_and_scrape():
         subprocess.run([sys.executable, "-c", COUNT], env=metrics.environment, check=True)
-        return sum(sample.value for family in metrics.collect() for sample in family.samples)
+        lines = metrics.read_page(taken=()).text.splitlines()
+        return sum(float(line.split()[-1]) for line in lines if line.startswith(b"seen_total"))
 
     assert count_and_scrape() == 2000
     (folder / "counter_ended.new").symlink_to("/dev/full")
