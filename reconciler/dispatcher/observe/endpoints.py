@@ -15,7 +15,7 @@ from reconciler.dispatcher.logs import LogWriter, log
 from reconciler.dispatcher.observe import health, metrics
 from reconciler.dispatcher.observe.handler_metrics import HandlerMetrics
 from reconciler.dispatcher.observe.http_server import Handler, listening
-from reconciler.dispatcher.observe.metric_files import Page, render
+from reconciler.dispatcher.observe.metric_files import HandlerPage, render
 from reconciler.dispatcher.retrying import ThrottledWarnings
 from reconciler.dispatcher.settings import Address
 from reconciler.text import printable
@@ -98,7 +98,7 @@ class _MetricsPage:
         try:
             theirs = self._handlers.read_page(taken=families.keys())
         except Exception as error:  # Handlers write these files, and could write anything.
-            theirs = Page()
+            theirs = HandlerPage()
             self._warnings.warn("files", f"The handlers' metrics cannot be read: {error!r}")
         for name in theirs.left_out:
             message = f"A handler's metric {name} is left out: that name is taken. Rename it."

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from reconciler.dispatcher.observe import metric_files
-from reconciler.dispatcher.observe.metric_files import Page
+from reconciler.dispatcher.observe.metric_files import HandlerPage
 from reconciler.errors import SetupError
 
 # About 2,000 series. More are read by a child process: a thread would compete with the loop for
@@ -31,11 +31,11 @@ class HandlerMetrics:
         self._folder = folder
         self._lock = threading.Lock()
 
-    def read_page(self, taken: Collection[str]) -> Page:
+    def read_page(self, taken: Collection[str]) -> HandlerPage:
         with self._lock:
             if self._is_small():
                 return metric_files.read_page(self._folder, taken)
-            return msgspec.msgpack.decode(self._in_child("page", *taken), type=Page)
+            return msgspec.msgpack.decode(self._in_child("page", *taken), type=HandlerPage)
 
     def fold_ended_processes(self) -> None:
         with self._lock:

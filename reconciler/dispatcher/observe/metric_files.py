@@ -21,17 +21,17 @@ _FILE = re.compile(r"(counter|histogram|summary|gauge)_(?:[a-z]+_)?(\d+)\.db")
 _MAX_BYTES_BESIDE_A_KEY = 32  # Its length, padding, a value and a time.
 
 
-class Page(msgspec.Struct):
+class HandlerPage(msgspec.Struct):
     text: bytes = b""
     left_out: list[str] = []  # The metrics whose names were taken.
 
 
-def read_page(folder: Path, taken: Collection[str]) -> Page:
+def read_page(folder: Path, taken: Collection[str]) -> HandlerPage:
     fold(folder)
     # A worker makes a file first, and gives it a size afterwards.
     files = [str(path) for path in folder.glob("*.db") if path.stat().st_size]
     families = list(MultiProcessCollector.merge(files))
-    return Page(
+    return HandlerPage(
         render(family for family in families if family.name not in taken),
         [family.name for family in families if family.name in taken],
     )
