@@ -63,8 +63,10 @@ class Bench:
         return Assignment(kubeconfig=self.plane.kubeconfig, namespace=namespace, objects=objects)
 
     @contextlib.contextmanager
-    def replayed(self, objects: int, passes: int = 0) -> Iterator[tuple[Replay, Assignment]]:
-        replay, kubeconfig = Replay(self.model, objects, passes), self.folder / "replay.kubeconfig"
+    def replayed(
+        self, objects: int, passes: int = 0, kind: type[Replay] = Replay
+    ) -> Iterator[tuple[Replay, Assignment]]:
+        replay, kubeconfig = kind(self.model, objects, passes), self.folder / "replay.kubeconfig"
         with serving(replay, self.plane, kubeconfig):
             yield (
                 replay,

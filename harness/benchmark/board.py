@@ -3,11 +3,11 @@
 import mmap
 from pathlib import Path
 
-_COLUMNS = 3
+_COLUMNS = 4
 
 
 class Board:
-    """For each object: the revision of its latest run, and when that started and ended."""
+    """For each object: its number of runs, its latest revision, and when that one ran."""
 
     def __init__(self, path: Path, objects: int | None = None) -> None:
         """With `objects`, a new one."""
@@ -16,11 +16,12 @@ class Board:
         with path.open("r+b") as file:
             cells = memoryview(mmap.mmap(file.fileno(), 0)).cast("d")
         rows = len(cells) // _COLUMNS
-        self.revisions, self.starts, self.ends = (
+        self.runs, self.revisions, self.starts, self.ends = (
             cells[rows * column : rows * (column + 1)] for column in range(_COLUMNS)
         )
 
     def note(self, index: int, revision: int, start: float, end: float) -> None:
+        self.runs[index] += 1
         if revision > self.revisions[index]:  # Not for the echo of a status write.
             self.starts[index], self.ends[index] = start, end
             self.revisions[index] = revision  # Last, since it tells the reader to look.

@@ -5,8 +5,9 @@ from html import escape
 from harness.benchmark.comparisons import HEAVY, LATENCY, MEMORY, REPLAYED, WRITING, WRITING_ALONE
 from harness.benchmark.contenders import OURS
 from harness.benchmark.report import Measurement, rounded
+from harness.benchmark.typical import SETTLED
 
-HEADLINES = (HEAVY, REPLAYED, WRITING, WRITING_ALONE, MEMORY, LATENCY)
+HEADLINES = (HEAVY, REPLAYED, SETTLED, WRITING, WRITING_ALONE, MEMORY, LATENCY)
 
 _WIDTH, _MARGIN, _LABELS, _LONGEST_BAR, _ROW = 640, 16, 140, 400, 20
 

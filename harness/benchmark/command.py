@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from harness.benchmark import bloat, chart, comparisons, crashes, growth, starvation
+from harness.benchmark import bloat, chart, comparisons, crashes, growth, starvation, typical
 from harness.benchmark.bench import Bench, Figure
 from harness.benchmark.contenders import NAMES, Contender, prepare, prepare_commit
 from harness.benchmark.report import Measurement, as_json, print_tables, with_unit
@@ -19,8 +19,9 @@ from reconciler.errors import SetupError
 from reconciler.local.control_plane import LocalControlPlane
 from reconciler.process.cpus import usable_cores
 
+FOR_EVERY_RUNTIME = comparisons.WORKLOADS | typical.WORKLOADS
 WORKLOADS = (
-    comparisons.WORKLOADS
+    FOR_EVERY_RUNTIME
     | growth.WORKLOADS
     | starvation.WORKLOADS
     | crashes.WORKLOADS
@@ -104,7 +105,7 @@ def measure(
 ) -> list[Measurement]:
     results: dict[Figure, Measurement] = {}
     for name in names:
-        able = [one for one in contenders if name in comparisons.WORKLOADS or one.is_ours]
+        able = [one for one in contenders if name in FOR_EVERY_RUNTIME or one.is_ours]
         # In turns, forwards and then backwards, so that a drift in speed favours nobody.
         for contender in (one for run in range(runs) for one in (able[::-1] if run % 2 else able)):
             try:

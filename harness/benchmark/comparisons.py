@@ -8,6 +8,8 @@ from collections.abc import Callable
 from harness.benchmark import samples
 from harness.benchmark.bench import Bench, Figure, Readings
 from harness.benchmark.contenders import Contender
+from harness.benchmark.pods import PodReplay
+from harness.benchmark.replay import Replay
 from harness.benchmark.subject import Assignment, Subject, cpu_seconds_of, running
 from reconciler.local.client import Client
 
@@ -18,6 +20,7 @@ REPLAYED = Figure("Replayed edits", "a second", more_is_better=True)
 WRITING = Figure("CPU for a reconcile that writes status, from a backlog", "ms")
 WRITING_ALONE = Figure("CPU for a reconcile that writes status, one edit at a time", "ms")
 MEMORY = Figure("Memory", "MiB")
+VARIED = Figure("Memory with objects that differ as Pods do", "MiB")
 LATENCY = Figure("From an edit to its handler", "ms")
 START = Figure("From launch to the first run", "s")
 FOOTPRINT = Figure("Memory with two objects", "MiB")
@@ -30,7 +33,7 @@ def start(
     task: Assignment,
     *flags: str,
     workers: int,
-    operator: str = "ours",
+    operator: str = "small",
 ) -> contextlib.AbstractContextManager[Subject]:
     """Only our own runtime has workers."""
     command = [*contender.command(task.namespace, operator), *flags]
@@ -102,14 +105,22 @@ def _edit_until_written(
 
 
 def memory(bench: Bench, contender: Contender) -> Readings:
+    return {MEMORY: _mebibytes_with(Replay, bench, contender)}
+
+
+def varied(bench: Bench, contender: Contender) -> Readings:
+    return {VARIED: _mebibytes_with(PodReplay, bench, contender)}
+
+
+def _mebibytes_with(objects: type[Replay], bench: Bench, contender: Contender) -> float:
     with (
-        bench.replayed(bench.scaled(50_000)) as (_, task),
+        bench.replayed(bench.scaled(50_000), kind=objects) as (_, task),
         start(bench, contender, task, workers=2) as subject,
     ):
         subject.wait_for_revision(1)
         time.sleep(bench.shortened(6))  # kopf ends an object's task after 5 idle seconds.
         subject.wait_until_quiet()
-        return {MEMORY: subject.mebibytes()}
+        return subject.mebibytes()
 
 
 def latency(bench: Bench, contender: Contender) -> Readings:
@@ -131,5 +142,5 @@ def latency(bench: Bench, contender: Contender) -> Readings:
 
 
 WORKLOADS: dict[str, Callable[[Bench, Contender], Readings]] = {
-    workload.__name__: workload for workload in (cpu, replay, status, memory, latency)
+    workload.__name__: workload for workload in (cpu, replay, status, memory, varied, latency)
 }

@@ -30,13 +30,14 @@ class Contender:
         """Whether it is this runtime, at whichever commit."""
         return self.name not in PEERS
 
-    def command(self, namespace: str, operator: str = "ours") -> list[str]:
-        """To be run in a folder that holds `harness`. Only we have a choice of `operator`."""
+    def command(self, namespace: str, operator: str = "small") -> list[str]:
+        """To be run in a folder that holds `harness`. The peers have two of the operators."""
+        theirs = f"{_OPERATORS}.{operator}_on_{self.name}"
         if self.name == "kopf":
             run = [self.python, "-m", "kopf", "run", "--standalone", "--quiet"]
-            return [*run, "-m", f"{_OPERATORS}.on_kopf", "-n", namespace]
+            return [*run, "-m", theirs, "-n", namespace]
         if self.name == "cloudcoil":
-            return [self.python, "-m", f"{_OPERATORS}.on_cloudcoil"]
+            return [self.python, "-m", theirs]
         where = [f"--namespace={namespace}"] if namespace else []
         return self.reconciler("run", f"{_OPERATORS}.{operator}", *where)
 

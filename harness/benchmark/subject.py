@@ -28,6 +28,7 @@ class Assignment:
     objects: int
     cpu: float = 0
     writes_status: bool = False
+    resync: float = 0
 
 
 class Subject:
@@ -130,6 +131,7 @@ def running(command: Sequence[str], task: Assignment, folder: Path) -> Iterator[
         "BENCHMARK_NAMESPACE": task.namespace,
         "BENCHMARK_CPU": str(task.cpu),
         "BENCHMARK_STATUS": "1" * task.writes_status,
+        "BENCHMARK_RESYNC": str(task.resync),
     }
     board.unlink(missing_ok=True)  # An earlier one may still be mapped.
     shared = Board(board, task.objects)

@@ -9,6 +9,7 @@ from harness.cpu import burn
 
 NAMESPACE = os.environ["BENCHMARK_NAMESPACE"]
 WRITES_STATUS = bool(os.environ["BENCHMARK_STATUS"])
+RESYNC = float(os.environ["BENCHMARK_RESYNC"])  # Seconds, for the peers. We take a flag.
 
 _CPU = float(os.environ["BENCHMARK_CPU"])
 _BOARD = Board(Path(os.environ["BENCHMARK_BOARD"]))
