@@ -12,6 +12,7 @@ import msgspec
 from reconciler.kube.access import Access
 from reconciler.objects.entry import Entry
 from reconciler.objects.filters import On
+from reconciler.objects.packing import Packed
 from reconciler.objects.resource import ResourceType
 from reconciler.routes import Route, ToFunction
 
@@ -103,12 +104,51 @@ class _Message(msgspec.Struct, array_like=True, tag=True, gc=False):
     pass
 
 
+# A worker's reads. They also travel the other way, beside the answers that are sent ahead.
+
+
+class _Read(msgspec.Struct, array_like=True, tag=True, gc=False, frozen=True):
+    resource: ResourceType
+
+
+class Get(_Read, frozen=True):
+    key: str
+
+
+class List(_Read, frozen=True):
+    namespace: str | None = None  # None is every watched namespace.
+    labels: str = ""
+    where: tuple[tuple[str, bytes], ...] = ()  # Paths, each with a value in canonical JSON.
+    owner: str = ""  # The UID of the controlling owner.
+    live: bool = False
+
+
+Read = Get | List
+
+
 # From the dispatcher to a worker.
 
 
 class Start(_Message):
     access: Access
     throttled: bool
+
+
+class Answer(_Message):
+    id: int = 0
+    entries: list[Entry] = []
+    live: list[str] = []  # Namespaces for which the cache cannot answer.
+    needs_list: bool = False  # Read by listing: only a list's version lets the cache answer again.
+    more: bool = False  # Further entries follow under the same id.
+    resource: ResourceType | None = None
+    access: Access | None = None
+    delay: float = 0
+    error: str | None = None
+    unavailable: bool = False  # The error is an outage, so the kind may well exist.
+
+    @property
+    def size(self) -> int:
+        return sum([entry.size for entry in self.entries])
 
 
 class Run(_Message):
@@ -123,19 +163,13 @@ class Run(_Message):
     initial: bool = False
     mapper: int | None = None  # Run this mapping function of the controller, not its handler.
     suspected: bool = False  # It may kill its worker, so its reports must not wait.
+    ahead: list[tuple[Read, Answer]] = []  # What the key read last time, as it is now.
+    ahead_until: float = 0  # By the system's monotonic clock.
 
-
-class Answer(_Message):
-    id: int = 0
-    entries: list[Entry] = []
-    live: list[str] = []  # Namespaces for which the cache cannot answer.
-    needs_list: bool = False  # Read by listing: only a list's version lets the cache answer again.
-    more: bool = False  # Further entries follow under the same id.
-    resource: ResourceType | None = None
-    access: Access | None = None
-    delay: float = 0
-    error: str | None = None
-    unavailable: bool = False  # The error is an outage, so the kind may well exist.
+    @property
+    def size(self) -> int:
+        size = (self.entry.size if self.entry else 0) + (self.old.size if self.old else 0)
+        return size + sum([answer.size for _, answer in self.ahead]) if self.ahead else size
 
 
 class Cancel(_Message):
@@ -180,20 +214,6 @@ class Ready(_Message):
 
 class Resolve(_Message):
     kind: str
-
-
-class Get(_Message):
-    resource: ResourceType
-    key: str
-
-
-class List(_Message):
-    resource: ResourceType
-    namespace: str | None = None  # None is every watched namespace.
-    labels: str = ""
-    where: list[tuple[str, bytes]] = []  # Paths, each with a value in canonical JSON.
-    owner: str = ""  # The UID of the controlling owner.
-    live: bool = False
 
 
 class Enqueue(_Message):
@@ -264,6 +284,16 @@ class UnknownWrite(_Message):
     resource: ResourceType
 
 
+class Unchanged(_Message):
+    """An apply that was not sent, since `managedFields` show that it leaves this state alone."""
+
+    run: int
+    resource: ResourceType
+    key: str
+    version: int
+    digest: int
+
+
 class Track(_Message):
     run: int
     resource: ResourceType
@@ -271,7 +301,7 @@ class Track(_Message):
     on: On
 
 
-Report = Wrote | Saw | Missed | UnknownWrite | Track
+Report = Wrote | Saw | Missed | UnknownWrite | Unchanged | Track
 
 
 class Done(_Message):
@@ -281,6 +311,7 @@ class Done(_Message):
     error: str = ""
     keys: list[str] = []  # What a mapping function returned.
     former_keys: list[str] = []  # Those of `keys` that it gave for the old state alone.
+    unread: list[int] = []  # The places in `Run.ahead` of the answers that were not used.
 
 
 class Cancelled(_Message):
@@ -319,7 +350,14 @@ ToWorker = Start | Run | Answer | Cancel | NewAccess | KindsChanged | Stopping |
 Booting = Declared | BootFailed | Ready
 ToDispatcher = Booting | Ask | Report | Done | Cancelled | Debugging | Requested | Receipt | Garbled
 
-encode = msgspec.msgpack.Encoder().encode
+
+def _expand(value: object) -> bytes:
+    if isinstance(value, Packed):
+        return bytes(value)
+    raise TypeError(f"A message cannot hold a value of type {type(value).__name__}.")
+
+
+encode = msgspec.msgpack.Encoder(enc_hook=_expand).encode
 decode_for_worker = msgspec.msgpack.Decoder(list[ToWorker]).decode
 _decode_frame = msgspec.msgpack.Decoder(tuple[int, list[ToDispatcher]]).decode
 

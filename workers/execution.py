@@ -6,6 +6,7 @@ from typing import Any
 from reconciler import wire
 from reconciler.api.declaration import Declaration
 from reconciler.api.run import finalizers, status
+from reconciler.api.run.ahead import AnswersAhead
 from reconciler.api.run.reading import fetch_by_listing, fetch_live
 from reconciler.api.run.session import RunHost, Session, Steps
 from reconciler.api.values import Event, Requeue
@@ -25,6 +26,8 @@ class Execution:
     def __init__(self, host: RunHost, declaration: Declaration, run: wire.Run) -> None:
         self.run = run
         self.session = Session(host, run.id, run.controller, run.key, run.attempt, declaration.kind)
+        if run.ahead:
+            self.session.ahead = AnswersAhead(run.ahead, run.ahead_until)
         self.timed_out = False
         self._declaration = declaration
         self._finalizing = False
@@ -81,7 +84,10 @@ class Execution:
         session.ended = True
         if self.timed_out:
             return failures.timed_out(session)
-        return done if error is None else failures.failed(session, error)
+        done = done if error is None else failures.failed(session, error)
+        if session.ahead:
+            done.unread = session.ahead.unread()
+        return done
 
     def _read_results(self, results: list[Any], done: wire.Done) -> None:
         if self.run.mapper is not None:

@@ -12,10 +12,11 @@ from harness.benchmark.samples import GROUP
 FAMILIES = 400  # Each stands for a Deployment.
 NODES = 500
 
-_WORDS = """account audit basket billing cache catalog checkout config content coupon delivery email
+_NAMES = """account audit basket billing cache catalog checkout config content coupon delivery email
     export feed fraud gateway history identity image index inventory invoice ledger login media
     metrics notify order partner payment pricing profile queue rating refund report review router
-    search session shipping stock storage stream support sync ticket token upload wallet""".split()
+    search session shipping stock storage stream support sync ticket token upload wallet"""
+_WORDS = _NAMES.split()
 _CONDITIONS = ("PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady")
 
 

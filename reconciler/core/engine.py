@@ -11,13 +11,13 @@ from typing import Final, NamedTuple
 from reconciler import wire
 from reconciler.core import explain, snapshots
 from reconciler.core.blame import Death
-from reconciler.core.cache import reads
 from reconciler.core.cache.store import Store, Writer
-from reconciler.core.controllers.base import Controller
-from reconciler.core.instructions import Instruction, Merged, Reply, StartWatch, StopWatch
+from reconciler.core.controllers.base import Controller, Running
+from reconciler.core.instructions import Instruction, Merged, StartWatch, StopWatch
 from reconciler.core.jobs import STEP, Job, Pace, finish, steps
 from reconciler.core.parts import Parts
 from reconciler.core.placement import replica_shard_of
+from reconciler.core.reading import Reading
 from reconciler.core.runs import Runs
 from reconciler.core.tidying import tidy
 from reconciler.core.tracking import Tracker
@@ -25,8 +25,6 @@ from reconciler.core.wiring import Wiring
 from reconciler.errors import BadRequest
 from reconciler.objects.catalog import Catalog
 from reconciler.objects.entry import Entry
-from reconciler.objects.paths import path
-from reconciler.objects.selectors import parse_labels
 
 TIDY_SECONDS = 30
 
@@ -52,7 +50,8 @@ class Engine:
         self._parts = Parts(workers, replica_shards, seed)
         self._wiring = Wiring(self._parts, sync_timeout)
         self._tracker = Tracker(self._parts)
-        self._runs = Runs(self._parts, self._wiring, self._tracker, seed)
+        self._reading = Reading(self._parts, self._wiring, self._tracker)
+        self._runs = Runs(self._parts, self._wiring, self._tracker, self._reading, seed)
         self._watched: dict[int, Store] = {}  # From their StartWatch until their StopWatch.
         self._tidy_at = -math.inf
         self._has_more_runs = False
@@ -140,6 +139,11 @@ class Engine:
         kept = [store.reuse(entry) for entry in page if store.scope.keeps(entry)] if store else []
         return {entry.key: entry for entry in kept}
 
+    def compress(self, watch: int, page: Sequence[Entry], fetched: int) -> Job[None]:
+        """The steps that shrink a kept page. Its list has brought `fetched` objects so far."""
+        if store := self._watched.get(watch):
+            yield from self._parts.compression.pack_page(store, page, fetched)
+
     def listed(self, watch: int, entries: dict[str, Entry], version: int, now: float) -> None:
         """Merge in a whole list. Send nothing more of this watch until `Merged` comes."""
         if store := self._watched.get(watch):
@@ -181,25 +185,11 @@ class Engine:
     # What runs ask and report.
 
     def get(self, run: int, question: wire.Get) -> wire.Answer:
-        return reads.get(self._parts.cache, self._reader(run), question)
+        return self._reading.get(self._asker(run), question)
 
     def list_(self, run: int, question: wire.List, *, worker: int, number: int) -> None:
         """The answer comes as one `Reply` or several, under this number."""
-        reader, resource = self._reader(run), question.resource
-        # Now, so that a bad question fails its asker and not a later step.
-        parse_labels(question.labels)
-        for text, _ in question.where:
-            path(text)
-        namespaces = self._wiring.namespaces_of(resource, question.namespace)
-        if question.owner and question.namespace is None:
-            # A cluster-scoped object's children are wherever its controller's `owns` looks.
-            owning = self._runs.running[run].controller.owning(resource)
-            owned = sorted(set[str]().union(*(source.stores for source in owning)))
-            namespaces = (
-                [wire.ALL_NAMESPACES] if wire.ALL_NAMESPACES in owned else owned or namespaces
-            )
-        search = reads.list_(self._parts.cache, reader, question, namespaces)
-        self._parts.jobs.add_read(self._reply(worker, number, search))
+        self._reading.list_(self._asker(run), question, worker, number)
 
     def report(self, report: wire.Report) -> None:
         self._runs.report(report)
@@ -305,6 +295,7 @@ class Engine:
             yield from store.drop_unused_indexes(parts.now)
             if pace.is_due():
                 yield
+        yield from parts.compression.sweep()
 
     def _merge_while_open(self, store: Store, entries: dict[str, Entry], version: int) -> Job[None]:
         for _ in self._merge(store, entries, version):
@@ -333,23 +324,11 @@ class Engine:
                     one.wake(key, ("relisted", store.scope.resource.name, ""))
             yield
 
-    def _reply(self, worker: int, number: int, search: Job[wire.Answer]) -> Job[None]:
-        answer = yield from search
-        answer.id = number
-        for chunk in reads.in_chunks(answer):
-            self._parts.outbox.append(Reply(worker, chunk))
-            if chunk.more:
-                yield
-
-    def _reader(self, run_id: int) -> reads.Reader:
+    def _asker(self, run_id: int) -> Running:
         run = self._runs.running.get(run_id)
         if run is None:
             raise BadRequest("This context's run has ended. Finish reading before returning.")
-        return reads.Reader(
-            self._parts.overlay.view(run.writer),
-            lambda store: self._tracker in store.subscribers or run.controller.is_woken_by(store),
-            run.controller.owned_stores,
-        )
+        return run
 
     def _wakeable(self, name: str) -> Controller:
         controller = self._wiring.controller(name)

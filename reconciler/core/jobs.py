@@ -32,14 +32,14 @@ class Pace:
     """Tells a job when to yield, if its items differ in cost or come from several loops."""
 
     def __init__(self) -> None:
-        self._work = 0.0
+        self.work = 0.0  # In the step so far.
 
     def is_due(self, work: float = 1) -> bool:
         """Count work, of which one small object is 1. True if that completes a step."""
-        self._work += work
-        if self._work < STEP:
+        self.work += work
+        if self.work < STEP:
             return False
-        self._work = 0
+        self.work = 0
         return True
 
     def is_due_after(self, entry: Entry, readers: int = 1) -> bool:

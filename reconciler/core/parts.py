@@ -2,6 +2,7 @@
 
 from reconciler.core.blame import Blame
 from reconciler.core.cache.cache import Cache
+from reconciler.core.cache.compression import Compression
 from reconciler.core.cache.overlay import Overlay
 from reconciler.core.instructions import Instruction
 from reconciler.core.jobs import Jobs
@@ -13,6 +14,7 @@ class Parts:
     def __init__(self, workers: int, replica_shards: int | None, seed: int = 0) -> None:
         self.now = 0.0  # The time of the command that the engine is carrying out.
         self.cache = Cache()
+        self.compression = Compression(self.cache)
         self.overlay = Overlay(self.cache)
         self.scheduler = Scheduler(workers)
         self.blame = Blame(self.scheduler, seed)

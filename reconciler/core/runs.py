@@ -1,5 +1,6 @@
 """The life of a run: what it is given, what it reports, and what its end means for its key."""
 
+import math
 import random
 from typing import cast
 
@@ -8,18 +9,23 @@ from reconciler.core.controllers.base import ControllerQueue, Running
 from reconciler.core.instructions import StartRun
 from reconciler.core.jobs import STEP
 from reconciler.core.parts import Parts
+from reconciler.core.reading import Reading
 from reconciler.core.tracking import Tracker
 from reconciler.core.wiring import Wiring
+from reconciler.objects.resource import split_key
 from reconciler.objects.selectors import labels_match
-from reconciler.wire import Done, Missed, Report, Run, Saw, Track, UnknownWrite, Wrote
+from reconciler.wire import Done, Missed, Report, Run, Saw, Track, Unchanged, UnknownWrite, Wrote
 
 RESYNC_JITTER = 0.1
+LONGEST_BEAT = 0.25
 
 
 class Runs:
     """Each run that starts ends exactly once, by `finish` or `abandon`."""
 
-    def __init__(self, parts: Parts, wiring: Wiring, tracker: Tracker, seed: int) -> None:
+    def __init__(
+        self, parts: Parts, wiring: Wiring, tracker: Tracker, reading: Reading, seed: int
+    ) -> None:
         self.running: dict[int, Running] = {}
         self._parts = parts
         self._scheduler = parts.scheduler
@@ -27,13 +33,15 @@ class Runs:
         self._blame = parts.blame
         self._wiring = wiring
         self._tracker = tracker
+        self._reading = reading
         self._random = random.Random(seed)
         self._count = 0
 
     def start(self) -> bool:
         """Fill the free slots. False if it stopped early, to let other work in."""
-        now = self._parts.now
-        for _ in range(STEP):
+        now, work = self._parts.now, 0.0
+        while work < STEP:
+            work += 1
             item = self._scheduler.start_next()
             if item is None:
                 return True
@@ -47,10 +55,12 @@ class Runs:
             if not (controller.may_run(key) and controller.equip(run, message)):
                 self._tracker.forget(controller, key)
                 controller.failed_for_good.pop(key, None)
+                controller.last_reads.pop(key, None)
                 self._blame.survived(item, is_done=True)
                 self._scheduler.finish(item, now)
                 continue
             message.suspected = self._blame.is_suspected(item)
+            work += self._reading.answer_ahead(run, message)
             self.running[run.id] = controller.running[key] = run
             controller.stats.waited.observe(now - due)
             timeout = controller.spec.timeout
@@ -79,12 +89,18 @@ class Runs:
                 self._overlay.missed(run.writer, report)
             case UnknownWrite():
                 self._overlay.require_list(run.writer, report.resource)
+            case Unchanged():
+                for store in self._parts.cache.covering(report.resource, split_key(report.key)[0]):
+                    cached = store.entries.get(report.key)
+                    if cached and cached.version == report.version:
+                        cached.note_applied((report.digest,))
             case Track():
                 run.tracks.append(report)
 
     def finish(self, done: Done, *, is_culprit: bool = False, isolate: bool = True) -> bool:
         run = self._end(done.run)
         controller, item, key, now = run.controller, run.item, run.item.key, self._parts.now
+        self._reading.finished(run, done)
         stats = controller.stats
         stats.outcomes[done.outcome] += 1
         stats.worked.observe(now - run.started)
@@ -118,8 +134,7 @@ class Runs:
         if (resync := controller.spec.resync) and (
             controller.primary or controller.has_object(key)
         ):
-            delay = resync * (1 + RESYNC_JITTER * self._random.random())
-            controller.schedule(key, "resync", delay=delay, urgent=False)
+            controller.schedule(key, "resync", delay=self._resync_delay(resync), urgent=False)
         self._release(run, succeeded=succeeded)
         return item.failures > 0
 
@@ -136,6 +151,13 @@ class Runs:
         delay = self._blame.delay_before_repeat(run.item)
         run.controller.schedule(run.item.key, "repeated", delay=delay, urgent=run.urgent)
         self._release(run, succeeded=False)
+
+    def _resync_delay(self, period: float) -> float:
+        """Resyncs fall on a beat, so that those which are due close together share a wake-up."""
+        now, slack = self._parts.now, period * RESYNC_JITTER
+        beat = max(min(slack / 2, LONGEST_BEAT), math.ulp(now + 1))
+        earliest = period + (slack - beat) * self._random.random()
+        return earliest + -(now + earliest) % beat
 
     def _claim(self, run: Running, report: Wrote) -> None:
         """Recognise the echo of a write, wherever it has got to by now."""

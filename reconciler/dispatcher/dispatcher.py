@@ -121,7 +121,7 @@ class Dispatcher:
         finally:
             login.cancel()
             await asyncio.gather(login, return_exceptions=True)
-        cluster = self._connect()
+        cluster = self._connect(operator.name)
         self._recorder = EventRecorder(operator.name, _for_threads(cluster.client))
         await self.pool.take_over(workers)
         if self.settings.election:
@@ -185,14 +185,16 @@ class Dispatcher:
         if self._recorder:
             self._recorder.record(subject, content)
 
-    def _connect(self) -> Cluster:
+    def _connect(self, operator: str) -> Cluster:
         credentials, broadcast = self._credentials, self.processes.broadcast
         client = AsyncClient(credentials.access, credentials.refresh, self.inbox.count_request)
         credentials.subscribe(client.use)
         credentials.subscribe(lambda access: broadcast(wire.NewAccess(access)))
         self.tasks.start(credentials.keep_fresh())
         kinds_changed = partial(broadcast, wire.KindsChanged())
-        cluster = Cluster(client, self.engine, self.tasks, self.turns, self.step, kinds_changed)
+        cluster = Cluster(
+            client, self.engine, self.tasks, self.turns, self.step, kinds_changed, operator
+        )
         self._connection.set_result(cluster)
         return cluster
 

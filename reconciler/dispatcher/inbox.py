@@ -37,7 +37,7 @@ class Inbox:
                     self._finish(worker, message, now)
                 case wire.Ask():
                     self._questions.answer(worker.id, message, now)
-                case wire.Wrote() | wire.Saw() | wire.Missed() | wire.UnknownWrite() | wire.Track():
+                case _ if isinstance(message, wire.Report):
                     if message.run in worker.runs:
                         self._engine.report(message)
                 case wire.Requested():

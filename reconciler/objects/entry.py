@@ -1,15 +1,16 @@
-"""Objects as bytes: only their identity is decoded, and `managedFields` is dropped."""
+"""Objects as bytes: only their identity is decoded, and `managedFields` is taken out."""
 
 import re
 import zlib
 from collections.abc import Callable, Generator
 from itertools import accumulate
-from typing import Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Raw
 
 from reconciler.errors import Unreadable
+from reconciler.objects.packing import Packed, Packer
 from reconciler.objects.paths import Path
 from reconciler.objects.resource import ResourceType
 
@@ -19,6 +20,10 @@ MAX_OBJECT_BYTES = 16 * 2**20
 
 T = TypeVar("T")
 Fields = dict[str, Raw]
+if TYPE_CHECKING:
+    Content = bytes | Packed
+else:
+    Content = bytes  # For the decoder: what is packed is expanded on its way into a message.
 
 _LABELS = Path("metadata.labels")
 _OWNERS = Path("metadata.ownerReferences[]")
@@ -33,43 +38,66 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     version: int
     generation: int
     deleting: bool
-    _json: bytes
+    _json: Content
     # The digests of applies that are known to leave this very state unchanged.
     applied: tuple[int, ...] = ()
+    # Its `managedFields`, if they tell of an apply of ours, until a digest says the same.
+    _managed: Content = b""
 
     def note_applied(self, digests: tuple[int, ...]) -> None:
-        self.applied = tuple(dict.fromkeys(digests + self.applied))[:MAX_APPLIED]
+        if digests:
+            self.applied = tuple(dict.fromkeys(digests + self.applied))[:MAX_APPLIED]
+            self._managed = b""
+
+    def forget_writes(self) -> None:
+        self.applied, self._managed = (), b""
+
+    def managed_fields(self) -> bytes:
+        return bytes(self._managed)
 
     @property
     def unreadable(self) -> str | None:
         """Why only the metadata of this object was kept, if so."""
-        if not self._json.startswith(_UNREADABLE):
+        if isinstance(self._json, Packed) or not self._json.startswith(_UNREADABLE):
             return None
         return str(msgspec.json.decode(self._json)["unreadable"])
 
     @property
     def size(self) -> int:
-        """The bytes that the content takes in memory, and in a message."""
-        return len(self._json)
+        """The bytes that the content takes in a message, and in memory unless it is packed."""
+        return len(self._json) + len(self._managed)
+
+    @property
+    def is_packed(self) -> bool:
+        return isinstance(self._json, Packed)
+
+    def pack(self, packer: Packer) -> None:
+        if not self.unreadable:
+            self._json, self._managed = packer.pack(self._json), packer.pack(self._managed)
+
+    def as_sample(self) -> bytes:
+        return self.json() + self.managed_fields()
 
     def json(self) -> bytes:
-        return self._json
+        content = self._json
+        return content if isinstance(content, bytes) else bytes(content)
 
     def decode(self) -> dict[str, Any]:
         """A fresh copy of the whole object. Raises ValueError with the reason if there is none."""
-        if self._json.startswith(_UNREADABLE):
+        content = self.json()
+        if content.startswith(_UNREADABLE):
             raise ValueError(self.unreadable)
         try:
-            body: dict[str, Any] = msgspec.json.decode(self._json)
+            body: dict[str, Any] = msgspec.json.decode(content)
         except RecursionError:
             raise ValueError(f"it is nested more than {MAX_DEPTH} levels deep") from None
         return body
 
     def values(self, path: Path) -> list[Any]:
-        return path.values(self._json)
+        return path.values(self.json())
 
     def terms(self, path: Path) -> list[bytes]:
-        return path.terms(self._json)
+        return path.terms(self.json())
 
     def labels(self) -> dict[str, str]:
         return next(iter(self.values(_LABELS)), {})
@@ -83,10 +111,10 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
 
     def identity_only(self) -> "Entry":
         """A copy without the content, for remembering a state that will never be read."""
-        return msgspec.structs.replace(self, _json=b"")
+        return msgspec.structs.replace(self, _json=b"", _managed=b"")
 
     def has_content_of(self, other: "Entry") -> bool:
-        return self._json == other._json
+        return self.json() == other.json()
 
 
 class Page(msgspec.Struct):
@@ -150,7 +178,10 @@ def version_number(resource_version: str) -> int:
 class Parser:
     """Turns the server's answers about one kind into entries, or raises `Unreadable`."""
 
-    def __init__(self, resource: ResourceType) -> None:
+    def __init__(self, resource: ResourceType, operator: str = "") -> None:
+        """`managedFields` are kept for objects that a manager whose name starts so has applied."""
+        ours = rb'"manager":"%b[^"]*","operation":"Apply"' % re.escape(operator).encode()
+        self._our_apply = re.compile(ours) if operator else None
         # List items of built-in kinds and metadata-only objects do not carry their own.
         self._type = {
             "apiVersion": Raw(_encode(resource.api_version)),
@@ -191,7 +222,10 @@ class Parser:
         return entry
 
     def _entry(self, fields: Fields, identity: _Identity) -> Entry:
+        managed = b""
         if len(identity.managed_fields):
+            if self._our_apply and self._our_apply.search(identity.managed_fields):
+                managed = bytes(identity.managed_fields)
             metadata = _decode_fields(fields["metadata"])
             del metadata["managedFields"]
             fields["metadata"] = Raw(_encode(metadata))
@@ -210,6 +244,8 @@ class Parser:
             identity.generation,
             identity.deletion_timestamp is not None,
             raw,
+            (),
+            managed,
         )
 
     def _stub(self, fields: Fields, reason: str) -> bytes:

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from reconciler.api.run import ownership, writing
+from reconciler.api.run.managed_fields import is_applied
 from reconciler.api.run.reading import fetch_live, resolve_answer
 from reconciler.api.run.session import Session, Steps
 from reconciler.api.run.wire_forms import for_writing
@@ -17,7 +18,7 @@ from reconciler.objects.entry import Entry, version_number
 from reconciler.objects.resource import ResourceType, split_key
 from reconciler.objects.values import Object, check_text
 from reconciler.typed.conversion import like, to_manifest
-from reconciler.wire import Get
+from reconciler.wire import Get, Unchanged
 
 M = TypeVar("M")
 
@@ -56,12 +57,16 @@ def apply(
     pinned = metadata.get("resourceVersion")
     names_owners = not subresource and metadata.get("ownerReferences")
 
-    answer = yield from session.ask(Get(resource, key))
+    answer = yield from session.read(Get(resource, key))
     is_known = owning or not answer.live or "uid" in metadata
     current = (yield from resolve_answer(session, resource, key, answer)) if is_known else None
     # An apply that moved the object past the version that it names would now be refused.
-    if current and digest in current.applied and pinned in (None, "", version_text(current)):
-        return like(obj, current)
+    if current and (not pinned or pinned == version_text(current)):
+        if digest in current.applied:
+            return like(obj, current)
+        if is_applied(manifest, current, manager, subresource):
+            session.host.report(Unchanged(session.run, resource, key, current.version, digest))
+            return like(obj, current)
     is_fresh = bool(answer.live)
     is_other_version = pinned and not (current and version_text(current) == pinned)
     if names_owners and (not is_known or is_other_version):

@@ -56,7 +56,7 @@ def list_(
         plain = to_builtins(value)
         is_whole = type(plain) is float and plain.is_integer()  # The server stores 2.0 as 2.
         terms.append((field, canonical(int(plain) if is_whole else plain)))
-    question = List(resource, namespace, labels, terms, live=bool(live))
+    question = List(resource, namespace, labels, tuple(terms), live=bool(live))
     return (yield from _list(session, kind, question))
 
 
@@ -85,7 +85,7 @@ def key_for(session: Session, resource: ResourceType, name: object, namespace: s
 
 
 def fetch(session: Session, resource: ResourceType, key: str) -> Steps[Entry | None]:
-    answer = yield from session.ask(Get(resource, key))
+    answer = yield from session.read(Get(resource, key))
     return (yield from resolve_answer(session, resource, key, answer))
 
 
@@ -103,11 +103,11 @@ def fetch_live(session: Session, resource: ResourceType, key: str) -> Steps[Entr
     request = Request("GET", resource.path(*split_key(key)))
     response: Response = yield request
     if response.status == 404:
-        session.host.report(Missed(session.run, resource, key))
+        session.saw(Missed(session.run, resource, key))
         return None
     response.raise_for_status(request)
-    entry = parser_for(resource).object(response.body)
-    session.host.report(Saw(session.run, resource, entry.version))
+    entry = parser_for(resource, session.host.operator_name).object(response.body)
+    session.saw(Saw(session.run, resource, entry.version))
     return (yield from session.found(resource, entry))
 
 
@@ -119,7 +119,7 @@ def fetch_by_listing(
     fields = ",".join(filter(None, (name_selector(name), fields)))
     entries, version = yield from _list_live(resource, namespace, labels, fields)
     seen = entries[0].version if entries else version
-    session.host.report(Saw(session.run, resource, seen, version))
+    session.saw(Saw(session.run, resource, seen, version))
     return (yield from session.found(resource, entries[0])) if entries else None
 
 
@@ -136,13 +136,13 @@ def _spelled_out(session: Session, namespace: str | None) -> str | None:
 
 def _list(session: Session, kind: Kind, question: List) -> Steps[list[Any]]:
     resource = question.resource
-    answer = yield from session.ask(question)
+    answer = yield from session.read(question)
     entries = answer.entries
     for namespace in answer.live:
         listed, version = yield from _list_live(resource, namespace, question.labels, "")
         listed = [one for one in listed if matches(one, "", question.where, question.owner)]
         newest = max((entry.version for entry in listed), default=0)
-        session.host.report(Saw(session.run, resource, newest, version))
+        session.saw(Saw(session.run, resource, newest, version))
         entries = entries + listed
     if answer.live:
         entries.sort(key=lambda entry: entry.key)

@@ -9,6 +9,7 @@ from collections.abc import Generator
 from functools import lru_cache
 from typing import Any, Protocol, TypeVar
 
+from reconciler.api.run.ahead import AnswersAhead
 from reconciler.errors import ApiError, NotFound
 from reconciler.kube.events import EventContent
 from reconciler.kube.http import NoAnswer, Request, Response, warnings_from
@@ -17,7 +18,18 @@ from reconciler.objects.entry import Entry, Parser
 from reconciler.objects.filters import On
 from reconciler.objects.resource import ResourceType
 from reconciler.typed.conversion import Kind, spelling_of
-from reconciler.wire import Answer, Question, Report, Resolve, Track, UnknownWrite, Wrote
+from reconciler.wire import (
+    Answer,
+    Missed,
+    Question,
+    Read,
+    Report,
+    Resolve,
+    Saw,
+    Track,
+    UnknownWrite,
+    Wrote,
+)
 
 T = TypeVar("T")
 Step = Request | Question
@@ -71,6 +83,7 @@ class Session:
         self.generation = 0  # That of `given`, raised by this run's own changes and no others.
         self.mapping: dict[str, str] = {}  # Set only for a to= function: its log fields.
         self.ended = False
+        self.ahead: AnswersAhead | None = None
         self.status: dict[str, Any] = {}
         self.status_seen: dict[str, Entry] = {}  # By field: what `seen` was when it was set.
         self.status_patched: dict[str, Any] = {}  # What the handler's `patch` made of fields.
@@ -115,6 +128,19 @@ class Session:
         if self.ended:
             raise ValueError("This context's run has ended. Finish writing before returning.")
 
+    def read(self, question: Read) -> Steps[Answer]:
+        if self.ahead and not (self.ended or self.outside_writes):
+            if answer := self.ahead.take(question):
+                return answer
+            self.ahead.void(question.resource)
+        return (yield from self.ask(question))
+
+    def saw(self, report: Saw | Missed) -> None:
+        """Every live read is reported through here, before the handler gets its result."""
+        if self.ahead:
+            self.ahead.void(report.resource)
+        self.host.report(report)
+
     def ask(self, question: Question) -> Steps[Answer]:
         answer: Answer = yield question
         if answer.error is not None:
@@ -141,6 +167,8 @@ class Session:
     def send(self, resource: ResourceType, request: Request) -> Steps[Response]:
         """Send a write. If its fate is unknown, the key stops trusting the cache for that kind."""
         self.check_writable()
+        if self.ahead:
+            self.ahead.void(resource)
         try:
             response: Response = yield request
         except BaseException as error:

@@ -48,4 +48,6 @@ def enqueue(session: Session, controller: str, key: str) -> Steps[None]:
 
 
 def set_namespaces(session: Session, names: Iterable[str] | None) -> Steps[None]:
+    if session.ahead:
+        session.ahead.void_all()  # They were found in the namespaces of before.
     yield from session.ask(SetNamespaces(None if names is None else check_namespaces(names)))

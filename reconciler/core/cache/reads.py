@@ -1,7 +1,7 @@
 """Answers to `get` and `list`: from the cache where it knows in full, else "read it live"."""
 
 import heapq
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -60,11 +60,12 @@ def get(cache: Cache, reader: Reader, question: Get) -> Answer:
     return _live(cache, view, resource, [namespace])
 
 
-def list_(cache: Cache, reader: Reader, question: List, namespaces: Collection[str]) -> Job[Answer]:
+def list_(
+    cache: Cache, reader: Reader, question: List, namespaces: Collection[str], pace: Pace
+) -> Job[Answer]:
     view = reader.view
     entries: list[Entry] = []
     live: list[str] = []
-    pace = Pace()
     for namespace in namespaces:
         if pace.is_due(2):
             yield
@@ -192,7 +193,8 @@ def _search(
     if is_selected or (lookup and lookup.is_whole_selector):
         labels = ""
     if lookup:
-        where = [one for one in where if (one[0], [one[1]]) != (lookup.name.path, lookup.terms)]
+        found_by = lookup.name.path, lookup.terms
+        where = tuple(one for one in where if (one[0], [one[1]]) != found_by)
     if labels or where or owner:
         cached = yield from _matching(cached, labels, where, owner, pace)
     elif pace.is_due(len(cached) / 50):
@@ -201,7 +203,7 @@ def _search(
 
 
 def _matching(
-    entries: list[Entry], labels: str, where: list[tuple[str, bytes]], owner: str, pace: Pace
+    entries: list[Entry], labels: str, where: Sequence[tuple[str, bytes]], owner: str, pace: Pace
 ) -> Job[list[Entry]]:
     found = []
     for entry in entries:

@@ -130,7 +130,7 @@ class Store:
     def forget_writes(self) -> None:
         """The kind's schema may have changed, so a write that changed nothing may do so now."""
         for entry in self.entries.values():
-            entry.applied = ()
+            entry.forget_writes()
 
     def trails(self, other: "Store") -> bool:
         """Whether the other store has announced a change that is still on its way to this one."""

@@ -19,7 +19,7 @@ from reconciler.log_once import LogOnce
 from reconciler.objects.entry import Entry
 from reconciler.objects.resource import ResourceType, split_key
 from reconciler.routes import ToOwner
-from reconciler.wire import ALL_NAMESPACES, ControllerSpec, Done, Run, Track, WatchSpec
+from reconciler.wire import ALL_NAMESPACES, ControllerSpec, Done, Read, Run, Track, WatchSpec
 
 MAX_HELD = 10_000
 MAX_CHECKED_RETRIES = 500
@@ -38,6 +38,8 @@ class Running:
     # Triggers that came during the run. Each may yet turn out to be the run's own write.
     held: dict[Origin, tuple[Cause, float]] = field(default_factory=dict)
     own: set[Origin] = field(default_factory=set)
+    answered_ahead: list[Read] = field(default_factory=list)
+    asked: list[Read] = field(default_factory=list)  # Those worth answering ahead next time.
     tracks: list[Track] = field(default_factory=list)
     # By a resource's name and an object's key. Kept only for a key that tracks objects.
     written: dict[tuple[str, str], Entry] = field(default_factory=dict)
@@ -70,6 +72,7 @@ class Controller(ABC):
         self.failed_for_good: dict[str, str] = {}
         # Keys whose last run failed and is retried, and a few that have since left without a run.
         self._retried: dict[str, None] = {}
+        self.last_reads: dict[str, tuple[Read, ...]] = {}  # By key.
         self.stats = Stats()
         self.history = History()
         self._parts = parts

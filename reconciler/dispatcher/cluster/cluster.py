@@ -20,11 +20,18 @@ class Cluster:
     _turns: Turns
     _step: Callable[[], None]
     _kinds_changed: Callable[[], None]
+    _operator: str
 
     def __post_init__(self) -> None:
         self.kinds = ServedKinds(self.client, self._rebind)
         self.watches = Watches(
-            self._engine, self.client, self._tasks, self._turns, self._step, self.kinds.refresh_soon
+            self._engine,
+            self.client,
+            self._tasks,
+            self._turns,
+            self._step,
+            self.kinds.refresh_soon,
+            self._operator,
         )
         self._warnings = ThrottledWarnings()
 

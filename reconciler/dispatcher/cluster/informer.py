@@ -23,6 +23,7 @@ from reconciler.wire import EventType
 HURRIED_SECONDS = 3  # A bookmark comes about 2 s before a watch's end.
 HEALTHY_AFTER = 5  # Seconds for which a watch must last to end the backoff.
 LINES_PER_STEP = 200  # Of the engine.
+KEPT_PER_STEP = 50
 SLOW_LIST_SECONDS = 10
 MAX_RETRY_AFTER = 300  # One odd header must not leave a watch deaf for a day.
 POLL_SECONDS = 10  # Between the lists of a kind that cannot be watched.
@@ -44,6 +45,7 @@ class Informer:
         warnings: ThrottledWarnings,
         step: Callable[[], None],
         kinds_may_have_changed: Callable[[], None],
+        operator: str = "",
     ) -> None:
         self.watch, self.scope, self._is_startup = order
         self.state: Literal["listing", "watching", "waiting"] = "listing"
@@ -60,7 +62,7 @@ class Informer:
         scope = self.scope
         path = scope.resource.path(scope.namespace)
         self._collection = Collection(path, scope.labels, scope.fields, scope.metadata_only)
-        self._parser = Parser(scope.resource)
+        self._parser = Parser(scope.resource, "" if scope.metadata_only else operator)
         self._version: str | None = None  # Where to resume. None asks for a list.
         self._page_objects = PAGE_SIZE  # As many as fitted in a page of the last list.
         self._may_have_rewound = False
@@ -181,10 +183,18 @@ class Informer:
                 continue
             response.raise_for_status(request)
             page = await self._pacing.finish(self._parser.page_in_steps(response.body))
-            entries |= self._engine.kept_of(self.watch, page.entries)
+            entries |= await self._pacing.finish(self._keep(page.entries, len(entries)))
             if not (token := page.next):
                 self._page_objects = min(size.objects, PAGE_SIZE)
                 return entries, page.resource_version
+
+    def _keep(self, page: list[Entry], earlier: int) -> Generator[None, None, dict[str, Entry]]:
+        kept: dict[str, Entry] = {}
+        for start in range(0, len(page), KEPT_PER_STEP):
+            kept |= self._engine.kept_of(self.watch, page[start : start + KEPT_PER_STEP])
+            yield
+        yield from self._engine.compress(self.watch, list(kept.values()), earlier + len(kept))
+        return kept
 
     async def _watch(self, seconds: int) -> None:
         assert self._version is not None

@@ -29,13 +29,14 @@ class Watches:
         turns: Turns,
         step: Callable[[], None],
         kinds_may_have_changed: Callable[[], None],
+        operator: str = "",
     ) -> None:
         self.informers: dict[int, Informer] = {}
         self._engine = engine
         self._tasks = tasks
         self._step = step
         pacing, warnings = Pacing(turns), ThrottledWarnings()
-        self._shared = (engine, client, pacing, warnings, step, kinds_may_have_changed)
+        self._shared = (engine, client, pacing, warnings, step, kinds_may_have_changed, operator)
         self._running: dict[Informer, asyncio.Task[None]] = {}
         self._catching_up = asyncio.Lock()
         self._polling = 0

@@ -30,14 +30,12 @@ class Outbox:
     def add(self, message: wire.ToWorker) -> None:
         size = 0
         if isinstance(message, wire.Run):
-            size = message.entry.size if message.entry else 0
-            size += message.old.size if message.old else 0
+            size = message.size
         elif isinstance(message, wire.Answer):
             if message.more or message.id in self._lists:
                 self._lists.setdefault(message.id, deque()).append(message)
                 return
-            for entry in message.entries:
-                size += entry.size
+            size = message.size
             if size > LARGE_BYTES:
                 self._large.append(message)
                 return

@@ -36,7 +36,7 @@ def test_an_index_follows_changes_and_shows_the_keys_own_writes():
         return entry(key, version, body={"spec": {"node": node}})
 
     def found():
-        return keys(rig.list(run, MAPS, where=[("spec.node", b'"a"')]).entries)
+        return keys(rig.list(run, MAPS, where=(("spec.node", b'"a"'),)).entries)
 
     rig.event(MAPS, "ADDED", on("a", "ns/x", 2))
     rig.event(MAPS, "ADDED", on("a", "ns/y", 3))

@@ -28,7 +28,7 @@ async def watch_widgets(client, tasks, ran, copies=1):
                 elif not isinstance(instruction, LogLine):
                     cluster.watches.carry_out(instruction)
 
-    cluster = Cluster(client, engine, tasks, Turns(), step, lambda: None)
+    cluster = Cluster(client, engine, tasks, Turns(), step, lambda: None, "test")
     await cluster.discover()
     engine.set_namespaces([NAMESPACE])
     primary = WatchSpec(kind="widgets", route=ToItself())

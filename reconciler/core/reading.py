@@ -1,0 +1,125 @@
+"""Answering a run's reads: when it asks, and ahead of that.
+
+A key reads nearly the same on every run. So its questions are remembered, and their answers leave
+with its next run. They come from the same rules as an answer that is asked for at that moment.
+The worker sees to it that none is used once the run may know better (`api/run/ahead.py`).
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import msgspec
+
+from reconciler import wire
+from reconciler.core.cache import reads
+from reconciler.core.controllers.base import Running
+from reconciler.core.instructions import Reply
+from reconciler.core.jobs import STEP, Job, Pace
+from reconciler.core.parts import Parts
+from reconciler.core.tracking import Tracker
+from reconciler.core.wiring import Wiring
+from reconciler.objects.paths import path
+from reconciler.objects.resource import ResourceType
+from reconciler.objects.selectors import parse_labels
+
+MAX_READS_AHEAD = 32
+MAX_BYTES_AHEAD = 2**16
+MAX_QUESTION_BYTES = 1024
+AHEAD_SECONDS = 0.25
+
+
+class Reading:
+    def __init__(self, parts: Parts, wiring: Wiring, tracker: Tracker) -> None:
+        self._parts = parts
+        self._wiring = wiring
+        self._tracker = tracker
+
+    def get(self, run: Running, question: wire.Get) -> wire.Answer:
+        answer = reads.get(self._parts.cache, self._reader(run), question)
+        _remember(run, question, answer)
+        return answer
+
+    def list_(self, run: Running, question: wire.List, worker: int, number: int) -> None:
+        # Now, so that a bad question fails its asker and not a later step.
+        parse_labels(question.labels)
+        for text, _ in question.where:
+            path(text)
+        search = self._search(run, self._reader(run), question, Pace())
+        self._parts.jobs.add_read(self._reply(run, question, worker, number, search))
+
+    def answer_ahead(self, run: Running, message: wire.Run) -> float:
+        """Returns the work that it took, which is one step at most."""
+        questions = run.controller.last_reads.get(message.key)
+        if not questions:
+            return 0
+        reader, pace, room = self._reader(run), Pace(), MAX_BYTES_AHEAD
+        message.ahead_until = self._parts.now + AHEAD_SECONDS
+        for question in questions:
+            if isinstance(question, wire.Get):
+                answer = reads.get(self._parts.cache, reader, question)
+            else:
+                try:
+                    next(self._search(run, reader, question, pace))
+                    return STEP  # It has become too long. The run must ask for the rest.
+                except StopIteration as end:
+                    answer = end.value
+            if (size := answer.size) <= room:
+                room -= size
+                message.ahead.append((question, answer))
+                run.answered_ahead.append(question)
+        return pace.work + len(questions)
+
+    def finished(self, run: Running, done: wire.Done) -> None:
+        last_reads, key = run.controller.last_reads, run.item.key
+        if run.controller.mapped or not (run.asked or done.unread):
+            return
+        used = [one for at, one in enumerate(run.answered_ahead) if at not in done.unread]
+        if questions := tuple(dict.fromkeys(used + run.asked))[:MAX_READS_AHEAD]:
+            last_reads[key] = questions
+        else:
+            last_reads.pop(key, None)
+
+    def _reader(self, run: Running) -> reads.Reader:
+        return reads.Reader(
+            self._parts.overlay.view(run.writer),
+            lambda store: self._tracker in store.subscribers or run.controller.is_woken_by(store),
+            run.controller.owned_stores,
+        )
+
+    def _search(
+        self, run: Running, reader: reads.Reader, question: wire.List, pace: Pace
+    ) -> Job[wire.Answer]:
+        namespaces = self._namespaces_for(run, question)
+        return reads.list_(self._parts.cache, reader, question, namespaces, pace)
+
+    def _namespaces_for(self, run: Running, question: wire.List) -> Sequence[str]:
+        if question.owner and question.namespace is None:
+            # A cluster-scoped object's children are wherever its controller's `owns` looks.
+            owning = run.controller.owning(question.resource)
+            if owned := sorted(set[str]().union(*(source.stores for source in owning))):
+                return [wire.ALL_NAMESPACES] if wire.ALL_NAMESPACES in owned else owned
+        return self._wiring.namespaces_of(question.resource, question.namespace)
+
+    def _reply(
+        self, run: Running, question: wire.List, worker: int, number: int, search: Job[wire.Answer]
+    ) -> Job[None]:
+        answer = yield from search
+        answer.id = number
+        _remember(run, question, answer)
+        for chunk in reads.in_chunks(answer):
+            self._parts.outbox.append(Reply(worker, chunk))
+            if chunk.more:
+                yield
+
+
+def _remember(run: Running, question: wire.Read, answer: wire.Answer) -> None:
+    is_short = len(run.asked) < MAX_READS_AHEAD and len(answer.entries) + len(answer.live) < STEP
+    is_small = is_short and answer.size <= MAX_BYTES_AHEAD
+    if is_small and len(wire.encode(question)) <= MAX_QUESTION_BYTES:
+        run.asked.append(msgspec.structs.replace(question, resource=_shared(question.resource)))
+
+
+@lru_cache(maxsize=256)
+def _shared(resource: ResourceType) -> ResourceType:
+    """Each question arrives with a copy of its own, which is larger than the rest of it."""
+    return resource
