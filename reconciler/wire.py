@@ -11,7 +11,7 @@ import msgspec
 
 from reconciler.kube.access import Access
 from reconciler.objects.entry import Entry
-from reconciler.objects.filters import On
+from reconciler.objects.filters import On, fingerprint
 from reconciler.objects.packing import Packed
 from reconciler.objects.resource import ResourceType
 from reconciler.routes import Route, ToFunction
@@ -297,8 +297,13 @@ class Unchanged(_Message):
 class Track(_Message):
     run: int
     resource: ResourceType
-    entry: Entry
+    entry: Entry  # Without its content, which would be a copy for each key that tracks it.
     on: On
+    fingerprint: bytes = b""
+
+    @classmethod
+    def of(cls, run: int, resource: ResourceType, entry: Entry, on: On) -> "Track":
+        return cls(run, resource, entry.identity_only(), on, fingerprint(on, entry))
 
 
 Report = Wrote | Saw | Missed | UnknownWrite | Unchanged | Track

@@ -1,12 +1,12 @@
 """`ctx.track`: baselines of deployed objects, compared with shared watches of their kinds."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import partial
 
 from reconciler.core.cache.store import Change, Store, WatchScope
 from reconciler.core.controllers.base import Controller, Running
-from reconciler.core.jobs import AT_ONCE, Job, Pace
+from reconciler.core.jobs import AT_ONCE, SMALL_OBJECT_BYTES, Job, Pace
 from reconciler.core.parts import Parts
 from reconciler.objects.entry import Entry
 from reconciler.objects.filters import On, fingerprint
@@ -26,7 +26,7 @@ class Baseline:
     version: int = 0
     applied: tuple[int, ...] = ()  # For a watch that started after those applies.
     state: tuple[str, bool, bytes] | None = None  # None while the object is known to be gone.
-    # A fingerprint is dear, and one run can track thousands. So `state` waits for a comparison.
+    # What the key itself has written since. A fingerprint is dear, so it waits for a comparison.
     unread: Entry | None = None
 
     def state_of(self, entry: Entry | None) -> tuple[str, bool, bytes] | None:
@@ -66,7 +66,7 @@ class Tracker:
                 baseline.move_to(written)
         if current:
             self.by_owner[owner] = current
-        if len(current) > AT_ONCE:
+        if _is_too_much_at_once(current.values()):
             self._jobs.coalesce((self, owner), partial(self._compare_owned, owner))
         else:
             for baseline in current.values():
@@ -81,7 +81,7 @@ class Tracker:
             return
         key = change.entry.key
         baselines = self._by_object[store].get(key, ())
-        if len(baselines) > AT_ONCE:
+        if _is_too_much_at_once(baselines):
             self._jobs.coalesce((self, store, key), partial(self._compare_objects, store, [key]))
         else:
             for baseline in baselines:
@@ -135,8 +135,9 @@ class Tracker:
     def _add(self, owner: Owner, track: Track, everywhere: bool) -> Baseline:
         key = track.entry.key
         store = self._store(track.resource, ALL_NAMESPACES if everywhere else split_key(key)[0])
-        baseline = Baseline(owner, store, key, track.on)
-        baseline.move_to(track.entry)
+        entry = track.entry
+        state = entry.uid, entry.deleting, track.fingerprint
+        baseline = Baseline(owner, store, key, track.on, entry.version, entry.applied, state)
         self._by_object[store].setdefault(key, set()).add(baseline)
         return baseline
 
@@ -159,3 +160,10 @@ class Tracker:
             del self._by_object[store]
             del self._stores[store.scope.resource.path(), store.scope.namespace]
             self._cache.unsubscribe(store, self)
+
+
+def _is_too_much_at_once(baselines: Collection[Baseline]) -> bool:
+    if len(baselines) > AT_ONCE:
+        return True
+    entries = (one.unread or one.store.entries.get(one.key) for one in baselines)
+    return sum(entry.size for entry in entries if entry) > AT_ONCE * SMALL_OBJECT_BYTES

@@ -64,6 +64,11 @@ class Catalog:
             )
         return fitting[0]
 
+    def has_name(self, spelling: str) -> bool:
+        """If not, `resolve` would spend milliseconds on its suggestions."""
+        name = spelling.lower().partition(".")[0]
+        return name in self._by_name or name in self._by_short_name
+
     def completed_from(self, earlier: Catalog) -> Catalog:
         """An API that did not answer this time still has the kinds that it had."""
         kept = [one for one in earlier.entries if one.type.api_version in self.unavailable]

@@ -12,7 +12,7 @@ _PRESENCE = re.compile(rf"(!?)\s*({_KEY})")
 _EQUALITY = re.compile(rf"({_KEY})\s*(==|=|!=)\s*({_VALUE})")
 _MEMBERSHIP = re.compile(rf"({_KEY})\s+(in|notin)\s*\(\s*({_VALUE}(?:\s*,\s*{_VALUE})*)\s*\)")
 _COMPARISON = re.compile(rf"({_KEY})\s*([<>])\s*([0-9]+)")
-_COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^()]*\))")
+_TERM = re.compile(r"(?:^|,)((?:[^,(]+|\([^)]*\)?)*+)")  # Up to a comma outside brackets.
 _FIELD_TERM = r"[^\s=!,]+(?:==|=|!=)(?:[^\\,=]|\\[\\,=])*"
 _FIELDS = re.compile(rf"{_FIELD_TERM}(?:,{_FIELD_TERM})*")
 
@@ -39,12 +39,20 @@ class Requirement(NamedTuple):
         return int(value) < int(bound) if self.operator == "<" else int(value) > int(bound)
 
 
-@lru_cache(maxsize=1024)
 def parse_labels(selector: str) -> frozenset[Requirement]:
+    return (_parse_short if len(selector) <= _SHORT else _parse_long)(selector)
+
+
+def _parse(selector: str) -> frozenset[Requirement]:
     if not selector.strip():
         return frozenset()
-    terms = _COMMA_OUTSIDE_BRACKETS.split(selector)
-    return frozenset(_requirement(term.strip(), selector) for term in terms)
+    # The space keeps a leading comma from vanishing with its empty term.
+    return frozenset(_requirement(term.strip(), selector) for term in _TERM.findall(f" {selector}"))
+
+
+# A handler can put thousands of values in a selector, and other ones on every run.
+_SHORT = 256
+_parse_short, _parse_long = lru_cache(maxsize=1024)(_parse), lru_cache(maxsize=8)(_parse)
 
 
 def labels_match(selector: str, labels: Mapping[str, str]) -> bool:

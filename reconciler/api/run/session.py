@@ -220,4 +220,4 @@ class Session:
             while later := self.own_changes.get((entry.uid, entry.version)):
                 entry = later
             entry.applied = self.applied.get((entry.uid, entry.version), ())
-            self.host.report(Track(self.run, resource, entry, on))
+            self.host.report(Track.of(self.run, resource, entry, on))

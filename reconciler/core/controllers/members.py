@@ -12,6 +12,7 @@ class Members:
 
     def __init__(self) -> None:
         self.counts: dict[str, int] = {}
+        self._shared: dict[str, str] = {}  # Each result of a function has strings of its own.
         # By source and object: the version that was mapped, and its keys.
         self._given: dict[Source, dict[str, tuple[int, tuple[str, ...]]]] = {}
 
@@ -26,7 +27,7 @@ class Members:
             return []  # A state that failed to map can be retried after a later one.
         new = [key for key in keys if key not in self.counts]
         self._forget(source, member)
-        given[current.key] = version, tuple(keys)
+        given[current.key] = version, tuple(map(self._shared.setdefault, keys, keys))
         for key in keys:
             self.counts[key] = self.counts.get(key, 0) + 1
         return new
@@ -42,14 +43,14 @@ class Members:
             shrink(given)
             if source not in sources and not given:
                 self._given.pop(source, None)
-        shrink(self.counts)
+        shrink(self.counts, self._shared)
 
     def _forget(self, source: Source, member: str) -> None:
         _, keys = self._given.get(source, {}).pop(member, (0, ()))
         for key in keys:
             self.counts[key] -= 1
             if not self.counts[key]:
-                del self.counts[key]
+                del self.counts[key], self._shared[key]
 
 
 def has_left(source: Source, key: str) -> bool:

@@ -36,8 +36,9 @@ class ServedKinds:
 
     async def resolve_afresh(self, spelling: str) -> ResourceType:
         """For a kind that may have been installed a moment ago."""
-        with contextlib.suppress(SetupError):
-            return self.catalog.resolve(spelling)
+        if self.catalog.has_name(spelling):
+            with contextlib.suppress(SetupError):
+                return self.catalog.resolve(spelling)
         if not await self._refresh():
             message = f"The kind {spelling!r} cannot be looked up. {self.problem}"
             raise ApiError(0, "NoAnswer", message)

@@ -80,7 +80,7 @@ def test_a_last_run_is_retried_and_leaves_nothing_behind():
     rig.event(MAPS, "DELETED", member("x", 2, "a"))
     rig.end(rig.start(), "error")
     [run] = rig.start(at=1)
-    rig.report(Track(run.id, SERVICES, entry("ns/s", 1, SERVICES), "any"))
+    rig.report(Track.of(run.id, SERVICES, entry("ns/s", 1, SERVICES), "any"))
     rig.end([run], "permanent")
     assert rig.parts.cache.watches(SERVICES)
     assert resynced(rig) == []
@@ -187,3 +187,13 @@ def test_keys_outlast_a_cleared_cache_and_a_function_that_fails_for_good():
     rig.end(rig.start(), "permanent")
     rig.engine.clear(rig.store(MAPS).number)
     assert resynced(rig) == resynced(rig) == ["ns/a"]
+
+
+def test_objects_that_give_the_same_key_share_one_copy_of_it():
+    rig = Rig(spec(FUNCTION))
+    rig.sync()
+    for number in range(3):
+        rig.event(MAPS, "ADDED", member(f"m{number}", 2 + number, "shared"))
+    assert set(handled(rig)) == {"ns/shared"}
+    [given] = rig.wiring.controller("main").members._given.values()
+    assert len(given) == 3 and len({id(key) for _, keys in given.values() for key in keys}) == 1

@@ -214,7 +214,7 @@ class Promises(RuleBasedStateMachine):
             self.last_read[key] |= {kind: self.read(run, kind) for kind in (MAPS, SECRETS)}
             if service := self.cluster.objects.get((SERVICES, key)):
                 self.last_read[key][SERVICES] = service
-                self.rig.report(Track(run.id, SERVICES, copy(service), "any"))
+                self.rig.report(Track.of(run.id, SERVICES, copy(service), "any"))
 
     @rule(
         which=picks,

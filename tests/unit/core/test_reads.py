@@ -111,7 +111,7 @@ def test_the_retry_of_a_crashed_deletion_event_reads_live():
 
 def tracking():
     rig, run = running()
-    rig.report(Track(run.id, SERVICES, entry("ns/s", 5, generation=1), "generation"))
+    rig.report(Track.of(run.id, SERVICES, entry("ns/s", 5, generation=1), "generation"))
     rig.end([run])
     return rig
 

@@ -241,7 +241,7 @@ def test_many_keys_that_track_one_object_are_compared_in_steps(work):
     rig = Rig(slots=MANY)
     runs = rig.sync(*(entry(f"ns/{n}", 1) for n in range(MANY)))
     for run in runs:
-        rig.report(Track(run.id, SERVICES, entry("ns/s", 5), "any"))
+        rig.report(Track.of(run.id, SERVICES, entry("ns/s", 5), "any"))
     rig.end(runs)
     rig.relist(SERVICES, 5, entry("ns/s", 5))
     assert max(work.of_each_step(rig)) <= STEP and rig.start() == []
@@ -256,7 +256,7 @@ def test_a_key_that_tracks_many_objects_learns_of_drift_during_its_run():
 
     def track(run):
         for service in services:
-            rig.report(Track(run.id, SERVICES, service, "any"))
+            rig.report(Track.of(run.id, SERVICES, service, "any"))
         rig.end([run])
 
     track(*rig.sync(entry("ns/a", 1)))
@@ -315,7 +315,7 @@ def test_a_run_that_tracks_many_objects_is_ended_in_steps(work):
     [run] = rig.sync(entry("ns/a", 1))
     services = [entry(f"ns/s{n}", 5) for n in range(MANY)]
     for service in services:
-        rig.report(Track(run.id, SERVICES, service, "generation"))
+        rig.report(Track.of(run.id, SERVICES, service, "generation"))
     assert work.of(rig.end, [run]) == 0
     assert max(work.of_each_step(rig)) <= 2 * STEP
     rig.relist(SERVICES, 6, *services[1:], entry("ns/s0", 6))
@@ -338,3 +338,21 @@ def test_a_mapping_pauses_while_its_long_results_wait_to_be_woken():
                 mapped += one.mapped is not None
         most_jobs = max(most_jobs, rig.parts.jobs.waiting)
     assert mapped == 50 and most_jobs <= MAX_WAITING_RESULTS + 1
+
+
+def test_a_few_large_objects_are_compared_in_steps_and_no_copy_of_them_is_kept(work):
+    rig = Rig()
+    [run] = rig.sync(entry("ns/a", 1))
+    services = [entry(f"ns/s{n}", 5, body={"spec": "x" * 450_000}) for n in range(AT_ONCE)]
+    for service in services:
+        rig.report(Track.of(run.id, SERVICES, service, "generation"))
+    assert not any(track.entry.size for track in rig.engine._runs.running[run.id].tracks)
+    rig.end([run])
+    rig.relist(SERVICES, 6, *services)
+    assert max(work.of_each_step(rig)) == 1
+    edited = entry("ns/s1", 7, body={"spec": "y" * 450_000})
+    assert work.of(rig.event, SERVICES, "MODIFIED", edited) == 0
+    [run] = rig.start()
+    for service in services:
+        rig.report(Track.of(run.id, SERVICES, service, "generation"))
+    assert work.of(rig.end, [run]) == 0

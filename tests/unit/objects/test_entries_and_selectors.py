@@ -92,3 +92,20 @@ def test_field_selectors_are_checked_and_names_in_them_are_escaped():
 def test_a_filter_counts_only_its_part_of_the_object(on, generation, changes, expected):
     old = entry("ns/a", 1, generation=generation)
     assert counts(on, old, entry("ns/a", 2, **{"generation": generation} | changes)) is expected
+
+
+def test_long_selectors_are_read_whole_and_few_of_them_are_remembered():
+    values = [f"uid-{number}" for number in range(20_000)]
+    long = f"a=b,owner in ({','.join(values)}),!c"
+    assert labels_match(long, {"a": "b", "owner": values[-1]})
+    assert not labels_match(long, {"a": "b", "owner": "other"})
+    first = parse_labels(long)
+    for number in range(20):
+        parse_labels(f"owner in ({','.join(values[number : number + 100])})")
+    assert parse_labels(long) is not first
+
+
+@pytest.mark.parametrize("selector", [",a", "a,", "a,,b", "a in (b,c", "a in b,c)"])
+def test_an_empty_term_or_a_lone_bracket_is_refused(selector):
+    with pytest.raises(ValueError, match="not a label selector"):
+        parse_labels(selector)
