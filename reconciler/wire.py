@@ -163,6 +163,7 @@ class Run(_Message):
     initial: bool = False
     mapper: int | None = None  # Run this mapping function of the controller, not its handler.
     suspected: bool = False  # It may kill its worker, so its reports must not wait.
+    timeout: float | None = None
     ahead: list[tuple[Read, Answer]] = []  # What the key read last time, as it is now.
     ahead_until: float = 0  # By the system's monotonic clock.
 

@@ -8,13 +8,14 @@ from collections.abc import Awaitable, Coroutine
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from reconciler import wire
 from reconciler.api.async_context import AsyncContext
 from reconciler.api.run.session import Session, Step
 from reconciler.api.tracebacks import is_plumbing
 from reconciler.kube.access import Access
+from reconciler.kube.async_client import AsyncClient
 from reconciler.kube.http import Request, Response
 from reconciler.kube.steps import drive_async
 
@@ -24,9 +25,6 @@ from .forks import exit_if_forked, refuse_if_forked
 from .host import WorkerHost
 from .last_words import confirming, named_after
 from .logs import current_session
-
-if TYPE_CHECKING:
-    from reconciler.kube.async_client import AsyncClient
 
 T = TypeVar("T")
 
@@ -168,8 +166,6 @@ class LoopRunner:
             await asyncio.sleep((await self._ask(0, wire.Permit())).delay)
         access = self._host.client.access
         if self._client is None:
-            from reconciler.kube.async_client import AsyncClient
-
             self._client = AsyncClient(access, self._renew, self._link.count_request)
         elif self._client.access is not access:
             self._client.use(access)

@@ -1,6 +1,5 @@
 """The worker's main thread: it takes the dispatcher's messages and hands runs to a runner."""
 
-import importlib
 import inspect
 import sys
 import sysconfig
@@ -48,9 +47,6 @@ class _Runtime:
             for number, function in ((None, declaration.handler), *mappers):
                 if is_async(function):
                     self._async_functions.add((name, number))
-        if self._async_functions:
-            # Now, for on the loop this slow import would count against every run's timeout.
-            importlib.import_module("reconciler.kube.async_client")
 
     def loop(self) -> "LoopRunner":
         if self._loop is None:

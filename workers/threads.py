@@ -5,6 +5,7 @@ import inspect
 import sys
 import threading
 import traceback
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import partial
 from queue import SimpleQueue
@@ -22,6 +23,7 @@ from .forks import exit_if_forked, refuse_if_forked
 from .host import WorkerHost
 from .last_words import confirming, named_after
 from .logs import current_session
+from .stagger import Stagger
 
 
 @dataclass(slots=True)
@@ -43,6 +45,7 @@ class ThreadRunner:
         self._queue: SimpleQueue[_ThreadRun | None] = SimpleQueue()
         self._flush_is_queued = False
         self._threads = 0
+        self._staggers: dict[tuple[str, int | None], Stagger] = defaultdict(Stagger)
 
     def submit(self, execution: Execution) -> None:
         driver = confirming(self._drive) if execution.run.suspected else self._drive
@@ -84,7 +87,14 @@ class ThreadRunner:
             run.thread = threading.get_ident()
             # A context of its own, so that nothing a handler sets reaches the next run.
             execute = named_after(run.execution.run.id, ThreadRunner._execute)
-            self._link.post(contextvars.copy_context().run(execute, self, run))
+            if len(self._runs) == 1:
+                done = contextvars.copy_context().run(execute, self, run)
+            else:
+                order = run.execution.run
+                with self._staggers[order.controller, order.mapper].turn(order.timeout):
+                    done = contextvars.copy_context().run(execute, self, run)
+                del order
+            self._link.post(done)
             is_alone = self._queue.empty()
             if not (is_alone or self._flush_is_queued):
                 self._flush_is_queued = True
@@ -93,7 +103,7 @@ class ThreadRunner:
             del self._runs[run.execution.run.id]
             if is_alone:
                 self._link.flush()  # Nothing could join it, so no other thread need wake.
-            del run
+            del run, done
 
     def _execute(self, run: _ThreadRun) -> wire.Done:
         execution, session = run.execution, run.execution.session

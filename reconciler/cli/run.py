@@ -153,7 +153,7 @@ def run(local: bool, manifests: tuple[Path, ...], log_format: Any, **given: Any)
     # Until the dispatcher takes the signals over, either of them is a clean stop.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
-        from reconciler.dispatcher import lifecycle
+        from reconciler.dispatcher import startup
         from reconciler.dispatcher.logs import log, start_logging
         from reconciler.dispatcher.settings import ElectionSettings, Settings
 
@@ -163,7 +163,7 @@ def run(local: bool, manifests: tuple[Path, ...], log_format: Any, **given: Any)
         try:
             if local:
                 given["kubeconfig"], provision = stack.enter_context(_local_cluster(manifests))
-            clean = lifecycle.run(Settings(**given), logs, provision)
+            clean = startup.run(Settings(**given), logs, provision)
         except SetupError as error:
             if log_format == "text":
                 raise

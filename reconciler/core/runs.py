@@ -63,7 +63,7 @@ class Runs:
             work += self._reading.answer_ahead(run, message)
             self.running[run.id] = controller.running[key] = run
             controller.stats.waited.observe(now - due)
-            timeout = controller.spec.timeout
+            timeout = message.timeout = controller.spec.timeout
             self._parts.outbox.append(StartRun(message, seat, now, timeout, controller.mapped))
         return False
 

@@ -2,20 +2,16 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Any
 
 from reconciler.core.engine import Engine
 from reconciler.dispatcher import clock
 from reconciler.dispatcher.cluster.cluster import Cluster
 from reconciler.dispatcher.logs import log
-from reconciler.dispatcher.settings import Settings, configured_controllers
+from reconciler.dispatcher.settings import Provision, Settings, configured_controllers
 from reconciler.errors import SetupError
 from reconciler.text import count, some, watched
 from reconciler.version import VERSION
 from reconciler.wire import ControllerSpec, Declared, OperatorSpec
-
-# Called off the loop with the operator's CRDs.
-Provision = Callable[[list[dict[str, Any]]], None]
 
 
 async def prepare(

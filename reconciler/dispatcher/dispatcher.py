@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import CancelledError
 from functools import partial
 from pathlib import Path
@@ -12,10 +12,11 @@ from reconciler.core.engine import Engine
 from reconciler.core.instructions import LogLine, Reply, StartRun
 from reconciler.dispatcher import clock
 from reconciler.dispatcher.cluster.cluster import Cluster
-from reconciler.dispatcher.declaring import Provision, prepare
+from reconciler.dispatcher.declaring import prepare
 from reconciler.dispatcher.folder import keep_folder
 from reconciler.dispatcher.inbox import Inbox
 from reconciler.dispatcher.lateness import Lateness
+from reconciler.dispatcher.launcher import Launcher
 from reconciler.dispatcher.logs import LogWriter, log
 from reconciler.dispatcher.pool.channel import Channel
 from reconciler.dispatcher.pool.containment import Containment
@@ -24,7 +25,7 @@ from reconciler.dispatcher.pool.processes import Processes
 from reconciler.dispatcher.pool.worker import Worker
 from reconciler.dispatcher.questions import Questions
 from reconciler.dispatcher.replicas.replica import Replica
-from reconciler.dispatcher.settings import Settings, selected_controllers
+from reconciler.dispatcher.settings import Provision, Settings, selected_controllers
 from reconciler.dispatcher.tasks import Tasks
 from reconciler.dispatcher.timer import Timer
 from reconciler.dispatcher.turns import Turns
@@ -50,7 +51,7 @@ class Dispatcher:
         logs: LogWriter,
         tasks: Tasks,
         provision: Provision | None,
-        worker_environment: Mapping[str, str],
+        launcher: Launcher,
     ) -> None:
         self.settings = settings
         self.tasks = tasks
@@ -84,13 +85,12 @@ class Dispatcher:
         )
         self.processes = Processes(
             settings,
-            str(directory),
+            launcher,
             channel,
             turns,
             tasks,
             watchdog,
             credentials,
-            worker_environment,
             logs,
             lambda worker: self.pool.withdraw(worker),
             self._worker_ended,

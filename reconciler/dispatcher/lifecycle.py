@@ -1,45 +1,35 @@
-"""The dispatcher's process: its private folder, its signals, and how it ends."""
+"""The dispatcher's process: its loop, its signals, and how it ends."""
 
 import asyncio
 import contextlib
-import gc
-import resource
 import signal
-import sys
-import tempfile
 from pathlib import Path
 from typing import Any
 
 import uvloop
 
-from reconciler.control.client import FOLDER_PREFIX, SOCKET_NAME, runtime_parent
+from reconciler.control.client import SOCKET_NAME
 from reconciler.dispatcher.commands import commands_of
 from reconciler.dispatcher.control_server import ControlServer
-from reconciler.dispatcher.declaring import Provision
-from reconciler.dispatcher.descriptors import require_descriptors
 from reconciler.dispatcher.dispatcher import Dispatcher
+from reconciler.dispatcher.launcher import Launcher
 from reconciler.dispatcher.logs import LogWriter, log
 from reconciler.dispatcher.pool.reloading import follow_source, reload_quietly
-from reconciler.dispatcher.settings import Settings
+from reconciler.dispatcher.settings import METRICS_FOLDER, Provision, Settings
 from reconciler.dispatcher.tasks import Tasks
 from reconciler.errors import SetupError
 from reconciler.process.watchdog import Watchdog
 
 
-def run(settings: Settings, logs: LogWriter, provision: Provision | None = None) -> bool:
-    """Returns whether the stop was clean. Raises SetupError for what the user must mend."""
-    _allow_many_connections()
-    require_descriptors(settings.workers)
-    # Threads render metrics and write logs. The loop would wait 5 ms for the GIL after each I/O.
-    sys.setswitchinterval(0.001)
-    gc.freeze()  # The modules stay, and a search of them would hold up the loop for nothing.
-    directory = _private_directory()
-    watchdog = Watchdog(remove=directory)
-    try:
-        return uvloop.run(_Life(settings).live(directory, watchdog, logs, provision))
-    finally:
-        watchdog.close()
-        logs.flush()
+def run(
+    settings: Settings,
+    directory: Path,
+    watchdog: Watchdog,
+    launcher: Launcher,
+    logs: LogWriter,
+    provision: Provision | None,
+) -> bool:
+    return uvloop.run(_Life(settings).live(directory, watchdog, launcher, logs, provision))
 
 
 class _Life:
@@ -50,21 +40,25 @@ class _Life:
         self._failure: BaseException | None = None
 
     async def live(
-        self, directory: Path, watchdog: Watchdog, logs: LogWriter, provision: Provision | None
+        self,
+        directory: Path,
+        watchdog: Watchdog,
+        launcher: Launcher,
+        logs: LogWriter,
+        provision: Provision | None,
     ) -> bool:
         loop = asyncio.get_running_loop()
         loop.set_exception_handler(self._callback_failed)
         for number in (signal.SIGINT, signal.SIGTERM):
             loop.add_signal_handler(number, self._signalled)
         tasks = Tasks(self._failed)
-        metrics, environment = None, {}
+        metrics = None
         if self._settings.metrics_bind_address:  # Imported only if needed, to save memory.
             from reconciler.dispatcher.observe.handler_metrics import HandlerMetrics
 
-            metrics = HandlerMetrics(directory / "metrics")
-            environment = metrics.environment
+            metrics = HandlerMetrics(directory / METRICS_FOLDER)
         dispatcher = Dispatcher(
-            self._settings, directory, watchdog, logs, tasks, provision, environment
+            self._settings, directory, watchdog, logs, tasks, provision, launcher
         )
         loop.add_signal_handler(signal.SIGHUP, lambda: tasks.start(reload_quietly(dispatcher.pool)))
         control = ControlServer(commands_of(dispatcher), tasks)
@@ -114,21 +108,3 @@ class _Life:
             self._failed(context["exception"])
         else:
             log.debug("%s", context["message"])
-
-
-def _private_directory() -> Path:
-    try:
-        return Path(tempfile.mkdtemp(prefix=FOLDER_PREFIX, dir=runtime_parent()))
-    except OSError as error:
-        raise SetupError(
-            f"No temporary folder can be made: {error}. Point TMPDIR at a writable one."
-        ) from None
-
-
-def _allow_many_connections() -> None:
-    """Each watch holds one, and there is a watch for each kind in each namespace."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = 65536 if hard == resource.RLIM_INFINITY else min(hard, 65536)
-    if soft != resource.RLIM_INFINITY and soft < wanted:
-        with contextlib.suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -3,12 +3,18 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from reconciler.errors import SetupError
 from reconciler.objects.resource import ResourceType
 from reconciler.wire import ControllerSpec, OperatorSpec
+
+METRICS_FOLDER = "metrics"  # In the private folder.
+
+# Called off the loop with the operator's CRDs.
+Provision = Callable[[list[dict[str, Any]]], None]
 
 Address = tuple[str, int]  # An empty host is every interface.
 Resolver = Callable[[str], ResourceType | None]

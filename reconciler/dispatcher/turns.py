@@ -23,7 +23,7 @@ class Turns:
         self._stopwatch = stopwatch
         self._loop = asyncio.get_running_loop()
         self._waiting: dict[Step, None] = {}
-        self._turn_ends_at: float | None = None
+        self._time_left = TURN_SECONDS
         self._is_working = False
         self._is_closed = False
 
@@ -56,25 +56,27 @@ class Turns:
         self._waiting.clear()
 
     def _work(self) -> None:
-        if self._is_working:
-            return  # A step has added another, which gets its place in the circle.
-        if self._turn_ends_at is None:
-            self._turn_ends_at = self._stopwatch() + TURN_SECONDS
-            self._loop.call_soon(self._next_turn)
-        self._is_working = True
+        if self._is_working or self._time_left <= 0:
+            return  # The step has its place in the circle.
+        self._is_working, ends_at = True, self._stopwatch() + self._time_left
         try:
-            while self._waiting and self._stopwatch() < self._turn_ends_at:
+            while self._waiting and self._time_left > 0:
                 step = next(iter(self._waiting))
                 del self._waiting[step]
                 if step():
                     self._waiting[step] = None
+                self._time_left = ends_at - self._stopwatch()
         except Exception as error:  # Not for our caller, whose step it may not be.
             context = {"message": "A step failed.", "handle": None, "exception": error}
             self._loop.call_exception_handler(context)
+            self._time_left = 0
         finally:
             self._is_working = False
+        # It is renewed only once it is spent, so a lone event costs no further turn.
+        if self._time_left <= 0:
+            self._loop.call_soon(self._next_turn)
 
     def _next_turn(self) -> None:
-        self._turn_ends_at = None
+        self._time_left = TURN_SECONDS
         if self._waiting:
             self._work()

@@ -1,23 +1,22 @@
-"""The client of the dispatcher and of async handlers: requests and watches on one event loop."""
+"""The client of the dispatcher and of async handlers: requests and watches on one event loop.
+
+Not on aiohttp, whose import alone takes 0.15 s and 8 MiB: a sixth of a small operator.
+"""
 
 import asyncio
 import contextlib
-import socket
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Self
-
-import aiohttp
-from yarl import URL
 
 from reconciler.kube import http
 from reconciler.kube.access import Access
-from reconciler.kube.endpoint import CONNECT_TIMEOUT, MAX_IDLE_SECONDS, SOCKET_OPTIONS, Endpoint
-from reconciler.kube.http import NoAnswer, ProxyRefusal, Request, Response, Retries, error_from
+from reconciler.kube.async_connection import AsyncConnection, AsyncConnections
+from reconciler.kube.endpoint import Endpoint
+from reconciler.kube.http import NoAnswer, Request, Response, Retries, error_from
+from reconciler.kube.request_writer import RequestWriter
+from reconciler.kube.response_reader import TRANSPORT_ERRORS, ResponseReader
 
 STREAM_HEADERS_TIMEOUT = http.BUSY_SERVER_TIMEOUT
-_READ_BUFFER = 1 << 20  # The server drops a watcher that falls behind.
-_TRANSPORT_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
-_BEFORE_SENDING = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
 
 
 class Overdue(NoAnswer):
@@ -33,9 +32,9 @@ class AsyncClient:
     ) -> None:
         self._refresh = refresh
         self._observe = observe or (lambda method, status: None)
-        self._session: aiohttp.ClientSession | None = None  # Made on first use: it needs a loop.
         self._closed = False
-        self._endpoint = Endpoint(access)
+        self._connections = AsyncConnections(Endpoint(access))
+        self._busy: set[AsyncConnection] = set()
         self.use(access)
 
     async def __aenter__(self) -> Self:
@@ -46,9 +45,13 @@ class AsyncClient:
 
     def use(self, access: Access) -> None:
         """Swap credentials. Requests and watches in flight go on with the old ones."""
-        # aiohttp pools by TLS context, so a new certificate never gets the old one's connection.
-        endpoint = self._endpoint if self._endpoint.serves(access) else Endpoint(access)
-        self.access, self._endpoint, self._headers = access, endpoint, endpoint.headers(access)
+        earlier = connections = self._connections
+        if not connections.endpoint.serves(access):
+            connections = AsyncConnections(Endpoint(access))
+        self._writer = RequestWriter(connections.endpoint, access)
+        self.access, self._connections = access, connections
+        if earlier is not connections:
+            earlier.close()
 
     async def send(self, request: Request, retry: bool = True) -> Response:
         """Return the last answer, whatever its status, or raise `NoAnswer`."""
@@ -71,40 +74,65 @@ class AsyncClient:
 
         The request's timeout counts from the headers, as the server's own does.
         """
-        access, endpoint = self.access, self._endpoint
-        opening_deadline = asyncio.get_running_loop().time() + STREAM_HEADERS_TIMEOUT
-        try:
-            async with _guard(endpoint, opening_deadline):
-                answer = await self._open(request)
-                refusal = None if answer.status == 200 else await _read(answer)
-        except NoAnswer:
-            self._observe(request.method, 0)
-            raise
-        async with answer:
-            self._observe(request.method, answer.status)
-            if refusal is not None:
-                if refusal.status == 401:
-                    await self._replace(access, opening_deadline)
-                raise error_from(request, refusal)
-            # One timer for the stream: one for each chunk cost a tenth of a lone event.
-            chunks = _Chunks(answer, endpoint)
-            timer = asyncio.get_running_loop().call_later(request.timeout, chunks.time_out)
+        access, endpoint = self.access, self._connections.endpoint
+        loop = asyncio.get_running_loop()
+        opening_deadline = loop.time() + STREAM_HEADERS_TIMEOUT
+        with contextlib.ExitStack() as ending:
             try:
-                yield chunks
-            finally:
-                timer.cancel()
+                connection, reader = await self._begin(request, opening_deadline, ending)
+                with _no_answer_for(endpoint, sent=True):
+                    async with asyncio.timeout_at(opening_deadline):
+                        while not (reader.status == 200 or reader.complete):
+                            await connection.more()
+            except NoAnswer:
+                self._observe(request.method, 0)
+                raise
+            self._observe(request.method, reader.status)
+            if reader.status != 200:
+                if reader.status == 401:
+                    await self._replace(access, opening_deadline)
+                raise error_from(request, reader.response())
+            # One timer for the stream: one for each chunk cost a tenth of a lone event.
+            chunks = _Chunks(connection, reader, endpoint)
+            ending.callback(loop.call_later(request.timeout, chunks.time_out).cancel)
+            yield chunks
 
     async def close(self) -> None:
         self._closed = True
-        if self._session:
-            await self._session.close()
+        self._connections.close()
+        for connection in list(self._busy):
+            connection.abort(ConnectionResetError())
+        await asyncio.sleep(0)  # A transport closes its socket in the loop's next turn.
 
     async def _attempt(self, request: Request, deadline: float) -> Response | NoAnswer:
+        endpoint, most = self._connections.endpoint, request.max_bytes
         try:
-            async with _guard(self._endpoint, deadline):
-                return await _read(await self._open(request), request.max_bytes)
+            with contextlib.ExitStack() as ending, _no_answer_for(endpoint, sent=True):
+                connection, reader = await self._begin(request, deadline, ending)
+                async with asyncio.timeout_at(deadline):
+                    while most is None or reader.size <= most or reader.status != 200:
+                        if reader.complete:
+                            return reader.response()
+                        await connection.more()
+                return Response(reader.status, b"", too_large=True)
         except NoAnswer as failure:
             return failure
+
+    async def _begin(
+        self, request: Request, deadline: float, ending: contextlib.ExitStack
+    ) -> tuple[AsyncConnection, ResponseReader]:
+        """Send it. `ending` gives the connection back."""
+        connections, message = self._connections, self._writer.encode(request)
+        if not self._closed:
+            with _no_answer_for(connections.endpoint, sent=False):
+                async with asyncio.timeout_at(deadline):
+                    connection = await connections.take()
+            ending.callback(connections.give_back, connection)
+        if self._closed:  # Perhaps meanwhile.
+            raise NoAnswer("The client is closed.", sent=False)
+        self._busy.add(connection)
+        ending.callback(self._busy.remove, connection)
+        return connection, connection.begin(message)
 
     async def _replace(self, rejected: Access, deadline: float) -> None:
         if self._refresh is None:
@@ -115,109 +143,40 @@ class AsyncClient:
             if fresh != rejected:
                 self.use(fresh)
 
-    async def _open(self, request: Request) -> aiohttp.ClientResponse:
-        if self._closed:
-            raise NoAnswer("The client is closed.", sent=False)
-        self._session = self._session or _new_session()
-        endpoint = self._endpoint
-        headers = {**self._headers, "Accept": request.accept}
-        if request.body is not None:
-            headers["Content-Type"] = request.content_type
-
-        async def send_once(
-            prepared: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
-        ) -> aiohttp.ClientResponse:
-            # On seeing its own errors, aiohttp would repeat a PUT or DELETE behind our back.
-            try:
-                return await send(prepared)
-            except _TRANSPORT_ERRORS as error:
-                raise _no_answer(endpoint, error) from None
-
-        return await self._session.request(
-            request.method,
-            URL(endpoint.server.origin + endpoint.server.prefix + request.target, encoded=True),
-            headers=headers,
-            data=aiohttp.BytesPayload(request.body) if request.body else None,
-            allow_redirects=False,
-            ssl=endpoint.tls or True,
-            server_hostname=endpoint.tls_server_name,
-            proxy=endpoint.proxy.origin if endpoint.proxy else None,
-            proxy_headers=endpoint.proxy_headers or None,
-            middlewares=(send_once,),
-        )
-
 
 class _Chunks:
     """Not a generator, which would need closing when its reader leaves early."""
 
-    def __init__(self, answer: aiohttp.ClientResponse, endpoint: Endpoint) -> None:
-        self._content = answer.content
+    def __init__(
+        self, connection: AsyncConnection, reader: ResponseReader, endpoint: Endpoint
+    ) -> None:
+        self._connection = connection
+        self._reader = reader
         self._endpoint = endpoint
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> bytes:
+        reader = self._reader
         try:
-            chunk = await self._content.readany()
-        except _TRANSPORT_ERRORS as error:
-            raise _no_answer(self._endpoint, error) from None
-        if not chunk:
-            raise StopAsyncIteration
-        return chunk
+            while not reader.size:
+                if reader.complete:
+                    raise StopAsyncIteration
+                await self._connection.more()
+        except TRANSPORT_ERRORS as error:
+            raise self._endpoint.no_answer(error, sent=True) from None
+        return reader.take_body()
 
     def time_out(self) -> None:
-        if not self._content.is_eof():
-            error = Overdue(str(_no_answer(self._endpoint, TimeoutError())))
-            self._content.set_exception(error)
-            # A reader that the bare end of a chunk has just woken waits again without looking.
-            asyncio.get_running_loop().call_soon(self._content.set_exception, error)
+        if not self._reader.complete:
+            timeout = self._endpoint.no_answer(TimeoutError(), sent=True)
+            self._connection.abort(Overdue(str(timeout)))
 
 
-@contextlib.asynccontextmanager
-async def _guard(endpoint: Endpoint, deadline: float) -> AsyncIterator[None]:
+@contextlib.contextmanager
+def _no_answer_for(endpoint: Endpoint, *, sent: bool) -> Iterator[None]:
     try:
-        async with asyncio.timeout_at(deadline):
-            yield
-    except _TRANSPORT_ERRORS as error:
-        raise _no_answer(endpoint, error) from None  # aiohttp's errors carry the request's headers.
-
-
-def _no_answer(endpoint: Endpoint, error: BaseException) -> NoAnswer:
-    if isinstance(error, aiohttp.ClientHttpProxyError):
-        return endpoint.no_answer(ProxyRefusal(error.status), sent=False)
-    return endpoint.no_answer(error, sent=not isinstance(error, _BEFORE_SENDING))
-
-
-async def _read(answer: aiohttp.ClientResponse, max_bytes: int | None = None) -> Response:
-    async with answer:
-        if max_bytes is None or answer.status != 200:
-            body = await answer.read()
-        else:
-            chunks, size = [], 0
-            while chunk := await answer.content.readany():
-                chunks.append(chunk)
-                if (size := size + len(chunk)) > max_bytes:
-                    answer.close()
-                    return Response(answer.status, b"", too_large=True)
-            body = b"".join(chunks)
-    retry_after = http.parse_retry_after(answer.headers.get("Retry-After"))
-    return Response(answer.status, body, retry_after, warnings=answer.headers.getall("Warning", ()))
-
-
-def _new_session() -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(
-            limit=0, keepalive_timeout=MAX_IDLE_SECONDS, socket_factory=_keepalive_socket
-        ),
-        timeout=aiohttp.ClientTimeout(connect=CONNECT_TIMEOUT),
-        cookie_jar=aiohttp.DummyCookieJar(),
-        read_bufsize=_READ_BUFFER,
-    )
-
-
-def _keepalive_socket(address: aiohttp.AddrInfoType) -> socket.socket:
-    sock = socket.socket(*address[:3])
-    for option in SOCKET_OPTIONS:
-        sock.setsockopt(*option)
-    return sock
+        yield
+    except TRANSPORT_ERRORS as error:
+        raise endpoint.no_answer(error, sent=sent) from None

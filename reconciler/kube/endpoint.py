@@ -111,7 +111,7 @@ def tls_context(access: Access) -> ssl.SSLContext:
 
 
 def _explain(error: BaseException) -> str:
-    """Both HTTP libraries wrap the error that says what happened, so look down the chain."""
+    """The error that says what happened may be wrapped, so look down the chain."""
     cause: BaseException | None = error
     while cause is not None:
         match cause:

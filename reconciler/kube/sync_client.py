@@ -1,40 +1,29 @@
 """The blocking client that workers write through. Any number of threads may share it.
 
-urllib3 opens its connections, with TLS and proxies, but the requests are written here and the
-responses are parsed by httptools. For a small PATCH, urllib3's own pool takes 2.5 times the CPU
-when the request comes alone and 2.8 times when requests come back to back. It would save a worker
-only half a MiB. `python -m harness.http_clients` measures all three.
+Requests are written and parsed here, and not by urllib3. For a small PATCH, its pool takes 2.5
+times the CPU when the request comes alone and 2.8 times when requests come back to back, and
+importing it costs every worker time and memory. `python -m harness.http_clients` measures that.
 """
 
-import http.client
 import math
-import re
+import select
 import socket
 import ssl
 import threading
 import time
-import zlib
 from collections import deque
 from collections.abc import Callable
-from typing import NamedTuple
-
-from httptools import HttpParserError, HttpParserUpgrade
-from urllib3.connection import HTTPConnection, HTTPSConnection, ProxyConfig
-from urllib3.exceptions import HTTPError
+from typing import NamedTuple, cast
 
 from reconciler.kube.access import Access
 from reconciler.kube.endpoint import CONNECT_TIMEOUT, MAX_IDLE_SECONDS, SOCKET_OPTIONS, Endpoint
 from reconciler.kube.http import NoAnswer, ProxyRefusal, Request, Response, Retries
-from reconciler.kube.response_reader import ResponseReader
+from reconciler.kube.request_writer import RequestWriter, tunnel_request
+from reconciler.kube.response_reader import TRANSPORT_ERRORS, ResponseReader
 
 MAX_IDLE_CONNECTIONS = 64
 _READ_SIZE = 1 << 16
 _TIMEOUT_SLACK = 0.05  # Setting a socket's timeout is a system call, and gives up the GIL.
-_TRANSPORT_ERRORS = (
-    *(OSError, http.client.HTTPException, HTTPError, HttpParserError, HttpParserUpgrade),
-    *(zlib.error, EOFError),
-)
-_UNESCAPED = re.compile(r"[^!-~]")
 
 
 class _ConnectionPool:
@@ -45,23 +34,23 @@ class _ConnectionPool:
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
-        self._idle: deque[tuple[HTTPConnection, float]] = deque()
+        self._idle: deque[tuple[socket.socket, float]] = deque()
         self._lock = threading.Lock()
         self._closed = False
 
-    def take(self, deadline: float) -> HTTPConnection:
+    def take(self, deadline: float) -> socket.socket:
         while True:
             with self._lock:
                 if not self._idle:
                     break
                 connection, idle_since = self._idle.pop()
             # Look first: once a write is on a dead connection, nobody can say if it was applied.
-            if time.monotonic() - idle_since < MAX_IDLE_SECONDS and connection.is_connected:
+            if time.monotonic() - idle_since < MAX_IDLE_SECONDS and _is_quiet(connection):
                 return connection
             connection.close()
         return _connect(self.endpoint, min(CONNECT_TIMEOUT, _time_left(deadline)))
 
-    def give_back(self, connection: HTTPConnection) -> None:
+    def give_back(self, connection: socket.socket) -> None:
         with self._lock:
             if not self._closed and len(self._idle) < MAX_IDLE_CONNECTIONS:
                 self._idle.append((connection, time.monotonic()))
@@ -83,8 +72,7 @@ class _Binding(NamedTuple):
 
     access: Access
     pool: _ConnectionPool
-    target_prefix: str
-    header_lines: str
+    writer: RequestWriter
 
 
 class SyncClient:
@@ -136,56 +124,59 @@ class SyncClient:
 
 
 def _bind(access: Access, pool: _ConnectionPool) -> _Binding:
-    server = pool.endpoint.server
-    headers = {"Host": server.authority, **pool.endpoint.headers(access)}
-    forwarded = pool.endpoint.proxy and not server.secure
-    return _Binding(
-        access,
-        pool,
-        target_prefix=server.origin + server.prefix if forwarded else server.prefix,
-        header_lines="".join(f"{name}: {value}\r\n" for name, value in headers.items()),
-    )
+    return _Binding(access, pool, RequestWriter(pool.endpoint, access))
 
 
-def _connect(endpoint: Endpoint, timeout: float) -> HTTPConnection:
-    server, proxy = endpoint.server, endpoint.proxy
-    peer = proxy or server
-    connection: HTTPConnection
-    if endpoint.tls is None:
-        connection = HTTPConnection(peer.host, peer.port)
-    else:
-        connection = HTTPSConnection(
-            peer.host,
-            peer.port,
-            ssl_context=endpoint.tls,
-            server_hostname=endpoint.tls_server_name,
-            proxy_config=ProxyConfig(endpoint.tls, False, None, None),
-        )
-    connection.timeout = timeout
-    connection.socket_options = [*SOCKET_OPTIONS]
-    if proxy and server.secure:
-        connection.set_tunnel(server.host, server.port, endpoint.proxy_headers, proxy.scheme)
+def _is_quiet(connection: socket.socket) -> bool:
+    """An idle connection has something to read only if the server has hung up."""
+    poll = select.poll()
+    poll.register(connection, select.POLLIN)
+    return not poll.poll(0)
+
+
+def _connect(endpoint: Endpoint, timeout: float) -> socket.socket:
+    server, proxy, tls = endpoint.server, endpoint.proxy, endpoint.tls
+    peer, server_name = proxy or server, endpoint.tls_server_name or server.host
+    sock = socket.create_connection((peer.host, peer.port), timeout)
     try:
-        connection.connect()
-    except BaseException as error:
-        connection.close()
-        if refusal := re.match(r"Tunnel connection failed: (\d+)", str(error)):
-            raise ProxyRefusal(refusal[1]) from error
+        for option in SOCKET_OPTIONS:
+            sock.setsockopt(*option)
+        if tls and proxy and proxy.secure:
+            sock = tls.wrap_socket(sock, server_hostname=proxy.host)
+        if not (tls and server.secure):
+            return sock
+        if proxy:
+            _open_tunnel(sock, endpoint)
+        if proxy and proxy.secure:
+            from urllib3.util.ssltransport import SSLTransport  # `ssl` cannot nest TLS in TLS.
+
+            return cast(socket.socket, SSLTransport(sock, tls, server_name))
+        return tls.wrap_socket(sock, server_hostname=server_name)
+    except BaseException:
+        sock.close()
         raise
-    return connection
+
+
+def _open_tunnel(sock: socket.socket, endpoint: Endpoint) -> None:
+    sock.sendall(tunnel_request(endpoint))
+    reader = ResponseReader()
+    while not reader.status:
+        reader.feed(sock.recv(_READ_SIZE))
+    if reader.status != 200:
+        raise ProxyRefusal(reader.status)
 
 
 def _attempt(binding: _Binding, request: Request, deadline: float) -> Response | NoAnswer:
-    message = _encode(binding, request)
+    message = binding.writer.encode(request)
     pool = binding.pool
     try:
         connection = pool.take(deadline)
-    except _TRANSPORT_ERRORS as error:
+    except TRANSPORT_ERRORS as error:
         return pool.endpoint.no_answer(error, sent=False)
     reusable = False
     try:
-        response, reusable = _exchange(connection.sock, message, deadline)
-    except _TRANSPORT_ERRORS as error:
+        response, reusable = _exchange(connection, message, deadline)
+    except TRANSPORT_ERRORS as error:
         return pool.endpoint.no_answer(error, sent=True)
     finally:
         if reusable:
@@ -193,20 +184,6 @@ def _attempt(binding: _Binding, request: Request, deadline: float) -> Response |
         else:
             connection.close()
     return response
-
-
-def _encode(binding: _Binding, request: Request) -> bytes:
-    """Head and body in one piece: each write costs a TLS record and a wait for the GIL."""
-    if _UNESCAPED.search(request.path):
-        raise ValueError(f"The path {request.path!r} is not escaped. Use ResourceType.path.")
-    head = (
-        f"{request.method} {binding.target_prefix}{request.target} HTTP/1.1\r\n"
-        f"{binding.header_lines}Accept: {request.accept}\r\n"
-    )
-    if request.body is None:
-        return f"{head}\r\n".encode()
-    head += f"Content-Type: {request.content_type}\r\nContent-Length: {len(request.body)}\r\n\r\n"
-    return head.encode() + request.body
 
 
 def _exchange(sock: socket.socket, message: bytes, deadline: float) -> tuple[Response, bool]:

@@ -23,6 +23,7 @@ from reconciler.wire import EventType
 HURRIED_SECONDS = 3  # A bookmark comes about 2 s before a watch's end.
 HEALTHY_AFTER = 5  # Seconds for which a watch must last to end the backoff.
 LINES_PER_STEP = 200  # Of the engine.
+LINES_AT_ONCE = 2
 KEPT_PER_STEP = 50
 SLOW_LIST_SECONDS = 10
 MAX_RETRY_AFTER = 300  # One odd header must not leave a watch deaf for a day.
@@ -247,11 +248,12 @@ class Informer:
             async for chunk in chunks:
                 self.heard_at = clock.now()
                 whole = lines.feed(chunk)
-                if len(whole) == 1:  # The usual case, which costs about as much as reading it did.
-                    self._apply(request, whole[0], self.heard_at)
-                    self._applied()
-                elif whole:
+                if len(whole) > LINES_AT_ONCE:
                     await self._pacing.finish(self._apply_all(request, whole))
+                elif whole:  # The usual case, which costs about as much as reading it did.
+                    for line in whole:
+                        self._apply(request, line, self.heard_at)
+                    self._applied()
         finally:
             recovery.cancel()
 

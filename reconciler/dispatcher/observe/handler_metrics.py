@@ -10,7 +10,6 @@ import msgspec
 
 from reconciler.dispatcher.observe import metric_files
 from reconciler.dispatcher.observe.metric_files import HandlerPage
-from reconciler.errors import SetupError
 
 # About 2,000 series. More are read by a child process: a thread would compete with the loop for
 # the GIL, and leave the dispatcher many times larger than the files.
@@ -21,13 +20,6 @@ class HandlerMetrics:
     """Its methods read files, so call them off the loop."""
 
     def __init__(self, folder: Path) -> None:
-        try:
-            folder.mkdir()
-        except OSError as error:
-            raise SetupError(
-                f"The folder for metrics cannot be made: {error}. Point TMPDIR at one with room."
-            ) from None
-        self.environment = {"PROMETHEUS_MULTIPROC_DIR": str(folder)}
         self._folder = folder
         self._lock = threading.Lock()
 

@@ -1,9 +1,6 @@
 """The controllers, workers, watches and Leases, as `reconciler status` and `top` show them."""
 
-import contextlib
 import os
-
-import psutil
 
 from reconciler.control import reports
 from reconciler.core.placement import seat_name
@@ -87,9 +84,7 @@ def _worker(dispatcher: Dispatcher, seat: int) -> reports.WorkerStatus:
         state = "stopping"
     elif (seat >= 0 or load.waiting) and not dispatcher.stopping:
         state = "starting"
-    cpu = 0.0
-    with contextlib.suppress(psutil.Error, OSError):
-        cpu = sum(worker.usage.cpu_times()[:2]) if worker else 0.0
+    cpu, memory = worker.usage() if worker else (0.0, 0)
     return reports.WorkerStatus(
         name=seat_name(seat),
         state=state,
@@ -99,7 +94,7 @@ def _worker(dispatcher: Dispatcher, seat: int) -> reports.WorkerStatus:
         waiting=load.waiting,
         runs=worker.finished_runs if worker else 0,
         cpu_seconds=round(cpu, 3),
-        memory_bytes=worker.memory() if worker else 0,
+        memory_bytes=memory,
         restarts=pool.restarts[seat],
         problem=problem and problem.partition("\n")[0],
     )

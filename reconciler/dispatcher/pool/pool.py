@@ -227,7 +227,8 @@ class Pool:
     def _is_spent(self, worker: Worker) -> bool:
         limit = self._settings.max_worker_memory
         # Not before its first run, or a limit that is too low would let nothing run at all.
-        if limit and worker.finished_runs + len(worker.runs) and (used := worker.memory()) > limit:
+        has_run = worker.finished_runs or worker.runs
+        if limit and has_run and (used := worker.usage().memory) > limit:
             message = "Worker %s uses %d MiB, more than --max-worker-memory, and is replaced."
             log.warning(message, worker.name, used >> 20)
             self.restarts[worker.seat] += 1

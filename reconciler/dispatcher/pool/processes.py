@@ -2,14 +2,14 @@
 
 import asyncio
 import contextlib
-import itertools
 import signal
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from reconciler import wire
 from reconciler.dispatcher import clock
 from reconciler.dispatcher.descriptors import explain
+from reconciler.dispatcher.launcher import Launcher
 from reconciler.dispatcher.logs import LogWriter, log
 from reconciler.dispatcher.pool.channel import Channel
 from reconciler.dispatcher.pool.worker import Worker
@@ -28,20 +28,18 @@ LATE_MESSAGE_SECONDS = 0.02  # For messages that were on their way when a proces
 @dataclass(eq=False)
 class Processes:
     _settings: Settings
-    _directory: str
+    _launcher: Launcher
     _channel: Channel
     _turns: Turns
     _tasks: Tasks
     _watchdog: Watchdog
     _credentials: Credentials
-    _environment: Mapping[str, str]
     _logs: LogWriter
     _died: Callable[[Worker], None]  # Called at once.
     _ended: Callable[[Worker], None]  # Called when its last messages have been read.
 
     def __post_init__(self) -> None:
         self.workers: dict[int, Worker] = {}
-        self._ids = itertools.count(1)
         self._reaped: set[Worker] = set()
         loop = asyncio.get_running_loop()
 
@@ -53,26 +51,16 @@ class Processes:
 
     async def spawn(self, seat: int) -> Worker:
         """A new process that has imported the operator. Raises SetupError with the reason."""
-        settings = self._settings
-        boot = wire.Boot(
-            id=next(self._ids),
-            target=settings.target,
-            directory=self._directory,
-            log_fd=0,
-            last_words_fd=0,
-            log_level=settings.log_level,
-            interactive=settings.sequential,
-        )
         try:
             with contextlib.ExitStack() as on_failure:
-                self._channel.connect(boot.id)
-                on_failure.callback(self._channel.disconnect, boot.id)
-                worker = Worker(seat, boot, self._environment, self._logs, self._turns)
+                launched = self._launcher.take()
+                on_failure.callback(self._launcher.discard, launched)
+                self._channel.connect(launched.id)
                 on_failure.pop_all()
         except OSError as error:
             raise SetupError(f"No worker process can be started. {explain(error)}") from None
-        self.workers[worker.id] = worker
-        self._watchdog.guard(worker.pid)
+        worker = self.workers[launched.id] = Worker(seat, launched, self._logs, self._turns)
+        self.reap()  # One that started early may have ended before we listened for that.
         await self._boot_step(worker, lambda: worker.declared is not None, "importing the operator")
         return worker
 

@@ -4,34 +4,30 @@ import asyncio
 import contextlib
 import os
 import signal
-import subprocess
-import sys
-from collections.abc import Generator, Mapping
-
-import msgspec
-import psutil
+from collections.abc import Generator
+from typing import NamedTuple
 
 from reconciler import wire
 from reconciler.core.instructions import StartRun
 from reconciler.core.placement import seat_name
 from reconciler.dispatcher import clock
+from reconciler.dispatcher.launcher import Launched
 from reconciler.dispatcher.logs import LogWriter
 from reconciler.dispatcher.pool.last_words import LastWords
-from reconciler.dispatcher.pool.line_pipe import MAX_LINE_BYTES, LinePipe, TakeLines
+from reconciler.dispatcher.pool.line_pipe import LinePipe
 from reconciler.dispatcher.pool.output import MAX_RECORD_BYTES, Output
 from reconciler.dispatcher.turns import Turns
 
 
+class WorkerUsage(NamedTuple):
+    cpu_seconds: float = 0
+    memory: int = 0
+
+
 class Worker:
-    def __init__(
-        self,
-        seat: int,
-        boot: wire.Boot,
-        environment: Mapping[str, str],
-        logs: LogWriter,
-        turns: Turns,
-    ) -> None:
-        self.id = boot.id
+    def __init__(self, seat: int, launched: Launched, logs: LogWriter, turns: Turns) -> None:
+        self.id = launched.id
+        self.pid = launched.process.pid
         self.seat = seat
         self.name = seat_name(seat)
         self.declared: wire.Declared | None = None
@@ -48,25 +44,13 @@ class Worker:
         self.gone = asyncio.Event()
         self.output = Output(self.name, logs)
         self.last_words = LastWords()
-        self._pipes: list[LinePipe] = []
-        with contextlib.ExitStack() as its_ends, contextlib.ExitStack() as on_failure:
-
-            def pipe(take: TakeLines, longest: int = MAX_LINE_BYTES) -> int:
-                reader, writer = os.pipe()
-                its_ends.callback(os.close, writer)
-                self._pipes.append(LinePipe(reader, turns, take, longest))
-                on_failure.callback(self._pipes[-1].close)
-                return writer
-
-            boot.log_fd = pipe(self.output.take_records, MAX_RECORD_BYTES)
-            boot.last_words_fd = pipe(self.last_words.add)
-            # A debugger prompts on stderr, and reads the terminal.
-            stderr = None if boot.interactive and os.isatty(0) else pipe(self.output.take_stderr)
-            self._process = on_failure.enter_context(_launch(boot, stderr, environment))
-            on_failure.callback(self._process.kill)
-            self.pid = self._process.pid
-            self.usage = psutil.Process(self.pid)
-            on_failure.pop_all()
+        self._process = launched.process
+        self._pipes = [
+            LinePipe(launched.log, turns, self.output.take_records, MAX_RECORD_BYTES),
+            LinePipe(launched.last_words, turns, self.last_words.add),
+        ]
+        if launched.stderr is not None:
+            self._pipes.append(LinePipe(launched.stderr, turns, self.output.take_stderr))
 
     @property
     def has_ended(self) -> bool:
@@ -86,11 +70,15 @@ class Worker:
             return f"was killed by {signal.Signals(-code).name}"
         return f"was killed by signal {-code}"
 
-    def memory(self) -> int:
-        try:
-            return self.usage.memory_info().rss
-        except (psutil.Error, OSError):  # Reading it takes a file descriptor.
-            return 0
+    def usage(self) -> WorkerUsage:
+        """Zero if it cannot be read, for that takes a file descriptor."""
+        with contextlib.suppress(OSError):
+            import psutil  # Most operators are never asked.
+
+            with contextlib.suppress(psutil.Error):
+                process = psutil.Process(self.pid)
+                return WorkerUsage(sum(process.cpu_times()[:2]), process.memory_info().rss)
+        return WorkerUsage()
 
     def dump_stacks(self) -> None:
         """Works even while a handler holds the GIL. The stacks arrive in `last_words`."""
@@ -107,18 +95,3 @@ class Worker:
         for pipe in self._pipes:
             yield from pipe.read_to_end()
         self.output.unmute()
-
-
-def _launch(
-    boot: wire.Boot, stderr: int | None, environment: Mapping[str, str]
-) -> subprocess.Popen[bytes]:
-    return subprocess.Popen(
-        [sys.executable, "-P", "-m", "reconciler.workers", msgspec.json.encode(boot)],
-        stdin=None if boot.interactive else subprocess.DEVNULL,
-        stderr=stderr,
-        pass_fds=[boot.log_fd, boot.last_words_fd],
-        env={**os.environ, "PYTHONUNBUFFERED": "1", **environment},
-        # Its own group, so that its children end with it. A whole session, because
-        # a background group of the terminal's could not read from it.
-        start_new_session=True,
-    )

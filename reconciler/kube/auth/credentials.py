@@ -199,7 +199,7 @@ async def _run_login(kubeconfig: str | None, context: str | None) -> Grant:
         last_line = errors.decode(errors="replace").strip().rpartition("\n")[2][:200]
         raise SetupError(
             f"The login process died ({last_line or f'status {process.returncode}'}). "
-            "Check the memory limit, and that the kubernetes package imports."
+            "Check the memory limit, and that the installation is whole."
         )
     result = msgspec.json.decode(output.rpartition(b"\n")[2], type=Grant | str)
     if isinstance(result, Grant):

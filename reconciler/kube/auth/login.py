@@ -1,12 +1,8 @@
 """The login process: a `LoginRequest` on stdin, and a `Grant` or an error's message on stdout.
 
-It is a process of its own so that the dispatcher never holds the `kubernetes` package in memory,
-and so that a hung exec plugin can be killed. That package takes longer to import than the rest of
-an operator takes to start, so only a pod's service account uses it.
+It is a process of its own so that the dispatcher never holds a YAML reader in memory, and so that
+a hung exec plugin can be killed.
 """
-
-# kubernetes.config has no annotations.
-# mypy: allow-untyped-calls
 
 import base64
 import os
@@ -44,29 +40,30 @@ def log_in(request: LoginRequest) -> Grant:
 
 
 def _from_service_account(folder: Path) -> Grant:
-    from kubernetes.client import Configuration
-    from kubernetes.config.config_exception import ConfigException
-    from kubernetes.config.incluster_config import InClusterConfigLoader
-
-    token, authority, namespace = folder / "token", folder / "ca.crt", folder / "namespace"
-    settings = Configuration()
-    try:
-        InClusterConfigLoader(str(token), str(authority)).load_and_set(settings)
-        own_namespace = namespace.read_text().strip() if namespace.exists() else ""
-    except (ConfigException, OSError) as error:
+    host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.getenv("KUBERNETES_SERVICE_PORT")
+    if not port:
         raise SetupError(
-            f"The pod's service account in {folder} is unusable ({str(error).rstrip('.')}). "
+            "KUBERNETES_SERVICE_HOST is set, and KUBERNETES_SERVICE_PORT is not. "
+            "Set both as a pod has them, or pass --kubeconfig."
+        )
+    address = f"[{host}]:{port}" if ":" in host and "[" not in host else f"{host}:{port}"
+    server = _url(address, "KUBERNETES_SERVICE_HOST with its port", "https")
+    token = CredentialSource("service account token", path=str(folder / "token"))
+    authority = CredentialSource("service account CA", path=str(folder / "ca.crt"))
+    namespace = folder / "namespace"
+    try:
+        token.read()
+        authority.read()
+        own_namespace = namespace.read_text().strip() if namespace.exists() else ""
+    except (SetupError, OSError) as error:
+        cause = str(error).partition(". ")[0]
+        raise SetupError(
+            f"The pod's service account in {folder} is unusable ({cause}). "
             "Set automountServiceAccountToken: true, or pass --kubeconfig."
         ) from None
-    return Grant(
-        access=Access(
-            server=settings.host,
-            namespace=own_namespace or "default",
-            proxy=_environment_proxy(settings.host),
-        ),
-        token=CredentialSource("service account token", path=str(token)),
-        authority=CredentialSource("service account CA", path=str(authority)),
-    )
+    proxy = _environment_proxy(server)
+    access = Access(server=server, namespace=own_namespace or "default", proxy=proxy)
+    return Grant(access=access, token=token, authority=authority)
 
 
 def _from_kubeconfig(selection: Selection) -> Grant:
@@ -199,7 +196,7 @@ def main() -> None:
     # On a line of its own, in case a site hook or a library has printed something.
     sys.stdout.buffer.write(b"\n" + msgspec.json.encode(result))
     sys.stdout.buffer.flush()
-    os._exit(0)  # The dispatcher is waiting, and tearing down `kubernetes` is slow.
+    os._exit(0)  # The dispatcher is waiting, and need not wait for a teardown too.
 
 
 if __name__ == "__main__":

@@ -18,10 +18,11 @@ for number in range(2000):
 
 def test_the_counts_of_ended_workers_are_folded_only_when_there_is_room(tmp_path):
     folder = tmp_path / "metrics"
-    metrics = HandlerMetrics(folder)
+    folder.mkdir()
+    metrics, environment = HandlerMetrics(folder), {"PROMETHEUS_MULTIPROC_DIR": str(folder)}
 
     def count_and_scrape():
-        subprocess.run([sys.executable, "-c", COUNT], env=metrics.environment, check=True)
+        subprocess.run([sys.executable, "-c", COUNT], env=environment, check=True)
         lines = metrics.read_page(taken=()).text.splitlines()
         return sum(float(line.split()[-1]) for line in lines if line.startswith(b"seen_total"))
 

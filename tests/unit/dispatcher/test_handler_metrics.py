@@ -20,11 +20,13 @@ for number in range(int(sys.argv[1])):
 
 @pytest.fixture
 def metrics(tmp_path):
+    (tmp_path / "metrics").mkdir()
     return HandlerMetrics(tmp_path / "metrics")
 
 
 def count(metrics, series):
-    subprocess.run([sys.executable, "-c", COUNT, str(series)], env=metrics.environment, check=True)
+    environment = {"PROMETHEUS_MULTIPROC_DIR": str(metrics._folder)}
+    subprocess.run([sys.executable, "-c", COUNT, str(series)], env=environment, check=True)
 
 
 @pytest.mark.parametrize(
