@@ -5,11 +5,13 @@ are cold. So a run waits to start while the one before it holds the GIL. Once th
 I/O, or computes in C without the GIL, the next starts within a millisecond.
 """
 
-import contextlib
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable
+from typing import TypeVar
+
+T = TypeVar("T")
 
 LONGEST_WAIT = 1.0
 SHARE_OF_TIMEOUT = 0.1  # The wait counts against the run's timeout, so it takes no more of that.
@@ -19,20 +21,22 @@ PROBE_SECONDS = 0.001
 class Stagger:
     def __init__(self) -> None:
         self._computes = False  # The latest run used enough CPU to have the GIL taken from it.
+        self._is_slow = False  # Reading a thread's CPU time is dear, so short runs are spared it.
         self._door = threading.Lock()
         self._latest: tuple[float, threading.Event] | None = None  # Its start, and its end.
 
-    @contextlib.contextmanager
-    def turn(self, timeout: float | None) -> Iterator[None]:
+    def call(self, function: Callable[[], T], timeout: float | None) -> T:
         ended = None
         if self._computes:
             patience = min(LONGEST_WAIT, timeout * SHARE_OF_TIMEOUT) if timeout else LONGEST_WAIT
             ended = self._wait_for_turn(patience)
-        before = time.thread_time()
+        started, cpu_before = time.monotonic(), time.thread_time() if self._is_slow else None
         try:
-            yield
+            return function()
         finally:
-            self._computes = time.thread_time() - before > sys.getswitchinterval()
+            interval = sys.getswitchinterval()
+            self._is_slow = time.monotonic() - started > interval
+            self._computes = cpu_before is not None and time.thread_time() - cpu_before > interval
             if ended:
                 ended.set()
 

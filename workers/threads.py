@@ -85,16 +85,7 @@ class ThreadRunner:
                 self._link.flush()
                 continue
             run.thread = threading.get_ident()
-            # A context of its own, so that nothing a handler sets reaches the next run.
-            execute = named_after(run.execution.run.id, ThreadRunner._execute)
-            if len(self._runs) == 1:
-                done = contextvars.copy_context().run(execute, self, run)
-            else:
-                order = run.execution.run
-                with self._staggers[order.controller, order.mapper].turn(order.timeout):
-                    done = contextvars.copy_context().run(execute, self, run)
-                del order
-            self._link.post(done)
+            self._link.post(self._execute_in_turn(run))
             is_alone = self._queue.empty()
             if not (is_alone or self._flush_is_queued):
                 self._flush_is_queued = True
@@ -103,7 +94,16 @@ class ThreadRunner:
             del self._runs[run.execution.run.id]
             if is_alone:
                 self._link.flush()  # Nothing could join it, so no other thread need wake.
-            del run, done
+            del run
+
+    def _execute_in_turn(self, run: _ThreadRun) -> wire.Done:
+        order = run.execution.run
+        # A context of its own, so that nothing a handler sets reaches the next run.
+        execute = named_after(order.id, ThreadRunner._execute)
+        call = partial(contextvars.copy_context().run, execute, self, run)
+        if len(self._runs) == 1:
+            return call()
+        return self._staggers[order.controller, order.mapper].call(call, order.timeout)
 
     def _execute(self, run: _ThreadRun) -> wire.Done:
         execution, session = run.execution, run.execution.session

@@ -76,7 +76,7 @@ class Engine:
         """When `step` has something to do even if nothing else happens."""
         if self._parts.jobs.waiting or self._has_more_runs or self._parts.cache.opened_or_closed:
             return self._parts.now
-        return min(self._tidy_at, self._parts.scheduler.next_due(), *self._wiring.deadlines())
+        return min(self._tidy_at, self._parts.scheduler.next_due(), self._wiring.next_deadline())
 
     # What to run, and where.
 

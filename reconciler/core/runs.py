@@ -155,7 +155,7 @@ class Runs:
     def _resync_delay(self, period: float) -> float:
         """Resyncs fall on a beat, so that those which are due close together share a wake-up."""
         now, slack = self._parts.now, period * RESYNC_JITTER
-        beat = max(min(slack / 2, LONGEST_BEAT), math.ulp(now + 1))
+        beat = max(min(slack, LONGEST_BEAT), math.ulp(now + 1))
         earliest = period + (slack - beat) * self._random.random()
         return earliest + -(now + earliest) % beat
 

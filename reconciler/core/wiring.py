@@ -164,10 +164,12 @@ class Wiring:
             for one in self.controllers.values():
                 one.queue.active = one.started and paused.isdisjoint(one.sources.values())
 
-    def deadlines(self) -> list[float]:
+    def next_deadline(self) -> float:
         """When `start_and_pause` has something to do even if nothing else happens."""
+        if not (self._throttled or self.starting):
+            return math.inf
         pauses = [next(reversed(stores.values())) for stores in self._throttled.values()]
-        return pauses + [one.created + self._sync_timeout for one in self.starting]
+        return min(pauses + [one.created + self._sync_timeout for one in self.starting])
 
     def _sources(self) -> Iterator[Source]:
         for controller in self.controllers.values():

@@ -38,17 +38,24 @@ class ResourceType(msgspec.Struct, frozen=True, array_like=True, cache_hash=True
     def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
         root = f"/apis/{self.group}" if self.group else "/api"
         scope = f"/namespaces/{_segment(namespace)}" if namespace and self.namespaced else ""
-        tail = "".join(f"/{_segment(part)}" for part in (name, subresource) if part)
+        tail = f"/{_segment(name)}" if name else ""
+        tail += f"/{_segment(subresource)}" if subresource else ""
         return f"{root}/{self.version}{scope}/{self.plural}{tail}"
 
 
 NAMESPACES = ResourceType("", "v1", "namespaces", "Namespace", namespaced=False)
 
 
-def _segment(text: str) -> str:
+def check_segment(text: str) -> None:
     # The server unescapes before it routes, so escaping alone would not keep these in place.
     if text in (".", "..") or "/" in text:
         raise ValueError(f"{text!r} cannot be a Kubernetes name: '/', '.' and '..' are reserved.")
+
+
+def _segment(text: str) -> str:
+    if text.isascii() and text.replace("-", "").isalnum():
+        return text
+    check_segment(text)
     return quote(text, safe="")
 
 

@@ -24,6 +24,8 @@ def check_seconds(what: str, value: object) -> float:
 
 def check_text(what: str, value: object) -> str:
     """As a plain string that can be encoded."""
+    if type(value) is str and value.isascii():
+        return value
     if isinstance(value, str):
         try:
             return value.encode().decode()

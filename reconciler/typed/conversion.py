@@ -85,7 +85,7 @@ def to_manifest(obj: object) -> Object:
     if isinstance(obj, Resource):
         _check_defined(type(obj))
     manifest = to_builtins(obj)
-    if is_model(obj):
+    if type(obj) is not dict and is_model(obj):
         manifest = type_fields_of(cast(type, type(obj))) | manifest
     if not isinstance(manifest, dict):
         raise ValueError(f"A Kubernetes object is needed here, not {type(obj).__name__}.")
@@ -94,10 +94,11 @@ def to_manifest(obj: object) -> Object:
             raise ValueError(f"The object has no {field}. Every object that is written needs one.")
     if not isinstance(manifest.setdefault("metadata", {}), dict):
         raise ValueError(f"The metadata of this {manifest['kind']} must be a dict with a name.")
-    for field, wanted in _METADATA_TYPES.items():
-        value = manifest["metadata"].get(field)
+    metadata = manifest["metadata"]
+    for field in [name for name in metadata if name in _METADATA_TYPES]:
+        value, wanted = metadata[field], _METADATA_TYPES[field]
         if value is None:
-            manifest["metadata"].pop(field, None)
+            del metadata[field]
         elif type(value) is not wanted:
             raise ValueError(
                 f"metadata.{field} of this {manifest['kind']} must be of type {wanted.__name__}, "
@@ -121,6 +122,8 @@ class _NotJson(Exception):
 
 
 def _plain(value: object) -> Any:
+    if type(value) is dict:
+        return _plain_dict(value)
     if value is None or type(value) in (int, bool) or (type(value) is str and value.isascii()):
         return value
     if isinstance(value, Enum):
@@ -194,6 +197,9 @@ def _field_names(value: object) -> Sequence[str]:
 def _plain_dict(value: Mapping[Any, Any]) -> Object:
     plain = {}
     for name, item in value.items():
+        if type(name) is str is type(item) and name.isascii() and item.isascii():
+            plain[name] = item  # Most fields, and the calls below would cost five times as much.
+            continue
         try:
             text = _plain(name)
             if not isinstance(text, str):

@@ -42,7 +42,6 @@ def apply(
     subresource = check_text("subresource=", subresource or "")
     if subresource == "scale":
         manifest |= _SCALE  # The object's kind gives the URL, but that URL takes only a Scale.
-    manifest = for_writing(manifest)
     metadata = manifest["metadata"]
     is_own = yield from ownership.is_own_object(session, resource, key)
     owning = owned and session.own is not None and not is_own and not subresource
@@ -61,12 +60,14 @@ def apply(
     is_known = owning or not answer.live or "uid" in metadata
     current = (yield from resolve_answer(session, resource, key, answer)) if is_known else None
     # An apply that moved the object past the version that it names would now be refused.
-    if current and (not pinned or pinned == version_text(current)):
-        if digest in current.applied:
-            return like(obj, current)
-        if is_applied(manifest, current, manager, subresource):
-            session.host.report(Unchanged(session.run, resource, key, current.version, digest))
-            return like(obj, current)
+    may_skip = current and (not pinned or pinned == version_text(current))
+    if current and may_skip and digest in current.applied:
+        return like(obj, current)
+    manifest = for_writing(manifest)
+    metadata = manifest["metadata"]
+    if current and may_skip and is_applied(manifest, current, manager, subresource):
+        session.host.report(Unchanged(session.run, resource, key, current.version, digest))
+        return like(obj, current)
     is_fresh = bool(answer.live)
     is_other_version = pinned and not (current and version_text(current) == pinned)
     if names_owners and (not is_known or is_other_version):

@@ -10,7 +10,7 @@ from reconciler.objects.entry import Entry, version_number
 from reconciler.objects.names import check_namespace
 from reconciler.objects.paths import canonical, path
 from reconciler.objects.query import matches
-from reconciler.objects.resource import ResourceType, object_key, split_key
+from reconciler.objects.resource import ResourceType, check_segment, object_key, split_key
 from reconciler.objects.selectors import name_selector, parse_labels
 from reconciler.objects.values import check_selector, check_text, shown
 from reconciler.typed.conversion import Kind, from_entry, to_builtins
@@ -80,7 +80,8 @@ def key_for(session: Session, resource: ResourceType, name: object, namespace: s
             "to lend. Name the namespace."
         )
     namespace = check_text("A namespace", namespace)
-    resource.path(namespace, name)  # Refuses what could not be part of a key.
+    check_segment(namespace)
+    check_segment(name)
     return object_key(namespace, name)
 
 

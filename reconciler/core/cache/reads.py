@@ -116,16 +116,20 @@ def _usable_stores(
 ) -> list[Store]:
     min_version = reader.view.min_version(resource)
     # A run must see the change that woke it, even if that came through another watch.
-    others = cache.covering(resource, namespace) if namespace else cache.stores_of(resource)
+    covering = cache.covering(resource, namespace)
+    others = covering if namespace else cache.stores_of(resource)
     return [
         store
-        for store in cache.covering(resource, namespace)
+        for store in covering
         if (store.synced or store.settling)
         and store.follows
         and not store.scope.metadata_only
         and store.scope.resource.version == resource.version
         and store.position >= min_version
-        and not any(store.trails(other) and reader.is_woken_by(other) for other in others)
+        and (
+            len(others) == 1
+            or not any(store.trails(one) and reader.is_woken_by(one) for one in others)
+        )
     ]
 
 

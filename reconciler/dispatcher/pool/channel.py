@@ -8,7 +8,6 @@ import asyncio
 import contextlib
 import os
 from collections.abc import Callable
-from typing import cast
 
 import zmq
 
@@ -23,8 +22,6 @@ DRAIN_SECONDS = 1
 RECONNECT_MS = 5  # A new worker waits up to twice this long for us.
 
 _DONTWAIT = int(zmq.DONTWAIT)
-_EVENTS = int(zmq.EVENTS)
-_POLLIN = int(zmq.POLLIN)
 
 
 class Channel:
@@ -44,6 +41,8 @@ class Channel:
         self._context.setsockopt(zmq.LINGER, 0)
         self._context.setsockopt(zmq.RECONNECT_IVL, RECONNECT_MS)
         self._inbound = self._context.socket(zmq.PULL)
+        # For a poll that does not wait, which is cheaper than pyzmq's reading of an option.
+        self._readable = [(self._inbound, int(zmq.POLLIN))]
         self._outbound: dict[int, tuple[zmq.Socket[bytes], Outbox]] = {}
         self._to_flush: set[int] = set()
         self._loop = asyncio.get_running_loop()
@@ -110,7 +109,7 @@ class Channel:
         if self._inbound.closed:
             return False
         left = MESSAGES_PER_STEP
-        while left > 0 and cast(int, self._inbound.get(_EVENTS)) & _POLLIN:
+        while left > 0 and zmq.zmq_poll(self._readable, 0):
             frame = self._inbound.recv(_DONTWAIT)
             try:
                 worker, messages = wire.decode_for_dispatcher(frame)
