@@ -3,6 +3,7 @@
 import random
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from http import HTTPStatus
 from urllib.parse import urlencode
 
@@ -34,10 +35,18 @@ class Request(msgspec.Struct, frozen=True):
 
     @property
     def target(self) -> str:
-        return f"{self.path}?{urlencode(self.query)}" if self.query else self.path
+        return f"{self.path}?{_encoded(tuple(self.query.items()))}" if self.query else self.path
 
     def __repr__(self) -> str:
         return f"Request({self.method} {self.target})"  # The body may be a Secret.
+
+
+def _encoded(query: tuple[tuple[str, str], ...]) -> str:
+    # Every write has one of a few queries. A list's may be long, and never come again.
+    return _encoded_for_write(query) if query[0][0] == "fieldManager" else urlencode(query)
+
+
+_encoded_for_write = lru_cache(maxsize=16)(urlencode)
 
 
 class Response(msgspec.Struct, frozen=True):

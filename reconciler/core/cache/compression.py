@@ -13,6 +13,8 @@ from reconciler.objects.entry import Entry
 from reconciler.objects.packing import SAMPLES, Packer
 
 SMALL_KIND_BYTES = 4 * 2**20
+# A list is sorted by name, so the objects of one page resemble each other most.
+LEAST_FOR_OWN_DICTIONARY = 400
 WORK_OF_PACKING = 4  # As many as this look at an object in the time that it takes.
 
 
@@ -25,6 +27,9 @@ class Compression:
 
     def pack_page(self, store: Store, page: Sequence[Entry], fetched: int) -> Job[None]:
         """`fetched` counts the objects of this list so far, which are not in the store yet."""
+        page = [entry for entry in page if not entry.is_packed]
+        if len(page) >= LEAST_FOR_OWN_DICTIONARY:
+            self._packers.pop(store.resource_name, None)
         if packer := self._packer_for(store, page, fetched):
             pace = Pace()
             for entry in page:
@@ -35,7 +40,7 @@ class Compression:
     def sweep(self) -> Job[None]:
         """Compress what has not changed since the last sweep."""
         stores, pace = list(self._cache.stores.values()), Pace()
-        watched = {store.scope.resource.name for store in stores}
+        watched = {store.resource_name for store in stores}
         self._packers = {name: one for name, one in self._packers.items() if name in watched}
         earlier, self._marks = self._marks, {}
         for store in stores:

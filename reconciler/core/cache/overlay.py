@@ -69,7 +69,7 @@ class KeyView:
         cached = store.entries.get(key)
         if not self.written:
             return cached
-        written = self.written.get(store.scope.resource.name, {}).get(key)
+        written = self.written.get(store.resource_name, {}).get(key)
         if written is None:
             return cached
         ours = written.entry
@@ -194,7 +194,7 @@ class Overlay:
 
     def ahead_of(self, store: Store) -> list[Writer]:
         """The keys that may know of an object which this store has not held."""
-        name = store.scope.resource.name
+        name = store.resource_name
         writers = [
             writer
             for writer, view in self.views.items()
@@ -256,7 +256,7 @@ class Overlay:
     def _forget_versions(self, store: Store) -> None:
         """The server went back in time, so the versions that we hold will never be reached."""
         self._release(store)
-        name = store.scope.resource.name
+        name = store.resource_name
         for view in self.views.values():
             if view.min_versions.pop(name, None) is not None:
                 view.list_needed[name] = True

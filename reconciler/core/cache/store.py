@@ -61,6 +61,7 @@ class Store:
     def __init__(self, number: int, scope: WatchScope) -> None:
         self.number = number  # Never used again, so a late word from a closed watch finds nothing.
         self.scope = scope
+        self.resource_name = scope.resource.name  # One string for every waiting key's cause.
         self.entries: dict[str, Entry] = {}
         self.position: float = -math.inf  # Every change up to this version has been applied.
         self.changed_at: float = -math.inf  # The version of the latest change announced.

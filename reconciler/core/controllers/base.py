@@ -151,7 +151,7 @@ class Controller(ABC):
             return  # Before it starts, each of its keys is waiting anyway.
         else:
             what = "listed" if change.initial else change.type.lower()
-            cause = (what, store.scope.resource.name, change.entry.key)
+            cause = (what, store.resource_name, change.entry.key)
             self.mappers.get(source, self).receive(source, change, cause)
 
     def wake(
