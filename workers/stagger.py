@@ -5,7 +5,6 @@ are cold. So a run waits to start while the one before it holds the GIL. Once th
 I/O, or computes in C without the GIL, the next starts within a millisecond.
 """
 
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -16,6 +15,7 @@ T = TypeVar("T")
 LONGEST_WAIT = 1.0
 SHARE_OF_TIMEOUT = 0.1  # The wait counts against the run's timeout, so it takes no more of that.
 PROBE_SECONDS = 0.001
+SWITCH_INTERVAL = 0.005  # Python's default. Under a shorter one, no run waits.
 
 
 class Stagger:
@@ -34,9 +34,10 @@ class Stagger:
         try:
             return function()
         finally:
-            interval = sys.getswitchinterval()
-            self._is_slow = time.monotonic() - started > interval
-            self._computes = cpu_before is not None and time.thread_time() - cpu_before > interval
+            self._is_slow = time.monotonic() - started > SWITCH_INTERVAL
+            self._computes = (
+                cpu_before is not None and time.thread_time() - cpu_before > SWITCH_INTERVAL
+            )
             if ended:
                 ended.set()
 
@@ -58,5 +59,5 @@ class Stagger:
 def _wait_while_gil_is_held(ended: threading.Event, deadline: float) -> None:
     """A thread that wakes must wait a whole switch interval for the GIL, if another computes."""
     while (asleep := time.monotonic()) < deadline and not ended.wait(PROBE_SECONDS):
-        if time.monotonic() - asleep < sys.getswitchinterval():
+        if time.monotonic() - asleep < SWITCH_INTERVAL:
             return

@@ -116,6 +116,20 @@ def dispatcher(bench: Bench, contender: Contender) -> Readings:
     }
 
 
+def threads(bench: Bench, contender: Contender) -> Readings:
+    objects, seconds = bench.scaled(200), []
+    bench.stored("threads", objects)
+    task = bench.assignment("threads", objects)
+    for flags in ([], ["--threads=1"]):
+        with start(bench, contender, task, *flags, workers=1, operator="computing") as subject:
+            subject.wait_for_revision(1)
+            seconds.append(max(subject.board.ends) - min(subject.board.starts))
+    return {
+        Figure("Computing on eight threads", "times as long as on one"): seconds[0] / seconds[1]
+    }
+
+
 WORKLOADS: dict[str, Callable[[Bench, Contender], Readings]] = {
-    workload.__name__: workload for workload in (idle, growth, namespaces, listing, dispatcher)
+    workload.__name__: workload
+    for workload in (idle, growth, namespaces, listing, dispatcher, threads)
 }

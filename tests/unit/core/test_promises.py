@@ -1,5 +1,6 @@
 """Order, convergence, no wasted work and read-your-writes, under any interleaving."""
 
+import math
 import sys
 from collections import Counter, defaultdict, deque
 from copy import copy
@@ -10,16 +11,20 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 from hypothesis.stateful import run_state_machine_as_test as run_machine
 
+from reconciler.api.run.ahead import AnswersAhead
 from reconciler.core.blame import Death
+from reconciler.core.cache import compression
+from reconciler.core.jobs import finish
 from reconciler.core.placement import CULPRITS, SPARE_SEATS, worker_of
 from reconciler.routes import ToFunction, ToOwner
-from reconciler.wire import Done, Saw, Track, UnknownWrite, Wrote
+from reconciler.wire import Done, Get, List, Saw, Track, UnknownWrite, Wrote
 from unit.core.model_cluster import Cluster
 from unit.core.rig import KINDS, MAPS, SECRETS, SERVICES, WIDGETS, Rig, controller, watch
 
 KEYS = ("ns/a", "ns/b", "ns/c")
 SLOTS, LIMIT = 2, 2
 READ = (WIDGETS, MAPS, SECRETS)
+SEEN = Counter()  # Shows that the machine reaches these paths.
 picks = st.integers(0, 11)
 some_keys = st.sampled_from(KEYS)
 often = st.sampled_from([True, True, False])
@@ -50,6 +55,8 @@ class Promises(RuleBasedStateMachine):
         self.justified = set()  # Keys that have a reason for one more run.
         self.known = {}  # The version that a key's reads of an object may not fall behind.
         self.last_read = {}
+        self.ahead = {}  # By run, as a worker keeps them.
+        self.late_readers = set()  # Runs that read at their end, when much may have happened.
         self.events = defaultdict(deque)
         self.listed_secrets = set()
         for key in KEYS:
@@ -89,6 +96,7 @@ class Promises(RuleBasedStateMachine):
                 self.events[key].append(("MODIFIED" if same else "ADDED", new.version))
         if kind == SECRETS:
             self.listed_secrets |= {one.version for one in listed.values()}
+        finish(self.engine.compress(store.number, list(listed.values()), len(listed)))
         # Not as one of the engine's jobs, so that anything can happen between its steps.
         self.merging[store] = self.engine._merge(store, listed, version)
         self.cursors[store] = version
@@ -154,6 +162,7 @@ class Promises(RuleBasedStateMachine):
                 report = UnknownWrite(run.id, kind)
             elif base is not None:
                 record.author = run.key
+        self.ahead[run.id].void(kind)
         self.unsent[run.id].append((report, record))
         if order == "echo first":
             self.catch_up(kind)
@@ -175,6 +184,7 @@ class Promises(RuleBasedStateMachine):
 
     def read_live(self, run, kind, needs_list):
         found, now = self.cluster.objects.get((kind, run.key)), self.cluster.version
+        self.ahead[run.id].void(kind)
         if found or needs_list:
             self.rig.report(
                 Saw(run.id, kind, found.version if found else now, now if needs_list else None)
@@ -184,17 +194,33 @@ class Promises(RuleBasedStateMachine):
     def read(self, run, kind, at_least=0):
         self.send_reports(run)
         version = max(at_least, self.known.get((run.key, kind), 0))
-        answers = [self.rig.get(run, kind, run.key)]
+        questions = [Get(kind, run.key)]
         # A list would wait for the merge to end.
         if not any(store.settling for store in self.rig.parts.cache.stores_of(kind)):
-            answers.insert(0, self.rig.list(run, kind, namespace="ns"))
-        for one in answers:
+            questions.insert(0, List(kind, "ns"))
+        for question in questions:
+            one = self.answer(run, question)
             if one.live:
                 seen = self.read_live(run, kind, one.needs_list)
             else:
                 seen = next((found for found in one.entries if found.key == run.key), None)
             assert self.cluster.is_as_new_as(kind, run.key, seen, version), "a stale read"
+            if seen:
+                assert seen.decode()["metadata"]["resourceVersion"] == str(seen.version)
+                version = max(version, seen.version)
+                self.learn(run.key, kind, version)
         return seen
+
+    def answer(self, run, question):
+        ahead, kind = self.ahead[run.id], question.resource
+        if answer := ahead.take(question):
+            SEEN["answered ahead"] += 1
+            SEEN["compressed"] += any(one.is_packed for one in answer.entries)
+            return answer
+        ahead.void(kind)
+        if isinstance(question, Get):
+            return self.rig.get(run, kind, question.key)
+        return self.rig.list(run, kind, namespace=question.namespace)
 
     @rule(which=picks, kind=st.sampled_from(READ))
     def handler_reads(self, which, kind):
@@ -205,16 +231,23 @@ class Promises(RuleBasedStateMachine):
         key = run.key
         assert key in self.justified, "a run that nothing asked for"
         self.justified.remove(key)
+        self.ahead[run.id] = AnswersAhead(run.ahead, math.inf)
         widget = self.read_live(run, WIDGETS, True) if run.live else run.entry
         known = self.known.get((key, WIDGETS), 0)
         assert self.cluster.is_as_new_as(WIDGETS, key, widget, known), "an older object"
         self.last_read[key] = {WIDGETS: widget}
         if widget:
             self.learn(key, WIDGETS, widget.version)
-            self.last_read[key] |= {kind: self.read(run, kind) for kind in (MAPS, SECRETS)}
+            if run.id % 2:
+                self.late_readers.add(run.id)
+            else:
+                self.read_related(run)
             if service := self.cluster.objects.get((SERVICES, key)):
                 self.last_read[key][SERVICES] = service
                 self.rig.report(Track.of(run.id, SERVICES, copy(service), "any"))
+
+    def read_related(self, run):
+        self.last_read[run.key] |= {kind: self.read(run, kind) for kind in (MAPS, SECRETS)}
 
     @rule(
         which=picks,
@@ -231,7 +264,9 @@ class Promises(RuleBasedStateMachine):
 
     def end(self, run, outcome):
         self.send_reports(run)
-        mapped = []
+        if run.id in self.late_readers:
+            self.read_related(run)
+        mapped, unread = [], self.ahead[run.id].unread() if run.id in self.ahead else []
         if run.mapper is not None:
             outcome = "success" if outcome == "success" else "error"
             if outcome == "success":
@@ -247,7 +282,7 @@ class Promises(RuleBasedStateMachine):
         elif not run.event:
             self.justified.add(run.key)
         del self.runs[run.id]
-        self.rig.end([run], outcome, after=run.id % 2 * 5, keys=mapped)
+        self.rig.end([run], outcome, after=run.id % 2 * 5, keys=mapped, unread=unread)
 
     def mapping_failed(self, run):
         """Its two states are tried again one by one, as if listed, so neither is an echo."""
@@ -347,12 +382,14 @@ class Promises(RuleBasedStateMachine):
         assert not any(seat.running for seat in self.rig.parts.scheduler.seats.values())
         for one in wiring.all_controllers():
             assert not (one.queue.items or one.queue.running or one.running or one.queue.spares)
+            assert not one.last_reads
         assert not (self.rig.parts.blame._records or self.rig.parts.blame._trials)
         for one in (wiring.controller("audit"), *wiring.mappers):
             assert not (one.backlog.size or one.backlog.changes)
 
 
-def test_the_promises_hold_under_any_interleaving():
+def test_the_promises_hold_under_any_interleaving(monkeypatch):
+    monkeypatch.setattr(compression, "SMALL_KIND_BYTES", 0)
     run_machine(
         Promises,
         settings=settings(
@@ -364,3 +401,4 @@ def test_the_promises_hold_under_any_interleaving():
             suppress_health_check=list(HealthCheck),
         ),
     )
+    assert SEEN["answered ahead"] > 100 and SEEN["compressed"] > 100

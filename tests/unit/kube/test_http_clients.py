@@ -136,10 +136,12 @@ def test_heavy_packages_load_only_where_they_are_used():
     program = """
 import sys
 from reconciler.kube.auth import credentials
-from reconciler.kube import http, discovery, api_client
-assert not {"urllib3", "aiohttp", "kubernetes", "yaml"} & set(sys.modules)
-from reconciler.kube import sync_client
-assert not {"aiohttp", "kubernetes"} & set(sys.modules)
+from reconciler.kube import http, discovery, api_client, async_client, sync_client
+from reconciler.dispatcher import lifecycle
+from reconciler.workers import loop, runtime
+assert not {"urllib3", "aiohttp", "kubernetes", "yaml", "psutil"} & set(sys.modules)
+from reconciler.kube.auth import login
+assert "kubernetes" not in sys.modules
 """
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
 

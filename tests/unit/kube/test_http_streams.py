@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gzip
 import threading
 import time
 
@@ -19,6 +20,7 @@ from support.loopback import (
 from reconciler.errors import ApiError
 from reconciler.kube import async_client
 from reconciler.kube.async_client import AsyncClient, Overdue
+from reconciler.kube.async_connection import READ_BUFFER
 from reconciler.kube.http import NoAnswer, Request
 
 
@@ -86,3 +88,31 @@ def test_the_deadline_holds_when_it_passes_together_with_the_bare_end_of_a_chunk
 
     with Scripted(in_turn(split_chunk, stall)) as server, pytest.raises(Overdue):
         uvloop.run(read(AsyncClient(server.access)))
+
+
+def chunked(*parts, head=b""):
+    body = b"".join(b"%x\r\n%b\r\n" % (len(part), part) for part in (*parts, b""))
+    text = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n%b\r\n%b" % (head, body)
+    return lambda handler: handler.wfile.write(text)
+
+
+def test_a_compressed_stream_may_be_several_files_that_are_split_anywhere():
+    files = gzip.compress(b"one\n") + gzip.compress(b"two\n")
+    act = chunked(files[:5], files[5:30], files[30:], head=b"Content-Encoding: gzip\r\n")
+    with Scripted(act) as server:
+        assert read_stream(AsyncClient(server.access)) == b"one\ntwo\n"
+
+
+def test_a_reader_that_lags_holds_the_server_back_and_loses_nothing():
+    parts = [bytes([number]) * READ_BUFFER for number in range(32)]
+
+    async def read(client):
+        async with client, client.stream(WATCH) as chunks:
+            async with asyncio.timeout(30):
+                while not chunks._connection._is_paused:
+                    await asyncio.sleep(0.01)
+            return [chunk async for chunk in chunks]
+
+    with Scripted(chunked(*parts)) as server:
+        chunks = asyncio.run(read(AsyncClient(server.access)))
+    assert b"".join(chunks) == b"".join(parts) and max(map(len, chunks)) < 2 * READ_BUFFER
