@@ -150,6 +150,7 @@ class _Chunks:
     def __init__(
         self, connection: AsyncConnection, reader: ResponseReader, endpoint: Endpoint
     ) -> None:
+        connection.is_stream = True
         self._connection = connection
         self._reader = reader
         self._endpoint = endpoint

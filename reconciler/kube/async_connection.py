@@ -11,7 +11,7 @@ from reconciler.kube.http import ProxyRefusal
 from reconciler.kube.request_writer import tunnel_request
 from reconciler.kube.response_reader import TRANSPORT_ERRORS, ResponseReader
 
-READ_BUFFER = 2**20  # Of a stream. The server drops a watcher that falls behind.
+READ_BUFFER = 2**21  # Of a stream. The server drops a watcher that falls behind.
 NEXT_ADDRESS_SECONDS = 0.25
 
 
@@ -26,9 +26,11 @@ class AsyncConnection(asyncio.Protocol):
         self._reader: ResponseReader | None = None
         self._waiter: asyncio.Future[None] | None = None
         self._is_paused = False
+        # Only a stream is held back. uvloop drops what TLS has buffered if a paused peer closes.
+        self.is_stream = False
 
     def begin(self, message: bytes) -> ResponseReader:
-        self._reader = ResponseReader()
+        self._reader, self.is_stream = ResponseReader(), False
         if not self.transport.is_closing():  # Else `more` raises the reason.
             self.transport.write(message)
         return self._reader
@@ -68,7 +70,12 @@ class AsyncConnection(asyncio.Protocol):
         except TRANSPORT_ERRORS as error:
             self.abort(error)
             return
-        if not self._wake() and reader.size > READ_BUFFER and not self._is_paused:
+        if (
+            not self._wake()
+            and self.is_stream
+            and reader.size > READ_BUFFER
+            and not self._is_paused
+        ):
             self._is_paused = True
             self.transport.pause_reading()
 
@@ -134,8 +141,12 @@ class AsyncConnections:
 
 async def _connect(endpoint: Endpoint) -> AsyncConnection:
     loop, server, proxy = asyncio.get_running_loop(), endpoint.server, endpoint.proxy
-    peer, server_name = proxy or server, endpoint.tls_server_name or server.host
-    addresses = await loop.getaddrinfo(peer.host, peer.port, type=socket.SOCK_STREAM)
+    peer, server_name = proxy or server, endpoint.name_in_certificate
+    try:  # A Pod has a number, and must not wait for the threads that handlers may have filled.
+        numeric = socket.AI_NUMERICHOST
+        addresses = socket.getaddrinfo(peer.host, peer.port, type=socket.SOCK_STREAM, flags=numeric)
+    except socket.gaierror:
+        addresses = await loop.getaddrinfo(peer.host, peer.port, type=socket.SOCK_STREAM)
     sock = await aiohappyeyeballs.start_connection(
         addresses, happy_eyeballs_delay=NEXT_ADDRESS_SECONDS, socket_factory=_keepalive_socket
     )
@@ -143,7 +154,9 @@ async def _connect(endpoint: Endpoint) -> AsyncConnection:
         AsyncConnection,
         sock=sock,
         ssl=endpoint.tls if peer.secure else None,
-        server_hostname=(proxy.host if proxy else server_name) if peer.secure else None,
+        server_hostname=(proxy.name_in_certificate if proxy else server_name)
+        if peer.secure
+        else None,
     )
     if not (proxy and endpoint.tls and server.secure):
         return connection

@@ -37,6 +37,7 @@ class Address:
         self.scheme = parts.scheme
         self.secure = parts.scheme == "https"
         self.host = parts.hostname or ""
+        self.name_in_certificate = self.host.rstrip(".")
         self.port = parts.port or (443 if self.secure else 80)
         self.authority = parts.netloc.rpartition("@")[2]
         self.origin = f"{parts.scheme}://{self.authority}"  # Fit to show: it holds no password.
@@ -53,6 +54,7 @@ class Endpoint:
         self.server = Address(access.server)
         self.proxy = Address(access.proxy) if access.proxy else None
         self.tls_server_name = access.tls_server_name if self.server.secure else None
+        self.name_in_certificate = (self.tls_server_name or self.server.host).rstrip(".")
         needs_tls = self.server.secure or (self.proxy and self.proxy.secure)
         self.tls = tls_context(access) if needs_tls else None
         self.proxy_headers: dict[str, str] = {}

@@ -136,13 +136,13 @@ def _is_quiet(connection: socket.socket) -> bool:
 
 def _connect(endpoint: Endpoint, timeout: float) -> socket.socket:
     server, proxy, tls = endpoint.server, endpoint.proxy, endpoint.tls
-    peer, server_name = proxy or server, endpoint.tls_server_name or server.host
+    peer, server_name = proxy or server, endpoint.name_in_certificate
     sock = socket.create_connection((peer.host, peer.port), timeout)
     try:
         for option in SOCKET_OPTIONS:
             sock.setsockopt(*option)
         if tls and proxy and proxy.secure:
-            sock = tls.wrap_socket(sock, server_hostname=proxy.host)
+            sock = tls.wrap_socket(sock, server_hostname=proxy.name_in_certificate)
         if not (tls and server.secure):
             return sock
         if proxy:

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 else:
     Content = bytes  # For the decoder: what is packed is expanded on its way into a message.
 
+_APPLY = b'"operation":"Apply"'
 _LABELS = Path("metadata.labels")
 _OWNERS = Path("metadata.ownerReferences[]")
 _FINALIZERS = Path("metadata.finalizers[]")
@@ -41,13 +42,14 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     _json: Content
     # The digests of applies that are known to leave this very state unchanged.
     applied: tuple[int, ...] = ()
-    # Its `managedFields`, if they tell of an apply of ours, until a digest says the same.
+    # Its `managedFields`, if they tell of an apply of ours, until digests say the same.
     _managed: Content = b""
 
     def note_applied(self, digests: tuple[int, ...]) -> None:
         if digests:
             self.applied = tuple(dict.fromkeys(digests + self.applied))[:MAX_APPLIED]
-            self._managed = b""
+            if self._managed and self.managed_fields().count(_APPLY) <= len(self.applied):
+                self._managed = b""
 
     def forget_writes(self) -> None:
         self.applied, self._managed = (), b""
@@ -180,7 +182,7 @@ class Parser:
 
     def __init__(self, resource: ResourceType, operator: str = "") -> None:
         """`managedFields` are kept for objects that a manager whose name starts so has applied."""
-        ours = rb'"manager":"%b[^"]*","operation":"Apply"' % re.escape(operator).encode()
+        ours = rb'"manager":"%b[^"]*",%b' % (re.escape(operator).encode(), _APPLY)
         self._our_apply = re.compile(ours) if operator else None
         # List items of built-in kinds and metadata-only objects do not carry their own.
         self._type = {

@@ -78,7 +78,7 @@ class WatchRig:
 
     async def start(self, namespace, kinds):
         self._cluster = Cluster(
-            self._client, self._engine, self._tasks, Turns(), self._step, lambda: None
+            self._client, self._engine, self._tasks, Turns(), self._step, lambda: None, "test"
         )
         self.watches = self._cluster.watches
         await self._cluster.discover()

@@ -1,7 +1,7 @@
 import pytest
 
 from reconciler import wire
-from reconciler.objects.entry import MAX_OBJECT_BYTES
+from reconciler.objects.entry import MAX_OBJECT_BYTES, Parser
 from reconciler.objects.filters import counts
 from reconciler.objects.paths import path
 from reconciler.objects.selectors import check_fields, labels_match, name_selector, parse_labels
@@ -109,3 +109,18 @@ def test_long_selectors_are_read_whole_and_few_of_them_are_remembered():
 def test_an_empty_term_or_a_lone_bracket_is_refused(selector):
     with pytest.raises(ValueError, match="not a label selector"):
         parse_labels(selector)
+
+
+def test_managed_fields_are_kept_for_our_applies_until_each_has_its_digest():
+    def parsed(*managers):
+        records = b",".join(b'{"manager":"%b","operation":"Apply"}' % one for one in managers)
+        body = b'{"metadata":{"name":"a","managedFields":[%b]}}' % records
+        return Parser(WIDGETS, "ours").object(body)
+
+    assert not parsed(b"theirs").managed_fields()
+    kept = parsed(b"ours", b"ours-scale")
+    assert "managedFields" not in kept.decode()["metadata"]
+    kept.note_applied((1,))
+    assert kept.managed_fields()
+    kept.note_applied((2,))
+    assert not kept.managed_fields()
