@@ -1,18 +1,24 @@
 """What both clients promise about TLS and credentials, on the real API server."""
 
+import asyncio
 import contextlib
 import json
 import ssl
 
 import pytest
+import uvloop
 from support.clients import GET, PUT, failure_of
 from support.loopback import (
     Scripted,
     admin_access,
+    answer,
     certificate_access,
+    hang_up,
+    in_turn,
     tunnel,
 )
 
+from reconciler.kube.async_client import AsyncClient
 from reconciler.kube.http import Request
 from reconciler.kube.sync_client import SyncClient
 
@@ -53,7 +59,8 @@ def test_without_retries_a_401_is_repeated_only_if_the_credentials_changed(conne
 
 
 def test_the_certificate_is_checked_against_the_ca_and_the_server_name(connect, control_plane):
-    assert connect(admin_access(control_plane, tls_server_name="kubernetes")).send(GET).ok
+    for name in ("kubernetes", "kubernetes."):
+        assert connect(admin_access(control_plane, tls_server_name=name)).send(GET).ok
     assert connect(admin_access(control_plane, ca_file=None, verify_tls=False)).send(GET).ok
     for change in ({"tls_server_name": "other.test"}, {"ca_file": None}):
         failure = failure_of(connect(admin_access(control_plane, **change)), PUT)
@@ -77,3 +84,24 @@ def test_a_proxy_tunnels_with_its_password(connect, control_plane, secure):
         assert user_of(client) == "admin"
     assert proxy.seen[0].headers["Proxy-Authorization"] == "Basic bWU6cEBzcw=="
     assert "Authorization" not in proxy.seen[0].headers
+
+
+def test_a_large_answer_is_whole_though_the_server_hangs_up_right_after_it(control_plane):
+    async def sizes(access):
+        async with AsyncClient(access) as client:
+            return {len((await client.send(GET, retry=False)).body) for _ in range(10)}
+
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(control_plane.ca_file, control_plane.ca_file.with_suffix(".key"))
+    act = in_turn(answer(body=b"x" * 4_000_000, Connection="close"), hang_up)
+    with Scripted(act, tls=tls) as server:
+        assert uvloop.run(sizes(admin_access(control_plane, server=server.url))) == {4_000_000}
+
+
+def test_a_numeric_address_needs_none_of_the_threads_that_handlers_use(control_plane):
+    async def status():
+        await asyncio.get_running_loop().shutdown_default_executor()
+        async with AsyncClient(admin_access(control_plane)) as client:
+            return (await client.send(GET)).status
+
+    assert asyncio.run(status()) == 200
