@@ -21,10 +21,14 @@ if TYPE_CHECKING:
     from reconciler.errors import Conflict as Conflict
     from reconciler.errors import NotFound as NotFound
     from reconciler.errors import Permanent as Permanent
+    from reconciler.routes import All as All
     from reconciler.routes import FromLabel as FromLabel
     from reconciler.routes import ReferencedBy as ReferencedBy
+    from reconciler.routes import SelectedBy as SelectedBy
+    from reconciler.typed.schema.pointers import Scale as Scale
     from reconciler.typed.schema.resources import Column as Column
     from reconciler.typed.schema.resources import custom_resource as custom_resource
+    from reconciler.typed.schema.rules import Rule as Rule
     from reconciler.typed.structs import Condition as Condition
     from reconciler.typed.structs import ObjectMeta as ObjectMeta
     from reconciler.typed.structs import OwnerReference as OwnerReference
@@ -40,7 +44,9 @@ else:
         "api.values": ["Event", "Requeue"],
         "api.watch": ["Watch"],
         "errors": ["ApiError", "Conflict", "NotFound", "Permanent"],
-        "routes": ["FromLabel", "ReferencedBy"],
+        "routes": ["All", "FromLabel", "ReferencedBy", "SelectedBy"],
+        "typed.schema.pointers": ["Scale"],
+        "typed.schema.rules": ["Rule"],
         "typed.schema.resources": ["Column", "custom_resource"],
         "typed.structs": ["Condition", "ObjectMeta", "OwnerReference", "Resource", "Struct"],
         "wire": ["OWN_NAMESPACE"],

@@ -7,6 +7,7 @@ depend on what an update can change. If users choose it with `Watch(to=...)`, al
 `Destination` here, name that in `DESTINATIONS`, and export it from `reconciler/__init__.py`.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
@@ -27,6 +28,9 @@ class Primary(Protocol):
     def find(self, path: str, value: str, namespace: str) -> list[str]:
         """The keys of the objects that have this value at an `indexed_path`."""
 
+    def selecting(self, path: str, watched: Entry) -> list[Collection[str]]:
+        """Groups of the keys whose selector at this path matches that object."""
+
 
 class _Route(msgspec.Struct, frozen=True, tag=True):
     verb: ClassVar[str] = "watches"  # For the log.
@@ -35,6 +39,10 @@ class _Route(msgspec.Struct, frozen=True, tag=True):
 
     def keys(self, entry: Entry, primary: Primary | None) -> list[str]:
         return []
+
+    def has_moved(self, old: Entry, new: Entry, primary: Primary | None) -> bool:
+        """For the keys that gain or lose the object, this update creates or deletes it."""
+        return self.can_move and self.keys(old, primary) != self.keys(new, primary)
 
     @property
     def indexed_path(self) -> str | None:
@@ -141,12 +149,38 @@ class ToReferrers(_Route, frozen=True):
         return primary.find(self.path, name, namespace) if primary else []
 
 
-Route = ToItself | ToFinalize | ToNothing | ToFunction | ToKey | ToOwner | ToLabelled | ToReferrers
+class ToSelecting(_Route, frozen=True):
+    """The keys whose label selector at this path matches. Without a path, all of them."""
+
+    path: str = ""
+
+    @property
+    def indexed_path(self) -> str:
+        return self.path
+
+    def has_moved(self, old: Entry, new: Entry, primary: Primary | None) -> bool:
+        if not (primary and self.path) or old.labels() == new.labels():
+            return False
+        before, after = (set(map(id, primary.selecting(self.path, one))) for one in (old, new))
+        return before != after
+
+
+Route = (
+    ToItself
+    | ToFinalize
+    | ToNothing
+    | ToFunction
+    | ToKey
+    | ToOwner
+    | ToLabelled
+    | ToReferrers
+    | ToSelecting
+)
 
 
 # What users write for `to=`. These classes are public, so they show nothing of their routes.
 
-DESTINATIONS = "a key, FromLabel(...), ReferencedBy(...) or a function"  # For messages.
+DESTINATIONS = "a key, FromLabel(...), ReferencedBy(...), SelectedBy(...), All() or a function"
 
 
 class Destination:
@@ -178,3 +212,25 @@ class ReferencedBy(Destination):
 
     def _route(self) -> ToReferrers:
         return ToReferrers(check_text("The path of ReferencedBy", self.path))
+
+
+@dataclass(frozen=True)
+class SelectedBy(Destination):
+    """Wake the objects whose label selector at this path matches the watched one."""
+
+    path: str
+
+    def __post_init__(self) -> None:
+        if None in path(self._route().path).steps:
+            raise ValueError(f"SelectedBy takes the path of one selector, and {self.path} has [].")
+
+    def _route(self) -> ToSelecting:
+        return ToSelecting(check_text("The path of SelectedBy", self.path))
+
+
+@dataclass(frozen=True)
+class All(Destination):
+    """Wake every key: those in the watched object's namespace, if both have one."""
+
+    def _route(self) -> ToSelecting:
+        return ToSelecting()

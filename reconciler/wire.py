@@ -62,6 +62,8 @@ class ControllerSpec(msgspec.Struct, frozen=True, kw_only=True):
     debounce: float = 0
     resync: float | None = None
     retries: int | None = None
+    backoff: tuple[float, float] | None = None
+    ready: str | None = None
 
     def mapper(self, number: int) -> WatchSpec:
         return [watch for watch in self.watches if isinstance(watch.route, ToFunction)][number]

@@ -1,16 +1,18 @@
 """One run, around its handler: what to call with what, and how it turned out."""
 
+import contextlib
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from reconciler import wire
 from reconciler.api.declaration import Declaration
-from reconciler.api.run import finalizers, status
+from reconciler.api.run import finalizers, readiness, status
 from reconciler.api.run.ahead import AnswersAhead
 from reconciler.api.run.reading import fetch_by_listing, fetch_live
 from reconciler.api.run.session import RunHost, Session, Steps
 from reconciler.api.values import Event, Requeue
 from reconciler.errors import Permanent
+from reconciler.kube.conditions import FAILED, TIMED_OUT, UNREADABLE
 from reconciler.objects.entry import Entry
 from reconciler.objects.values import check_text
 from reconciler.typed.conversion import Kind, from_entry
@@ -31,6 +33,7 @@ class Execution:
         self.timed_out = False
         self._declaration = declaration
         self._finalizing = False
+        self._is_unreadable = False
         self._maps_new_state = False  # If so, that is the last call of a mapping run.
 
     def prepare(self) -> Steps[list[Call]]:
@@ -68,6 +71,8 @@ class Execution:
         try:
             if session.tracked:
                 yield from session.report_tracked()
+            if self._declaration.spec.ready and self.run.mapper is None:
+                self._note_readiness(results, done, error)
             if session.status or session.conditions:
                 yield from status.flush(session)
             finished = error is None and done.outcome == "success" and not self.timed_out
@@ -81,6 +86,8 @@ class Execution:
                 session.log.warning("The status was not written either: %s", write_error)
             else:
                 error = write_error
+            if self._declaration.spec.ready and self.run.mapper is None:
+                yield from self._report_unready(done, error)
         session.ended = True
         if self.timed_out:
             return failures.timed_out(session)
@@ -88,6 +95,28 @@ class Execution:
         if session.ahead:
             done.unread = session.ahead.unread()
         return done
+
+    def _note_readiness(
+        self, results: list[Any], done: wire.Done, error: BaseException | None
+    ) -> None:
+        session, type_ = self.session, self._declaration.spec.ready or ""
+        if self.timed_out:
+            message = f"The run timed out after {self.run.timeout:g} s."
+            readiness.note_failure(session, type_, TIMED_OUT, message)
+        elif error is not None:
+            if not failures.is_quiet(session, error):
+                reason = UNREADABLE if self._is_unreadable else FAILED
+                readiness.note_failure(session, type_, reason, failures.summary_of(error))
+        elif done.outcome == "requeue":
+            readiness.note_requeue(session, type_)
+        elif results:  # Else no handler ran, as for an object that has gone.
+            readiness.note_success(session, type_)
+
+    def _report_unready(self, done: wire.Done, error: BaseException) -> Steps[None]:
+        """The last write has failed, perhaps for what the handler put in the status. So, alone."""
+        self._note_readiness([], done, error)
+        with contextlib.suppress(Exception):  # The first failure is the one to tell.
+            yield from status.flush(self.session)
 
     def _read_results(self, results: list[Any], done: wire.Done) -> None:
         if self.run.mapper is not None:
@@ -98,7 +127,7 @@ class Execution:
             return
         for result in results:
             if isinstance(result, Requeue):
-                done.outcome, done.after = "requeue", result.after
+                done.outcome, done.after = "requeue", result._seconds_from_now()
             elif result is not None:
                 raise ValueError(
                     f"The handler returned {type(result).__name__}, but may return only None or "
@@ -146,6 +175,7 @@ class Execution:
         try:
             return from_entry(entry, self._declaration.kind)
         except ValueError as error:
+            self._is_unreadable = True
             raise Permanent(f"The object cannot be read: {error}.") from None
 
 

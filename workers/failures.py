@@ -19,16 +19,14 @@ _tracebacks_lock = threading.Lock()
 
 
 def failed(session: Session, error: BaseException) -> wire.Done:
-    summary = _summary(error)
-    is_race = isinstance(error, Conflict) and error.reason != "NotOwned"
-    is_quiet = is_race and session.attempt < QUIET_CONFLICTS
-    if not is_quiet:
+    summary = summary_of(error)
+    if not is_quiet(session, error):
         events.record(session, "ReconcileFailed", summary, warning=True)
     if isinstance(error, Permanent):
         session.log.error("Failed, and waits for its next change: %s", summary)
         return wire.Done(session.run, "permanent", error=summary)
     if isinstance(error, Conflict):
-        log = session.log.debug if is_quiet else session.log.warning
+        log = session.log.debug if is_quiet(session, error) else session.log.warning
         log("Failed on a conflict: %s", summary)
         return wire.Done(session.run, "conflict", error=summary)
     frames = user_frames(error)
@@ -41,6 +39,11 @@ def failed(session: Session, error: BaseException) -> wire.Done:
     else:
         session.log.error("Failed again: %s", summary)
     return wire.Done(session.run, "error", error=summary)
+
+
+def is_quiet(session: Session, error: BaseException) -> bool:
+    is_race = isinstance(error, Conflict) and error.reason != "NotOwned"
+    return is_race and session.attempt < QUIET_CONFLICTS
 
 
 def timed_out(session: Session) -> wire.Done:
@@ -59,7 +62,7 @@ def _needs_no_traceback(error: BaseException) -> bool:
     return isinstance(error, ApiError) or (type(error) is ValueError and is_raised_by_us(error))
 
 
-def _summary(error: BaseException) -> str:
+def summary_of(error: BaseException) -> str:
     try:
         text = str(error)
     except Exception:

@@ -5,12 +5,14 @@ import time
 from typing import Any
 
 from reconciler import wire
-from reconciler.api.run.session import Session, Step
+from reconciler.api.operator import Operator
+from reconciler.api.run.session import Owned, Session, Step
 from reconciler.kube.access import Access
 from reconciler.kube.events import EventRecorder
 from reconciler.kube.http import Request, Response
 from reconciler.kube.sync_client import SyncClient
 from reconciler.objects.resource import ResourceType
+from reconciler.typed.conversion import Kind
 
 from .link import Link
 from .logs import current_session
@@ -19,15 +21,17 @@ from .logs import current_session
 class WorkerHost:
     has_every_object = True
 
-    def __init__(self, link: Link, operator_name: str, start: wire.Start) -> None:
+    def __init__(self, link: Link, operator: Operator, start: wire.Start) -> None:
         self.link = link
-        self.operator_name = operator_name
+        self.operator_name = operator.name
+        self._owned = [one for each in operator._declarations.values() for one in each.owned]
         self.own_namespace = start.access.namespace
         self.throttled = start.throttled
         self.state: Any = None
         self.kinds: dict[str, ResourceType] = {}
+        self.missing_kinds: set[Kind] = set()
         self.client = SyncClient(start.access, self._renew, link.count_request)
-        self._recorder = EventRecorder(operator_name, self.send)
+        self._recorder = EventRecorder(operator.name, self.send)
         self.record_event = self._recorder.record
         self.report = link.post
         self._api_client: Any = None
@@ -35,6 +39,12 @@ class WorkerHost:
 
     def learn_kind(self, kind: object) -> None:
         """Nothing to learn: the dispatcher resolves kinds by discovery."""
+
+    def owns(self, controller: str) -> list[Owned]:
+        return [one for one in self._owned if one.controller == controller]
+
+    def owned_by_others(self, controller: str) -> list[Owned]:
+        return [one for one in self._owned if one.controller != controller]
 
     def close(self) -> None:
         self.throttled = False  # Nobody reads the dispatcher's answers any more.

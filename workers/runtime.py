@@ -27,7 +27,7 @@ def serve(boot: wire.Boot, link: Link, operator: Operator) -> None:
         return
     if boot.interactive:
         _announce_breakpoints(link)
-    runtime = _Runtime(WorkerHost(link, operator.name, start), operator)
+    runtime = _Runtime(WorkerHost(link, operator, start), operator)
     with lifespan.running(operator._lifespan, runtime.loop) as runtime.host.state:
         link.send(wire.Ready())
         while runtime.handle(link.receive()):
@@ -98,7 +98,7 @@ class _Runtime:
             case wire.NewAccess(access):
                 self.host.client.use(access)
             case wire.KindsChanged():
-                self.host.kinds = {}
+                self.host.kinds, self.host.missing_kinds = {}, set()
 
 
 def _announce_breakpoints(link: Link) -> None:

@@ -9,7 +9,16 @@ from pathlib import Path
 
 import click
 
-from harness.benchmark import bloat, chart, comparisons, crashes, growth, starvation, typical
+from harness.benchmark import (
+    bloat,
+    chart,
+    comparisons,
+    crashes,
+    features,
+    growth,
+    starvation,
+    typical,
+)
 from harness.benchmark.bench import Bench, Figure
 from harness.benchmark.contenders import NAMES, Contender, prepare, prepare_commit
 from harness.benchmark.report import Measurement, as_json, print_tables, with_unit
@@ -23,6 +32,7 @@ FOR_EVERY_RUNTIME = comparisons.WORKLOADS | typical.WORKLOADS
 WORKLOADS = (
     FOR_EVERY_RUNTIME
     | growth.WORKLOADS
+    | features.WORKLOADS
     | starvation.WORKLOADS
     | crashes.WORKLOADS
     | bloat.WORKLOADS

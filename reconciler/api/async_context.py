@@ -7,18 +7,20 @@ from collections.abc import Awaitable, Generator, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
 
 from reconciler.api.context import ApplyOptions, BaseContext, Driver, ListOptions, SameKind
-from reconciler.api.run import applying, reading, waking, writing
+from reconciler.api.run import applying, pruning, reading, waking, writing
 from reconciler.api.run.session import Session
 from reconciler.api.run.status import flush
 from reconciler.kube.patches import Patch
 from reconciler.objects.values import Object
-from reconciler.typed.conversion import AnyObject, Kind, Untyped
+from reconciler.typed.conversion import AnyObject, Kind, Selector, Untyped
+from reconciler.typed.models import Model
 from reconciler.typed.structs import Resource
 
 if TYPE_CHECKING:
     import asyncio
 
 R = TypeVar("R", bound=Resource)
+K = TypeVar("K", bound=Resource | Model)
 
 
 class _AlreadyDone:
@@ -44,41 +46,41 @@ class AsyncContext(BaseContext[Awaitable[None]]):
 
     @overload
     async def get(
-        self, kind: type[R], name: str, namespace: str | None = None, *, live: bool = False
-    ) -> R | None: ...
+        self, kind: type[K], name: str, namespace: str | None = None, *, live: bool = False
+    ) -> K | None: ...
     @overload
     async def get(
         self, kind: str, name: str, namespace: str | None = None, *, live: bool = False
     ) -> Object | None: ...
     async def get(
-        self, kind: Kind, name: str, namespace: str | None = None, *, live: bool = False
+        self, kind: Any, name: str, namespace: str | None = None, *, live: bool = False
     ) -> Any:
         return await self._drive(reading.get(self._session, kind, name, namespace, live))
 
     @overload
     async def list(
-        self, kind: type[R], namespace: str | None = None, **options: Unpack[ListOptions]
-    ) -> builtins.list[R]: ...
+        self, kind: type[K], namespace: str | None = None, **options: Unpack[ListOptions]
+    ) -> builtins.list[K]: ...
     @overload
     async def list(
         self, kind: str, namespace: str | None = None, **options: Unpack[ListOptions]
     ) -> builtins.list[Object]: ...
     async def list(
         self,
-        kind: Kind,
+        kind: Any,
         namespace: str | None = None,
         *,
-        labels: str = "",
+        labels: Selector = "",
         where: Mapping[str, Any] | None = None,
         live: bool = False,
     ) -> Any:
         return await self._drive(reading.list_(self._session, kind, namespace, labels, where, live))
 
     @overload
-    async def children(self, kind: type[R]) -> builtins.list[R]: ...
+    async def children(self, kind: type[K]) -> builtins.list[K]: ...
     @overload
     async def children(self, kind: str) -> builtins.list[Object]: ...
-    async def children(self, kind: Kind) -> Any:
+    async def children(self, kind: Any) -> Any:
         return await self._drive(reading.children(self._session, kind))
 
     @overload
@@ -141,8 +143,17 @@ class AsyncContext(BaseContext[Awaitable[None]]):
         steps = writing.patch(self._session, obj, changes, subresource, if_unchanged)
         return await self._drive(steps)
 
-    async def delete(self, obj: AnyObject) -> None:
-        await self._drive(writing.delete(self._session, obj))
+    async def delete(
+        self, obj: AnyObject, *, propagation: writing.Propagation = "Background"
+    ) -> None:
+        await self._drive(writing.delete(self._session, obj, propagation))
+
+    async def prune(
+        self, *kinds: Kind, keep: Iterable[AnyObject | None] = (), labels: Selector = ""
+    ) -> builtins.list[Any]:
+        steps = pruning.prune(self._session, kinds, keep, labels)
+        deleted: builtins.list[Any] = await self._drive(steps)
+        return deleted
 
     async def flush_status(self) -> None:
         await self._drive(flush(self._session))

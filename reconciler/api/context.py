@@ -9,13 +9,13 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar, Unpack, overload
 
-from reconciler.api.run import applying, events, reading, waking, writing
+from reconciler.api.run import applying, events, pruning, reading, waking, writing
 from reconciler.api.run.session import Session, Steps
 from reconciler.api.run.status import flush, set_condition, set_status
 from reconciler.kube.patches import Patch
 from reconciler.objects.filters import Filter
 from reconciler.objects.values import Object
-from reconciler.typed.conversion import AnyObject, Kind, Untyped
+from reconciler.typed.conversion import AnyObject, Kind, Selector, Untyped
 from reconciler.typed.models import Model
 from reconciler.typed.structs import Resource, Struct
 
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from kubernetes.client import ApiClient
 
 R = TypeVar("R", bound=Resource)
+K = TypeVar("K", bound=Resource | Model)
 N = TypeVar("N")
 
 SameKind = Literal["status"] | None  # The subresources that answer with the object's own kind.
@@ -31,7 +32,7 @@ Driver = Callable[[Session, Steps[Any]], Any]
 
 
 class ListOptions(TypedDict, total=False):
-    labels: str
+    labels: Selector
     where: Mapping[str, Any] | None
     live: bool
 
@@ -121,32 +122,30 @@ class Context(BaseContext[None]):
 
     @overload
     def get(
-        self, kind: type[R], name: str, namespace: str | None = None, *, live: bool = False
-    ) -> R | None: ...
+        self, kind: type[K], name: str, namespace: str | None = None, *, live: bool = False
+    ) -> K | None: ...
     @overload
     def get(
         self, kind: str, name: str, namespace: str | None = None, *, live: bool = False
     ) -> Object | None: ...
-    def get(
-        self, kind: Kind, name: str, namespace: str | None = None, *, live: bool = False
-    ) -> Any:
+    def get(self, kind: Any, name: str, namespace: str | None = None, *, live: bool = False) -> Any:
         """The object, or None. The namespace defaults to the key's."""
         return self._drive(reading.get(self._session, kind, name, namespace, live))
 
     @overload
     def list(
-        self, kind: type[R], namespace: str | None = None, **options: Unpack[ListOptions]
-    ) -> builtins.list[R]: ...
+        self, kind: type[K], namespace: str | None = None, **options: Unpack[ListOptions]
+    ) -> builtins.list[K]: ...
     @overload
     def list(
         self, kind: str, namespace: str | None = None, **options: Unpack[ListOptions]
     ) -> builtins.list[Object]: ...
     def list(
         self,
-        kind: Kind,
+        kind: Any,
         namespace: str | None = None,
         *,
-        labels: str = "",
+        labels: Selector = "",
         where: Mapping[str, Any] | None = None,
         live: bool = False,
     ) -> Any:
@@ -154,10 +153,10 @@ class Context(BaseContext[None]):
         return self._drive(reading.list_(self._session, kind, namespace, labels, where, live))
 
     @overload
-    def children(self, kind: type[R]) -> builtins.list[R]: ...
+    def children(self, kind: type[K]) -> builtins.list[K]: ...
     @overload
     def children(self, kind: str) -> builtins.list[Object]: ...
-    def children(self, kind: Kind) -> Any:
+    def children(self, kind: Any) -> Any:
         """The objects of this kind that the handler's object controls."""
         return self._drive(reading.children(self._session, kind))
 
@@ -221,9 +220,17 @@ class Context(BaseContext[None]):
         """A dict is a merge patch, a list a JSON patch. Never touches a successor of `obj`."""
         return self._drive(writing.patch(self._session, obj, changes, subresource, if_unchanged))
 
-    def delete(self, obj: AnyObject) -> None:
+    def delete(self, obj: AnyObject, *, propagation: writing.Propagation = "Background") -> None:
         """Delete this very object, never a successor. Already gone is success."""
-        self._drive(writing.delete(self._session, obj))
+        self._drive(writing.delete(self._session, obj, propagation))
+
+    def prune(
+        self, *kinds: Kind, keep: Iterable[AnyObject | None] = (), labels: Selector = ""
+    ) -> builtins.list[Any]:
+        """Delete the children that this run has not written and does not keep. Returns them."""
+        steps = pruning.prune(self._session, kinds, keep, labels)
+        deleted: builtins.list[Any] = self._drive(steps)
+        return deleted
 
     def flush_status(self) -> None:
         """Write the gathered status and conditions now."""

@@ -4,12 +4,15 @@ import inspect
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 from reconciler import routes
+from reconciler.api.run.session import Owned
 from reconciler.api.watch import Mapper, Watch, as_watches, watch_spec
-from reconciler.objects.values import check_seconds, check_text
+from reconciler.objects.selectors import check_label_name
+from reconciler.objects.values import check_seconds, check_text, shown
 from reconciler.typed.conversion import Kind, spelling_of
+from reconciler.typed.models import is_model_class
 from reconciler.wire import AGGREGATE_KEY, ControllerSpec, Mode
 
 Handler = Callable[[Any, Any], Any]
@@ -26,6 +29,7 @@ class Declaration:
     mappers: list[tuple[Kind, Mapper]] = field(default_factory=list)
     kinds: list[Kind] = field(default_factory=list)  # Every kind that it names.
     paths: list[tuple[Kind, str]] = field(default_factory=list)  # Each with the kind it looks into.
+    owned: list[Owned] = field(default_factory=list)
 
 
 def declare(
@@ -44,6 +48,8 @@ def declare(
     debounce: float = 0,
     resync: float | None = None,
     retries: int | None = None,
+    backoff: tuple[float, float] | None = None,
+    ready: str | None = None,
 ) -> Declaration:
     """Raises ValueError, naming the cure, for anything that could not work."""
     name = name if name is not None else getattr(handler, "__name__", "")
@@ -62,6 +68,8 @@ def declare(
         timeout = None if timeout is None else check_seconds("timeout=", timeout)
         resync = None if resync is None else check_seconds("resync=", resync)
         debounce = check_seconds("debounce=", 0 if debounce is None else debounce)
+        backoff = None if backoff is None else _checked_backoff(backoff)
+        ready = _checked_ready(ready, primary.kind) if primary and ready is not None else None
         owned, watched = as_watches("owns", owns), as_watches("watches", watches)
         read = as_watches("reads", reads)
         for watch in owned + read:
@@ -86,11 +94,25 @@ def declare(
         debounce=debounce,
         resync=resync,
         retries=retries,
+        backoff=backoff,
+        ready=ready,
     )
     every = [watch for watch in (primary, *owned, *watched, *read) if watch]
     kind = primary.kind if primary else None
     kinds = [watch.kind for watch in every]
-    return Declaration(spec, handler, kind, finalize, mappers, kinds, _paths(kind, every))
+    children = [Owned(spec.name, kind, one.kind, one.labels) for one in owned if kind]
+    return Declaration(spec, handler, kind, finalize, mappers, kinds, _paths(kind, every), children)
+
+
+def refuse_shared_ready(one: ControllerSpec, other: ControllerSpec) -> None:
+    """Each would overwrite the other's word, and be woken by the other's write, for ever."""
+    if one.ready and one.ready == other.ready and one.primary and other.primary:
+        first, second = ((it.kind, it.labels, it.fields) for it in (one.primary, other.primary))
+        if first[0] == second[0] and (first == second or ("", "") in (first[1:], second[1:])):
+            raise ValueError(
+                f"Controllers {one.name} and {other.name} would both set {one.ready} on the same "
+                "objects. Give each a condition of its own, such as ready='CertificateReady'."
+            )
 
 
 def is_async(function: Callable[..., Any]) -> bool:
@@ -135,7 +157,7 @@ def _route(watch: Watch, mode: Mode, mappers: list[tuple[Kind, Mapper]]) -> rout
         case routes.Destination() as destination:
             if mode == "aggregate" and destination._route().indexed_path:
                 raise ValueError(
-                    "An aggregate has no objects that could refer to anything. "
+                    "An aggregate has no objects that could refer to anything or select it. "
                     "Give to= something else, such as a key, FromLabel(...) or a function."
                 )
             return destination._route()
@@ -164,3 +186,35 @@ def _named(watch: Watch) -> str:
 def _check_count(option: str, value: int | None, least: int) -> None:
     if value is not None and (type(value) is not int or value < least):
         raise ValueError(f"{option}= takes a whole number, {least} or more, not {value!r}.")
+
+
+def _checked_backoff(backoff: object) -> tuple[float, float]:
+    if isinstance(backoff, tuple | list) and len(backoff) == 2:
+        first, longest = (check_seconds("backoff=", one) for one in backoff)
+        if 0 < first <= longest:
+            return first, longest
+    raise ValueError(
+        "backoff= takes the first and the longest wait in seconds, such as (1, 300). "
+        "The first is above 0, and no more than the longest."
+    )
+
+
+def _checked_ready(ready: object, kind: Kind) -> str:
+    try:
+        check_label_name(check_text("ready=", ready))  # A condition's type has the same form.
+    except ValueError:
+        raise ValueError(
+            f"ready= takes a condition's type like 'Ready', not {shown(ready)}."
+        ) from None
+    if is_model_class(kind) and "status" not in cast(Any, kind).attribute_map:
+        raise ValueError("ready= needs a kind that has a status. Record an Event instead.")
+    if not isinstance(kind, str):
+        from reconciler.typed.schema.resources import definitions_of
+
+        for definition in definitions_of([kind]):
+            if definition.drops_conditions:
+                raise ValueError(
+                    f"ready= needs a place for conditions, and the CRD of {kind.__name__} has "
+                    "none. Give its status a field `conditions: list[Condition] | None = None`."
+                )
+    return check_text("ready=", ready)

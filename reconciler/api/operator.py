@@ -5,7 +5,7 @@ import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from reconciler.api.declaration import Declaration, declare, takes
+from reconciler.api.declaration import Declaration, declare, refuse_shared_ready, takes
 from reconciler.api.permits import RbacRule, permit
 from reconciler.api.values import Requeue
 from reconciler.api.watch import Watch
@@ -49,10 +49,12 @@ class Operator:
         reads: Sequence[Kind | Watch] = (),
         finalize: AnyHandler | None = None,
         finalizer: str | None = None,
+        ready: str | None = None,
         debounce: float = 0,
         resync: float | None = None,
         concurrency: int | None = None,
         timeout: float | None = None,
+        backoff: tuple[float, float] | None = None,
     ) -> Callable[[H], H]:
         """Run `handler(obj, ctx)` with the latest state of each object, whenever it changes."""
         return self._decorator(
@@ -63,11 +65,13 @@ class Operator:
             watches=watches,
             reads=reads,
             finalize=finalize,
+            ready=ready,
             finalizer=self._finalizer_name(finalize, finalizer),
             debounce=debounce,
             resync=resync,
             concurrency=concurrency,
             timeout=timeout,
+            backoff=backoff,
         )
 
     def aggregate(
@@ -80,6 +84,7 @@ class Operator:
         resync: float | None = None,
         concurrency: int | None = None,
         timeout: float | None = None,
+        backoff: tuple[float, float] | None = None,
     ) -> Callable[[H], H]:
         """Run `handler(key, ctx)` once for all the watched objects together."""
         if inspect.isfunction(watches):
@@ -94,6 +99,7 @@ class Operator:
             resync=resync,
             concurrency=concurrency,
             timeout=timeout,
+            backoff=backoff,
         )
 
     def events(
@@ -107,6 +113,7 @@ class Operator:
         reads: Sequence[Kind | Watch] = (),
         concurrency: int | None = None,
         timeout: float | None = None,
+        backoff: tuple[float, float] | None = None,
     ) -> Callable[[H], H]:
         """Run `handler(event, ctx)` for every event, in order for each object."""
         return self._decorator(
@@ -117,6 +124,7 @@ class Operator:
             reads=reads,
             concurrency=concurrency,
             timeout=timeout,
+            backoff=backoff,
         )
 
     def lifespan(self, function: L) -> L:
@@ -183,6 +191,8 @@ class Operator:
                 raise ValueError(
                     f"Two controllers are named {name}. Rename one function, or pass name=."
                 )
+            for other in self._declarations.values():
+                refuse_shared_ready(other.spec, declaration.spec)
             _crds_of(self._kinds() + declaration.kinds)  # Now, so that a fault has a line number.
             self._declarations[name] = declaration
             return handler

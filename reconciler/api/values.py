@@ -1,6 +1,7 @@
 """The small values that pass between a handler and the runtime."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Generic, Literal, TypeVar
 
 from reconciler.objects.values import Object, check_seconds
@@ -13,14 +14,27 @@ else:
     T = TypeVar("T")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, init=False)
 class Requeue:
-    """Return this to run again after that many seconds, or sooner if something changes."""
+    """Return this to run again after that long or at that time, or sooner if something changes."""
 
-    after: float = 0
+    after: float
+    at: datetime | None = field(kw_only=True)
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "after", check_seconds("Requeue(after=)", self.after))
+    def __init__(self, after: float | timedelta = 0, *, at: datetime | None = None) -> None:
+        seconds = max(after.total_seconds(), 0) if isinstance(after, timedelta) else after
+        object.__setattr__(self, "after", check_seconds("Requeue(after=)", seconds))
+        object.__setattr__(self, "at", at)
+        if at is not None and not (isinstance(at, datetime) and at.utcoffset() is not None):
+            raise ValueError("Requeue(at=) takes a datetime with a time zone, such as UTC.")
+        if at and self.after:
+            raise ValueError("Requeue takes either after= or at=. Drop one of them.")
+
+    def __repr__(self) -> str:
+        return f"Requeue(at={self.at!r})" if self.at else f"Requeue(after={self.after!r})"
+
+    def _seconds_from_now(self) -> float:
+        return max((self.at - datetime.now(UTC)).total_seconds(), 0) if self.at else self.after
 
 
 @dataclass(frozen=True, slots=True)

@@ -41,6 +41,8 @@ class Watch:
             if path(text).steps[0] != "metadata":
                 raise ValueError(f"A metadata_only watch cannot see {text}. Drop one of the two.")
         to = self.to
+        if isinstance(to, type) and issubclass(to, Destination):
+            raise ValueError(f"to= takes {DESTINATIONS}. Put brackets after {to.__name__}.")
         if to == "" or not (isinstance(to, str | Destination | None) or callable(to)):
             raise ValueError(f"to= takes {DESTINATIONS}, not {to!r}.")
 

@@ -9,6 +9,7 @@ from reconciler.cli.cluster import cluster
 from reconciler.cli.demo import demo
 from reconciler.cli.inspection import explain, status, top, trigger
 from reconciler.cli.manifests import manifests
+from reconciler.cli.release import release
 from reconciler.cli.reshape import reload, scale
 from reconciler.cli.run import run
 from reconciler.errors import SetupError
@@ -38,5 +39,17 @@ def main() -> None:
     """Run Kubernetes operators written in Python, on every core."""
 
 
-for command in (run, status, top, explain, trigger, scale, reload, manifests, cluster, demo):
+for command in (
+    run,
+    status,
+    top,
+    explain,
+    trigger,
+    scale,
+    reload,
+    manifests,
+    release,
+    cluster,
+    demo,
+):
     main.add_command(command)

@@ -18,6 +18,14 @@ def _image(text: str) -> str:
     return utf8(text)
 
 
+def _user(text: str) -> int | None:
+    if text == "image":
+        return None
+    if not (text.isascii() and text.isdecimal() and len(text) < 11 and 0 < int(text) < 2**31):
+        raise ValueError(f"{text!r} is not a UID other than root's. Give a number, or `image`.")
+    return int(text)
+
+
 @click.command()
 @click.argument("target", type=TEXT)
 @click.option("--image", type=Parsed("image", _image), help="The image that holds TARGET.")
@@ -34,12 +42,31 @@ def _image(text: str) -> str:
     "--replica-shards", type=options.SHARDS, metavar="N", help="Two replicas that share N Leases."
 )
 @click.option("--crds", is_flag=True, help="Print only the CRDs. Needs no --image.")
-def manifests(target: str, image: str | None, namespace: str, crds: bool, **leases: Any) -> None:
+@click.option("--no-crds", is_flag=True, help="Print everything but the CRDs.")
+@click.option(
+    "--run-as-user",
+    "user",
+    type=Parsed("UID|image", _user),
+    default="65532",
+    show_default=True,
+    help="The Pod's user. `image` sets none, as OpenShift needs.",
+)
+def manifests(
+    target: str,
+    image: str | None,
+    namespace: str,
+    crds: bool,
+    no_crds: bool,
+    user: int | None,
+    **leases: Any,
+) -> None:
     """Print the CRDs, ServiceAccount, RBAC and Deployment of the operator in TARGET.
 
     Pipe them to `kubectl apply -f -`. No cluster is contacted. The Deployment runs
     `reconciler run TARGET`, so spell TARGET as the image sees it.
     """
+    if crds and no_crds:
+        raise click.UsageError("Give either --crds or --no-crds, not both.")
     if not (image or crds):
         raise click.UsageError("Name the operator's image with --image, or pass --crds.")
     shards = options.shard_count(leases["leader_elect"], leases["replica_shards"])
@@ -52,7 +79,9 @@ def manifests(target: str, image: str | None, namespace: str, crds: bool, **leas
     for warning in operator._warnings():
         click.echo(f"Warning: {printable(warning)}", err=True)
     if image and not crds:
-        objects = installation(operator, target, image, namespace, shards)
+        objects = installation(
+            operator, target, image, namespace, shards, crds=not no_crds, user=user
+        )
     else:
         objects = operator._crds()
     if not objects:

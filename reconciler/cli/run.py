@@ -35,7 +35,7 @@ class _Option(click.Option):
         return f"{hint} or {self.envvar}" if os.environ.get(str(self.envvar)) else hint
 
 
-def _option(names: str, help: str | None, type: Any = None, **settings: Any) -> Callable[[F], F]:
+def option(names: str, help: str | None, type: Any = None, **settings: Any) -> Callable[[F], F]:
     """An option that also reads a variable. Without a type, it is a flag."""
     variable = "RECONCILER_" + names.split()[0].removeprefix("--").replace("-", "_").upper()
     settings |= {"type": type, "show_default": "default" in settings} if type else {"is_flag": True}
@@ -48,95 +48,95 @@ _LEVELS = click.Choice(["debug", "info", "warning", "error"], case_sensitive=Fal
 
 @click.command()
 @click.argument("target", type=TEXT)
-@_option("--workers", "Worker processes.", WORKERS, metavar="N|auto", default="1")
-@_option(
+@option("--workers", "Worker processes.", WORKERS, metavar="N|auto", default="1")
+@option(
     "--threads",
     "Runs at once in each worker. With one worker and one thread, breakpoint() works.",
     _COUNT,
     metavar="N",
     default=8,
 )
-@_option(
+@option(
     "--concurrency",
     "Runs at once, across all workers, of a controller or a kind. Repeatable.",
     Parsed("NAME=N", options.limits),
     multiple=True,
 )
-@_option("--controllers", "Which controllers run: a,b or '*,-c'.  [default: all]", NAMES)
-@_option(
+@option("--controllers", "Which controllers run: a,b or '*,-c'.  [default: all]", NAMES)
+@option(
     "--namespace -n namespaces",
     "Watch only these namespaces. Repeatable, or with commas.",
     Parsed("ns", options.namespaces),
     multiple=True,
 )
-@_option(
+@option(
     "--namespace-selector",
     "Watch the namespaces that have these labels, as they come and go.",
     Parsed("selector", options.label_selector),
 )
-@_option("--kubeconfig", "[default: as kubectl, then in-cluster]", TEXT, metavar="PATH")
-@_option("--context", "The kubeconfig's context to use.", TEXT, metavar="NAME")
-@_option("--local", "Run against a throwaway local control plane.")
-@_option(
+@option("--kubeconfig", "[default: as kubectl, then in-cluster]", TEXT, metavar="PATH")
+@option("--context", "The kubeconfig's context to use.", TEXT, metavar="NAME")
+@option("--local", "Run against a throwaway local control plane.")
+@option(
     "--apply manifests",
     "With --local: a manifest, or a folder of them, to apply first. Repeatable.",
     click.Path(exists=True, path_type=Path),
     multiple=True,
 )
-@_option("--resync-period", "Rerun each key this often. 0 is off.", DURATION, default="0")
-@_option("--timeout", "The longest a run may take. 0 is off.", DURATION, default="15m")
-@_option(
+@option("--resync-period", "Rerun each key this often. 0 is off.", DURATION, default="0")
+@option("--timeout", "The longest a run may take. 0 is off.", DURATION, default="15m")
+@option(
     "--cache-sync-timeout",
     "How long a controller waits for a slow list before it starts without.",
     DURATION,
     default="2m",
 )
-@_option("--shutdown-timeout", "How long runs may finish at a stop.", DURATION, default="25s")
-@_option(
+@option("--shutdown-timeout", "How long runs may finish at a stop.", DURATION, default="25s")
+@option(
     "--kube-api-qps",
     "Requests a second, for all workers together.  [default: unlimited]",
     Parsed("rate", options.rate),
 )
-@_option(
+@option(
     "--kube-api-burst",
     "Requests that may exceed that rate at once.  [default: one second's]",
     _COUNT,
     metavar="N",
 )
-@_option("--max-worker-memory", "Drain and replace a worker above this, such as 512Mi.", SIZE)
-@_option("--leader-elect", "Only the replica that holds a Lease runs handlers.")
-@_option(
+@option("--max-worker-memory", "Drain and replace a worker above this, such as 512Mi.", SIZE)
+@option("--leader-elect", "Only the replica that holds a Lease runs handlers.")
+@option(
     "--replica-shards", "All replicas work, each on its share of N Leases.", SHARDS, metavar="N"
 )
-@_option(
+@option(
     "--leader-elect-lease-duration lease_duration",
     "How long others wait for a Lease that is not renewed.",
     DURATION,
     default="15s",
 )
-@_option(
+@option(
     "--leader-elect-renew-deadline renew_deadline",
     "How long after its last renewal a replica's workers are killed.",
     DURATION,
     default="10s",
 )
-@_option(
+@option(
     "--leader-elect-retry-period retry_period",
     "How often Leases are renewed and read.",
     DURATION,
     default="2s",
 )
-@_option(
+@option(
     "--leader-elect-resource-namespace lease_namespace",
     "Where the Leases are.  [default: the pod's, else the context's]",
     options.NAMESPACE,
 )
-@_option("--metrics-bind-address", "Serve /metrics here, such as :8080.", ADDRESS)
-@_option("--health-probe-bind-address", "Serve /healthz and /readyz here, such as :8081.", ADDRESS)
-@_option("--reload", "Reload the operator when its source is edited.")
-@_option("--control", "Also listen for commands such as `reconciler scale` on this socket.", PATH)
-@_option("--log-format", None, click.Choice(["text", "json"]), default="text")
-@_option("--log-level", None, _LEVELS, default="info")
+@option("--metrics-bind-address", "Serve /metrics here, such as :8080.", ADDRESS)
+@option("--health-probe-bind-address", "Serve /healthz and /readyz here, such as :8081.", ADDRESS)
+@option("--reload", "Reload the operator when its source is edited.")
+@option("--control", "Also listen for commands such as `reconciler scale` on this socket.", PATH)
+@option("--log-format", None, click.Choice(["text", "json"]), default="text")
+@option("--log-level", None, _LEVELS, default="info")
 def run(local: bool, manifests: tuple[Path, ...], log_format: Any, **given: Any) -> None:
     """Run the operator in TARGET.
 

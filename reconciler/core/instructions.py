@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from reconciler.core.cache.store import WatchScope
+from reconciler.objects.resource import ResourceType
 from reconciler.wire import Answer, Run, WatchSpec
 
 
@@ -14,6 +15,7 @@ class StartRun(NamedTuple):
     at: float
     timeout: float | None
     mapped: WatchSpec | None  # The watch whose to= function this runs, if it is no handler.
+    ready: tuple[str, ResourceType] | None = None  # The condition that a crash makes false.
 
 
 class Reply(NamedTuple):

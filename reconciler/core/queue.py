@@ -23,8 +23,8 @@ SWEPT_FOR_EACH_TIMER = 16  # So that a sweep outruns the timers that are set mea
 Cause = tuple[str, str, str]  # What happened, to which resource, and that object's key.
 
 
-def backoff(failures: int) -> float:
-    return min(0.005 * 2.0 ** min(failures - 1, 20), 1000.0)
+def backoff(failures: int, first: float = 0.005, longest: float = 1000.0) -> float:
+    return min(first * 2.0 ** min(failures - 1, 100), longest)
 
 
 @dataclass(slots=True, eq=False)

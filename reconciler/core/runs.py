@@ -64,7 +64,14 @@ class Runs:
             self.running[run.id] = controller.running[key] = run
             controller.stats.waited.observe(now - due)
             timeout = message.timeout = controller.spec.timeout
-            self._parts.outbox.append(StartRun(message, seat, now, timeout, controller.mapped))
+            condition, primary = controller.spec.ready, controller.primary
+            ready = (
+                (condition, primary.resource)
+                if condition and primary and primary.resource
+                else None
+            )
+            order = StartRun(message, seat, now, timeout, controller.mapped, ready)
+            self._parts.outbox.append(order)
         return False
 
     def report(self, report: Report) -> None:

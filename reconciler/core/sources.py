@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Collection, Iterable, Set
 from functools import partial
+from typing import cast
 
 from reconciler.core.cache.indexes import IndexName
 from reconciler.core.cache.overlay import Origin
+from reconciler.core.cache.selections import SelectorIndex
 from reconciler.core.cache.store import Change, Store, WatchScope
 from reconciler.core.jobs import Job, Pace, finish
 from reconciler.core.parts import Parts
@@ -31,6 +33,7 @@ class Source:
         self.wakes = not isinstance(spec.route, ToNothing)
         self.resource: ResourceType | None = None  # Until the cluster is known to serve the kind.
         self.stores: dict[str, Store] = {}  # By namespace.
+        self.bad_selector: tuple[str, str] | None = None  # A key and why, until that is logged.
         self._parts = parts
         self._tell = tell
         # Cached objects that this controller has yet to hear of, if they are in those shards.
@@ -110,11 +113,7 @@ class Source:
         spec, old, new = self.spec, change.old, change.entry
         if spec.metadata_only and spec.on == "generation" and not new.generation:
             return True  # Whatever changed is in the part that we do not see.
-        if old is None or counts(spec.on, old, new):
-            return True
-        # For the keys that gain or lose this object, it is created or deleted.
-        route = self.route
-        return route.can_move and route.keys(old, primary) != route.keys(new, primary)
+        return old is None or counts(spec.on, old, new) or self.route.has_moved(old, new, primary)
 
     def keys_woken_by(self, change: Change, primary: "Source | None") -> Iterable[str]:
         keys = self.route.keys(change.entry, primary)
@@ -155,6 +154,18 @@ class Source:
             if keys := index.find(within, term):
                 found.append(keys)
         return found
+
+    def selecting(self, path: str, watched: Entry) -> list[Collection[str]]:
+        """Groups of the keys whose selector at this path matches. They are not copies."""
+        within, stores = self._stores_seen_from(split_key(watched.key)[0])
+        name, labels = IndexName(path, bool(within), True), watched.labels() if path else {}
+        groups: list[Collection[str]] = []
+        for store in stores:
+            index = cast(SelectorIndex, store.index(name))
+            # While the index is being filled, a needless run is better than a missed one.
+            groups += [store.entries] if index.pending else index.selecting(within, labels)
+            self.bad_selector, index.spoilt = index.spoilt or self.bad_selector, None
+        return groups
 
     def _stores_seen_from(self, namespace: str) -> tuple[str, list[Store]]:
         if namespace and self.resource and self.resource.namespaced:

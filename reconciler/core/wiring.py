@@ -20,7 +20,7 @@ from reconciler.core.sources import Source
 from reconciler.errors import BadRequest, SetupError
 from reconciler.objects.catalog import Catalog, UnknownKind
 from reconciler.objects.resource import NAMESPACES, ResourceType
-from reconciler.routes import ToFinalize, ToFunction
+from reconciler.routes import ToFinalize, ToFunction, ToSelecting
 from reconciler.text import count, some
 from reconciler.wire import ALL_NAMESPACES, OWN_NAMESPACE, ControllerSpec, Mode, WatchSpec
 
@@ -231,8 +231,10 @@ class Wiring:
     def _indexes_for(self, controller: Controller, primary: ResourceType) -> Iterator[IndexName]:
         """What its routes look up among its own objects."""
         for spec, source in controller.sources.items():
-            if source.indexed_path and (watched := self.kinds.get(spec.kind)):
-                yield IndexName(source.indexed_path, watched.namespaced and primary.namespaced)
+            if source.indexed_path is not None and (watched := self.kinds.get(spec.kind)):
+                by_namespace = watched.namespaced and primary.namespaced
+                selects = isinstance(spec.route, ToSelecting)
+                yield IndexName(source.indexed_path, by_namespace, selects)
 
     def _left(self, controller: Controller, source: Source, store: Store) -> None:
         self._parts.jobs.add(controller.stopped_watching(source, store))

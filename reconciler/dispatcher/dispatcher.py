@@ -22,6 +22,7 @@ from reconciler.dispatcher.pool.channel import Channel
 from reconciler.dispatcher.pool.containment import Containment
 from reconciler.dispatcher.pool.pool import Pool
 from reconciler.dispatcher.pool.processes import Processes
+from reconciler.dispatcher.pool.unready import mark_unready
 from reconciler.dispatcher.pool.worker import Worker
 from reconciler.dispatcher.questions import Questions
 from reconciler.dispatcher.replicas.replica import Replica
@@ -30,6 +31,7 @@ from reconciler.dispatcher.tasks import Tasks
 from reconciler.dispatcher.timer import Timer
 from reconciler.dispatcher.turns import Turns
 from reconciler.dispatcher.upkeep import report_shortages, return_freed_memory
+from reconciler.errors import ApiError
 from reconciler.kube.async_client import AsyncClient
 from reconciler.kube.auth.credentials import Credentials
 from reconciler.kube.events import EventContent, EventRecorder
@@ -81,7 +83,7 @@ class Dispatcher:
             self.step,
         )
         self._containment = Containment(
-            engine, channel, self._record_event, sequential=settings.sequential
+            engine, channel, self._record_event, self._mark_unready, sequential=settings.sequential
         )
         self.processes = Processes(
             settings,
@@ -184,6 +186,24 @@ class Dispatcher:
     def _record_event(self, subject: Entry, content: EventContent) -> None:
         if self._recorder:
             self._recorder.record(subject, content)
+
+    def _mark_unready(
+        self, run: StartRun, reason: str, message: str, then: Callable[[], None]
+    ) -> None:
+        async def write() -> None:
+            cluster, declared = await self._connection, self.pool.declared
+            name = declared.operator.name if declared else cluster.operator
+            try:
+                if wrote := await mark_unready(cluster.client, name, run, reason, message):
+                    self.engine.report(wrote)
+            except ApiError as error:
+                log.warning(
+                    "The status of %s cannot show that it failed: %s", run.message.key, error
+                )
+            then()
+            self.step()
+
+        self.tasks.start(write())
 
     def _connect(self, operator: str) -> Cluster:
         credentials, broadcast = self._credentials, self.processes.broadcast

@@ -1,9 +1,9 @@
-"""A small blocking client on plain dicts, for setting a cluster up and looking at it."""
+"""A small blocking client, for setting a cluster up and looking at it."""
 
 import builtins
 import copy
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeVar, overload
 
 import msgspec
 
@@ -17,7 +17,19 @@ from reconciler.kube.sync_client import SyncClient
 from reconciler.objects.catalog import Catalog, UnknownKind
 from reconciler.objects.resource import ResourceType
 from reconciler.objects.values import Object as Object
-from reconciler.typed.conversion import spelling_in
+from reconciler.typed.conversion import (
+    Kind,
+    from_dict,
+    spelling_in,
+    spelling_of,
+    to_builtins,
+    to_manifest,
+)
+from reconciler.typed.models import Model, is_model, is_model_class
+from reconciler.typed.structs import Resource, Struct
+
+K = TypeVar("K", bound=Resource | Model)
+Status = Object | Struct | Model
 
 
 @dataclass
@@ -27,7 +39,7 @@ class _Connection:
 
 
 class Client:
-    """Thread-safe. Kinds are spelled as kubectl takes them.
+    """Thread-safe. Kinds are spelled as kubectl takes them, or given as classes.
 
     `namespace=None` means the client's own. A failed request raises ApiError, NotFound or Conflict.
     """
@@ -45,50 +57,92 @@ class Client:
     def close(self) -> None:
         self._connection.http.close()
 
-    def get(self, kind: str, name: str, *, namespace: str | None = None) -> Object:
-        return self._object("GET", self._path(kind, name, namespace))
+    @overload
+    def get(self, kind: type[K], name: str, *, namespace: str | None = None) -> K: ...
+    @overload
+    def get(self, kind: str, name: str, *, namespace: str | None = None) -> Object: ...
+    def get(self, kind: Any, name: str, *, namespace: str | None = None) -> Any:
+        return _as(kind, self._object("GET", self._path(kind, name, namespace)))
 
+    @overload
+    def list(
+        self, kind: type[K], *, namespace: str | None = None, labels: str = "", fields: str = ""
+    ) -> builtins.list[K]: ...
+    @overload
     def list(
         self, kind: str, *, namespace: str | None = None, labels: str = "", fields: str = ""
-    ) -> builtins.list[Object]:
+    ) -> builtins.list[Object]: ...
+    def list(
+        self, kind: Any, *, namespace: str | None = None, labels: str = "", fields: str = ""
+    ) -> Any:
         """`namespace=""` lists across all namespaces."""
         resource = self._resolve(kind)
         path = resource.path(self.namespace if namespace is None else namespace)
         answer = self._object("GET", path, query={"labelSelector": labels, "fieldSelector": fields})
         # The items of built-in kinds come without these.
         type_fields = {"apiVersion": resource.api_version, "kind": resource.kind}
-        return [type_fields | item for item in answer["items"]]
+        return [_as(kind, type_fields | item) for item in answer["items"]]
 
-    def create(self, obj: Object) -> Object:
-        return self._object("POST", self._path_of(obj, name=""), obj)
+    @overload
+    def create(self, obj: K) -> K: ...
+    @overload
+    def create(self, obj: Object) -> Object: ...
+    def create(self, obj: Any) -> Any:
+        body = _plain(obj)
+        return _as(type(obj), self._object("POST", self._path_of(body, name=""), body))
 
-    def apply(self, obj: Object, *, field_manager: str = "reconciler-admin") -> Object:
+    @overload
+    def apply(self, obj: K, *, field_manager: str = "reconciler-admin") -> K: ...
+    @overload
+    def apply(self, obj: Object, *, field_manager: str = "reconciler-admin") -> Object: ...
+    def apply(self, obj: Any, *, field_manager: str = "reconciler-admin") -> Any:
         """Server-side apply, forced. A misspelled field is an error."""
-        path = self._path_of(obj, name=obj["metadata"]["name"])
+        body = _plain(obj)
+        if body is not obj:
+            body["metadata"].pop("managedFields", None)  # One that was read has them.
+        path = self._path_of(body, name=body["metadata"]["name"])
         query = {"fieldManager": field_manager, "force": "true", "fieldValidation": "Strict"}
-        return self._object("PATCH", path, obj, query=query, content_type=APPLY_PATCH)
+        stored = self._object("PATCH", path, body, query=query, content_type=APPLY_PATCH)
+        return _as(type(obj), stored)
 
+    @overload
+    def patch(
+        self, kind: type[K], name: str, changes: Patch, *, namespace: str | None = None
+    ) -> K: ...
+    @overload
     def patch(
         self, kind: str, name: str, changes: Patch, *, namespace: str | None = None
-    ) -> Object:
+    ) -> Object: ...
+    def patch(self, kind: Any, name: str, changes: Patch, *, namespace: str | None = None) -> Any:
         """A dict is a merge patch, a list a JSON patch."""
-        return self._patch(self._path(kind, name, namespace), changes)
+        edits = changes if isinstance(kind, str) else to_builtins(changes)
+        return _as(kind, self._patch(self._path(kind, name, namespace), edits))
 
+    @overload
     def patch_status(
-        self, kind: str, name: str, status: Object, *, namespace: str | None = None
-    ) -> Object:
+        self, kind: type[K], name: str, status: Status, *, namespace: str | None = None
+    ) -> K: ...
+    @overload
+    def patch_status(
+        self, kind: str, name: str, status: Status, *, namespace: str | None = None
+    ) -> Object: ...
+    def patch_status(
+        self, kind: Any, name: str, status: Status, *, namespace: str | None = None
+    ) -> Any:
         """Merge these fields into the status, through the subresource if the kind has one."""
         subresource = "/status" if self._resolve(kind).has_status else ""
-        return self._patch(self._path(kind, name, namespace) + subresource, {"status": status})
+        is_plain = isinstance(kind, str) and isinstance(status, dict)
+        changes = {"status": status if is_plain else to_builtins(status)}
+        return _as(kind, self._patch(self._path(kind, name, namespace) + subresource, changes))
 
-    def delete(self, kind: str, name: str, *, namespace: str | None = None) -> None:
+    def delete(self, kind: Kind, name: str, *, namespace: str | None = None) -> None:
         self.request("DELETE", self._path(kind, name, namespace))
 
-    def serves(self, kind: str) -> bool:
+    def serves(self, kind: Kind) -> bool:
         """Whether the server's discovery lists this kind now."""
         self._connection.catalog = catalog = discover_sync(self._connection.http)
         try:
-            catalog.resolve(kind)
+            catalog.resolve(_spelled(kind))
         except UnknownKind:
             return False
         return True
@@ -118,7 +172,7 @@ class Client:
         content_type = MERGE_PATCH if isinstance(changes, dict) else JSON_PATCH
         return self._object("PATCH", path, changes, content_type=content_type)
 
-    def _path(self, kind: str, name: str, namespace: str | None) -> str:
+    def _path(self, kind: Kind, name: str, namespace: str | None) -> str:
         if not name:  # The path would be the collection's, and a delete would empty it.
             raise ValueError(f"The name is empty. Name one object of kind {kind!r}.")
         return self._resolve(kind).path(namespace or self.namespace, name)
@@ -127,9 +181,24 @@ class Client:
         resource = self._resolve(spelling_in(obj))
         return resource.path(obj.get("metadata", {}).get("namespace") or self.namespace, name)
 
-    def _resolve(self, kind: str) -> ResourceType:
+    def _resolve(self, kind: Kind) -> ResourceType:
         try:
-            return self._connection.catalog.resolve(kind)
+            return self._connection.catalog.resolve(_spelled(kind))
         except SetupError:  # CRDs may have come or gone since the last look.
             self._connection.catalog = catalog = discover_sync(self._connection.http)
-            return catalog.resolve(kind)
+            return catalog.resolve(_spelled(kind))
+
+
+def _spelled(kind: Kind) -> str:
+    return kind if isinstance(kind, str) else spelling_of(kind)
+
+
+def _plain(obj: Any) -> Object:
+    """A dict is sent as it is, so that a test can send what no class would allow."""
+    manifest: Object = to_manifest(obj) if isinstance(obj, Resource) or is_model(obj) else obj
+    return manifest
+
+
+def _as(kind: Any, stored: Object) -> Any:
+    is_class = is_model_class(kind) or (isinstance(kind, type) and issubclass(kind, Resource))
+    return from_dict(stored, kind) if is_class else stored

@@ -8,20 +8,27 @@ from reconciler.manifests.kinds import GroupResource
 from reconciler.manifests.rbac import Permissions
 from reconciler.objects.values import Object
 
-_USER = 65532  # A number, since the kubelet cannot tell whether a named user is root.
+USER = 65532  # A number, since the kubelet cannot tell whether a named user is root.
 _METRICS_PORT = 8080
 _PROBE_PORT = 8081
 _LEASES = GroupResource("coordination.k8s.io", "leases", namespaced=True, has_status=False)
 
 
 def installation(
-    operator: Operator, target: str, image: str, namespace: str, shards: int | None
+    operator: Operator,
+    target: str,
+    image: str,
+    namespace: str,
+    shards: int | None,
+    *,
+    crds: bool = True,
+    user: int | None = USER,
 ) -> list[Object]:
-    """`shards` is 1 for leader election, and None for a lone replica."""
+    """`shards` is 1 for leader election, and None for a lone replica. No `user` is the image's."""
     permissions = Permissions(operator, namespace)
     if shards:
         permissions.allow(_LEASES, verbs_needed(shards), namespace)
-    labels = {"app.kubernetes.io/name": _label_value(operator.name)}
+    labels = labels_of(operator.name)
     metadata = {"name": operator.name, "namespace": namespace, "labels": labels}
     pod = {
         "serviceAccountName": operator.name,
@@ -29,8 +36,7 @@ def installation(
         "enableServiceLinks": False,
         "securityContext": {
             "runAsNonRoot": True,
-            "runAsUser": _USER,
-            "runAsGroup": _USER,
+            **({"runAsUser": user, "runAsGroup": user} if user else {}),
             "seccompProfile": {"type": "RuntimeDefault"},
         },
         "containers": [_container(target, image, shards)],
@@ -45,7 +51,7 @@ def installation(
         "template": {"metadata": {"labels": labels, "annotations": scraping}, "spec": pod},
     }
     return [
-        *operator._crds(),
+        *(operator._crds() if crds else ()),
         {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata},
         *permissions.objects(operator.name, labels),
         {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec},
@@ -85,6 +91,10 @@ def _probe(path: str, *, period: int) -> Object:
     # A pod that its workers hold at its CPU limit is throttled as a whole.
     request = {"path": path, "port": "probes"}
     return {"httpGet": request, "periodSeconds": period, "timeoutSeconds": 5}
+
+
+def labels_of(operator: str) -> dict[str, str]:
+    return {"app.kubernetes.io/name": _label_value(operator)}
 
 
 def _label_value(name: str) -> str:

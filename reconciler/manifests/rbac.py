@@ -64,7 +64,8 @@ class Permissions:
     def _allow_controller(self, controller: ControllerSpec) -> None:
         owner = self._kinds.resolve(controller.primary.kind) if controller.primary else None
         if owner:
-            self.allow(owner, (*_READ, "patch") if controller.finalizer else _READ)
+            writes_object = controller.finalizer or (controller.ready and not owner.has_status)
+            self.allow(owner, (*_READ, "patch") if writes_object else _READ)
             if owner.has_status:
                 self.allow(owner, ["patch"], subresource="status")
             # Events about a cluster-scoped object live in the default namespace.

@@ -26,6 +26,7 @@ else:
     Content = bytes  # For the decoder: what is packed is expanded on its way into a message.
 
 _APPLY = b'"operation":"Apply"'
+_OUTLINE = {name: Path(name) for name in ("apiVersion", "kind", "metadata")}
 _LABELS = Path("metadata.labels")
 _OWNERS = Path("metadata.ownerReferences[]")
 _FINALIZERS = Path("metadata.finalizers[]")
@@ -94,6 +95,10 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
         except RecursionError:
             raise ValueError(f"it is nested more than {MAX_DEPTH} levels deep") from None
         return body
+
+    def outline(self) -> dict[str, Any]:
+        """Its kind and metadata, which even an unreadable object has."""
+        return {name: next(iter(self.values(path)), {}) for name, path in _OUTLINE.items()}
 
     def values(self, path: Path) -> list[Any]:
         return path.values(self.json())

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
+from reconciler.objects.values import shown
+
 _NAME = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _KEY = rf"(?:[a-z0-9](?:[-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_NAME}"
 _VALUE = rf"(?:{_NAME})?"
@@ -13,6 +15,8 @@ _EQUALITY = re.compile(rf"({_KEY})\s*(==|=|!=)\s*({_VALUE})")
 _MEMBERSHIP = re.compile(rf"({_KEY})\s+(in|notin)\s*\(\s*({_VALUE}(?:\s*,\s*{_VALUE})*)\s*\)")
 _COMPARISON = re.compile(rf"({_KEY})\s*([<>])\s*([0-9]+)")
 _TERM = re.compile(r"(?:^|,)((?:[^,(]+|\([^)]*\)?)*+)")  # Up to a comma outside brackets.
+_SELECTOR_FIELDS = {"matchLabels", "matchExpressions"}
+_OPERATORS = {"In": "in", "NotIn": "notin", "Exists": "exists", "DoesNotExist": "absent"}
 _FIELD_TERM = r"[^\s=!,]+(?:==|=|!=)(?:[^\\,=]|\\[\\,=])*"
 _FIELDS = re.compile(rf"{_FIELD_TERM}(?:,{_FIELD_TERM})*")
 
@@ -57,6 +61,46 @@ _parse_short, _parse_long = lru_cache(maxsize=1024)(_parse), lru_cache(maxsize=8
 
 def labels_match(selector: str, labels: Mapping[str, str]) -> bool:
     return all(requirement.holds(labels) for requirement in parse_labels(selector))
+
+
+def requirements_of(selector: object) -> frozenset[Requirement]:
+    """Of a LabelSelector or a plain map of labels, as JSON. Raises ValueError for anything else."""
+    if not isinstance(selector, dict):
+        raise ValueError(
+            f"A selector is a LabelSelector or a map of labels, not {shown(selector)}."
+        )
+    labels, expressions = selector, list[object]()
+    if selector.keys() <= _SELECTOR_FIELDS and not any(type(it) is str for it in selector.values()):
+        labels = selector.get("matchLabels") or {}
+        expressions = selector.get("matchExpressions") or []
+    if not (isinstance(labels, dict) and isinstance(expressions, list)):
+        raise ValueError("In a selector, matchLabels is a map and matchExpressions a list.")
+    equal = [{"key": key, "operator": "In", "values": [value]} for key, value in labels.items()]
+    return frozenset(map(_expression, equal + expressions))
+
+
+def as_text(requirements: frozenset[Requirement]) -> str:
+    forms = {"in": "{} in ({})", "notin": "{} notin ({})", "exists": "{}", "absent": "!{}"}
+    terms = (
+        forms[one.operator].format(one.label, ",".join(sorted(one.values))) for one in requirements
+    )
+    return ",".join(sorted(terms))
+
+
+def _expression(given: object) -> Requirement:
+    fields = given if isinstance(given, dict) else {}
+    label, operator, values = fields.get("key"), fields.get("operator"), fields.get("values") or []
+    if not (isinstance(label, str) and re.fullmatch(_KEY, label)):
+        raise ValueError(f"A selector's key is a label's name, not {shown(label)}.")
+    if not (isinstance(operator, str) and operator in _OPERATORS):
+        choices = ", ".join(_OPERATORS)
+        raise ValueError(f"A selector's operator is one of {choices}, not {shown(operator)}.")
+    if not isinstance(values, list) or bool(values) != (operator in ("In", "NotIn")):
+        raise ValueError(f"In a selector, In and NotIn take values and the others none: {label}.")
+    for value in values:
+        if not (isinstance(value, str) and re.fullmatch(_VALUE, value)):
+            raise ValueError(f"A selector asks for {shown(value)}, which no label can be.")
+    return Requirement(label, _OPERATORS[operator], frozenset(values))
 
 
 def check_label_name(label: str) -> None:

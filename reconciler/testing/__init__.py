@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from reconciler.testing.fake.contexts import FakeAsyncContext as FakeAsyncContext
     from reconciler.testing.fake.contexts import FakeContext as FakeContext
     from reconciler.testing.process import OperatorProcess as OperatorProcess
+    from reconciler.testing.process import RunOperator as RunOperator
     from reconciler.testing.waiting import eventually as eventually
 else:
     # Loaded on first use: every pytest run in this environment imports this package.
@@ -21,6 +22,7 @@ else:
         "FakeAsyncContext": "testing.fake.contexts",
         "FakeContext": "testing.fake.contexts",
         "OperatorProcess": "testing.process",
+        "RunOperator": "testing.process",
         "eventually": "testing.waiting",
     }
     __all__ = sorted(_HOMES)

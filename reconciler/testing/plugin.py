@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,7 @@ from reconciler.errors import ApiError, SetupError
 if TYPE_CHECKING:
     from reconciler.local.client import Client
     from reconciler.testing.cluster import ControlPlane
-    from reconciler.testing.process import OperatorProcess
+    from reconciler.testing.process import OperatorProcess, RunOperator
 
 _OPERATORS: pytest.StashKey[list[OperatorProcess]] = pytest.StashKey()
 
@@ -58,14 +58,16 @@ def run_operator(
     control_plane: ControlPlane,
     namespace: str,
     tmp_path_factory: pytest.TempPathFactory,
-) -> Iterator[Callable[..., OperatorProcess]]:
-    """`run_operator(target, *flags, env=None, kubeconfig=None, scoped=True)` starts a process.
+) -> Iterator[RunOperator]:
+    """`run_operator(target, *flags, env=None, kubeconfig=None, scoped=True, rbac=False)`.
 
     It watches only the test's namespace, unless flags or `env` choose or `scoped` is false.
+    With `rbac`, it has only the permissions that `reconciler manifests` would give it.
     """
     from reconciler.testing.process import OperatorProcess
 
     started = request.node.stash.setdefault(_OPERATORS, [])
+    accounts = contextlib.ExitStack()
 
     def run(
         target: str | Path,
@@ -73,13 +75,23 @@ def run_operator(
         env: Mapping[str, str] | None = None,
         kubeconfig: Path | None = None,
         scoped: bool = True,
+        rbac: bool = False,
     ) -> OperatorProcess:
+        folder = tmp_path_factory.mktemp("operator")
+        if rbac:
+            if kubeconfig:
+                raise ValueError("rbac=True makes a kubeconfig of its own. Drop kubeconfig=.")
+            from reconciler.testing.permissions import generated_account
+
+            admin = control_plane.client.in_namespace(namespace)
+            account = generated_account(admin, control_plane.kubeconfig, folder, target, flags, env)
+            kubeconfig = accounts.enter_context(account)
         options = [f"--kubeconfig={kubeconfig or control_plane.kubeconfig}", *map(str, flags)]
         flags_choose = any(option.startswith(("-n", "--namespace")) for option in options)
         env_chooses = any(name.startswith("RECONCILER_NAMESPACE") for name in env or ())
         if scoped and not (flags_choose or env_chooses):
             options += ["-n", namespace]
-        log_file = tmp_path_factory.mktemp("operator") / "operator.log"
+        log_file = folder / "operator.log"
         process = OperatorProcess(["run", str(target), *options], log_file=log_file, env=env)
         started.append(process)
         return process
@@ -87,6 +99,7 @@ def run_operator(
     yield run
     for process in started:
         process.kill()  # A drain could take as long as the handler that a test left hanging.
+    accounts.close()
 
 
 # The older kind of wrapper, since this loads into whichever pytest is installed beside it.

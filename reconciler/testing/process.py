@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Protocol
 
 from reconciler.process.watchdog import Watchdog
 
@@ -21,13 +22,11 @@ class OperatorProcess:
     def __init__(
         self, arguments: Sequence[str], *, log_file: Path, env: Mapping[str, str] | None = None
     ) -> None:
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith(_AMBIENT)}
-        bypass = ",".join(filter(None, ["127.0.0.1", os.getenv("no_proxy", os.getenv("NO_PROXY"))]))
         self._log_file = log_file
         with log_file.open("ab") as log:
             self._process = subprocess.Popen(
                 [sys.executable, "-m", "reconciler", *arguments],
-                env={**inherited, "no_proxy": bypass, "NO_PROXY": bypass, **(env or {})},
+                env=environment_with(env),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -88,3 +87,23 @@ class OperatorProcess:
         self._process.wait()
         self._watchdog.release(self.pid)
         self._watchdog.close()
+
+
+class RunOperator(Protocol):
+    """The type of the `run_operator` fixture."""
+
+    def __call__(
+        self,
+        target: str | Path,
+        *flags: object,
+        env: Mapping[str, str] | None = None,
+        kubeconfig: Path | None = None,
+        scoped: bool = True,
+        rbac: bool = False,
+    ) -> OperatorProcess: ...
+
+
+def environment_with(env: Mapping[str, str] | None) -> dict[str, str]:
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(_AMBIENT)}
+    bypass = ",".join(filter(None, ["127.0.0.1", os.getenv("no_proxy", os.getenv("NO_PROXY"))]))
+    return {**inherited, "no_proxy": bypass, "NO_PROXY": bypass, **(env or {})}

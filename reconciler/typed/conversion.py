@@ -11,14 +11,24 @@ import msgspec
 
 from reconciler.objects.entry import Entry
 from reconciler.objects.paths import canonical
-from reconciler.objects.values import Object, check_text, shown
-from reconciler.typed.models import Model, fields_of_model, is_model, type_fields_of
+from reconciler.objects.selectors import as_text, parse_labels, requirements_of
+from reconciler.objects.values import Object, check_selector, check_text, shown
+from reconciler.typed.decoding import decode_custom
+from reconciler.typed.models import (
+    Model,
+    fields_of_model,
+    is_model,
+    is_model_class,
+    spelling_of_model,
+    type_fields_of,
+)
 from reconciler.typed.structs import Resource, Struct, StructDict, fields_of, from_json, wire_names
 
 M = TypeVar("M")
-Kind = str | type[Resource]
+Kind = str | type[Resource] | type[Model]
 Untyped = Object | Model  # A write of one of these returns a dict.
 AnyObject = Untyped | Resource
+Selector = str | Mapping[str, Any] | Struct | Model  # Text, a LabelSelector or a map of labels.
 
 # The fields that the runtime itself reads. The server judges the rest.
 _METADATA_TYPES = {
@@ -39,9 +49,11 @@ def spelling_of(kind: Kind) -> str:
         _check_defined(kind)
         resource = kind._definition.resource
         return f"{resource.plural}.{resource.version}.{resource.group}"
+    if is_model_class(kind):
+        return spelling_of_model(cast(type, kind))
     raise ValueError(
         f"A kind is spelled as kubectl takes it, such as 'deployments.apps', not {shown(kind)}. "
-        "A class must derive from Resource."
+        "A class must derive from Resource, or be a model of the kubernetes package."
     )
 
 
@@ -53,7 +65,40 @@ def spelling_in(manifest: Object) -> str:
 def from_entry(entry: Entry, kind: Kind) -> Any:
     """The handler's own copy. Raises ValueError with the reason if it cannot be decoded."""
     body = entry.decode()
-    return body if isinstance(kind, str) else from_json(body, kind)
+    return body if isinstance(kind, str) else from_dict(body, kind)
+
+
+def from_dict(body: Object, kind: type[Resource] | type[Model]) -> Any:
+    if not issubclass(kind, Resource):
+        return decode_custom(kind, body)
+    repair = kind._definition.repair
+    try:
+        return from_json(dict(body), kind)
+    except ValueError as error:
+        if repair is None:
+            raise
+        problem = str(error)
+    try:
+        repaired = to_builtins(repair(body))
+    except Exception as error:
+        raise ValueError(f"{problem}, and repair= raised {error!r}") from None
+    if not isinstance(repaired, dict):
+        raise ValueError(f"{problem}, and repair= returned no dict")
+    return from_json(repaired, kind)
+
+
+def selector_text(labels: object) -> str:
+    """Raises ValueError for what is no label selector."""
+    if isinstance(labels, Mapping | Struct) or is_model(labels):
+        return as_text(requirements_of(to_builtins(labels)))
+    if labels is None:
+        raise ValueError(
+            "labels= takes a selector string like 'a=b', a LabelSelector or a map of labels, "
+            "not None. If the selector is optional, decide first what its absence means."
+        )
+    text = check_selector("labels", labels)
+    parse_labels(text)
+    return text
 
 
 def like(written: M, result: Entry | bytes) -> M:

@@ -8,6 +8,8 @@ from typing import Any, TypeVar, cast
 import msgspec
 from msgspec import inspect as types
 
+from reconciler.typed.models import is_model_class
+
 T = TypeVar("T")
 
 _LISTS = (types.ListType, types.VarTupleType, types.SetType, types.FrozenSetType)
@@ -21,10 +23,21 @@ _LAST_MICROSECOND = re.compile(r"^(9999-12-31[Tt]23:59:59\.999999)\d+")
 def decode(data: Any, cls: type[T]) -> T:
     """Raises msgspec.ValidationError. The data is left as it is."""
     try:
-        return msgspec.convert(data, cls, str_keys=True)
+        return msgspec.convert(data, cls, str_keys=True, dec_hook=decode_custom)
     except msgspec.ValidationError:
         pass  # Mending is slow, and few objects need it.
-    return msgspec.convert(_mended(data, type_of(cast(type, cls))), cls, str_keys=True)
+    return msgspec.convert(
+        _mended(data, type_of(cast(type, cls))), cls, str_keys=True, dec_hook=decode_custom
+    )
+
+
+def decode_custom(cls: Any, data: Any) -> Any:
+    """For a type that msgspec does not know. Raises ValueError if the data does not fit."""
+    if not is_model_class(cls):
+        return data  # msgspec refuses it.
+    from reconciler.typed.model_decoding import to_model
+
+    return to_model(cls, data)
 
 
 @lru_cache(maxsize=1024)

@@ -8,11 +8,13 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Any, TypeGuard
 
 from msgspec import inspect as types
 
 from reconciler.objects.paths import path
 from reconciler.typed.decoding import members_of, type_of
+from reconciler.typed.models import is_model_class
 from reconciler.typed.structs import UNKNOWN, Resource
 
 PathSteps = Sequence[str | None]  # None stands for every item of a list.
@@ -37,7 +39,7 @@ class _Shape:
 @lru_cache(maxsize=1024)
 def path_warning(kind: object, text: str) -> str | None:
     """For a path as `on=` and `where=` take it. Raises ValueError if the text is no path."""
-    if not (isinstance(kind, type) and issubclass(kind, Resource)):
+    if not _is_class(kind):
         return None
     given = path(text).steps
     right = _corrected(_shape_of(kind), given)
@@ -48,7 +50,7 @@ def path_warning(kind: object, text: str) -> str | None:
 
 def keys_warning(kind: object, fields: object, under: str = "") -> str | None:
     """For a merge patch, or for the part of one that lies `under` a top-level field."""
-    if not (isinstance(kind, type) and issubclass(kind, Resource) and isinstance(fields, dict)):
+    if not (_is_class(kind) and isinstance(fields, dict)):
         return None
     found = dict(_misspelled(_shape_of(kind), {under: fields} if under else fields, ()))
     if not found:
@@ -57,6 +59,10 @@ def keys_warning(kind: object, fields: object, under: str = "") -> str | None:
         f"A {kind.__name__} has no {', '.join(found)} on the wire. "
         f"Write {', '.join(found.values())}."
     )
+
+
+def _is_class(kind: object) -> TypeGuard[type]:
+    return isinstance(kind, type) and (issubclass(kind, Resource) or is_model_class(kind))
 
 
 def _corrected(shape: _Shape | None, steps: PathSteps) -> list[str | None]:
@@ -101,7 +107,7 @@ def _text(steps: PathSteps) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _shape_of(cls: type[Resource]) -> _Shape:
+def _shape_of(cls: type) -> _Shape:
     shape = _shape(type_of(cls), {})
     shape.renamed.setdefault("api_version", "apiVersion")
     return shape
@@ -117,8 +123,27 @@ def _shape(type_: types.Type, seen: dict[int, _Shape]) -> _Shape:
                 if one.name != UNKNOWN:
                     shape.fields[one.encode_name] = _shape(one.type, seen)
                     shape.renamed[one.name] = one.encode_name
+        elif isinstance(member, types.CustomType) and is_model_class(member.cls):
+            of_model = _shape_of_model(member.cls, seen)
+            shape.fields, shape.renamed = of_model.fields, of_model.renamed
         elif isinstance(member, types.DictType):
             shape.values = _shape(member.value_type, seen)
         elif isinstance(member, types.CollectionType):
             shape.items = _shape(member.item_type, seen)
     return shape
+
+
+def _shape_of_model(cls: type, seen: dict[int, _Shape]) -> _Shape:
+    from reconciler.typed.model_decoding import model_fields
+
+    def shape_of(type_: Any) -> _Shape:
+        if type_.name == "model":
+            return _shape_of_model(type_.inner, seen)
+        inner = shape_of(type_.inner) if type_.inner else None
+        return _Shape(items=inner) if type_.name == "list" else _Shape(values=inner)
+
+    if id(cls) not in seen:
+        shape = seen[id(cls)] = _Shape()
+        for wire, one in model_fields(cls).items():
+            shape.fields[wire], shape.renamed[one.attribute] = shape_of(one.type), wire
+    return seen[id(cls)]

@@ -36,9 +36,11 @@ def apply(
     field_manager: str | None,
     subresource: str | None,
 ) -> Steps[M]:
+    session.begin_unnamed_write()
     manifest = to_manifest(obj)
     manifest["metadata"].pop("managedFields", None)
     resource, key = yield from writing.locate(session, obj, manifest)
+    session.want(resource, key)
     subresource = check_text("subresource=", subresource or "")
     if subresource == "scale":
         manifest |= _SCALE  # The object's kind gives the URL, but that URL takes only a Scale.

@@ -70,7 +70,7 @@ def check_takeover(
     controller = current.controller()
     if adopt and not controller:
         return
-    if (yield from _is_own_deleted(session)):
+    if (yield from is_own_deleted(session)):
         cure = (
             f"{session.key} is being deleted, so it takes nothing over. To write what its "
             "deletion has orphaned, pass owned=False"
@@ -152,7 +152,7 @@ def _references_at(pointer: str, value: Any) -> list[Any]:
 
 def _is_deleted(session: Session, reference: Object, namespace: str) -> Steps[bool]:
     if session.own and reference["uid"] == session.own.uid:
-        return (yield from _is_own_deleted(session))
+        return (yield from is_own_deleted(session))
     try:
         resource = yield from session.resolve(spelling_in(reference))
         key = key_for(session, resource, reference["name"], namespace)
@@ -168,7 +168,7 @@ def _is_deleted(session: Session, reference: Object, namespace: str) -> Steps[bo
     return owner.uid != reference["uid"] or owner.deleting
 
 
-def _is_own_deleted(session: Session) -> Steps[bool]:
+def is_own_deleted(session: Session) -> Steps[bool]:
     own = session.own
     assert own is not None
     if own.deleting or session.own_is_gone:

@@ -11,9 +11,9 @@ from reconciler.objects.names import check_namespace
 from reconciler.objects.paths import canonical, path
 from reconciler.objects.query import matches
 from reconciler.objects.resource import ResourceType, check_segment, object_key, split_key
-from reconciler.objects.selectors import name_selector, parse_labels
-from reconciler.objects.values import check_selector, check_text, shown
-from reconciler.typed.conversion import Kind, from_entry, to_builtins
+from reconciler.objects.selectors import name_selector
+from reconciler.objects.values import check_text, shown
+from reconciler.typed.conversion import Kind, from_entry, selector_text, to_builtins
 from reconciler.typed.spelling import path_warning
 from reconciler.wire import OWN_NAMESPACE, Answer, Get, List, Missed, Saw
 
@@ -36,15 +36,14 @@ def list_(
     session: Session,
     kind: Kind,
     namespace: str | None,
-    labels: str,
+    labels: object,
     where: Mapping[str, Any] | None,
     live: bool,
 ) -> Steps[list[Any]]:
     resource = yield from session.resolve(kind)
     namespace = _spelled_out(session, namespace)
     namespace = check_namespace(namespace) if namespace not in (None, "") else None
-    labels = check_selector("labels", labels)
-    parse_labels(labels)
+    selector = selector_text(labels)
     if not isinstance(where, Mapping | None):
         raise ValueError(f"where= takes a dict of paths and values, not {shown(where)}.")
     terms = []
@@ -56,7 +55,7 @@ def list_(
         plain = to_builtins(value)
         is_whole = type(plain) is float and plain.is_integer()  # The server stores 2.0 as 2.
         terms.append((field, canonical(int(plain) if is_whole else plain)))
-    question = List(resource, namespace, labels, tuple(terms), live=bool(live))
+    question = List(resource, namespace, selector, tuple(terms), live=bool(live))
     return (yield from _list(session, kind, question))
 
 
@@ -135,7 +134,7 @@ def _spelled_out(session: Session, namespace: str | None) -> str | None:
     return session.host.own_namespace if namespace == OWN_NAMESPACE else namespace
 
 
-def _list(session: Session, kind: Kind, question: List) -> Steps[list[Any]]:
+def list_entries(session: Session, question: List) -> Steps[list[Entry]]:
     resource = question.resource
     answer = yield from session.read(question)
     entries = answer.entries
@@ -147,6 +146,11 @@ def _list(session: Session, kind: Kind, question: List) -> Steps[list[Any]]:
         entries = entries + listed
     if answer.live:
         entries.sort(key=lambda entry: entry.key)
+    return entries
+
+
+def _list(session: Session, kind: Kind, question: List) -> Steps[list[Any]]:
+    resource, entries = question.resource, (yield from list_entries(session, question))
     found = []
     # Python's garbage collector would scan the growing list again and again. JSON has no cycles.
     pausing = len(entries) > MANY_OBJECTS and gc.isenabled()

@@ -7,7 +7,7 @@ sent the answer, so the blocking and the async contexts share every line of logi
 import logging
 from collections.abc import Generator
 from functools import lru_cache
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from reconciler.api.run.ahead import AnswersAhead
 from reconciler.errors import ApiError, NotFound
@@ -39,6 +39,15 @@ parser_for = lru_cache(maxsize=256)(Parser)
 _warnings = LogOnce()
 
 
+class Owned(NamedTuple):
+    """One entry of a controller's `owns`."""
+
+    controller: str
+    owner: Kind
+    kind: Kind
+    labels: str
+
+
 class RunHost(Protocol):
     """What a session needs from the process that it runs in."""
 
@@ -46,10 +55,15 @@ class RunHost(Protocol):
     own_namespace: str
     state: Any
     kinds: dict[str, ResourceType]  # Resolved spellings.
+    missing_kinds: set[Kind]  # Declared, and not installed when last asked.
     has_every_object: bool  # False in a unit test, where an object that was not given may exist.
 
     def learn_kind(self, kind: object) -> None:
         """Called before a kind is resolved, since a fake host knows kinds only by their classes."""
+
+    def owns(self, controller: str) -> list[Owned]: ...
+
+    def owned_by_others(self, controller: str) -> list[Owned]: ...
 
     def report(self, message: Report) -> None: ...
 
@@ -89,6 +103,13 @@ class Session:
         self.status_patched: dict[str, Any] = {}  # What the handler's `patch` made of fields.
         self.outside_writes: set[str] = set()  # The URLs that it wrote through `ctx.api_client`.
         self.conditions: dict[str, dict[str, Any]] = {}
+        # Unlike the gathered status, these two outlast a flush.
+        self.status_given: dict[str, Any] = {}
+        self.condition_types: set[str] = set()
+        self.good_news: str | None = None  # The type of one that holds only if all is written.
+        self.wanted: set[tuple[str, str]] = set()  # What it wrote or tried to: resource and key.
+        # One item for each write whose object is not known. Threads could miscount a number.
+        self.unnamed_writes: list[None] = []
         self.tracked: list[tuple[str, Entry, On]] = []
         self.versions: dict[str, int] = {}  # By UID: what this run's last write made of each.
         self.applied: dict[tuple[str, int], tuple[int, ...]] = {}  # By UID and version.
@@ -121,6 +142,17 @@ class Session:
         if is_newer and (yield from self.is_own(resource, entry)):
             self.own = entry
         return entry
+
+    def want(self, resource: ResourceType, key: str) -> None:
+        """Name the object of a write that `unnamed_writes` has counted. `prune` will keep it."""
+        self.wanted.add((resource.name, key))
+        self.end_unnamed_write()
+
+    def begin_unnamed_write(self) -> None:
+        self.unnamed_writes.append(None)
+
+    def end_unnamed_write(self) -> None:
+        self.unnamed_writes.pop()
 
     def check_writable(self) -> None:
         if self.mapping:

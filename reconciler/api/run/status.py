@@ -46,6 +46,7 @@ def set_status(session: Session, fields: object) -> None:
     else:
         session.warn_once(keys_warning(session.kind, plain, under="status"))
     session.status.update(plain)
+    session.status_given.update(plain)
     if session.seen:
         session.status_seen.update(dict.fromkeys(plain, session.seen))
 
@@ -69,6 +70,7 @@ def set_condition(
     cut = str(message).encode(errors="replace")[:MAX_MESSAGE].decode(errors="ignore")
     condition = to_builtins({"type": type_, "status": text, "reason": reason, "message": cut})
     session.conditions[condition["type"]] = condition
+    session.condition_types.add(condition["type"])
 
 
 def flush(session: Session) -> Steps[None]:
@@ -127,6 +129,8 @@ class _StatusWrite:
         self.outdated = [name for name in self.seen if self._is_outdated(name, entry, stored)]
         fields = {name: it for name, it in self.fields.items() if name not in self.outdated}
         conditions, built_in = self.conditions, is_built_in(self.resource.group)
+        if self.outdated:  # The run is about to fail.
+            conditions = {at: it for at, it in conditions.items() if at != self.session.good_news}
         changes = status_patch(stored, fields, conditions, generation, built_in)
         if not changes:
             return None

@@ -1,8 +1,8 @@
 """The merge patch that brings a stored status to what a run has set."""
 
-import time
 from typing import Any
 
+from reconciler.kube.conditions import conditions_in, is_stored_as, merged_conditions
 from reconciler.kube.patches import without_nulls
 from reconciler.objects.entry import Entry
 from reconciler.objects.paths import path
@@ -23,20 +23,11 @@ def status_patch(
     """Empty if there is nothing to write."""
     wanted = wanted_status(stored, fields)
     if conditions:
-        merged = list(_conditions_in(wanted))
-        for type_, condition in conditions.items():
-            old: Object = next((one for one in _conditions_in(stored) if _is_type(one, type_)), {})
-            stamped = _stamped(condition, old, generation, built_in)
-            position = next((at for at, one in enumerate(merged) if _is_type(one, type_)), None)
-            if position is None:
-                merged.append(stamped)
-            else:
-                merged[position] = stamped
-        wanted["conditions"] = merged
+        wanted["conditions"] = merged_conditions(wanted, stored, conditions, generation, built_in)
     changes = _difference(stored, wanted)
     if built_in and "conditions" in changes:
-        ours, theirs = _conditions_in(wanted), _conditions_in(stored)
-        if len(ours) == len(theirs) and all(map(_is_stored_as, ours, theirs)):
+        ours, theirs = conditions_in(wanted), conditions_in(stored)
+        if len(ours) == len(theirs) and all(map(is_stored_as, ours, theirs)):
             del changes["conditions"]
     return changes
 
@@ -57,36 +48,6 @@ def is_same(one: Any, other: Any) -> bool:
     if isinstance(one, dict):
         return all(is_same(item, other[name]) for name, item in one.items())
     return not isinstance(one, list) or all(map(is_same, one, other))
-
-
-def _conditions_in(status: Object) -> list[Any]:
-    listed = status.get("conditions")
-    return listed if isinstance(listed, list) else []
-
-
-def _is_type(condition: Any, type_: str) -> bool:
-    return isinstance(condition, dict) and condition.get("type") == type_
-
-
-def _stamped(condition: Object, stored: Object, generation: int, built_in: bool) -> Object:
-    """With its time and generation. The stored one itself, if that says the same."""
-    has_same_status = stored.get("status") == condition["status"]
-    since = stored.get("lastTransitionTime") if has_same_status else None
-    stamps = {"lastTransitionTime": since or time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())}
-    stamped = condition | stamps | ({"observedGeneration": generation} if generation else {})
-    ours_in_stored = {name: stored[name] for name in stamped if name in stored}
-    is_unchanged = _is_stored_as(stamped, ours_in_stored) if built_in else stamped == ours_in_stored
-    return stored if is_unchanged else stamped
-
-
-def _is_stored_as(condition: Any, stored: Any) -> bool:
-    """A built-in kind omits empty fields, adds null times, and may have no observedGeneration."""
-    if not (isinstance(condition, dict) and isinstance(stored, dict)):
-        return False
-    names = condition.keys() | stored.keys()
-    if "observedGeneration" not in stored:
-        names -= {"observedGeneration"}
-    return all((condition.get(name) or None) == (stored.get(name) or None) for name in names)
 
 
 def _difference(old: Object, new: Object) -> Object:

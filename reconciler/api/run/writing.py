@@ -8,7 +8,7 @@ someone else wrote last, and taking that for our own echo would lose their chang
 import re
 from collections.abc import Callable
 from hashlib import blake2b
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, get_args
 
 from msgspec.json import encode
 
@@ -23,11 +23,12 @@ from reconciler.kube.patches import JSON_PATCH, MERGE_PATCH
 from reconciler.objects.entry import Entry, version_number
 from reconciler.objects.paths import canonical, path
 from reconciler.objects.resource import ResourceType, split_key
-from reconciler.objects.values import Object, check_text
+from reconciler.objects.values import Object, check_text, shown
 from reconciler.typed.conversion import like, spelling_in, to_builtins, to_manifest
 from reconciler.typed.spelling import keys_warning
 
 M = TypeVar("M")
+Propagation = Literal["Background", "Foreground", "Orphan"]
 
 ATTEMPTS = 8  # How often we read and write again when someone else's write gets in between.
 
@@ -40,19 +41,26 @@ _RESOURCE_VERSION = path("metadata.resourceVersion")
 
 
 def create(session: Session, obj: M, owned: bool) -> Steps[M]:
+    session.begin_unnamed_write()
     manifest = for_writing(to_manifest(obj))
     metadata = manifest["metadata"]
     # A review needs no name at all, so whether one is missing is for the server to say.
     fallback_name = metadata.get("generateName") or "object"
     resource, key = yield from locate(session, obj, manifest, fallback_name)
-    namespace = split_key(key)[0]
+    namespace, is_named = split_key(key)[0], bool(metadata.get("name"))
+    if is_named:
+        session.want(resource, key)
     if owned and session.own:
         yield from set_owner(session, resource, namespace, metadata)
     query = {"fieldManager": session.host.operator_name}
     request = Request("POST", resource.path(namespace), query, encode(manifest))
     response = yield from session.send(resource, request)
+    if not (is_named or response.ok or response.repeated or response.status >= 500):
+        session.end_unnamed_write()  # Nothing was made.
     response.raise_for_status(request)
     entry = _entry_in(session, resource, response)
+    if not is_named:
+        session.want(resource, entry.key)
     if entry.uid:  # Reviews and the like are answered, but never stored.
         session.wrote(resource, entry, 0)
     return like(obj, entry)
@@ -61,14 +69,17 @@ def create(session: Session, obj: M, owned: bool) -> Steps[M]:
 def patch(
     session: Session, obj: M, changes: object, subresource: str | None, if_unchanged: bool
 ) -> Steps[M]:
-    manifest, edits = to_manifest(obj), to_builtins(changes)
+    session.begin_unnamed_write()
+    manifest = to_manifest(obj)
+    resource, key = yield from locate(session, obj, manifest)
+    session.want(resource, key)
+    edits = to_builtins(changes)
     if not isinstance(edits, dict | list):
         raise ValueError("changes is a dict for a merge patch, or a list for a JSON patch.")
     edited = edits.get("metadata", {}) if isinstance(edits, dict) else {}
     if not isinstance(edited, dict):
         raise ValueError(f"metadata in a merge patch must be a dict, not {type(edited).__name__}.")
     subresource = check_text("subresource=", subresource or "")
-    resource, key = yield from locate(session, obj, manifest)
     session.warn_once(keys_warning(type(obj), edits))
     edits = for_patching(resource.group, resource.kind, edits)
     status = _status_set_by(edits)
@@ -112,23 +123,44 @@ def patch(
     return like(obj, entry or response.body)
 
 
-def delete(session: Session, obj: object) -> Steps[None]:
+def delete(session: Session, obj: object, propagation: Propagation) -> Steps[None]:
+    if propagation not in get_args(Propagation):
+        raise ValueError(
+            f"propagation= takes 'Background', 'Foreground' or 'Orphan', not {shown(propagation)}."
+        )
     manifest = to_manifest(obj)
     resource, key = yield from locate(session, obj, manifest)
     uid, version = manifest["metadata"].get("uid"), manifest["metadata"].get("resourceVersion")
-    # Without a policy, the server would orphan the Pods of a Job.
-    options = {"propagationPolicy": "Background"} | ({"preconditions": {"uid": uid}} if uid else {})
-    url = resource.path(*split_key(key))
-    request = Request("DELETE", url, body=encode(options), repeatable=bool(uid))
+    request = delete_request(resource, key, {"uid": uid} if uid else {}, propagation)
     response = yield from session.send(resource, request)
+    last = Entry(key, uid, version_number(version), 0, True, b"") if uid and version else None
+    report_deletion(session, resource, request, response, last)
+
+
+def delete_request(
+    resource: ResourceType, key: str, conditions: dict[str, str], propagation: Propagation
+) -> Request:
+    # Without a policy, the server would orphan the Pods of a Job.
+    options: Object = {"propagationPolicy": propagation}
+    body = encode(options | ({"preconditions": conditions} if conditions else {}))
+    return Request("DELETE", resource.path(*split_key(key)), body=body, repeatable=bool(conditions))
+
+
+def report_deletion(
+    session: Session,
+    resource: ResourceType,
+    request: Request,
+    response: Response,
+    last: Entry | None,
+) -> None:
+    """`last` is the state that the caller held, if that is known."""
     if response.status != 404 and not _is_replaced(response):
         response.raise_for_status(request)
         entry = _entry_in(session, resource, response)  # Without a UID if it is a Status.
         if entry.uid:
             session.wrote(resource, entry, None, gone=_is_gone(resource, entry))
             return
-    if uid and version:
-        last = Entry(key, uid, version_number(version), 0, True, b"")
+    if last:
         session.wrote(resource, last, None, gone=True)
     else:
         session.report_unknown_write(resource)

@@ -16,6 +16,7 @@ _NO_KEYS = frozenset[str]()
 class IndexName(NamedTuple):
     path: str
     by_namespace: bool
+    of_selectors: bool = False  # Then no path means that every object selects everything.
 
 
 def label_term(label: str, value: str) -> bytes:

@@ -1,10 +1,12 @@
 """The cached objects of one watch, and their indexes."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from reconciler.core.cache.indexes import Index, IndexName
+from reconciler.core.cache.selections import SelectorIndex
 from reconciler.core.jobs import Job, Pace
 from reconciler.objects.entry import Entry
 from reconciler.objects.resource import ResourceType
@@ -124,7 +126,7 @@ class Store:
     def clear(self) -> None:
         """Forget everything without announcing it. The next list is then a first list."""
         self._cleared, self.entries, self.synced = self.entries, {}, False
-        self._indexes = {name: Index(name, ()) for name in self._pinned()}
+        self._indexes = {name: _new_index(name, ()) for name in self._pinned()}
         self.position = self.changed_at = -math.inf
         self.clears += 1
 
@@ -154,7 +156,7 @@ class Store:
         """Made on first use, and kept current from then on. It may still have pending keys."""
         index = self._indexes.get(name)
         if index is None:
-            index = self._indexes[name] = Index(name, self.entries)
+            index = self._indexes[name] = _new_index(name, self.entries)
         index.unused_since = None
         return index
 
@@ -217,3 +219,7 @@ class Store:
             index.update(change.entry.key, change.old, current)
         for subscriber in self.subscribers:
             subscriber.changed(self, change)
+
+
+def _new_index(name: IndexName, keys: Iterable[str]) -> Index:
+    return (SelectorIndex if name.of_selectors else Index)(name, keys)

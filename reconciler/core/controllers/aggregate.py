@@ -1,7 +1,7 @@
 """`@app.aggregate`: a key is only a name, which the routes of many objects lead to."""
 
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from reconciler.core.cache.overlay import Origin
 from reconciler.core.cache.store import Change, Store, Writer
@@ -11,7 +11,7 @@ from reconciler.core.jobs import Job, steps
 from reconciler.core.parts import Parts
 from reconciler.core.queue import Cause
 from reconciler.core.sources import Source
-from reconciler.routes import ToKey
+from reconciler.routes import ToKey, ToSelecting
 from reconciler.wire import AGGREGATE_KEY, ControllerSpec, Run
 
 MAX_ENQUEUED = 10_000
@@ -25,11 +25,16 @@ class AggregateController(Controller):
         self.members = Members()
         # Keys that no object gives, so that nothing tells when their use ends. Oldest first.
         self._enqueued: OrderedDict[str, None] = OrderedDict()
+        self._fixed: list[str] = []  # One list for good, since a group is known by its identity.
 
     def receive(self, source: Source, change: Change, cause: Cause) -> None:
         super().receive(source, change, cause)
-        if not isinstance(source.route, ToKey):
+        if not isinstance(source.route, ToKey | ToSelecting):
             self.note_member(source, change, source.route.keys(change.entry, None))
+
+    def groups_woken_by(self, route: ToSelecting, change: Change) -> list[Collection[str]]:
+        self._fixed[:] = self._fixed_keys()
+        return [self.members.counts, self._enqueued, self._fixed]
 
     def note_member(self, source: Source, change: Change, keys: Sequence[str]) -> None:
         """The state that this change brought gives these keys."""
@@ -95,5 +100,6 @@ class AggregateController(Controller):
 
     def _fixed_keys(self) -> list[str]:
         routes = [source.route for source in self.sources.values() if source.wakes]
+        routes = [route for route in routes if not isinstance(route, ToSelecting)]  # It gives none.
         keys = [route.key for route in routes if isinstance(route, ToKey)]
         return keys if routes else [AGGREGATE_KEY]

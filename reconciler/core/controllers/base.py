@@ -1,12 +1,13 @@
 """What every kind of controller has: its sources, its queue, and the gate between the two."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from reconciler.core.backlog import Backlog
 from reconciler.core.cache.overlay import Origin
 from reconciler.core.cache.store import Change, Store, Writer
+from reconciler.core.controllers.groups import Groups
 from reconciler.core.controllers.referrers import Referrers
 from reconciler.core.instructions import LogLine
 from reconciler.core.jobs import Job, steps
@@ -18,7 +19,7 @@ from reconciler.errors import BadRequest
 from reconciler.log_once import LogOnce
 from reconciler.objects.entry import Entry
 from reconciler.objects.resource import ResourceType, split_key
-from reconciler.routes import ToOwner
+from reconciler.routes import ToOwner, ToSelecting
 from reconciler.wire import ALL_NAMESPACES, ControllerSpec, Done, Read, Run, Track, WatchSpec
 
 MAX_HELD = 10_000
@@ -78,6 +79,7 @@ class Controller(ABC):
         self._parts = parts
         self._warned = LogOnce()
         self._referrers = Referrers(parts.jobs, self.running, self.wake)
+        self._groups = Groups(parts.jobs, self.running, self.wake)
 
     # What differs between the kinds of controller.
 
@@ -88,11 +90,26 @@ class Controller(ABC):
     def receive(self, source: Source, change: Change, cause: Cause) -> None:
         """Act on a change that has passed the filter."""
         origin, urgent = self.origin_of(source, change), not change.initial
+        if isinstance(source.route, ToSelecting):
+            self._groups.wake(self.groups_woken_by(source.route, change), change, cause, origin)
+            return
         if (path := source.indexed_path) and self.primary:
             self._referrers.wake(self.primary, path, change, cause, origin)
             return
         for key in source.keys_woken_by(change, self.primary):
             self.wake(key, cause, urgent=urgent, origin=origin, writer=change.writer)
+
+    def groups_woken_by(self, route: ToSelecting, change: Change) -> list[Collection[str]]:
+        primary, old, new = self.primary, change.old, change.entry
+        assert primary is not None
+        groups = primary.selecting(route.path, new)
+        if old and route.path and old.labels() != new.labels():
+            groups += primary.selecting(route.path, old)
+        if primary.bad_selector:
+            (key, why), primary.bad_selector = primary.bad_selector, None
+            text = f"Controller {self.name}: {route.path} of {key} selects nothing. {why}"
+            self.warn_once(f"selector {key}", text)
+        return groups
 
     def origin_of(self, source: Source, change: Change) -> Origin | None:
         return source.origin_of(change)
@@ -133,7 +150,7 @@ class Controller(ABC):
         return key not in self.queue.items and not (self.primary and self.primary.entry(key))
 
     def retry_delay(self, item: Item) -> float:
-        return backoff(item.failures)
+        return backoff(item.failures, *self.spec.backoff or ())
 
     def gives_up(self, run: Running, done: Done) -> bool:
         return False

@@ -10,7 +10,7 @@ from reconciler.core.controllers.members import has_left
 from reconciler.core.instructions import LogLine
 from reconciler.core.jobs import STEP, Job, steps
 from reconciler.core.parts import Parts
-from reconciler.core.queue import Item
+from reconciler.core.queue import Item, backoff
 from reconciler.core.shrinking import shrink
 from reconciler.core.sources import Source
 from reconciler.wire import ControllerSpec, Done, Run
@@ -53,7 +53,7 @@ class MappingController(EventsController):
             return 0
         attempts = self._last_attempts.pop(item.key, 0)
         if not has_left(self.source, item.key):
-            return super().retry_delay(item)
+            return backoff(item.failures, *self._target.spec.backoff or ())
         self._last_attempts[item.key] = attempts + 1
         return LAST_DELAYS[min(attempts, len(LAST_DELAYS) - 1)]
 

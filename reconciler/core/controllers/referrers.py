@@ -13,12 +13,15 @@ from reconciler.objects.resource import split_key
 
 
 @dataclass(slots=True)
-class _Owed:
-    """A wake for each referrer of one object, which stands for one change or several."""
+class Owed:
+    """A wake for each of many keys, which stands for one change or several."""
 
     cause: Cause
     urgent: bool
     told: set[str]  # The keys that have heard of every one of those changes.
+
+    def add(self, cause: Cause, urgent: bool, told: set[str]) -> None:
+        self.cause, self.urgent, self.told = cause, self.urgent or urgent, self.told & told
 
 
 class Referrers:
@@ -28,7 +31,7 @@ class Referrers:
         self._jobs = jobs
         self._running = running
         self._wake = wake
-        self._owed: dict[tuple[str, str], _Owed] = {}  # By path and the changed object's key.
+        self._owed: dict[tuple[str, str], Owed] = {}  # By path and the changed object's key.
 
     def wake(
         self, primary: Source, path: str, change: Change, cause: Cause, origin: Origin | None
@@ -44,8 +47,9 @@ class Referrers:
             if writer and any(writer[1] in some for some in found or ()):
                 told.add(writer[1])
             keys = list(told)
-            owed = self._owed.setdefault((path, target), _Owed(cause, urgent, told))
-            owed.cause, owed.urgent, owed.told = cause, owed.urgent or urgent, owed.told & told
+            self._owed.setdefault((path, target), Owed(cause, urgent, told)).add(
+                cause, urgent, told
+            )
             rest = partial(self._wake_rest, primary, path, target)
             self._jobs.coalesce((self, path, target), rest)
         for key in keys:

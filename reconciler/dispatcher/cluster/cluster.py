@@ -20,7 +20,7 @@ class Cluster:
     _turns: Turns
     _step: Callable[[], None]
     _kinds_changed: Callable[[], None]
-    _operator: str
+    operator: str
 
     def __post_init__(self) -> None:
         self.kinds = ServedKinds(self.client, self._rebind)
@@ -31,7 +31,7 @@ class Cluster:
             self._turns,
             self._step,
             self.kinds.refresh_soon,
-            self._operator,
+            self.operator,
         )
         self._warnings = ThrottledWarnings()
 

@@ -2,15 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from reconciler import wire
 from reconciler.core.blame import Death
 from reconciler.core.engine import Engine
 from reconciler.core.instructions import StartRun
+from reconciler.dispatcher import clock
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.pool.channel import Channel
 from reconciler.dispatcher.pool.last_words import last_stack, runs_in, without_our_frames
 from reconciler.dispatcher.pool.worker import Worker
+from reconciler.kube.conditions import CRASHED, TIMED_OUT
 from reconciler.kube.events import EventContent
 from reconciler.log_once import LogOnce
 from reconciler.objects.entry import Entry
@@ -36,10 +39,13 @@ class Containment:
         engine: Engine,
         channel: Channel,
         record_event: Callable[[Entry, EventContent], None],
+        mark_unready: Callable[[StartRun, str, str, Callable[[], None]], None],
         *,
         sequential: bool,
     ) -> None:
+        """`mark_unready` takes a run, a reason, a message, and what to call when it has written."""
         self._record_event = record_event
+        self._mark_unready = mark_unready
         self._sequential = sequential
         self._engine = engine
         self._channel = channel
@@ -127,14 +133,24 @@ class Containment:
         if run.message.entry and not run.mapped:
             content = EventContent(run.message.controller, reason, message, warning=True)
             self._record_event(run.message.entry, content)
+        trace = self._trace(run, without_our_frames(stack), now)
+        end = partial(self._end_culprit, worker, run, done, message, trace)
+        if run.ready:
+            # The run lasts until then. So no retry overtakes the write, and its echo is the key's.
+            self._mark_unready(run, TIMED_OUT if is_late else CRASHED, done.error, end)
+        else:
+            end()
+
+    def _end_culprit(
+        self, worker: Worker, run: StartRun, done: wire.Done, message: str, trace: str
+    ) -> None:
         # With one worker and one thread, a spare process would be a second run at once.
-        if not self._engine.charge(done, now, isolate=not self._sequential):
+        if not self._engine.charge(done, clock.now(), isolate=not self._sequential):
             sequel = "Its retries are used up, so this event is dropped."
         elif self._sequential:
             sequel = "The key is retried."
         else:
             sequel = "The key is retried in a process of its own."
-        trace = self._trace(run, without_our_frames(stack), now)
         log_failure(worker, run, f"{message} {sequel}", trace)
 
     def _trace(self, run: StartRun, stack: str | None, now: float) -> str:

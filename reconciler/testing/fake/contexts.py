@@ -10,15 +10,17 @@ from reconciler.api.context import Context
 from reconciler.api.run import status
 from reconciler.api.run.session import Session, Steps
 from reconciler.objects.names import check_operator_name
-from reconciler.objects.values import Object
-from reconciler.testing.fake.host import FakeHost, RecordedEvent
+from reconciler.objects.values import Object, shown
+from reconciler.testing.fake.host import Failure, FakeHost, RecordedEvent
 from reconciler.testing.fake.server import Write
-from reconciler.typed.conversion import like, spelling_in, to_manifest
+from reconciler.typed.conversion import Kind, like, spelling_in, to_manifest
 from reconciler.typed.structs import Resource
 from reconciler.wire import AGGREGATE_KEY
 
 M = TypeVar("M")
 T = TypeVar("T")
+
+_VERBS = ("get", "list", "create", "apply", "patch", "delete")
 
 
 class _Fake(Generic[M]):
@@ -65,6 +67,17 @@ class _Fake(Generic[M]):
     def _connect(self, session: Session) -> None:
         raise NotImplementedError
 
+    def fail(self, verb: str, kind: Kind, error: BaseException, times: int = 1) -> None:
+        """Make the next `times` requests of this verb on this kind raise the error."""
+        if verb not in _VERBS:
+            raise ValueError(f"{shown(verb)} is no verb. Choose from: {', '.join(_VERBS)}.")
+        if not isinstance(error, BaseException):
+            raise ValueError("fail takes an exception, such as ApiError(500, 'InternalError', '').")
+        if type(times) is not int or not 0 <= times <= 1_000_000:
+            raise ValueError(f"times= takes a whole number up to a million, not {shown(times)}.")
+        resource = self._host.drive(self._session, self._session.resolve(kind))
+        self._host.failures += [Failure(verb, resource.name, error)] * times
+
     @property
     def object(self) -> M:
         """What to call the handler with: `obj` as stored, with a UID and a version."""
@@ -80,7 +93,7 @@ class _Fake(Generic[M]):
         session.versions, session.own_changes = {}, {}
         session.own_steps = [*session.own_steps]
         host = session.host = copy.copy(self._host)
-        host.server = copy.deepcopy(host.server)
+        host.server, host.failures = copy.deepcopy(host.server), []
         host.drive(session, status.flush(session))
         return (session.own.decode().get("status") or {}) if session.own else {}
 

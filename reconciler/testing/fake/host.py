@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from reconciler import wire
-from reconciler.api.run.session import Session, Step, Steps, parser_for
+from reconciler.api.run.session import Owned, Session, Step, Steps, parser_for
 from reconciler.errors import SetupError
 from reconciler.kube.events import EventContent
 from reconciler.kube.http import Request, Response
@@ -15,6 +15,7 @@ from reconciler.objects.resource import ResourceType, object_key
 from reconciler.objects.values import Object
 from reconciler.testing.fake.kinds import FakeKinds
 from reconciler.testing.fake.server import FakeServer
+from reconciler.typed.conversion import Kind, spelling_in
 
 T = TypeVar("T")
 
@@ -25,6 +26,12 @@ class RecordedEvent(NamedTuple):
     warning: bool = False
 
 
+class Failure(NamedTuple):
+    verb: str
+    resource: str
+    error: BaseException
+
+
 class FakeHost:
     has_every_object = False
 
@@ -32,6 +39,8 @@ class FakeHost:
         self.operator_name = operator_name
         self.state = state
         self.kinds: dict[str, ResourceType] = {}
+        self.missing_kinds: set[Kind] = set()
+        self.failures: list[Failure] = []  # Each is for one request.
         self.known = FakeKinds()
         self.learn_kind = self.known.learn_class
         self.server = FakeServer()
@@ -53,6 +62,14 @@ class FakeHost:
         stored = self.server.seed(resource, key, manifest)
         return parser_for(resource).object(msgspec.json.encode(stored))
 
+    def owns(self, controller: str) -> list[Owned]:
+        """A fake has no declaration, so it owns every kind that it holds."""
+        kinds = dict.fromkeys(map(spelling_in, self.server.objects.values()))
+        return [Owned(controller, "", kind, "") for kind in kinds]
+
+    def owned_by_others(self, controller: str) -> list[Owned]:
+        return []
+
     def report(self, message: wire.Report) -> None:
         """Reports keep a cache true, and here every read is live."""
 
@@ -68,11 +85,16 @@ class FakeHost:
         try:
             return drive(self._perform, session, steps)
         finally:
+            self.missing_kinds.clear()
             self.kinds.clear()  # A write can teach a kind that a read had to guess.
 
     def _perform(self, session: Session, step: Step) -> Response | wire.Answer:
         match step:
             case Request():
+                for failure in self.failures:
+                    if failure[:2] == self.server.verb_and_resource(step):
+                        self.failures.remove(failure)
+                        raise failure.error
                 return self.server.send(step)
             case wire.Resolve(spelling):
                 try:

@@ -56,6 +56,10 @@ class FakeServer:
             status, body = refusal.status, {"reason": refusal.reason, "message": refusal.message}
         return Response(status, msgspec.json.encode(body))
 
+    def verb_and_resource(self, request: Request) -> tuple[str, str]:
+        resource, _, name, _ = self._parse_path(request.path)
+        return "list" if request.method == "GET" and not name else _verb(request), resource.name
+
     def _parse_path(self, path: str) -> tuple[ResourceType, str, str, str]:
         parts = path.split("/")
         length = 3 if parts[1] == "api" else 4
@@ -148,6 +152,9 @@ class FakeServer:
 
     def _delete(self, resource: ResourceType, key: str, old: Object, options: Object) -> Object:
         _check_uid(old, options.get("preconditions", {}).get("uid"))
+        version = options.get("preconditions", {}).get("resourceVersion")
+        if version not in (None, old["metadata"]["resourceVersion"]):
+            raise ApiError(409, "Conflict", f"{resource.kind} {key} has been modified")
         if "deletionTimestamp" in old["metadata"]:
             return old
         marks = {"deletionTimestamp": _now(), "generation": old["metadata"]["generation"] + 1}

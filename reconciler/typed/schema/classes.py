@@ -16,11 +16,13 @@ from msgspec.structs import FieldInfo
 
 from reconciler.objects.values import Object
 from reconciler.typed import structs
+from reconciler.typed.models import is_model_class
 from reconciler.typed.schema.defaults import default_of
 from reconciler.typed.schema.extras import with_extras
 from reconciler.typed.schema.keys import key_rules
 from reconciler.typed.schema.numbers import integer_schema, number_schema
 from reconciler.typed.schema.place import KEEP_UNKNOWN, RULES, Place, also
+from reconciler.typed.schema.rules import with_rules_as_meta
 from reconciler.typed.schema.strings import lengths, string_schema
 from reconciler.typed.structs import Condition, ObjectMeta, Resource, Struct
 
@@ -60,7 +62,7 @@ def struct_schema(cls: type[Struct], place: Place) -> Object:
     if not place.has_rules and _checks_itself(cls):
         place.warn(
             "the server stores objects that its __post_init__ refuses",
-            f"Say the same in {RULES}, or check it in the handler",
+            "Say the same in a Rule, or check it in the handler",
         )
     docstrings = _field_docstrings(cls)
     required = []
@@ -108,7 +110,7 @@ def _checks_itself(cls: type[Struct]) -> bool:
 
 def _type_info(annotation: Any, place: Place) -> types.Type:
     try:
-        return types.type_info(annotation)
+        return types.type_info(with_rules_as_meta(annotation))
     except NameError as error:
         raise UndefinedName(f"{place}: {error}. Define it at the top of its module.") from None
     except TypeError as error:
@@ -152,6 +154,10 @@ def schema_of(type_: types.Type, place: Place) -> Object:
             return _dict(type_, place)
         case types.StructType() if isinstance(type_.cls, type) and issubclass(type_.cls, Struct):
             return struct_schema(type_.cls, place)
+        case types.CustomType() if is_model_class(type_.cls):
+            from reconciler.typed.schema.embedded import model_schema
+
+            return model_schema(type_.cls)
         case types.SetType() | types.FrozenSetType() | types.TupleType():
             raise place.refusal("it is a set or a tuple of fixed length", "Use a list")
     if schema := string_schema(type_, place):

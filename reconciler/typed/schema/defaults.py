@@ -8,6 +8,7 @@ from msgspec.structs import FieldInfo
 
 from reconciler.objects.values import Object
 from reconciler.typed.conversion import to_builtins
+from reconciler.typed.decoding import decode_custom
 from reconciler.typed.schema.numbers import INT64, may_be_refused
 from reconciler.typed.schema.patterns import may_not_match
 from reconciler.typed.schema.place import KEEP_UNKNOWN, Place
@@ -26,7 +27,7 @@ def default_of(field: FieldInfo, schema: Object, place: Place) -> Any:
         return None
     try:
         plain = to_builtins(value)
-        msgspec.convert(plain, field.type, str_keys=True)
+        msgspec.convert(plain, field.type, str_keys=True, dec_hook=decode_custom)
     except ValueError as error:
         raise ValueError(f"The default of {place} does not fit its type: {error}") from None
     if is_constant(factory):

@@ -9,6 +9,7 @@ from msgspec import inspect as types
 from reconciler.objects.values import Object
 from reconciler.typed.schema.classes import schema_of
 from reconciler.typed.schema.place import KEEP_UNKNOWN, RULES, Place
+from reconciler.typed.schema.rules import with_rules_as_meta
 from reconciler.typed.structs import UNKNOWN, ObjectMeta
 
 _NAMES = ("name", "generateName")
@@ -39,7 +40,9 @@ def metadata_schema(type_: types.Type, place: Place, *, namespaced: bool) -> Obj
     if type_.forbid_unknown_fields and usual.keys() - {one.encode_name for one in type_.fields}:
         place.warn("the server adds fields that the class forbids", "Derive it from ObjectMeta")
     properties = {}
+    annotations = {one.name: one.type for one in msgspec.structs.fields(type_.cls)}
     for field in type_.fields:
+        field_type = types.type_info(with_rules_as_meta(annotations[field.name]))
         wire, here = field.encode_name, place.field_of(type_.cls, field.name)
         if field.name == UNKNOWN or wire in ("managedFields", "selfLink"):
             continue
@@ -49,11 +52,11 @@ def metadata_schema(type_: types.Type, place: Place, *, namespaced: bool) -> Obj
         is_always_there = wire in _ALWAYS_THERE or (namespaced and wire == "namespace")
         if field.required and not is_always_there:
             here.warn("a CRD cannot require it", "Give it a default")
-        schema = _quietly(field.type, here)
+        schema = _quietly(field_type, here)
         if _admits(schema, usual[wire]):
             continue
         if wire in _NAMES and schema.get("type") == "string":
-            properties[wire] = schema_of(field.type, here)
+            properties[wire] = schema_of(field_type, here)
             properties[wire].pop("nullable", None)
         else:
             here.warn(

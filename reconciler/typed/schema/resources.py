@@ -1,6 +1,7 @@
 """`@custom_resource`: which kind a class stands for, and its CustomResourceDefinition."""
 
 import contextlib
+import inspect
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -14,7 +15,9 @@ from reconciler.objects.resource import ResourceType
 from reconciler.objects.values import Object, Scope, check_scope, shown
 from reconciler.typed.schema.classes import UndefinedName, check_decodable, struct_schema
 from reconciler.typed.schema.metadata import metadata_schema
-from reconciler.typed.schema.place import Place
+from reconciler.typed.schema.place import KEEP_UNKNOWN, RULES, Place
+from reconciler.typed.schema.pointers import Scale, scale_subresource, selectable_fields
+from reconciler.typed.schema.rules import Rule, with_rules_as_meta
 from reconciler.typed.spelling import path_warning
 from reconciler.typed.structs import Resource, wire_names
 
@@ -53,6 +56,21 @@ class Definition:
     short_names: tuple[str, ...]
     columns: tuple[Column, ...]
     has_crd: bool
+    rules: tuple[Rule, ...] = ()
+    scale: Scale | None = None
+    categories: tuple[str, ...] = ()
+    selectable: tuple[str, ...] = ()
+    repair: Callable[[Object], Object] | None = None
+
+    @property
+    def drops_conditions(self) -> bool:
+        """Whether its CRD would have the server prune `status.conditions`."""
+        if self.crd is None:
+            return False
+        schema = self.crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+        status = schema["properties"].get("status", {})
+        is_open = KEEP_UNKNOWN in status or "additionalProperties" in status
+        return not (is_open or "conditions" in status.get("properties", ()))
 
     @property
     def crd(self) -> Object | None:
@@ -68,7 +86,7 @@ class Definition:
         if not self.has_crd:
             check_decodable(self.cls)
             return None, []
-        schema, warnings = _root_schema(self.cls, namespaced=self.resource.namespaced)
+        schema, warnings = _root_schema(self.cls, self.rules, namespaced=self.resource.namespaced)
         if len(self.resource.name) > _MAX_CRD_NAME:
             warnings.append(
                 f"The server will refuse the CRD of {self.cls.__name__}, because its plural and "
@@ -87,6 +105,11 @@ class Definition:
         version: Object = {"name": resource.version, "served": True, "storage": True}
         if resource.has_status:
             version["subresources"] = {"status": {}}
+        if self.scale:
+            scale = scale_subresource(self.scale, schema, resource.kind)
+            version.setdefault("subresources", {})["scale"] = scale
+        if self.selectable:
+            version["selectableFields"] = selectable_fields(self.selectable, schema, resource.kind)
         if self.columns:
             columns = [self._column(column, schema) for column in self.columns]
             if not any(column["name"].lower() == "age" for column in columns):
@@ -97,6 +120,8 @@ class Definition:
         names: Object = {"kind": resource.kind, "plural": resource.plural}
         if self.short_names:
             names["shortNames"] = list(self.short_names)
+        if self.categories:
+            names["categories"] = list(self.categories)
         return {
             "apiVersion": "apiextensions.k8s.io/v1",
             "kind": "CustomResourceDefinition",
@@ -132,14 +157,19 @@ class Definition:
 _built = cache(Definition._build)
 
 
-def _root_schema(cls: type[Resource], *, namespaced: bool) -> tuple[Object, list[str]]:
+def _root_schema(
+    cls: type[Resource], rules: Sequence[Rule], *, namespaced: bool
+) -> tuple[Object, list[str]]:
     """The schema, and a warning for each field where it cannot say the same as the class."""
-    place = Place(cls.__name__)
+    place = Place(cls.__name__, has_rules=bool(rules))
     schema = struct_schema(cls, place)
+    if rules:
+        schema[RULES] = [rule._in_schema() for rule in rules]
     check_decodable(cls)
     for field in msgspec.structs.fields(cls):
         if field.encode_name == "metadata":
-            type_, here = msgspec.inspect.type_info(field.type), place.field_of(cls, field.name)
+            type_ = msgspec.inspect.type_info(with_rules_as_meta(field.type))
+            here = place.field_of(cls, field.name)
             schema["properties"]["metadata"] = metadata_schema(type_, here, namespaced=namespaced)
     return schema, list(dict.fromkeys(place.warnings))
 
@@ -154,6 +184,11 @@ def custom_resource(
     short_names: Sequence[str] = (),
     columns: Sequence[Column] = (),
     crd: bool = True,
+    rules: Sequence[Rule] = (),
+    scale: Scale | None = None,
+    categories: Sequence[str] = (),
+    selectable_fields: Sequence[str] = (),
+    repair: Callable[[dict[str, Any]], dict[str, Any]] | None = None,
 ) -> Callable[[C], C]:
     """Make a `Resource` class stand for a kind. `crd=False` is for a kind that others define."""
 
@@ -179,7 +214,25 @@ def custom_resource(
         has_status = "status" in wire_names(cls)
         resource = ResourceType(group, version, names, name, namespaced, has_status)
         shown_columns = _listed("columns", columns, Column)
-        definition = Definition(cls, resource, abbreviations, shown_columns, bool(crd))
+        for category in _listed("categories", categories, str):
+            _check("categories", category, _NAME, "all")
+        if not isinstance(scale, Scale | None):
+            raise ValueError("scale= takes Scale('.spec.replicas', '.status.replicas').")
+        if repair is not None and (not callable(repair) or inspect.iscoroutinefunction(repair)):
+            raise ValueError("repair= takes a plain function from the stored dict to a mended one.")
+        if not crd and (rules or scale or categories or selectable_fields):
+            raise ValueError(
+                f"With crd=False there is no CRD of {name} for rules=, scale=, categories= or "
+                "selectable_fields= to go into. Remove them."
+            )
+        definition = Definition(
+            *(cls, resource, abbreviations, shown_columns, bool(crd)),
+            rules=_listed("rules", rules, Rule),
+            scale=scale,
+            categories=tuple(categories),
+            selectable=_listed("selectable_fields", selectable_fields, str),
+            repair=repair,
+        )
         with contextlib.suppress(UndefinedName):  # It may be defined further down.
             _ = definition.crd
         cls.api_version, cls.kind, cls._definition = resource.api_version, name, definition

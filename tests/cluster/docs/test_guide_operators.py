@@ -11,6 +11,8 @@ from support.command import run_command
 from support.manual import Examples, core_object, service, shown_tests
 from support.objects import custom_object
 
+from reconciler import ApiError
+from reconciler.kube.patches import MERGE_PATCH
 from reconciler.testing import ControlPlane, eventually
 
 
@@ -163,3 +165,33 @@ def test_kubectl_knows_the_commands_and_options_that_the_manual_shows(control_pl
             command = [control_plane.kubectl, *words, "--kubeconfig", control_plane.kubeconfig]
             result = subprocess.run([*command, "--help"], capture_output=True, text=True)
             assert result.returncode == 0, result.stderr
+
+
+def test_a_password_is_made_once_and_kept(start, kube):
+    start("members.py")
+    kube.create(custom_object("Team", "web", {"members": ["a"]}))
+    made = eventually(lambda: kube.get("secrets", "web"))
+    kube.patch("secrets", "web", {"metadata": {"labels": {"wakes": "its-team"}}})
+    kube.patch("teams.example.com", "web", {"spec": {"members": ["b"]}})
+    eventually(lambda: kube.get("configmaps", "web-b"))
+    assert kube.get("secrets", "web")["data"] == made["data"]
+
+
+def test_a_pod_spec_becomes_a_deployment(start, kube):
+    start("pod_runner.py", rbac=True)
+    kube.create(
+        custom_object("Worker", "a", {"pod": {"containers": [{"name": "a", "image": "b"}]}})
+    )
+    made = eventually(lambda: kube.get("deployments.apps", "a"))
+    assert made["spec"]["template"]["spec"]["containers"][0]["image"] == "b"
+    eventually(lambda: kube.get("workers.example.com", "a")["status"] == {"ready": 0})
+
+
+def test_a_till_scales_within_its_rules(start, kube):
+    start("shops.py")
+    kube.create(custom_object("Till", "front", {"currency": "EUR"}))
+    scale = f"/apis/example.com/v1/namespaces/{kube.namespace}/tills/front/scale"
+    kube.request("PATCH", scale, {"spec": {"replicas": 3}}, content_type=MERGE_PATCH)
+    eventually(lambda: kube.get("tills.example.com", "front")["status"] == {"replicas": 3})
+    with pytest.raises(ApiError, match="cannot be changed"):
+        kube.patch("tills.example.com", "front", {"spec": {"currency": "USD"}})

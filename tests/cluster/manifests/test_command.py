@@ -59,3 +59,18 @@ def test_manifests_warns_on_stderr_even_where_warnings_are_errors(tmp_path):
     [line] = result.stderr.splitlines()
     assert line.startswith("Warning: Website.spec.html and its CRD disagree: None is not written")
     assert yaml.safe_load(result.stdout)["kind"] == "CustomResourceDefinition"
+
+
+def test_the_crds_and_the_user_can_be_left_to_others(tmp_path):
+    (tmp_path / "things.py").write_text(SOURCE.format("int"))
+
+    def printed(*options):
+        return run_command("manifests", "things.py", "--image=a", *options, cwd=tmp_path)
+
+    for user, wanted in (("1000", 1000), ("image", None)):
+        objects = list(yaml.safe_load_all(printed("--no-crds", f"--run-as-user={user}").stdout))
+        assert objects[0]["kind"] == "ServiceAccount"
+        security = objects[-1]["spec"]["template"]["spec"]["securityContext"]
+        assert (security.get("runAsUser"), security["runAsNonRoot"]) == (wanted, True)
+    assert "other than root's" in printed("--run-as-user=0").stderr
+    assert "not both" in printed("--crds", "--no-crds").stderr

@@ -11,6 +11,7 @@ import prometheus_client
 import pytest
 import urllib3
 from support.manual import Examples, core_object, service, shown_tests
+from support.objects import custom_object
 
 from reconciler import Conflict, ObjectMeta, Permanent, Requeue
 from reconciler.testing import FakeAsyncContext, FakeContext
@@ -129,8 +130,11 @@ def test_typed_handlers_get_instances_and_only_our_own_kind_has_a_crd(examples, 
     ctx = FakeContext(deployment(3))
     shops.size(ctx.get(shops.Deployment, "web"), ctx)
     assert "It wants 3 replicas." in caplog.text
-    assert [crd["metadata"]["name"] for crd in shops.app._crds()] == ["shops.example.com"]
+    assert [crd["spec"]["names"]["kind"] for crd in shops.app._crds()] == ["Shop", "Till"]
     assert not shops.app._warnings()
+
+    ctx = FakeContext(objects=[custom_object("Stall", "a", {"goods": "figs"})], key="all")
+    assert ctx.get(shops.Stall, "a", "default").spec.goods == ["figs"]
 
 
 def test_a_report_counts_the_pods_of_its_namespace(examples, caplog):

@@ -15,7 +15,7 @@ def test_a_run_that_ends_just_after_its_kill_leaves_no_blame_on_its_neighbour():
     )
     worker = Mock(runs={1: hung, 2: neighbour}, debugging=False, killed=False)
     engine = Mock()
-    containment = Containment(engine, Mock(), Mock(), sequential=False)
+    containment = Containment(engine, Mock(), Mock(), Mock(), sequential=False)
     containment.check(worker, 100)
     containment.cancelled(wire.Cancelled(1, "its stack"))
     assert containment.check(worker, 101 + GRACE)

@@ -1,0 +1,169 @@
+"""`prune`: deleting the children that a run does not want. In any doubt, a child stays."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+from reconciler.api.run import ownership, reading, writing
+from reconciler.api.run.session import Session, Steps
+from reconciler.errors import NotFound
+from reconciler.objects.entry import Entry
+from reconciler.objects.resource import ResourceType, split_key
+from reconciler.objects.selectors import labels_match
+from reconciler.objects.values import shown
+from reconciler.typed.conversion import Kind, from_entry, selector_text, spelling_in, to_manifest
+from reconciler.wire import List
+
+
+class _Search(NamedTuple):
+    """The children of one kind that may be pruned."""
+
+    kind: Kind
+    resource: ResourceType
+    labels: str
+    owned_labels: list[str]  # Those of `owns`, of which a child has one. "" is any child.
+
+    def finds(self, session: Session, entry: Entry) -> bool:
+        if entry.deleting or not ownership.is_controller(session, entry):
+            return False
+        labels = entry.labels()
+        is_owned = any(labels_match(selector, labels) for selector in self.owned_labels)
+        return is_owned and labels_match(self.labels, labels)
+
+
+def prune(
+    session: Session, kinds: Sequence[Kind], keep: Iterable[object], labels: object
+) -> Steps[list[Any]]:
+    session.check_writable()
+    if session.own is None:
+        raise ValueError("This run has no object of its own, so it has no children to prune.")
+    if session.own_may_be_old:
+        raise ValueError("An event may show an old state. Prune from @app.reconcile.")
+    searches = yield from _searches(session, kinds, selector_text(labels))
+    kept = yield from _keys_of(session, keep)
+    if session.own.deleting or session.own_is_gone:
+        return []
+
+    def is_unwanted(resource: ResourceType, entry: Entry) -> bool:
+        return (resource.name, entry.key) not in kept and not _is_wanted(session, resource, entry)
+
+    # Every list comes first, so that one which fails leaves all children alone.
+    unwanted: list[tuple[_Search, Entry]] = []
+    for search in searches:
+        question = List(search.resource, split_key(session.key)[0] or None, owner=session.own.uid)
+        for entry in (yield from reading.list_entries(session, question)):
+            if is_unwanted(search.resource, entry) and search.finds(session, entry):
+                unwanted.append((search, entry))
+    # The cache may not show yet that the owner is being deleted, with its children orphaned.
+    if not unwanted or (yield from ownership.is_own_deleted(session)):
+        return []
+    deleted = []
+    for search, entry in unwanted:
+        if session.unnamed_writes:
+            session.warn_once(
+                "ctx.prune deletes nothing in a run with a write whose object is not known: one "
+                "that was refused before it was sent, or a create that has got no answer."
+            )
+            break
+        if is_unwanted(search.resource, entry) and (yield from _delete(session, search, entry)):
+            deleted.append(_decoded(entry, search.kind))
+    return deleted
+
+
+def _searches(session: Session, kinds: Sequence[Kind], labels: str) -> Steps[list[_Search]]:
+    owns = session.host.owns(session.controller)
+    if not (kinds or owns) and session.host.has_every_object:
+        raise ValueError(
+            "This controller owns no kind. Add owns=[...], or name the kinds to prune."
+        )
+    searches: dict[str, _Search] = {}
+    for kind in kinds or [one.kind for one in owns]:
+        resource = yield from (session.resolve(kind) if kinds else _served(session, kind))
+        if resource is None or resource.name in searches:
+            continue
+        owned_labels = []
+        for one in owns:
+            if (yield from _is_kind(session, one.kind, resource)):
+                owned_labels.append(one.labels)
+        if not labels:
+            yield from _refuse_if_shared(session, resource)
+        searches[resource.name] = _Search(kind, resource, labels, owned_labels or [""])
+    return list(searches.values())
+
+
+def _refuse_if_shared(session: Session, resource: ResourceType) -> Steps[None]:
+    """An owner reference names the object, and not which of its controllers made the child."""
+    own = yield from session.resolve_own()
+    for other in session.host.owned_by_others(session.controller):
+        is_same_child = yield from _is_kind(session, other.kind, resource)
+        if is_same_child and (yield from _is_kind(session, other.owner, own)):
+            raise ValueError(
+                f"Controller {other.controller} also owns {resource.name} for each {own.kind}, so "
+                "this would delete its children. Give yours a label, and pass it as labels=."
+            )
+
+
+def _is_kind(session: Session, kind: Kind, resource: ResourceType) -> Steps[bool]:
+    found = yield from _served(session, kind)
+    return found is not None and found.name == resource.name
+
+
+def _served(session: Session, kind: Kind) -> Steps[ResourceType | None]:
+    """None for a declared kind that is not installed. Asking again would cost a discovery."""
+    if kind in session.host.missing_kinds:
+        return None
+    try:
+        return (yield from session.resolve(kind))
+    except NotFound:
+        session.host.missing_kinds.add(kind)
+        return None
+
+
+def _keys_of(session: Session, keep: Any) -> Steps[set[tuple[str, str]]]:
+    if isinstance(keep, dict | str) or not isinstance(keep, list | tuple | Iterable):
+        raise ValueError(f"keep= takes a list of objects, not {shown(keep)}. Write keep=[obj].")
+    keys = set()
+    for obj in keep:
+        if obj is not None:  # What `get` returns for a child that is not made yet.
+            manifest = to_manifest(obj)
+            session.host.learn_kind(type(obj))
+            resource = yield from session.resolve(spelling_in(manifest))
+            name, namespace = map(manifest["metadata"].get, ("name", "namespace"))
+            keys.add((resource.name, reading.key_for(session, resource, name, namespace)))
+    return keys
+
+
+def _is_wanted(session: Session, resource: ResourceType, entry: Entry) -> bool:
+    if (resource.name, entry.key) in session.wanted:
+        return True
+    # A create through the official client names only the kind, so it keeps them all.
+    named = f"/{resource.plural}/{split_key(entry.key)[1]}/"
+    urls = [unquote(url) + "/" for url in list(session.outside_writes)]
+    return any(named in url or url.endswith(f"/{resource.plural}/") for url in urls)
+
+
+def _delete(session: Session, search: _Search, entry: Entry) -> Steps[bool]:
+    """Only the very state that was judged is deleted. False if it is gone, or no longer ours."""
+    resource = search.resource
+    for _ in range(writing.ATTEMPTS):
+        conditions = {"uid": entry.uid, "resourceVersion": writing.version_text(entry)}
+        request = writing.delete_request(resource, entry.key, conditions, "Background")
+        response = yield from session.send(resource, request)
+        if response.status != 409:
+            writing.report_deletion(session, resource, request, response, entry.identity_only())
+            return response.ok
+        latest = yield from reading.fetch_live(session, resource, entry.key)
+        if latest is None or latest.uid != entry.uid or not search.finds(session, latest):
+            return False
+        if _is_wanted(session, resource, latest):  # By another task of this run, meanwhile.
+            return False
+        entry = latest
+    response.raise_for_status(request)
+    return False
+
+
+def _decoded(entry: Entry, kind: Kind) -> Any:
+    try:
+        return from_entry(entry, kind)
+    except ValueError:  # It is deleted all the same, so the caller must hear of it.
+        return entry.outline()

@@ -1,0 +1,72 @@
+"""The few requests that uninstalling makes."""
+
+import asyncio
+import contextlib
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from reconciler.errors import ApiError
+from reconciler.kube.auth.credentials import Credentials
+from reconciler.kube.discovery import discover_sync
+from reconciler.kube.http import Request
+from reconciler.kube.listwatch import Collection, PageSize
+from reconciler.kube.sync_client import SyncClient
+from reconciler.objects.catalog import UnknownKind
+from reconciler.objects.resource import ResourceType, is_built_in
+from reconciler.objects.values import Object
+
+_CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+
+
+class Server:
+    def __init__(self, client: SyncClient) -> None:
+        self.address, self.namespace = client.access.server, client.access.namespace
+        self._client = client
+        self._catalog = discover_sync(client)
+
+    def send(self, request: Request) -> Object:
+        response = self._client.send(request)
+        response.raise_for_status(request)
+        return msgspec.json.decode(response.body, type=Object)
+
+    def list(
+        self, resource: ResourceType, namespace: str, labels: str = "", *, whole: bool = False
+    ) -> Iterator[Object]:
+        collection, token = Collection(resource.path(namespace), labels, "", not whole), ""
+        while True:
+            page = self.send(collection.page(PageSize(), token))
+            yield from page.get("items") or ()
+            if not (token := page["metadata"].get("continue")):
+                return
+
+    def stored_kind(self, spelling: str) -> ResourceType | None:
+        """In the version that needs no conversion. None if the cluster lacks the kind."""
+        try:
+            resource = self._catalog.resolve(spelling)
+        except UnknownKind:
+            if any(spelling.endswith(one.partition("/")[0]) for one in self._catalog.unavailable):
+                raise  # Its API is down, so it may well have objects.
+            return None
+        if is_built_in(resource.group):
+            return resource
+        try:
+            crd = self.send(Request("GET", f"{_CRDS}/{resource.name}"))
+        except ApiError as error:
+            if error.status not in (403, 404):
+                raise
+            return resource
+        stored = (
+            one["name"] for one in crd["spec"]["versions"] if one["storage"] and one["served"]
+        )
+        return msgspec.structs.replace(resource, version=next(stored, resource.version))
+
+
+@contextlib.contextmanager
+def connected(kubeconfig: str | None, context: str | None) -> Iterator[Server]:
+    with tempfile.TemporaryDirectory() as folder:
+        access = asyncio.run(Credentials(kubeconfig, context, Path(folder)).load())
+        with contextlib.closing(SyncClient(access)) as client:
+            yield Server(client)
