@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import ctypes
 import errno
+import gc
 import os
 import resource
 import shutil
@@ -47,8 +48,11 @@ def _shortages(folder: Path) -> dict[str, str]:
 
 
 async def return_freed_memory() -> None:
-    """glibc keeps what a burst of objects used, unless asked. Other allocators lack the call."""
-    trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
-    while trim:
+    # glibc keeps what a burst of objects used, unless asked. Other allocators lack the call.
+    trim = getattr(ctypes.CDLL(None), "malloc_trim", lambda keep: None)
+    while True:
         await asyncio.sleep(TRIM_SECONDS)
+        # An error's traceback can hold a whole list in a cycle. Python counts objects and not
+        # bytes, so in a quiet process it would not look for that.
+        gc.collect()
         trim(0)

@@ -47,7 +47,7 @@ def get(cache: Cache, reader: Reader, question: Get) -> Answer:
     absent_at: float | None = None
     for store in _usable_stores(cache, reader, resource, namespace):
         if not store.synced:
-            continue  # Until its list is merged, it may hold what it held before it was cleared.
+            continue
         entry = view.lookup(store, key)
         if entry is not None:
             newest = entry if newest is None or entry.version > newest.version else newest

@@ -49,6 +49,7 @@ class Change:
     listed: bool = False  # Found by a list, so it may stand for many changes.
     initial: bool = False
     writer: Writer | None = None  # Whose write this is the echo of.
+    forgotten: bool = False  # A deletion of what the store held before it was cleared.
 
 
 class Subscriber(Protocol):
@@ -103,8 +104,12 @@ class Store:
         cleared, self._cleared, pace = self._cleared, {}, Pace()
         for key, old in cleared.items():
             if key not in entries or entries[key].uid != old.uid:
-                self.entries[key] = old  # For the merge to remove.
-            if pace.is_due(0.1):
+                self.changed_at = version
+                self._announce(Change("DELETED", old, old, listed=True, forgotten=True), None)
+                is_due = pace.is_due_after(old, self._readers)
+            else:
+                is_due = pace.is_due(0.1)
+            if is_due:
                 yield
         for old in list(self.entries.values()):
             if old.key in entries:

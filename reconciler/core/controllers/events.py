@@ -18,10 +18,12 @@ class EventsController(Controller):
     def __init__(self, spec: ControllerSpec, parts: Parts) -> None:
         super().__init__(spec, parts)
         self.backlog = Backlog()
+        # The shards that came while a store was cleared, by its number and its count of clears.
+        self._came_while_cleared: dict[tuple[int, int], frozenset[int]] = {}
 
     def receive(self, source: Source, change: Change, cause: Cause) -> None:
         backlog, key, now = self.backlog, change.entry.key, self._parts.now
-        if not self.serves(key):
+        if not self.serves(key) or (change.forgotten and self._is_old_news(source, key)):
             return
         collapsed = backlog.collapsed
         backlog.overflow_reported &= backlog.size > backlog.limit / 2
@@ -47,7 +49,18 @@ class EventsController(Controller):
     def replay(self, shards: frozenset[int] | None = None) -> None:
         count = self._parts.ownership.shards
         finish(self.backlog.sweep(lambda key: replica_shard_of(key, count) in (shards or ())))
+        stores = self.primary.stores.values() if self.primary else ()
+        self._came_while_cleared = {
+            at: self._came_while_cleared.get(at, frozenset()) | (shards or frozenset())
+            for at in ((store.number, store.clears) for store in stores if not store.synced)
+        }
         super().replay(shards)
+
+    def _is_old_news(self, source: Source, key: str) -> bool:
+        """The key was another replica's, whose handler may have seen far newer states."""
+        store, count = source.store_for(key), self._parts.ownership.shards
+        shards = self._came_while_cleared.get((store.number, store.clears), ()) if store else ()
+        return replica_shard_of(key, count) in shards
 
     def tidy(self) -> Job[None]:
         return self.backlog.sweep()

@@ -4,6 +4,7 @@ import msgspec
 import pytest
 
 from reconciler.core.jobs import STEP
+from reconciler.core.placement import replica_shard_of
 from reconciler.routes import ToOwner
 from reconciler.wire import Missed, Wrote
 from unit.core.rig import MAPS, SECRETS, WIDGETS, Rig, controller, entry, watch
@@ -125,3 +126,18 @@ def test_a_throttled_watch_pauses_only_its_own_controllers_and_not_for_ever(ends
     assert [run.controller for run in rig.start(at=60)] == ["other"]
     store.cut_off = ends == "by time"
     assert [run.controller for run in rig.start(at=121 if store.cut_off else 61)] == ["main"]
+
+
+def test_a_shard_that_comes_while_the_cache_is_cleared_gets_no_event_of_what_that_held():
+    rig = Rig(controller(mode="events"), replica_shards=2)
+    held, gained = (
+        next(key for key in map("ns/w{}".format, range(99)) if replica_shard_of(key, 2) == shard)
+        for shard in (0, 1)
+    )
+    rig.engine.own(frozenset([0]), rig.now)
+    rig.end(rig.sync(entry(held, 1), entry(gained, 2)))
+    rig.store(WIDGETS).clear()
+    rig.engine.own(frozenset([0, 1]), rig.now)
+    rig.relist(WIDGETS, 9, entry(gained, 8, uid="successor"))
+    events = {(run.key, run.event, run.entry.version) for run in rig.start()}
+    assert events == {(held, "DELETED", 1), (gained, "ADDED", 8)}
