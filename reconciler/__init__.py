@@ -14,11 +14,13 @@ if TYPE_CHECKING:
     from reconciler.api.async_context import AsyncContext as AsyncContext
     from reconciler.api.context import Context as Context
     from reconciler.api.operator import Operator as Operator
+    from reconciler.api.review import Review as Review
     from reconciler.api.values import Event as Event
     from reconciler.api.values import Requeue as Requeue
     from reconciler.api.watch import Watch as Watch
     from reconciler.errors import ApiError as ApiError
     from reconciler.errors import Conflict as Conflict
+    from reconciler.errors import Deny as Deny
     from reconciler.errors import NotFound as NotFound
     from reconciler.errors import Permanent as Permanent
     from reconciler.routes import All as All
@@ -41,9 +43,10 @@ else:
         "api.async_context": ["AsyncContext"],
         "api.context": ["Context"],
         "api.operator": ["Operator"],
+        "api.review": ["Review"],
         "api.values": ["Event", "Requeue"],
         "api.watch": ["Watch"],
-        "errors": ["ApiError", "Conflict", "NotFound", "Permanent"],
+        "errors": ["ApiError", "Conflict", "Deny", "NotFound", "Permanent"],
         "routes": ["All", "FromLabel", "ReferencedBy", "SelectedBy"],
         "typed.schema.pointers": ["Scale"],
         "typed.schema.rules": ["Rule"],

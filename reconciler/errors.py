@@ -16,6 +16,10 @@ class Permanent(Exception):
     """Raise from a handler when a retry cannot help. The key waits for its next trigger."""
 
 
+class Deny(Exception):
+    """Raise from an admission hook to refuse the request. Its sender sees the message."""
+
+
 class ApiError(Exception):
     """A request to the API server failed. `status` is 0 when no answer came."""
 

@@ -21,9 +21,15 @@ ALL_NAMESPACES = ""
 OWN_NAMESPACE = "<own namespace>"
 
 AGGREGATE_KEY = "all"
+CONVERSION_PATH = "/convert"
+HOOK_READS = "<hooks>"  # The controller that has the hooks' watches. No user's can have this name.
+ANY_REVIEW = -1  # In place of a run, when a review asks the engine.
 RECEIPT_BYTES = 2**19  # A worker sends a receipt each time it has taken this much more.
 
-Mode = Literal["reconcile", "aggregate", "events"]
+Mode = Literal["reconcile", "aggregate", "events", "hooks"]
+HookType = Literal["mutate", "validate"]
+Operation = Literal["CREATE", "UPDATE", "DELETE", "CONNECT"]
+FailurePolicy = Literal["Fail", "Ignore"]
 EventType = Literal["ADDED", "MODIFIED", "DELETED"]
 Outcome = Literal["success", "requeue", "error", "conflict", "permanent", "timeout", "crash"]
 
@@ -69,10 +75,32 @@ class ControllerSpec(msgspec.Struct, frozen=True, kw_only=True):
         return [watch for watch in self.watches if isinstance(watch.route, ToFunction)][number]
 
 
+class HookSpec(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    type: HookType
+    kind: str
+    operations: tuple[Operation, ...]
+    subresource: str
+    labels: str
+    failure_policy: FailurePolicy
+    timeout: int
+    reads: tuple[WatchSpec, ...]
+
+    @property
+    def path(self) -> str:
+        return f"/{self.type}/{self.name}"
+
+
 class OperatorSpec(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     namespaces: tuple[str, ...] | None = None
     controllers: tuple[ControllerSpec, ...] = ()
+    hooks: tuple[HookSpec, ...] = ()
+    converted: tuple[str, ...] = ()  # The names of the CRDs that have conversions.
+
+    @property
+    def webhook_paths(self) -> list[str]:
+        return [hook.path for hook in self.hooks] + [CONVERSION_PATH] * bool(self.converted)
 
 
 class Boot(msgspec.Struct, kw_only=True):
@@ -168,10 +196,12 @@ class Run(_Message):
     timeout: float | None = None
     ahead: list[tuple[Read, Answer]] = []  # What the key read last time, as it is now.
     ahead_until: float = 0  # By the system's monotonic clock.
+    review: bytes = b""  # If set, this is no run of a key, and `controller` is a hook's path.
 
     @property
     def size(self) -> int:
-        size = (self.entry.size if self.entry else 0) + (self.old.size if self.old else 0)
+        size = self.entry.size if self.entry else len(self.review)
+        size += self.old.size if self.old else 0
         return size + sum([answer.size for _, answer in self.ahead]) if self.ahead else size
 
 
@@ -322,6 +352,13 @@ class Done(_Message):
     unread: list[int] = []  # The places in `Run.ahead` of the answers that were not used.
 
 
+class Reviewed(_Message):
+    run: int
+    status: int  # For HTTP. Only a 200 has a body.
+    body: bytes = b""
+    outcome: Literal["admitted", "denied", "failed", "crashed"] = "failed"
+
+
 class Cancelled(_Message):
     """The worker still answers, so this run and no other is the one that hangs."""
 
@@ -356,7 +393,10 @@ class Garbled(_Message):
 
 ToWorker = Start | Run | Answer | Cancel | NewAccess | KindsChanged | Stopping | Exit
 Booting = Declared | BootFailed | Ready
-ToDispatcher = Booting | Ask | Report | Done | Cancelled | Debugging | Requested | Receipt | Garbled
+Ended = Done | Reviewed
+ToDispatcher = (
+    Booting | Ask | Report | Ended | Cancelled | Debugging | Requested | Receipt | Garbled
+)
 
 
 def _expand(value: object) -> bytes:

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, Protocol
 
 from reconciler import wire
 from reconciler.api.declaration import Declaration
@@ -20,6 +20,18 @@ from reconciler.typed.conversion import Kind, from_entry
 from . import failures
 
 Call = tuple[Callable[[Any, Any], Any], Any]  # A function and its first argument.
+
+
+class Work(Protocol):
+    """What a runner carries out: a run's `Execution`, or a review."""
+
+    run: wire.Run
+    session: Session
+    timed_out: bool
+
+    def prepare(self) -> Steps[list[Call]]: ...
+
+    def conclude(self, results: list[Any], error: BaseException | None) -> Steps[wire.Ended]: ...
 
 
 class Execution:

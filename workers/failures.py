@@ -29,7 +29,12 @@ def failed(session: Session, error: BaseException) -> wire.Done:
         log = session.log.debug if is_quiet(session, error) else session.log.warning
         log("Failed on a conflict: %s", summary)
         return wire.Done(session.run, "conflict", error=summary)
-    frames = user_frames(error)
+    log_error(session, error)
+    return wire.Done(session.run, "error", error=summary)
+
+
+def log_error(session: Session, error: BaseException) -> None:
+    summary, frames = summary_of(error), user_frames(error)
     place = (frames[-1].filename, frames[-1].lineno) if frames else None
     if _needs_no_traceback(error):
         where = f" (at {place[0]}, line {place[1]})" if place else ""
@@ -38,7 +43,6 @@ def failed(session: Session, error: BaseException) -> wire.Done:
         session.log.error("Failed: %s", summary, exc_info=error)
     else:
         session.log.error("Failed again: %s", summary)
-    return wire.Done(session.run, "error", error=summary)
 
 
 def is_quiet(session: Session, error: BaseException) -> bool:

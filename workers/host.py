@@ -81,4 +81,5 @@ class WorkerHost:
 
 def _note_outside_write(url: str) -> None:
     if session := current_session.get():
+        session.check_is_no_review()
         session.outside_writes.add(url)

@@ -20,7 +20,7 @@ from reconciler.kube.http import Request, Response
 from reconciler.kube.steps import drive_async
 
 from .ending import abandon
-from .execution import Execution
+from .execution import Work
 from .forks import exit_if_forked, refuse_if_forked
 from .host import WorkerHost
 from .last_words import confirming, named_after
@@ -35,7 +35,7 @@ LISTS_PER_RUN = 4  # So that one run cannot take all of them.
 
 @dataclass(slots=True)
 class _LoopRun:
-    execution: Execution
+    execution: Work
     stopping: asyncio.Event
     task: asyncio.Task[None] | None = None  # Set once it has begun, and can take a cancellation.
     lists: asyncio.Semaphore = field(default_factory=partial(asyncio.Semaphore, LISTS_PER_RUN))
@@ -56,7 +56,7 @@ class LoopRunner:
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._serve, name="loop", daemon=True).start()
 
-    def submit(self, executions: list[Execution]) -> None:
+    def submit(self, executions: list[Work]) -> None:
         self._loop.call_soon_threadsafe(self._begin, executions)
 
     def cancel(self, run: int) -> None:
@@ -80,7 +80,7 @@ class LoopRunner:
             except (SystemExit, KeyboardInterrupt) as error:  # From a task that a handler started.
                 exit_if_forked(error)
 
-    def _begin(self, executions: list[Execution]) -> None:
+    def _begin(self, executions: list[Work]) -> None:
         for execution in executions:
             run = self._runs[execution.run.id] = _LoopRun(execution, asyncio.Event())
             execute = named_after(execution.run.id, LoopRunner._execute)

@@ -10,7 +10,7 @@ from reconciler.api.declaration import is_async
 from reconciler.api.operator import Operator
 
 from . import lifespan
-from .execution import Execution
+from .execution import Execution, Work
 from .host import WorkerHost
 from .link import Link
 from .threads import ThreadRunner
@@ -47,6 +47,11 @@ class _Runtime:
             for number, function in ((None, declaration.handler), *mappers):
                 if is_async(function):
                     self._async_functions.add((name, number))
+        self._operator = operator
+        self._hooks = {hook.spec.path: hook for hook in operator._hooks}
+        for path, hook in self._hooks.items():
+            if is_async(hook.handler):
+                self._async_functions.add((path, None))
 
     def loop(self) -> "LoopRunner":
         if self._loop is None:
@@ -57,11 +62,10 @@ class _Runtime:
 
     def handle(self, messages: list[wire.ToWorker]) -> bool:
         """False once it is time to exit."""
-        for_loop: list[Execution] = []
+        for_loop: list[Work] = []
         for message in messages:
             if isinstance(message, wire.Run):
-                declaration = self._declarations[message.controller]
-                execution = Execution(self.host, declaration, message)
+                execution = self._work_for(message)
                 if (message.controller, message.mapper) in self._async_functions:
                     for_loop.append(execution)
                 else:
@@ -79,7 +83,16 @@ class _Runtime:
         if self._loop:
             self._loop.close()
 
-    def _hand_to_loop(self, executions: list[Execution]) -> list[Execution]:
+    def _work_for(self, run: wire.Run) -> Work:
+        if not run.review:
+            return Execution(self.host, self._declarations[run.controller], run)
+        from .reviews import Admission, Conversion
+
+        if hook := self._hooks.get(run.controller):
+            return Admission(self.host, hook, run)
+        return Conversion(self.host, self._operator, run)
+
+    def _hand_to_loop(self, executions: list[Work]) -> list[Work]:
         if executions:
             self.loop().submit(executions)
         return []

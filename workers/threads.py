@@ -18,7 +18,7 @@ from reconciler.api.tracebacks import is_plumbing
 from reconciler.kube.steps import drive
 
 from .ending import abandon
-from .execution import Execution
+from .execution import Work
 from .forks import exit_if_forked, refuse_if_forked
 from .host import WorkerHost
 from .last_words import confirming, named_after
@@ -28,7 +28,7 @@ from .stagger import Stagger
 
 @dataclass(slots=True)
 class _ThreadRun:
-    execution: Execution
+    execution: Work
     context: Context
     thread: int | None = None
 
@@ -47,7 +47,7 @@ class ThreadRunner:
         self._threads = 0
         self._staggers: dict[tuple[str, int | None], Stagger] = defaultdict(Stagger)
 
-    def submit(self, execution: Execution) -> None:
+    def submit(self, execution: Work) -> None:
         driver = confirming(self._drive) if execution.run.suspected else self._drive
         run = _ThreadRun(execution, Context(execution.session, driver))
         self._runs[execution.run.id] = run
@@ -96,7 +96,7 @@ class ThreadRunner:
                 self._link.flush()  # Nothing could join it, so no other thread need wake.
             del run
 
-    def _execute_in_turn(self, run: _ThreadRun) -> wire.Done:
+    def _execute_in_turn(self, run: _ThreadRun) -> wire.Ended:
         order = run.execution.run
         # A context of its own, so that nothing a handler sets reaches the next run.
         execute = named_after(order.id, ThreadRunner._execute)
@@ -105,7 +105,7 @@ class ThreadRunner:
             return call()
         return self._staggers[order.controller, order.mapper].call(call, order.timeout)
 
-    def _execute(self, run: _ThreadRun) -> wire.Done:
+    def _execute(self, run: _ThreadRun) -> wire.Ended:
         execution, session = run.execution, run.execution.session
         current_session.set(session)
         results: list[Any] = []

@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 
 from harness.benchmark import (
+    admission,
     bloat,
     chart,
     comparisons,
@@ -28,7 +29,7 @@ from reconciler.errors import SetupError
 from reconciler.local.control_plane import LocalControlPlane
 from reconciler.process.cpus import usable_cores
 
-FOR_EVERY_RUNTIME = comparisons.WORKLOADS | typical.WORKLOADS
+FOR_EVERY_RUNTIME = comparisons.WORKLOADS | typical.WORKLOADS | admission.WORKLOADS
 WORKLOADS = (
     FOR_EVERY_RUNTIME
     | growth.WORKLOADS

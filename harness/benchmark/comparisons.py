@@ -120,7 +120,6 @@ def _mebibytes_with(objects: type[Replay], bench: Bench, contender: Contender) -
         subject.wait_for_revision(1)
         time.sleep(bench.shortened(6))  # kopf ends an object's task after 5 idle seconds.
         subject.wait_until_quiet()
-        print([round(p.memory_full_info().pss / 2**20) for p in subject.family()])  # DBG
         return subject.mebibytes()
 
 

@@ -31,7 +31,7 @@ class Contender:
         return self.name not in PEERS
 
     def command(self, namespace: str, operator: str = "small") -> list[str]:
-        """To be run in a folder that holds `harness`. The peers have two of the operators."""
+        """To be run in a folder that holds `harness`. The peers have some of the operators."""
         theirs = f"{_OPERATORS}.{operator}_on_{self.name}"
         if self.name == "kopf":
             run = [self.python, "-m", "kopf", "run", "--standalone", "--quiet"]

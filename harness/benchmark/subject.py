@@ -29,6 +29,7 @@ class Assignment:
     cpu: float = 0
     writes_status: bool = False
     resync: float = 0
+    hook_port: int = 0
 
 
 class Subject:
@@ -131,6 +132,7 @@ def running(command: Sequence[str], task: Assignment, folder: Path) -> Iterator[
         "BENCHMARK_NAMESPACE": task.namespace,
         "BENCHMARK_CPU": str(task.cpu),
         "BENCHMARK_STATUS": "1" * task.writes_status,
+        "BENCHMARK_HOOK_PORT": str(task.hook_port),
         "BENCHMARK_RESYNC": str(task.resync),
     }
     board.unlink(missing_ok=True)  # An earlier one may still be mapped.

@@ -3,7 +3,7 @@
 import contextlib
 import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from reconciler.api.declaration import Declaration, declare, refuse_shared_ready, takes
 from reconciler.api.permits import RbacRule, permit
@@ -14,13 +14,21 @@ from reconciler.objects.names import check_namespaces, check_operator_name
 from reconciler.objects.selectors import check_label_name
 from reconciler.objects.values import Scope
 from reconciler.typed.conversion import Kind
-from reconciler.wire import OperatorSpec
+from reconciler.typed.structs import Resource
+from reconciler.wire import FailurePolicy, HookType, Operation, OperatorSpec
+
+if TYPE_CHECKING:
+    from reconciler.api.hooks import Hook
+    from reconciler.typed.versions import Versions
 
 Result = Requeue | None
 AnyHandler = Callable[[Any, Any], Result | Awaitable[Result]]
 Lifespan = Callable[[], Iterator[Any] | AsyncIterator[Any]]
 H = TypeVar("H", bound=AnyHandler)
 L = TypeVar("L", bound=Lifespan)
+K = TypeVar("K", bound=Callable[[Any, Any], Awaitable[None] | None])
+A = TypeVar("A", bound=Resource)
+B = TypeVar("B", bound=Resource)
 
 
 class Operator:
@@ -35,6 +43,8 @@ class Operator:
         self._declarations: dict[str, Declaration] = {}
         self._permits: list[RbacRule] = []
         self._lifespan: Lifespan | None = None
+        self._hooks: list[Hook] = []
+        self._converters: dict[tuple[type[Resource], type[Resource]], Callable[[Any], Any]] = {}
 
     def reconcile(
         self,
@@ -127,6 +137,70 @@ class Operator:
             backoff=backoff,
         )
 
+    def validate(
+        self,
+        kind: Kind,
+        *,
+        name: str | None = None,
+        operations: Sequence[Operation] = ("CREATE", "UPDATE"),
+        subresource: str | None = None,
+        labels: str = "",
+        failure_policy: FailurePolicy = "Fail",
+        timeout: int = 10,
+        reads: Sequence[Kind | Watch] = (),
+    ) -> Callable[[K], K]:
+        """Call `hook(review, ctx)` before an object is stored. It raises `Deny` to refuse."""
+        return self._hook(
+            "validate",
+            kind,
+            name=name,
+            operations=operations,
+            subresource=subresource,
+            labels=labels,
+            failure_policy=failure_policy,
+            timeout=timeout,
+            reads=reads,
+        )
+
+    def mutate(
+        self,
+        kind: Kind,
+        *,
+        name: str | None = None,
+        operations: Sequence[Operation] = ("CREATE", "UPDATE"),
+        subresource: str | None = None,
+        labels: str = "",
+        failure_policy: FailurePolicy = "Fail",
+        timeout: int = 10,
+        reads: Sequence[Kind | Watch] = (),
+    ) -> Callable[[K], K]:
+        """Like `validate`, but earlier, and what it changes in `review.object` is stored."""
+        return self._hook(
+            "mutate",
+            kind,
+            name=name,
+            operations=operations,
+            subresource=subresource,
+            labels=labels,
+            failure_policy=failure_policy,
+            timeout=timeout,
+            reads=reads,
+        )
+
+    def convert(
+        self, source: type[A], target: type[B]
+    ) -> Callable[[Callable[[A], B]], Callable[[A], B]]:
+        """Register the function that turns one version of a custom resource into another."""
+        from reconciler.api.versions import check_conversion
+
+        def register(function: Callable[[A], B]) -> Callable[[A], B]:
+            check_conversion(source, target, function, self._converters)
+            _check_together([*self._kinds(), source, target])
+            self._converters[source, target] = function
+            return function
+
+        return register
+
     def lifespan(self, function: L) -> L:
         """Run a generator once in each worker. What it yields is `ctx.state`."""
         is_generator = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
@@ -153,15 +227,37 @@ class Operator:
         A subresource is spelled `pods/log`. `scope` states what only a cluster could tell.
         """
         added = permit(kind, verbs, namespace, scope)
-        _crds_of([*self._kinds(), added.kind])
+        _check_together([*self._kinds(), added.kind])
         self._permits.append(added)
 
     def _spec(self) -> OperatorSpec:
         controllers = tuple(declaration.spec for declaration in self._declarations.values())
-        return OperatorSpec(name=self.name, namespaces=self._namespaces, controllers=controllers)
+        versions = self._versions() if self._converters else {}
+        return OperatorSpec(
+            name=self.name,
+            namespaces=self._namespaces,
+            controllers=controllers,
+            hooks=tuple(hook.spec for hook in self._hooks),
+            converted=tuple(name for name, one in versions.items() if one.functions),
+        )
 
-    def _crds(self) -> list[dict[str, Any]]:
-        return _crds_of(self._kinds())
+    def _versions(self) -> "dict[str, Versions]":
+        """By CRD. Raises ValueError for a gap, which shows only once everything is declared."""
+        if not any(hasattr(kind, "_definition") for kind in self._kinds()):
+            return {}  # Without loading the schema code into every worker.
+        from reconciler.api.versions import check_served
+        from reconciler.typed.versions import versions_of
+
+        check_served(kind for one in self._users_of_kinds() for kind in one.kinds)
+        return versions_of(self._kinds(), self._converters)
+
+    def _crds(self, namespace: str = "default") -> list[dict[str, Any]]:
+        """`namespace` is the operator's own, where the server finds its conversions."""
+        if not (found := self._versions()):
+            return []
+        from reconciler.api.versions import crd_of
+
+        return [crd_of(one, self._spec(), namespace) for one in found.values()]
 
     def _warnings(self) -> list[str]:
         """What is declared, but will not work as its author expects.
@@ -180,8 +276,25 @@ class Operator:
         return list(dict.fromkeys(warnings))
 
     def _kinds(self) -> list[Kind]:
-        declared = [kind for one in self._declarations.values() for kind in one.kinds]
-        return declared + [one.kind for one in self._permits]
+        declared = [kind for one in self._users_of_kinds() for kind in one.kinds]
+        converted = [cls for pair in self._converters for cls in pair]
+        return [*declared, *converted, *(one.kind for one in self._permits)]
+
+    def _users_of_kinds(self) -> "list[Declaration | Hook]":
+        return [*self._declarations.values(), *self._hooks]
+
+    def _hook(self, type_: HookType, kind: Kind, **options: Any) -> Callable[[K], K]:
+        from reconciler.api.hooks import declare_hook
+
+        _kind(type_, kind)
+
+        def register(handler: K) -> K:
+            hook = declare_hook(type_, handler, kind, self._hooks, **options)
+            _check_together(self._kinds() + hook.kinds)
+            self._hooks.append(hook)
+            return handler
+
+        return register
 
     def _decorator(self, mode: Any, primary: Watch | None, **options: Any) -> Callable[[H], H]:
         def register(handler: H) -> H:
@@ -193,7 +306,7 @@ class Operator:
                 )
             for other in self._declarations.values():
                 refuse_shared_ready(other.spec, declaration.spec)
-            _crds_of(self._kinds() + declaration.kinds)  # Now, so that a fault has a line number.
+            _check_together(self._kinds() + declaration.kinds)
             self._declarations[name] = declaration
             return handler
 
@@ -216,12 +329,12 @@ class Operator:
         )
 
 
-def _crds_of(kinds: list[Kind]) -> list[dict[str, Any]]:
-    if all(isinstance(kind, str) for kind in kinds):
-        return []  # Without loading the schema code into every worker.
-    from reconciler.typed.schema.resources import crds_of
+def _check_together(kinds: list[Kind]) -> None:
+    """At each declaration, so that a fault has a line number."""
+    if not all(isinstance(kind, str) for kind in kinds):
+        from reconciler.typed.schema.resources import check_together
 
-    return crds_of(kinds)
+        check_together(kinds)
 
 
 def _kind(decorator: str, kind: Kind) -> Kind:

@@ -33,7 +33,11 @@ def load_operator(target: str) -> Operator:
     except BaseException as error:
         raise SetupError(_explain(location, error)) from None
     operator = _operator_in(module, location, attribute)
-    if not operator._declarations:
+    try:
+        operator._versions()
+    except ValueError as error:
+        raise SetupError(f"{location}: {error}") from None
+    if not (operator._declarations or operator._hooks or operator._converters):
         raise SetupError(
             f"Operator {operator.name} in {location} has no controllers. "
             'Add one with @app.reconcile("kind").'

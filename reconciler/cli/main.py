@@ -9,6 +9,7 @@ from reconciler.cli.cluster import cluster
 from reconciler.cli.demo import demo
 from reconciler.cli.inspection import explain, status, top, trigger
 from reconciler.cli.manifests import manifests
+from reconciler.cli.migrate import migrate
 from reconciler.cli.release import release
 from reconciler.cli.reshape import reload, scale
 from reconciler.cli.run import run
@@ -48,6 +49,7 @@ for command in (
     scale,
     reload,
     manifests,
+    migrate,
     release,
     cluster,
     demo,

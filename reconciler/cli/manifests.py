@@ -83,7 +83,7 @@ def manifests(
             operator, target, image, namespace, shards, crds=not no_crds, user=user
         )
     else:
-        objects = operator._crds()
+        objects = operator._crds(namespace)
     if not objects:
         raise SetupError(
             f"Operator {operator.name} defines no CRD. Name a @custom_resource class in a "

@@ -75,6 +75,19 @@ def address(text: str) -> tuple[str, int] | None:
     return match[1] or match[2], int(match[3])
 
 
+def webhook_address(text: str) -> tuple[str, int]:
+    if found := address(text):
+        return found
+    raise ValueError("Webhooks cannot be turned off. Give an address such as :9443.")
+
+
+def webhook_url(text: str) -> str:
+    host = r"(?:[a-z0-9.-]{1,253}|\[[0-9a-f:.]+\])"
+    if not re.fullmatch(rf"https://{host}(?::[0-9]{{1,5}})?/?", text, re.IGNORECASE | re.ASCII):
+        raise ValueError(f"{text!r} is not like https://HOST:PORT, which has no path.")
+    return text.lower().rstrip("/")
+
+
 def utf8(text: str) -> str:
     if re.search("[\ud800-\udfff]", text):
         raise ValueError(f"{text!r} is not valid UTF-8. Rename it, or link to it by a plain name.")

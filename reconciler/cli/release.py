@@ -53,7 +53,7 @@ def _finalizer(text: str) -> str:
     options.NAMESPACE,
 )
 def release(target: str, kubeconfig: str | None, context: str | None, **given: Any) -> None:
-    """Remove the finalizers and Leases of the operator in TARGET, to uninstall it.
+    """Remove the hooks, finalizers and Leases of the operator in TARGET, to uninstall it.
 
     No cleanup runs. It says what it will do and asks, and it refuses while the operator runs.
     It is safe to interrupt and to repeat.
@@ -61,9 +61,9 @@ def release(target: str, kubeconfig: str | None, context: str | None, **given: A
     if given["namespaces"] and given["namespace_selector"]:
         raise click.UsageError("Give either --namespace or --namespace-selector, not both.")
     given["namespaces"] = sorted(set(chain(*given["namespaces"])))
+    from reconciler.admin.cluster import connected
+    from reconciler.admin.release import Release
     from reconciler.api.target import load_operator
-    from reconciler.uninstall.cluster import connected
-    from reconciler.uninstall.command import Release
 
     with contextlib.redirect_stdout(sys.stderr):  # What it prints is no part of the plan.
         operator = load_operator(target)._spec()

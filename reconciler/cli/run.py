@@ -133,6 +133,23 @@ _LEVELS = click.Choice(["debug", "info", "warning", "error"], case_sensitive=Fal
 )
 @option("--metrics-bind-address", "Serve /metrics here, such as :8080.", ADDRESS)
 @option("--health-probe-bind-address", "Serve /healthz and /readyz here, such as :8081.", ADDRESS)
+@option(
+    "--webhook-bind-address",
+    "Serve the hooks and conversions here, if there are any.  [default: :9443]",
+    Parsed("[host]:port", options.webhook_address),
+)
+@option("--webhook-workers", "Processes that answer reviews.", _COUNT, metavar="N", default=1)
+@option(
+    "--webhook-cert-dir",
+    "Serve tls.crt and tls.key from this folder.  [default: a Secret of the operator's own]",
+    PATH,
+    metavar="DIR",
+)
+@option(
+    "--webhook-url",
+    "Outside the cluster: register the hooks and conversions under this URL.",
+    Parsed("url", options.webhook_url),
+)
 @option("--reload", "Reload the operator when its source is edited.")
 @option("--control", "Also listen for commands such as `reconciler scale` on this socket.", PATH)
 @option("--log-format", None, click.Choice(["text", "json"]), default="text")
@@ -149,6 +166,11 @@ def run(local: bool, manifests: tuple[Path, ...], log_format: Any, **given: Any)
     given["namespaces"] = sorted(set(chain(*given["namespaces"])))
     given["controllers"] = given["controllers"] or ()
     given["log_level"] = logging.getLevelNamesMapping()[given["log_level"].upper()]
+    address = given["webhook_bind_address"] or (("127.0.0.1", 0) if local else ("", 9443))
+    given["webhook_bind_address"] = address
+    if local and not given["webhook_url"]:
+        host = address[0] if address[0] not in ("", "::", "0.0.0.0") else "127.0.0.1"
+        given["webhook_url"] = f"https://[{host}]:0" if ":" in host else f"https://{host}:0"
     leave_an_init_behind()
     # Until the dispatcher takes the signals over, either of them is a clean stop.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -210,16 +232,18 @@ def _election_options(given: dict[str, Any]) -> dict[str, Any] | None:
 @contextlib.contextmanager
 def _local_cluster(
     paths: tuple[Path, ...],
-) -> Iterator[tuple[str, Callable[[list[dict[str, Any]]], None]]]:
-    from reconciler.local.control_plane import LocalControlPlane
+) -> Iterator[tuple[str, Callable[[list[dict[str, Any]], bool], None]]]:
+    from reconciler.local.control_plane import APPLIED_FIRST, LocalControlPlane
     from reconciler.local.manifests import read_manifests
 
     unapplied = read_manifests(paths)  # First, so that a typo does not cost a start-up.
     with LocalControlPlane() as plane:
 
-        def provision(crds: list[dict[str, Any]]) -> None:
-            plane.apply_objects([*crds, *unapplied])
-            unapplied.clear()  # A reload must not undo what the user has edited since.
+        def provision(crds: list[dict[str, Any]], with_objects: bool) -> None:
+            due = [one for one in unapplied if with_objects or one["kind"] in APPLIED_FIRST]
+            plane.apply_objects([*crds, *due])
+            # A reload must not undo what the user has edited since.
+            unapplied[:] = [one for one in unapplied if one not in due]
 
         click.echo(plane.hint())
         yield str(plane.kubeconfig), provision

@@ -67,6 +67,14 @@ class LeaseStatus(Struct, kw_only=True):
     )  # None unless this replica holds it.
 
 
+class HookStatus(Struct, kw_only=True):
+    path: str
+    running: int  # Those that wait for a worker too.
+    reviews: int
+    denied: int
+    errors: int
+
+
 class Status(Struct, kw_only=True):
     operator: str | None
     version: str
@@ -80,6 +88,7 @@ class Status(Struct, kw_only=True):
     workers: list[WorkerStatus]
     watches: list[WatchStatus]
     leases: list[LeaseStatus]
+    hooks: list[HookStatus] = []
 
 
 class NotableKey(Struct):

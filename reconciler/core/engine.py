@@ -13,6 +13,7 @@ from reconciler.core import explain, snapshots
 from reconciler.core.blame import Death
 from reconciler.core.cache.store import Store, Writer
 from reconciler.core.controllers.base import Controller, Running
+from reconciler.core.controllers.hook_reads import HookReads
 from reconciler.core.instructions import Instruction, Merged, StartWatch, StopWatch
 from reconciler.core.jobs import STEP, Job, Pace, finish, steps
 from reconciler.core.parts import Parts
@@ -245,7 +246,7 @@ class Engine:
         return snapshots.overview(self._wiring)
 
     def controllers(self) -> list[snapshots.ControllerSnapshot]:
-        return list(map(snapshots.of_controller, self._wiring.controllers.values()))
+        return list(map(snapshots.of_controller, self._wiring.with_keys()))
 
     def watch(self, watch: int) -> snapshots.WatchSnapshot:
         return snapshots.of_store(self._watched.get(watch))
@@ -326,6 +327,11 @@ class Engine:
 
     def _asker(self, run_id: int) -> Running:
         run = self._runs.running.get(run_id)
+        if run_id == wire.ANY_REVIEW:
+            reads = self._wiring.controllers.get(wire.HOOK_READS)
+            if not isinstance(reads, HookReads):  # Its worker was ready before the caches were.
+                reads = HookReads(wire.ControllerSpec(name="", mode="hooks"), self._parts)
+            return reads.asker()
         if run is None:
             raise BadRequest("This context's run has ended. Finish reading before returning.")
         return run

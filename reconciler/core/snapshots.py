@@ -72,10 +72,11 @@ class NotableKeys(NamedTuple):
 
 
 def overview(wiring: Wiring) -> Overview:
+    controllers = wiring.with_keys() or list(wiring.controllers.values())
     return Overview(
-        controllers=list(wiring.controllers),
-        starting=[controller.name for controller in wiring.starting],
-        blind=[name for name, controller in wiring.controllers.items() if _is_blind(controller)],
+        controllers=[one.name for one in controllers],
+        starting=[one.name for one in wiring.starting if one in controllers],
+        blind=[one.name for one in controllers if _is_blind(one)],
         kinds=dict(wiring.kinds),
         missing_kinds=dict(wiring.missing_kinds),
         namespaces=wiring.namespaces,

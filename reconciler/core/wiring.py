@@ -11,6 +11,7 @@ from reconciler.core.cache.store import Change, Store, Subscriber, WatchScope
 from reconciler.core.controllers.aggregate import AggregateController
 from reconciler.core.controllers.base import Controller
 from reconciler.core.controllers.events import EventsController
+from reconciler.core.controllers.hook_reads import HookReads
 from reconciler.core.controllers.mapping import MappingController
 from reconciler.core.controllers.reconcile import ReconcileController
 from reconciler.core.instructions import LogLine
@@ -22,7 +23,14 @@ from reconciler.objects.catalog import Catalog, UnknownKind
 from reconciler.objects.resource import NAMESPACES, ResourceType
 from reconciler.routes import ToFinalize, ToFunction, ToSelecting
 from reconciler.text import count, some
-from reconciler.wire import ALL_NAMESPACES, OWN_NAMESPACE, ControllerSpec, Mode, WatchSpec
+from reconciler.wire import (
+    ALL_NAMESPACES,
+    HOOK_READS,
+    OWN_NAMESPACE,
+    ControllerSpec,
+    Mode,
+    WatchSpec,
+)
 
 LONGEST_PAUSE = 120  # A kind whose conversion webhook is down gets 429 for ever.
 
@@ -30,6 +38,7 @@ _CLASSES: dict[Mode, type[Controller]] = {
     "reconcile": ReconcileController,
     "aggregate": AggregateController,
     "events": EventsController,
+    "hooks": HookReads,
 }
 
 
@@ -81,10 +90,13 @@ class Wiring:
     def controller(self, name: str) -> Controller:
         if not self.controllers:
             raise BadRequest("The operator is still starting. `reconciler status` shows how far.")
-        if name not in self.controllers:
-            choices = ", ".join(self.controllers)
+        if name not in self.controllers or name == HOOK_READS:
+            choices = ", ".join(one.name for one in self.with_keys()) or "none"
             raise BadRequest(f"No controller named {name!r} is running. There are: {choices}.")
         return self.controllers[name]
+
+    def with_keys(self) -> list[Controller]:
+        return [one for one in self.controllers.values() if one.name != HOOK_READS]
 
     def all_controllers(self) -> list[Controller]:
         return [*self.controllers.values(), *self.mappers]
@@ -153,7 +165,8 @@ class Wiring:
             if now >= controller.created + self._sync_timeout or self._settled(controller):
                 self.starting.remove(controller)
                 controller.start()
-                self._parts.outbox.append(_describe_start(controller))
+                if controller.name != HOOK_READS:
+                    self._parts.outbox.append(_describe_start(controller))
         if self._throttled:
             for source, stores in list(self._throttled.items()):
                 while stores and not _pauses(source, *next(reversed(stores.items())), now):

@@ -15,7 +15,6 @@ from reconciler.local.binaries import find_binaries
 from reconciler.local.control_plane import LocalControlPlane
 from reconciler.process.cpus import usable_cores
 from reconciler.testing.run_checks import describe_shares
-from reconciler.typed.schema.resources import crds_of
 
 
 def show(count: int, workers: int) -> bool:
@@ -31,7 +30,7 @@ def show(count: int, workers: int) -> bool:
         with display.step("Starting the local control plane"):
             plane = stack.enter_context(LocalControlPlane())
         with display.step(f"Installing the CRD, and creating {count} Websites for each pass"):
-            plane.apply_objects(crds_of([Website]))
+            plane.apply_objects([Website._definition.crd])
             first, second = (create_websites(plane.client, f"pass-{n}", count) for n in (1, 2))
         passes = [
             run_pass(first, plane.kubeconfig, 1, display),

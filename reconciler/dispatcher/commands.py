@@ -18,12 +18,18 @@ def commands_of(dispatcher: Dispatcher) -> dict[str, Command]:
     return {
         "identify": lambda: {"pid": os.getpid(), "target": dispatcher.settings.target},
         "scale": partial(_scale, dispatcher),
-        "reload": lambda: reload_or_report(dispatcher.pool),
+        "reload": partial(_reload, dispatcher),
         "status": lambda: to_builtins(status(dispatcher, dispatcher.engine.controllers())),
         "activity": lambda: to_builtins(activity(dispatcher)),
         "explain": lambda controller, key: to_builtins(explain(dispatcher, controller, key)),
         "trigger": partial(_trigger, dispatcher),
     }
+
+
+async def _reload(dispatcher: Dispatcher) -> None:
+    await reload_or_report(dispatcher.pool)
+    if dispatcher.webhooks:
+        await dispatcher.webhooks.settled()
 
 
 async def _scale(dispatcher: Dispatcher, workers: int) -> None:

@@ -19,6 +19,7 @@ async def prepare(
     engine: Engine,
     connection: Awaitable[Cluster],
     provision: Provision | None,
+    register: Callable[[OperatorSpec], Awaitable[None]],
     declared: Declared,
     earlier: Declared | None,
 ) -> Callable[[int], None]:
@@ -30,10 +31,11 @@ async def prepare(
         if earlier is None or warning not in earlier.warnings:
             log.warning("%s", warning)
     if provision:
-        await asyncio.to_thread(provision, declared.crds)
+        await asyncio.to_thread(provision, declared.crds, not operator.webhook_paths)
     if earlier is None:
         await cluster.discover()
     specs = configured_controllers(operator, settings, cluster.kinds.resolve_if_known)
+    await register(operator)
 
     def install(workers: int) -> None:
         access = cluster.client.access
@@ -46,7 +48,8 @@ async def prepare(
             *(count(workers, "worker"), count(settings.threads, "thread")),
         )
         for spec in specs:
-            log.info("Controller %s %s.", spec.name, _describe(spec))
+            if spec.mode != "hooks":
+                log.info("Controller %s %s.", spec.name, _describe(spec))
 
     return install
 

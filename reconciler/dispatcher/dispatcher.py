@@ -6,6 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from reconciler import wire
 from reconciler.core.engine import Engine
@@ -39,6 +40,9 @@ from reconciler.kube.http import NoAnswer, Request, Response
 from reconciler.objects.entry import Entry
 from reconciler.process.watchdog import Watchdog
 
+if TYPE_CHECKING:
+    from reconciler.dispatcher.webhooks.webhooks import Webhooks
+
 TICK = 0.25
 
 
@@ -61,6 +65,7 @@ class Dispatcher:
         self.stopping = False
         self.lateness = Lateness()
         self.replica: Replica | None = None  # With Leases, once the operator's name is known.
+        self.webhooks: Webhooks | None = None  # Once an operator has declared some.
         self.engine = engine = Engine(
             workers=settings.workers,
             sync_timeout=settings.cache_sync_timeout,
@@ -85,22 +90,17 @@ class Dispatcher:
         self._containment = Containment(
             engine, channel, self._record_event, self._mark_unready, sequential=settings.sequential
         )
-        self.processes = Processes(
-            settings,
-            launcher,
-            channel,
-            turns,
-            tasks,
-            watchdog,
-            credentials,
-            logs,
-            lambda worker: self.pool.withdraw(worker),
-            self._worker_ended,
+        self._processes_for = partial(
+            Processes, settings, launcher, channel, turns, tasks, watchdog, credentials, logs
         )
-        check = partial(prepare, settings, engine, self._connection, provision)
-        self.pool = Pool(settings, engine, self.processes, tasks, check, self.step)
+        self.processes = self._processes_for(
+            lambda worker: self.pool.withdraw(worker), self._worker_ended
+        )
+        self._provision = provision
+        check = partial(prepare, settings, engine, self._connection, provision, self._register)
+        self.pool: Pool = Pool(settings, engine, self.processes, tasks, check, self.step)
         questions = Questions(settings, engine, channel, tasks, self._connection, credentials)
-        self.inbox = Inbox(engine, channel, self.processes, self._containment, questions)
+        self.inbox: Inbox = Inbox(engine, channel, self.processes, self._containment, questions)
 
     @property
     def cluster(self) -> Cluster | None:
@@ -138,19 +138,31 @@ class Dispatcher:
                 lateness=self.lateness,
                 step=self.step,
             )
+        if self.webhooks and self._provision:  # The first objects should meet the hooks too.
+            await self.webhooks.settled()
+            await asyncio.to_thread(self._provision, [], True)
 
     async def drain(self, timeout: float) -> bool:
         self.stopping = True
         if self.replica:
             self.replica.stop_campaigning()
         self.processes.broadcast(wire.Stopping())
-        return await self.pool.close(timeout)
+        if self.webhooks is None:
+            return await self.pool.close(timeout)
+        self.webhooks.begin_to_stop()
+        is_clean = await self.pool.close(timeout)
+        if self.replica:
+            await self.replica.resign()  # Now, since a successor need not wait for the hooks.
+        await self.webhooks.linger()
+        return is_clean
 
     async def close(self) -> None:
         self.stopping = True
         await self.pool.kill_all()
         if self.replica:
             await self.replica.resign()
+        if self.webhooks:
+            await self.webhooks.close()
         self._timer.cancel()
         self.turns.close()
         await self.tasks.cancel_all()
@@ -183,6 +195,30 @@ class Dispatcher:
             self._timer.no_later_than(next_at, now)
         return next_at <= now
 
+    async def _register(self, operator: wire.OperatorSpec) -> None:
+        if operator.webhook_paths and self.webhooks is None:
+            from reconciler.dispatcher.webhooks.reviewers import Reviewers
+            from reconciler.dispatcher.webhooks.webhooks import Webhooks
+
+            processes = partial(self._processes_for, _for_reviews=True)
+            reviewers = partial(Reviewers, self.settings, self._channel, self.tasks, processes)
+            self.webhooks = Webhooks(
+                self.settings,
+                operator,
+                await self._connection,
+                self.tasks,
+                self._directory,
+                reviewers,
+            )
+            self.inbox.reviewers = self.webhooks.reviewers
+        if self.webhooks:
+            await self.webhooks.register(operator)
+
+    def _broadcast(self, message: wire.ToWorker) -> None:
+        self.processes.broadcast(message)
+        if self.webhooks:
+            self.webhooks.reviewers.processes.broadcast(message)
+
     def _record_event(self, subject: Entry, content: EventContent) -> None:
         if self._recorder:
             self._recorder.record(subject, content)
@@ -206,7 +242,7 @@ class Dispatcher:
         self.tasks.start(write())
 
     def _connect(self, operator: str) -> Cluster:
-        credentials, broadcast = self._credentials, self.processes.broadcast
+        credentials, broadcast = self._credentials, self._broadcast
         client = AsyncClient(credentials.access, credentials.refresh, self.inbox.count_request)
         credentials.subscribe(client.use)
         credentials.subscribe(lambda access: broadcast(wire.NewAccess(access)))
@@ -234,6 +270,8 @@ class Dispatcher:
                 if self._containment.check(worker, now):
                     self.pool.withdraw(worker)
             self.processes.end_slow_exits(now)
+            if self.webhooks:
+                self.webhooks.reviewers.check(now)
             self._watchdog.ensure_running()  # In case there was no file descriptor for a new one.
             self.pool.mend()
 

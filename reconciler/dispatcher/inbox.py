@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from reconciler import wire
 from reconciler.core.engine import Engine
@@ -13,6 +14,9 @@ from reconciler.dispatcher.pool.processes import Processes
 from reconciler.dispatcher.pool.worker import Worker
 from reconciler.dispatcher.questions import Questions
 
+if TYPE_CHECKING:
+    from reconciler.dispatcher.webhooks.reviewers import Reviewers
+
 
 @dataclass(eq=False)
 class Inbox:
@@ -22,6 +26,7 @@ class Inbox:
     _containment: Containment
     _questions: Questions
     requests: Counter[tuple[str, int]] = field(default_factory=Counter)  # By method and status.
+    reviewers: "Reviewers | None" = None
 
     def count_request(self, method: str, status: int) -> None:
         self.requests[method, status] += 1
@@ -29,7 +34,10 @@ class Inbox:
     def received(self, worker_id: int, messages: list[wire.ToDispatcher]) -> None:
         worker = self._processes.workers.get(worker_id)
         if worker is None:
-            return  # It is dead, and its runs have been settled.
+            if self.reviewers and (worker := self.reviewers.processes.workers.get(worker_id)):
+                for message in messages:
+                    self._from_reviewer(self.reviewers, worker, message)
+            return  # Else it is dead, and its runs have been settled.
         now = worker.busy_at = clock.now()
         for message in messages:
             match message:
@@ -50,10 +58,33 @@ class Inbox:
                     worker.debugging = True
                 case wire.Garbled():
                     self._make_up_for(worker, message, now)
-                case _:
+                case _ if isinstance(message, wire.Booting):
                     self._processes.booted(worker, message)
         if worker.leaving:
             self._processes.dismiss(worker)
+
+    def _from_reviewer(
+        self, reviewers: "Reviewers", worker: Worker, message: wire.ToDispatcher
+    ) -> None:
+        """Its reports of live reads are dropped, since a review has no next run."""
+        match message:
+            case wire.Reviewed():
+                reviewers.answered(worker, message)
+            case wire.Ask():
+                message.run = wire.ANY_REVIEW
+                self._questions.answer(worker.id, message, clock.now())
+            case wire.Requested():
+                self.count_request(message.method, message.status)
+            case wire.Receipt():
+                self._channel.note(worker.id, message)
+            case wire.Cancelled():
+                reviewers.located(worker, message)
+            case wire.Debugging():
+                worker.debugging = True
+            case wire.Garbled(kind="Ask"):
+                self._questions.refuse(worker.id, message.number, message.reason)
+            case _ if isinstance(message, wire.Booting):
+                reviewers.processes.booted(worker, message)
 
     def _finish(self, worker: Worker, done: wire.Done, now: float) -> None:
         self._containment.finished(worker, worker.runs.pop(done.run), done)

@@ -80,7 +80,9 @@ class Questions:
         try:
             # A declared kind keeps its meaning, even if a new CRD has made its name ambiguous.
             declared = self._engine.overview().kinds.get(spelling)
-            answer = wire.Answer(number, resource=declared or await kinds.resolve_afresh(spelling))
+            resource = declared or await kinds.resolve_afresh(spelling)
+            reason = kinds.withheld.get(resource.name)
+            answer = wire.Answer(number, resource=resource, error=reason, unavailable=bool(reason))
         except SetupError as error:
             answer = wire.Answer(number, error=str(error))
         except ApiError as error:

@@ -9,12 +9,12 @@ import msgspec
 
 from reconciler.errors import SetupError
 from reconciler.objects.resource import ResourceType
-from reconciler.wire import ControllerSpec, OperatorSpec
+from reconciler.wire import HOOK_READS, ControllerSpec, OperatorSpec
 
 METRICS_FOLDER = "metrics"  # In the private folder.
 
-# Called off the loop with the operator's CRDs.
-Provision = Callable[[list[dict[str, Any]]], None]
+# Called off the loop with the operator's CRDs, and whether objects may be made yet.
+Provision = Callable[[list[dict[str, Any]], bool], None]
 
 Address = tuple[str, int]  # An empty host is every interface.
 Resolver = Callable[[str], ResourceType | None]
@@ -50,6 +50,10 @@ class Settings:
     election: ElectionSettings | None = None
     metrics_bind_address: Address | None = None
     health_probe_bind_address: Address | None = None
+    webhook_bind_address: Address = ("", 9443)
+    webhook_workers: int = 1
+    webhook_cert_dir: Path | None = None
+    webhook_url: str | None = None  # A port of 0 is the one that we listen on.
     control: Path | None = None
     reload: bool = False
     log_level: int
@@ -74,7 +78,7 @@ def selected_controllers(operator: OperatorSpec, settings: Settings) -> list[Con
         for spec in operator.controllers
         if (everything or spec.name in choices) and f"-{spec.name}" not in choices
     ]
-    if not selected:
+    if not (selected or operator.webhook_paths):
         raise SetupError(f"--controllers leaves none to run. Choose from: {', '.join(names)}.")
     _check_finalizers(operator.controllers, lambda spelling: None)
     return selected
@@ -98,6 +102,9 @@ def configured_controllers(
                 resync=None if spec.mode == "events" else resync or None,
             )
         )
+    if operator.webhook_paths:
+        reads = tuple(watch for hook in operator.hooks for watch in hook.reads)
+        configured.append(ControllerSpec(name=HOOK_READS, mode="hooks", watches=reads))
     return configured
 
 

@@ -16,6 +16,7 @@ from reconciler.local import component
 from reconciler.local.binaries import find_binaries
 from reconciler.local.client import Client
 from reconciler.local.component import Component
+from reconciler.local.conversions import beside_registered_conversion
 from reconciler.local.credentials import write_keys, write_kubeconfig
 from reconciler.local.manifests import read_manifests
 from reconciler.process.watchdog import Watchdog
@@ -23,6 +24,7 @@ from reconciler.process.watchdog import Watchdog
 _READY_TIMEOUT = 120.0  # Seconds. It takes about five on an idle machine.
 _PORT_ATTEMPTS = 5
 _CRD = "CustomResourceDefinition"
+APPLIED_FIRST = (_CRD, "Namespace")
 
 
 class _PortTaken(SetupError):
@@ -109,8 +111,8 @@ class LocalControlPlane:
 
     def apply_objects(self, objects: Sequence[dict[str, Any]]) -> None:
         """Apply namespaces and CRDs, wait until the new kinds are served, then apply the rest."""
-        first = [obj for obj in objects if obj["kind"] in (_CRD, "Namespace")]
-        rest = [obj for obj in objects if obj["kind"] not in (_CRD, "Namespace")]
+        first = [obj for obj in objects if obj["kind"] in APPLIED_FIRST]
+        rest = [obj for obj in objects if obj["kind"] not in APPLIED_FIRST]
         crds = [obj for obj in map(self._apply, first) if obj["kind"] == _CRD]
         for crd in crds:
             self._wait_until_served(crd["metadata"]["name"])
@@ -213,6 +215,8 @@ class LocalControlPlane:
 
     def _apply(self, obj: dict[str, Any]) -> dict[str, Any]:
         try:
+            if obj["kind"] == _CRD:
+                obj = beside_registered_conversion(self.client, obj)
             return self.client.apply(obj)
         except (ApiError, SetupError, ValueError) as error:
             raise SetupError(

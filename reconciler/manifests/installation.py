@@ -3,7 +3,9 @@
 from hashlib import blake2b
 
 from reconciler.api.operator import Operator
+from reconciler.hooks.names import PORT
 from reconciler.kube.leases import verbs_needed
+from reconciler.manifests import webhooks
 from reconciler.manifests.kinds import GroupResource
 from reconciler.manifests.rbac import Permissions
 from reconciler.objects.values import Object
@@ -28,7 +30,9 @@ def installation(
     permissions = Permissions(operator, namespace)
     if shards:
         permissions.allow(_LEASES, verbs_needed(shards), namespace)
-    labels = labels_of(operator.name)
+    labels, has_hooks = labels_of(operator.name), bool(operator._spec().webhook_paths)
+    if has_hooks:
+        webhooks.allow_webhooks(permissions, operator, namespace)
     metadata = {"name": operator.name, "namespace": namespace, "labels": labels}
     pod = {
         "serviceAccountName": operator.name,
@@ -39,7 +43,7 @@ def installation(
             **({"runAsUser": user, "runAsGroup": user} if user else {}),
             "seccompProfile": {"type": "RuntimeDefault"},
         },
-        "containers": [_container(target, image, shards)],
+        "containers": [_container(target, image, shards, has_hooks)],
         "volumes": [{"name": "tmp", "emptyDir": {}}],
     }
     scraping = {"prometheus.io/scrape": "true", "prometheus.io/port": str(_METRICS_PORT)}
@@ -51,14 +55,18 @@ def installation(
         "template": {"metadata": {"labels": labels, "annotations": scraping}, "spec": pod},
     }
     return [
-        *(operator._crds() if crds else ()),
+        *(operator._crds(namespace) if crds else ()),
         {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata},
         *permissions.objects(operator.name, labels),
+        *([webhooks.service(operator.name, namespace, labels)] if has_hooks else ()),
         {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec},
+        *webhooks.configurations(
+            operator, namespace
+        ),  # Last, so that they refuse none of the rest.
     ]
 
 
-def _container(target: str, image: str, shards: int | None) -> Object:
+def _container(target: str, image: str, shards: int | None, has_hooks: bool) -> Object:
     arguments = [
         "run",
         target.replace("$", "$$"),  # The kubelet expands $(NAME).
@@ -75,9 +83,10 @@ def _container(target: str, image: str, shards: int | None) -> Object:
         "ports": [
             {"name": "metrics", "containerPort": _METRICS_PORT},
             {"name": "probes", "containerPort": _PROBE_PORT},
+            *([{"name": webhooks.PORT_NAME, "containerPort": PORT}] if has_hooks else ()),
         ],
         "livenessProbe": _probe("/healthz", period=20),
-        "readinessProbe": _probe("/readyz", period=5),
+        "readinessProbe": _probe("/readyz/webhooks" if has_hooks else "/readyz", period=5),
         "securityContext": {
             "allowPrivilegeEscalation": False,
             "readOnlyRootFilesystem": True,

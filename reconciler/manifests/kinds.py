@@ -69,6 +69,15 @@ class DeclaredKinds:
             )
         return GroupResource(group, plural, self._stated.get(name), has_status=True)
 
+    def version_of(self, spelling: str) -> str:
+        """A star for a custom kind that is spelled without one."""
+        if spelled := _VERSION.match(spelling.strip()):
+            return spelled[0].partition(".")[2]
+        with contextlib.suppress(UnknownKind):
+            if (found := self._catalog.resolve(spelling)).group in self._builtin_groups:
+                return found.version
+        return "*"
+
 
 def how_to_state(name: str) -> str:
     return f'app.permit("{name}", [], scope="Namespaced"), or scope="Cluster"'

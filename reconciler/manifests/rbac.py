@@ -24,9 +24,11 @@ class Permissions:
         self._namespace = namespace
         # An operator that starts with none picks them as it runs, so they could be any.
         self._watched = operator._namespaces or (ALL_NAMESPACES,)
-        self._verbs: dict[str, dict[tuple[str, str], set[str]]] = defaultdict(dict)
+        self._verbs: dict[str, dict[tuple[str, str, str], set[str]]] = defaultdict(dict)
         for controller in operator._spec().controllers:
             self._allow_controller(controller)
+        for watch in (watch for hook in operator._hooks for watch in hook.spec.reads):
+            self.allow(self._kinds.resolve(watch.kind), _READ, watch.namespace)
         for permit in operator._permits:
             kind = self._kinds.resolve(spelling_of(permit.kind))
             self.allow(kind, permit.verbs, permit.namespace, permit.subresource)
@@ -37,8 +39,9 @@ class Permissions:
         verbs: Iterable[str],
         pinned: str | None = None,
         subresource: str = "",
+        name: str = "",
     ) -> None:
-        resource = (kind.group, f"{kind.plural}/{subresource}".rstrip("/"))
+        resource = (kind.group, f"{kind.plural}/{subresource}".rstrip("/"), name)
         for namespace in self._namespaces_of(kind, pinned):
             self._verbs[namespace].setdefault(resource, set()).update(verbs)
 
@@ -94,11 +97,12 @@ class Permissions:
 
     def _rules(self, namespace: str) -> list[Object]:
         everywhere = self._verbs.get(ALL_NAMESPACES, {}) if namespace else {}
-        grouped: dict[tuple[str, tuple[str, ...]], list[str]] = defaultdict(list)
-        for (group, resource), verbs in sorted(self._verbs[namespace].items()):
-            if needed := verbs - everywhere.get((group, resource), set()):
-                grouped[group, tuple(sorted(needed))].append(resource)
+        grouped: dict[tuple[str, str, tuple[str, ...]], list[str]] = defaultdict(list)
+        for (group, resource, name), verbs in sorted(self._verbs[namespace].items()):
+            if needed := verbs - everywhere.get((group, resource, ""), set()):
+                grouped[group, name, tuple(sorted(needed))].append(resource)
         return [
             {"apiGroups": [group], "resources": resources, "verbs": list(verbs)}
-            for (group, verbs), resources in grouped.items()
+            | ({"resourceNames": [name]} if name else {})
+            for (group, name, verbs), resources in grouped.items()
         ]

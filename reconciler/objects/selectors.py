@@ -87,6 +87,18 @@ def as_text(requirements: frozenset[Requirement]) -> str:
     return ",".join(sorted(terms))
 
 
+def label_selector(requirements: frozenset[Requirement]) -> dict[str, object]:
+    """As a LabelSelector. Raises ValueError for what only a string can say."""
+    operators = {ours: theirs for theirs, ours in _OPERATORS.items()}
+    expressions: list[dict[str, object]] = []
+    for one in sorted(requirements, key=lambda one: (one.label, one.operator, sorted(one.values))):
+        if one.operator not in operators:
+            raise ValueError("A hook's selector cannot compare numbers. List the values with `in`.")
+        values = {"values": sorted(one.values)} if one.values else {}
+        expressions.append({"key": one.label, "operator": operators[one.operator], **values})
+    return {"matchExpressions": expressions} if expressions else {}
+
+
 def _expression(given: object) -> Requirement:
     fields = given if isinstance(given, dict) else {}
     label, operator, values = fields.get("key"), fields.get("operator"), fields.get("values") or []

@@ -24,6 +24,7 @@ def kill(groups: set[int]) -> None:
 def serve(parent: int, groups: set[int]) -> None:
     """Keep `groups` current and enforce the deadline, until the parent is done."""
     deadline: float | None = None
+    spared: set[int] = set()  # By the deadline.
     partial_line = b""
     while True:
         wait = PARENT_CHECK_INTERVAL
@@ -40,6 +41,9 @@ def serve(parent: int, groups: set[int]) -> None:
                         groups.add(int(group))
                     case ["release", group]:
                         groups.discard(int(group))
+                        spared.discard(int(group))
+                    case ["spare", group]:
+                        spared.add(int(group))
                     case ["deadline", moment]:
                         deadline = None if moment == "None" else float(moment)
                     case ["close"]:
@@ -47,7 +51,7 @@ def serve(parent: int, groups: set[int]) -> None:
         elif os.getppid() != parent:
             return
         if deadline is not None and time.monotonic() >= deadline:
-            kill(groups)
+            kill(groups - spared)
             deadline = None
 
 

@@ -22,6 +22,7 @@ class Watchdog:
     def __init__(self, remove: Path | None = None) -> None:
         self._remove = remove.absolute() if remove else None
         self._groups: set[int] = set()
+        self._spared: set[int] = set()
         self._deadline: float | None = None
         self._closed = False
         self._spawn()
@@ -43,9 +44,15 @@ class Watchdog:
         self._groups.add(pgid)
         self._send(f"guard {pgid}")
 
+    def spare(self, pgid: int) -> None:
+        """This guarded group outlives a deadline, though not us."""
+        self._spared.add(pgid)
+        self._send(f"spare {pgid}")
+
     def release(self, pgid: int) -> None:
         """Call as soon as a group is reaped: the system may give its number to a stranger."""
         self._groups.discard(pgid)
+        self._spared.discard(pgid)
         self._send(f"release {pgid}")
 
     def set_deadline(self, monotonic_time: float | None) -> None:
@@ -111,6 +118,7 @@ class Watchdog:
             os.close(reader)
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         self._pipe = writer
-        state = [*(f"guard {pgid}\n" for pgid in self._groups), f"deadline {self._deadline}\n"]
+        state = [f"guard {pgid}\n" for pgid in self._groups]
+        state += [*(f"spare {pgid}\n" for pgid in self._spared), f"deadline {self._deadline}\n"]
         os.write(writer, "".join(state).encode())
         os.set_blocking(writer, False)  # A stuck watchdog must never stall its caller.

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from reconciler.testing.cluster import ControlPlane as ControlPlane
     from reconciler.testing.fake.contexts import FakeAsyncContext as FakeAsyncContext
     from reconciler.testing.fake.contexts import FakeContext as FakeContext
+    from reconciler.testing.hooks import review as review
+    from reconciler.testing.hooks import round_trip as round_trip
     from reconciler.testing.process import OperatorProcess as OperatorProcess
     from reconciler.testing.process import RunOperator as RunOperator
     from reconciler.testing.waiting import eventually as eventually
@@ -24,6 +26,8 @@ else:
         "OperatorProcess": "testing.process",
         "RunOperator": "testing.process",
         "eventually": "testing.waiting",
+        "review": "testing.hooks",
+        "round_trip": "testing.hooks",
     }
     __all__ = sorted(_HOMES)
 

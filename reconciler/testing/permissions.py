@@ -11,6 +11,7 @@ from pathlib import Path
 import yaml
 
 from reconciler.errors import ApiError
+from reconciler.hooks.names import CONFIGURATIONS, configuration_name
 from reconciler.local.client import Client
 from reconciler.objects.values import Object
 from reconciler.testing.process import environment_with
@@ -28,7 +29,11 @@ def generated_account(
 ) -> Iterator[Path]:
     """Gives its kubeconfig. The operator counts as installed in the client's namespace."""
     printed = _manifests(target, admin.namespace, _lease_flags(flags, env or {}), env)
-    account, *grants = [admin.apply(obj) for obj in printed if obj["kind"] != "Deployment"]
+    rights = [one for one in printed if one["kind"].endswith(("Account", "Role", "RoleBinding"))]
+    for role in rights:
+        if role["kind"] == "ClusterRole" and any(one["kind"] == "Service" for one in printed):
+            role["rules"].append(_to_register_by_url(rights[0]["metadata"]))
+    account, *grants = map(admin.apply, rights)
     name = account["metadata"]["name"]
     try:
         for role in grants:
@@ -48,6 +53,17 @@ def generated_account(
             metadata = grant["metadata"]
             with contextlib.suppress(ApiError):
                 admin.delete(grant["kind"], metadata["name"], namespace=metadata.get("namespace"))
+
+
+def _to_register_by_url(account: Object) -> Object:
+    """The one right that an operator in a cluster does not need."""
+    name = configuration_name(account["name"], account["namespace"], by_url=True)
+    return {
+        "apiGroups": [CONFIGURATIONS["mutate"].group],
+        "resources": [resource.plural for resource in CONFIGURATIONS.values()],
+        "resourceNames": [name],
+        "verbs": ["get", "create", "patch", "delete"],
+    }
 
 
 def _manifests(
@@ -82,6 +98,7 @@ def _wait_until_granted(admin: Client, account: str, role: Object) -> None:
         resource, _, subresource = rule["resources"][0].partition("/")
         action = {"group": rule["apiGroups"][0], "resource": resource, "subresource": subresource}
         action |= {"verb": rule["verbs"][0], "namespace": role["metadata"].get("namespace", "")}
+        action["name"] = rule.get("resourceNames", [""])[0]
         spec = {
             "user": f"system:serviceaccount:{admin.namespace}:{account}",
             "resourceAttributes": action,

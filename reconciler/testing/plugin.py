@@ -17,6 +17,11 @@ if TYPE_CHECKING:
     from reconciler.testing.process import OperatorProcess, RunOperator
 
 _OPERATORS: pytest.StashKey[list[OperatorProcess]] = pytest.StashKey()
+# Variables and not flags, so that a test's own flags win.
+_ON_LOOPBACK = {
+    "RECONCILER_WEBHOOK_BIND_ADDRESS": "127.0.0.1:0",
+    "RECONCILER_WEBHOOK_URL": "https://127.0.0.1:0",
+}
 
 
 @pytest.fixture(scope="session")
@@ -92,6 +97,7 @@ def run_operator(
         if scoped and not (flags_choose or env_chooses):
             options += ["-n", namespace]
         log_file = folder / "operator.log"
+        env = {**_ON_LOOPBACK, **(env or {})}
         process = OperatorProcess(["run", str(target), *options], log_file=log_file, env=env)
         started.append(process)
         return process
@@ -100,6 +106,20 @@ def run_operator(
     for process in started:
         process.kill()  # A drain could take as long as the handler that a test left hanging.
     accounts.close()
+    if started:
+        _remove_hooks(control_plane.client)
+
+
+def _remove_hooks(admin: Client) -> None:
+    """Those that killed operators have left, which would refuse the next test's requests."""
+    from reconciler.hooks.names import BY_URL, CONFIGURATIONS
+    from reconciler.kube.leases import OPERATOR_LABEL
+
+    with contextlib.suppress(ApiError):
+        for resource in CONFIGURATIONS.values():
+            for found in admin.list(resource.name, labels=OPERATOR_LABEL):
+                if found["metadata"]["name"].startswith(BY_URL):
+                    admin.delete(resource.name, found["metadata"]["name"])
 
 
 # The older kind of wrapper, since this loads into whichever pytest is installed beside it.

@@ -127,7 +127,7 @@ def from_json(body: dict[str, Any], cls: type[Resource]) -> Resource:
     body.pop("kind", None)
     try:
         obj = decode(body, cls)
-        _keep_unknown(obj, body)
+        keep_unknown(obj, body)
     except msgspec.ValidationError as error:
         problem, at, place = str(error).rpartition(" - at `$")
         text = f"{place.strip('.`')}: {problem}" if at else str(error)
@@ -175,7 +175,7 @@ def _claim(item: Any, stored: list[dict[str, Any]]) -> dict[str, Any] | None:
     return stored.pop(namesakes[0]) if len(namesakes) == 1 else None
 
 
-def _keep_unknown(value: Any, data: Any) -> None:
+def keep_unknown(value: Any, data: Any) -> None:
     if value is data:  # Typed as Any, so nothing was left out.
         return
     if isinstance(value, Struct) and type(data) is dict:
@@ -185,12 +185,12 @@ def _keep_unknown(value: Any, data: Any) -> None:
                 unknown = unknown or _Unknown()
                 unknown[wire] = item
             elif type(item) in (dict, list):
-                _keep_unknown(getattr(value, names[wire]), item)
+                keep_unknown(getattr(value, names[wire]), item)
         if unknown:
             msgspec.structs.force_setattr(value, UNKNOWN, unknown)
     elif isinstance(value, dict) and type(data) is dict:
-        _keep_unknown(list(value.values()), list(data.values()))
+        keep_unknown(list(value.values()), list(data.values()))
     elif isinstance(value, list | tuple) and type(data) is list and len(value) == len(data):
         for element, item in zip(value, data, strict=True):
             if type(item) in (dict, list):
-                _keep_unknown(element, item)
+                keep_unknown(element, item)

@@ -96,6 +96,7 @@ class Session:
         self.own_may_be_old = False  # An event shows the state as of then, not now.
         self.generation = 0  # That of `given`, raised by this run's own changes and no others.
         self.mapping: dict[str, str] = {}  # Set only for a to= function: its log fields.
+        self.is_review = False
         self.ended = False
         self.ahead: AnswersAhead | None = None
         self.status: dict[str, Any] = {}
@@ -122,6 +123,8 @@ class Session:
 
     @property
     def log_fields(self) -> dict[str, str | int]:
+        if self.is_review:
+            return {"hook": self.controller, "key": self.key}
         about = self.mapping or {"key": self.key}
         return {"controller": self.controller, **about, "attempt": self.attempt}
 
@@ -154,7 +157,15 @@ class Session:
     def end_unnamed_write(self) -> None:
         self.unnamed_writes.pop()
 
+    def check_is_no_review(self) -> None:
+        if self.is_review:
+            raise ValueError(
+                "A hook can only read, since its request may yet be refused, or be a dry run. "
+                "Write from a controller."
+            )
+
     def check_writable(self) -> None:
+        self.check_is_no_review()
         if self.mapping:
             raise ValueError("A to= function can only read. Write from the handler that it wakes.")
         if self.ended:

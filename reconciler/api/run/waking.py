@@ -42,12 +42,14 @@ def track(session: Session, obj: object, on: Filter) -> None:
 
 
 def enqueue(session: Session, controller: str, key: str) -> Steps[None]:
+    session.check_is_no_review()
     if not (isinstance(controller, str) and isinstance(key, str) and key):
         raise ValueError("enqueue takes a controller's name and a key such as 'namespace/name'.")
     yield from session.ask(Enqueue(check_text("The name", controller), check_text("The key", key)))
 
 
 def set_namespaces(session: Session, names: Iterable[str] | None) -> Steps[None]:
+    session.check_is_no_review()
     if session.ahead:
         session.ahead.void_all()  # They were found in the namespaces of before.
     yield from session.ask(SetNamespaces(None if names is None else check_namespaces(names)))

@@ -24,7 +24,7 @@ def _parts(status: Status) -> Iterator[RenderableType]:
     server = f", on {status.server}" if status.server else ""
     yield plain(f"sharded-reconciler {status.version}, process {status.pid}{server}")
     yield from tables.troubles(status)
-    for section in (_controllers, _workers, _watches, _leases):
+    for section in (_controllers, _hooks, _workers, _watches, _leases):
         if parts := list(section(status)):
             yield from ("", *parts)
 
@@ -40,6 +40,17 @@ def _controllers(status: Status) -> Iterator[RenderableType]:
                     *(one.waiting, one.delayed, alarming(one.failing), one.runs, one.errors),
                 )
                 for one in status.controllers
+            ),
+        )
+
+
+def _hooks(status: Status) -> Iterator[RenderableType]:
+    if status.hooks:
+        yield table(
+            ["HOOK", ">RUNNING", ">REVIEWS", ">DENIED", ">ERRORS"],
+            (
+                (one.path, one.running, one.reviews, one.denied, alarming(one.errors))
+                for one in status.hooks
             ),
         )
 

@@ -63,12 +63,17 @@ class Frame:
         ]
         lists = [one for one in lists if one[2]]
         sizes = [len(status.controllers), len(status.workers)]
+        sizes += [len(status.hooks)] * bool(status.hooks)
         lengths = [min(len(one[2]), 3) for one in lists]
         if height:
             room = height - 1 - len(troubles) - 2 * (len(sizes) + len(lists))
             sizes = _share(room - len(lists), sizes)
             lengths = _share(room - sum(sizes), [len(one[2]) for one in lists])
-        yield from ("", self._controllers(sizes[0]), "", self._workers(sizes[1]))
+        if status.controllers or not status.hooks:
+            yield from ("", self._controllers(sizes[0]))
+        if status.hooks:
+            yield from ("", self._hooks(sizes[2]))
+        yield from ("", self._workers(sizes[1]))
         for (title, unit, keys, show), length in zip(lists, lengths, strict=True):
             yield from ("", self._keys(title, unit, keys[:length], show))
 
@@ -86,6 +91,20 @@ class Frame:
             rows.append((name, *map(_figure, rates), now.waiting, failing, waited, worked))
         headings = ["CONTROLLER", ">RUNS/S", ">ERR/S", ">QUEUE", ">FAILING"]
         return _busiest([*headings, ">WAIT p50/p99", ">RUN p50/p99"], rows, loads, lines)
+
+    def _hooks(self, lines: int) -> Group:
+        earlier = {one.path: one for one in self._before.status.hooks}
+        rows: list[Sequence[Cell]] = []
+        loads = []
+        for now in self._after.status.hooks:
+            then = earlier.get(now.path, now)
+            counts = ((one.reviews, one.denied, one.errors) for one in (then, now))
+            rates = [self._rate(*pair) for pair in zip(*counts, strict=True)]
+            loads.append((rates[2] > 0, now.running, rates[0]))
+            took = self._latency(self._before.worked, self._after.worked, now.path)
+            rows.append((self._shortened(now.path), *map(_figure, rates), now.running, took))
+        headings = ["HOOK", ">REVIEWS/S", ">DENIED/S", ">ERR/S", ">RUNNING", ">TOOK p50/p99"]
+        return _busiest(headings, rows, loads, lines)
 
     def _workers(self, lines: int) -> Group:
         earlier = {one.pid: one for one in self._before.status.workers}

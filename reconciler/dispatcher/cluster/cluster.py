@@ -41,9 +41,14 @@ class Cluster:
         self._tasks.start(self.kinds.keep_current(self._report_missing_kinds))
 
     def bind_kinds(self) -> None:
-        if self._engine.bind_kinds(self.kinds.catalog):
+        if self._engine.bind_kinds(self.kinds.usable):
             self.kinds.refresh_soon()
         self._report_missing_kinds()
+
+    def withhold(self, reasons: dict[str, str]) -> None:
+        if reasons != self.kinds.withheld:
+            self.kinds.withheld = reasons
+            self._rebind()
 
     def _rebind(self) -> None:
         self.bind_kinds()

@@ -36,6 +36,7 @@ async def serving(
     if address := dispatcher.settings.health_probe_bind_address:
         probes = _Probes(dispatcher)
         pages[address] |= {"/healthz": probes.liveness, "/readyz": probes.readiness}
+        pages[address]["/readyz/webhooks"] = probes.webhooks
         options[address] = "--health-probe-bind-address"
     if handlers and (address := dispatcher.settings.metrics_bind_address):
         dispatcher.tasks.start(_keep_folding(handlers))
@@ -61,6 +62,9 @@ class _Probes:
 
     async def readiness(self, request: web.BaseRequest) -> web.Response:
         return _verdict(request, health.checks(self._dispatcher))
+
+    async def webhooks(self, request: web.BaseRequest) -> web.Response:
+        return _verdict(request, [health.webhooks(self._dispatcher)])
 
 
 def _verdict(request: web.BaseRequest, checks: list[Check]) -> web.Response:

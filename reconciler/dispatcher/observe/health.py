@@ -15,7 +15,20 @@ def checks(dispatcher: Dispatcher) -> list[Check]:
         _controllers(dispatcher, overview),
         _watches(dispatcher, overview),
     ]
+    if dispatcher.webhooks:  # They have a probe of their own.
+        hooks = dispatcher.webhooks.check()
+        found.append(Check(hooks.name, "ok" if hooks.state == "ok" else "degraded", hooks.detail))
     return [*found, _leases(dispatcher)] if dispatcher.settings.election else found
+
+
+def webhooks(dispatcher: Dispatcher) -> Check:
+    """It waits for no cache, since our own first list may need a conversion."""
+    if dispatcher.webhooks:
+        return dispatcher.webhooks.check()
+    is_running = dispatcher.engine.overview().controllers and not dispatcher.stopping
+    return (
+        Check("webhooks", "ok") if is_running else Check("webhooks", "failed", "it is not running")
+    )
 
 
 def is_ready(found: list[Check]) -> bool:

@@ -62,6 +62,7 @@ def collect(dispatcher: Dispatcher, dropped_logs: int) -> Iterator[Metric]:
     report = status(dispatcher, controllers)
     series = [*_process(report, dropped_logs, deepcopy(dispatcher.lateness.histogram))]
     series += [*_workers(report), *_requests(report.server or "", dispatcher.inbox.requests)]
+    series += _webhooks(dispatcher)
     for controller, shown in zip(controllers, report.controllers, strict=True):
         series += [*_controller(controller, shown), *_queue(controller)]
     return _as_families(chain(series, _watches(report.watches)))
@@ -127,6 +128,25 @@ def _queue(controller: ControllerSnapshot) -> Iterator[_Series]:
         ("longest_running_processor_seconds", max(ages, default=0), "The oldest run's age."),
     ]
     yield labels, _prefixed("workqueue_", rows)
+
+
+def _webhooks(dispatcher: Dispatcher) -> Iterator[_Series]:
+    if (webhooks := dispatcher.webhooks) is None:
+        return
+    for path, stats in deepcopy(webhooks.stats).items():
+        labels = {"webhook": path}
+        for code in sorted({200, 500, *stats.statuses}):
+            name = "controller_runtime_webhook_requests_total"
+            yield labels | {"code": str(code)}, [(name, stats.statuses[code], "Reviews.")]
+        rows: list[_Row] = [
+            ("latency_seconds", stats.took, "From a review's arrival to its answer."),
+            ("requests_in_flight", stats.running, "Reviews that wait or run."),
+            ("panics_total", stats.outcomes["crashed"], "Reviews that ended their process."),
+        ]
+        yield labels, _prefixed("controller_runtime_webhook_", rows)
+        yield labels, [("reconciler_webhook_denials_total", stats.outcomes["denied"], "Denials.")]
+    name = "reconciler_webhook_certificate_expiry_timestamp_seconds"
+    yield {}, [(name, webhooks.registrar.expires_at, "When the served certificate expires.")]
 
 
 def _workers(report: Status) -> Iterator[_Series]:

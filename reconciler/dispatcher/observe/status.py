@@ -33,7 +33,8 @@ def status(dispatcher: Dispatcher, controllers: list[ControllerSnapshot]) -> rep
         controllers=[
             _controller(one, pool.size * dispatcher.settings.threads) for one in controllers
         ],
-        workers=[_worker(dispatcher, seat) for seat in seats],
+        workers=[_worker(dispatcher, seat) for seat in seats] + _reviewers(dispatcher),
+        hooks=_hooks(dispatcher),
         watches=list(map(_watch, cluster.watches.informers.values())) if cluster else [],
         leases=list(map(replica.lease, range(len(replica.election.names)))) if replica else [],
     )
@@ -41,6 +42,7 @@ def status(dispatcher: Dispatcher, controllers: list[ControllerSnapshot]) -> rep
 
 def activity(dispatcher: Dispatcher) -> reports.Activity:
     controllers = dispatcher.engine.controllers()
+    hooks = dispatcher.webhooks.stats if dispatcher.webhooks else {}
     slowest, hottest, failing = (
         [reports.NotableKey(name, key, value, note) for value, name, key, note in keys]
         for keys in dispatcher.engine.notable_keys(clock.now())
@@ -49,7 +51,8 @@ def activity(dispatcher: Dispatcher) -> reports.Activity:
         status=status(dispatcher, controllers),
         bounds=list(BUCKETS),
         waited={one.name: one.stats.waited.counts for one in controllers},
-        worked={one.name: one.stats.worked.counts for one in controllers},
+        worked={one.name: one.stats.worked.counts for one in controllers}
+        | {path: stats.took.counts for path, stats in hooks.items()},
         slowest=slowest,
         hottest=hottest,
         failing=failing,
@@ -98,6 +101,45 @@ def _worker(dispatcher: Dispatcher, seat: int) -> reports.WorkerStatus:
         restarts=pool.restarts[seat],
         problem=problem and problem.partition("\n")[0],
     )
+
+
+def _hooks(dispatcher: Dispatcher) -> list[reports.HookStatus]:
+    return [
+        reports.HookStatus(
+            path=path,
+            running=stats.running,
+            reviews=stats.outcomes.total(),
+            denied=stats.outcomes["denied"],
+            errors=stats.outcomes["failed"] + stats.outcomes["crashed"],
+        )
+        for path, stats in (dispatcher.webhooks.stats.items() if dispatcher.webhooks else ())
+    ]
+
+
+def _reviewers(dispatcher: Dispatcher) -> list[reports.WorkerStatus]:
+    if dispatcher.webhooks is None:
+        return []
+    reviewers, shown = dispatcher.webhooks.reviewers, []
+    for seat in range(dispatcher.settings.webhook_workers):
+        one, problem = reviewers.seats.get(seat), reviewers.boot_errors.get(seat)
+        worker = one.worker if one and not one.worker.gone.is_set() else None
+        cpu, memory = worker.usage() if worker else (0.0, 0)
+        shown.append(
+            reports.WorkerStatus(
+                name=f"review-{seat}",
+                state="ready" if worker else "failing" if problem else "starting",
+                pid=worker.pid if worker else None,
+                slots=dispatcher.settings.threads if worker else 0,
+                busy=len(one.calls) if one and worker else 0,
+                waiting=0 if seat else len(reviewers.waiting),  # They share one queue.
+                runs=worker.finished_runs if worker else 0,
+                cpu_seconds=round(cpu, 3),
+                memory_bytes=memory,
+                restarts=reviewers.restarts[seat],
+                problem=problem,
+            )
+        )
+    return shown
 
 
 def _watch(informer: Informer) -> reports.WatchStatus:

@@ -5,6 +5,7 @@ import contextlib
 import signal
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import FrameType
 
 from reconciler import wire
 from reconciler.dispatcher import clock
@@ -37,13 +38,18 @@ class Processes:
     _logs: LogWriter
     _died: Callable[[Worker], None]  # Called at once.
     _ended: Callable[[Worker], None]  # Called when its last messages have been read.
+    _for_reviews: bool = False
 
     def __post_init__(self) -> None:
         self.workers: dict[int, Worker] = {}
         self._reaped: set[Worker] = set()
         loop = asyncio.get_running_loop()
 
-        def child_ended(*_: object) -> None:
+        others = signal.getsignal(signal.SIGCHLD) if self._for_reviews else None
+
+        def child_ended(number: int, frame: FrameType | None) -> None:
+            if callable(others):
+                others(number, frame)
             if not loop.is_closed():
                 loop.call_soon_threadsafe(self.reap)
 
@@ -59,7 +65,10 @@ class Processes:
                 on_failure.pop_all()
         except OSError as error:
             raise SetupError(f"No worker process can be started. {explain(error)}") from None
-        worker = self.workers[launched.id] = Worker(seat, launched, self._logs, self._turns)
+        name = f"review-{seat}" if self._for_reviews else None
+        worker = self.workers[launched.id] = Worker(seat, launched, self._logs, self._turns, name)
+        if self._for_reviews:
+            self._watchdog.spare(worker.pid)  # It cannot write, so it needs no Lease.
         self.reap()  # One that started early may have ended before we listened for that.
         await self._boot_step(worker, lambda: worker.declared is not None, "importing the operator")
         return worker

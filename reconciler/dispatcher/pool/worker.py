@@ -25,11 +25,13 @@ class WorkerUsage(NamedTuple):
 
 
 class Worker:
-    def __init__(self, seat: int, launched: Launched, logs: LogWriter, turns: Turns) -> None:
+    def __init__(
+        self, seat: int, launched: Launched, logs: LogWriter, turns: Turns, name: str | None = None
+    ) -> None:
         self.id = launched.id
         self.pid = launched.process.pid
         self.seat = seat
-        self.name = seat_name(seat)
+        self.name = name or seat_name(seat)
         self.declared: wire.Declared | None = None
         self.boot_error: str | None = None
         self.ready = False

@@ -5,7 +5,7 @@ import inspect
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, Literal, TypeVar
 
 import msgspec
@@ -61,14 +61,27 @@ class Definition:
     categories: tuple[str, ...] = ()
     selectable: tuple[str, ...] = ()
     repair: Callable[[Object], Object] | None = None
+    storage: bool = False
+    served: bool = True
+    deprecated: str | None = None
+
+    @property
+    def schema(self) -> Object:
+        assert self.crd is not None
+        schema: Object = self.crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+        return schema
+
+    @cached_property
+    def shape(self) -> Any:
+        """Two versions with the same need no conversion."""
+        return _without_descriptions(self.schema)
 
     @property
     def drops_conditions(self) -> bool:
         """Whether its CRD would have the server prune `status.conditions`."""
         if self.crd is None:
             return False
-        schema = self.crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
-        status = schema["properties"].get("status", {})
+        status = self.schema["properties"].get("status", {})
         is_open = KEEP_UNKNOWN in status or "additionalProperties" in status
         return not (is_open or "conditions" in status.get("properties", ()))
 
@@ -102,7 +115,9 @@ class Definition:
 
     def _crd(self, schema: Object) -> Object:
         resource = self.resource
-        version: Object = {"name": resource.version, "served": True, "storage": True}
+        version: Object = {"name": resource.version, "served": self.served, "storage": True}
+        if self.deprecated:
+            version |= {"deprecated": True, "deprecationWarning": self.deprecated}
         if resource.has_status:
             version["subresources"] = {"status": {}}
         if self.scale:
@@ -189,6 +204,9 @@ def custom_resource(
     categories: Sequence[str] = (),
     selectable_fields: Sequence[str] = (),
     repair: Callable[[dict[str, Any]], dict[str, Any]] | None = None,
+    storage: bool = False,
+    served: bool = True,
+    deprecated: str | None = None,
 ) -> Callable[[C], C]:
     """Make a `Resource` class stand for a kind. `crd=False` is for a kind that others define."""
 
@@ -220,10 +238,16 @@ def custom_resource(
             raise ValueError("scale= takes Scale('.spec.replicas', '.status.replicas').")
         if repair is not None and (not callable(repair) or inspect.iscoroutinefunction(repair)):
             raise ValueError("repair= takes a plain function from the stored dict to a mended one.")
-        if not crd and (rules or scale or categories or selectable_fields):
+        is_line = isinstance(deprecated, str) and deprecated.isprintable()
+        if deprecated is not None and not (is_line and 0 < len(deprecated.encode()) <= 256):
             raise ValueError(
-                f"With crd=False there is no CRD of {name} for rules=, scale=, categories= or "
-                "selectable_fields= to go into. Remove them."
+                "deprecated= takes the warning to show, as one line of up to 256 bytes."
+            )
+        of_versions = storage or deprecated or not served
+        if not crd and (rules or scale or categories or selectable_fields or of_versions):
+            raise ValueError(
+                f"With crd=False there is no CRD of {name} for rules=, scale=, categories=, "
+                "selectable_fields=, storage=, served= or deprecated= to go into. Remove them."
             )
         definition = Definition(
             *(cls, resource, abbreviations, shown_columns, bool(crd)),
@@ -232,6 +256,9 @@ def custom_resource(
             categories=tuple(categories),
             selectable=_listed("selectable_fields", selectable_fields, str),
             repair=repair,
+            storage=bool(storage),
+            served=bool(served),
+            deprecated=deprecated,
         )
         with contextlib.suppress(UndefinedName):  # It may be defined further down.
             _ = definition.crd
@@ -246,16 +273,22 @@ def definitions_of(kinds: Iterable[object]) -> list[Definition]:
     return list(dict.fromkeys(cls._definition for cls in classes))
 
 
-def crds_of(kinds: Iterable[object]) -> list[Object]:
-    by_name: dict[str, Definition] = {}
-    for definition in definitions_of(kinds):
-        name = definition.resource.name
-        if definition.crd and by_name.setdefault(name, definition).crd != definition.crd:
-            raise ValueError(
-                f"{by_name[name].cls.__name__} and {definition.cls.__name__} both define {name}. "
-                "Pass crd=False to one of them."
-            )
-    return [by_name[name].crd or {} for name in sorted(by_name)]
+def check_together(kinds: Iterable[object]) -> None:
+    """What is wrong already, whichever further versions may follow."""
+    seen: dict[str, list[Definition]] = {}
+    for one in definitions_of(kinds):
+        name, ours = one.resource.name, one.resource
+        for other in seen.get(name, ()) if one.crd else ():
+            classes, theirs = f"{other.cls.__name__} and {one.cls.__name__}", other.resource
+            if theirs.version == ours.version and other.crd != one.crd:
+                raise ValueError(
+                    f"{classes} both define {name}. Pass crd=False to one of them, or give each "
+                    "its own version=."
+                )
+            if (theirs.kind, theirs.namespaced) != (ours.kind, ours.namespaced):
+                raise ValueError(f"{classes} both define {name}. Give them one kind= and scope=.")
+        if one.crd:
+            seen.setdefault(name, []).append(one)
 
 
 def warnings_of(kinds: Iterable[object]) -> list[str]:
@@ -274,6 +307,13 @@ def warnings_of(kinds: Iterable[object]) -> list[str]:
                 )
                 break
     return warnings
+
+
+def _without_descriptions(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    kept = (name for name in value if name != "description" or isinstance(value[name], dict))
+    return {name: _without_descriptions(value[name]) for name in kept}
 
 
 def _check(option: str, value: object, pattern: str, example: str) -> None:

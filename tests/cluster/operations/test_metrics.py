@@ -120,6 +120,9 @@ def test_every_metric_is_documented_and_a_standby_is_ready(observe, kube):
 
         @app.events("widgets", fields="metadata.name=private-name")
         def audit(event, ctx): ...
+
+        @app.validate("gadgets")
+        def check(review, ctx): ...
     """
     flags = ["--leader-elect", "--leader-elect-resource-namespace", kube.namespace]
     leader = observe(*flags, source=source)

@@ -1,28 +1,29 @@
 """The course of `reconciler release`: look, say, ask, and then do it."""
 
 import contextlib
+import time
 from collections import Counter
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 
 import click
 import msgspec
 
+from reconciler.admin import finalizers
+from reconciler.admin.cluster import Server
+from reconciler.admin.finalizers import Held
+from reconciler.admin.progress import MOST_FAILURES_SHOWN, for_each, say
+from reconciler.admin.running import Signs
 from reconciler.errors import ApiError, NotFound, SetupError
+from reconciler.hooks import names
 from reconciler.kube.http import Request
-from reconciler.kube.leases import LEASES
-from reconciler.objects.resource import NAMESPACES
+from reconciler.kube.leases import LEASES, OPERATOR_LABEL, operator_label
+from reconciler.objects.resource import NAMESPACES, ResourceType
 from reconciler.objects.values import Object
-from reconciler.text import count, printable, some
-from reconciler.uninstall import finalizers
-from reconciler.uninstall.cluster import Server
-from reconciler.uninstall.finalizers import Held
-from reconciler.uninstall.running import Signs
+from reconciler.text import count, some
 from reconciler.wire import OperatorSpec
 
-AT_ONCE = 8
-MOST_FAILURES_SHOWN = 10
+SETTLE_SECONDS = 1  # For the API server to stop calling a hook that was removed.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,8 +40,10 @@ class Release:
         """Raises SetupError or ApiError. Whatever was done by then need not be done again."""
         name = self.operator.name
         # Another installation of the operator may go on running, but only for other objects.
-        is_one_of_several = self.lease_namespace and (self.namespaces or self.namespace_selector)
-        signs = Signs(server, name, self.lease_namespace, _say, everywhere=not is_one_of_several)
+        is_one_of_several = bool(
+            self.lease_namespace and (self.namespaces or self.namespace_selector)
+        )
+        signs = Signs(server, name, self.lease_namespace, say, everywhere=not is_one_of_several)
         # An operator that declares the finalizer would put it back, and lose cleanups meanwhile.
         declared = {controller.finalizer for controller in self.operator.controllers}
         must_be_stopped = self.finalizer is None or self.finalizer in declared
@@ -53,22 +56,42 @@ class Release:
             {one["metadata"]["namespace"] for one in leases if one not in ours}
         ):
             option = f"--leader-elect-resource-namespace {namespace}"
-            _say(f"There are also Leases of {name} in {namespace}. To delete those, pass {option}.")
-        if not (held or ours):
-            _say(f"There is nothing of {name} to release on {server.address}.")
+            say(f"There are also Leases of {name} in {namespace}. To delete those, pass {option}.")
+        hooks = [] if self.finalizer else self._hooks(server, signs.namespace, is_one_of_several)
+        if not (held or ours or hooks):
+            say(f"There is nothing of {name} to release on {server.address}.")
             return
-        _describe(server, held, ours)
+        _describe(server, hooks, held, ours)
         if self.dry_run:
-            _say("This was a dry run, so nothing was changed.")
+            say("This was a dry run, so nothing was changed.")
             return
         if not self.yes:
             _ask()
             if must_be_stopped:
                 signs.refuse_if_running()  # The answer may have taken a while.
+        for resource, hook in hooks:  # First, since they would refuse the writes that follow.
+            with contextlib.suppress(NotFound):
+                server.send(Request("DELETE", resource.path("", hook), repeatable=True))
+        time.sleep(SETTLE_SECONDS if hooks and held else 0)
         _remove_finalizers(server, held, name)
         for lease in ours:
             _delete(server, lease)
-        _say(f"Released {count(len(held), 'object')}, and deleted {count(len(ours), 'Lease')}.")
+        if hooks:
+            say(f"Removed {count(len(hooks), 'configuration')} of admission hooks.")
+        say(f"Released {count(len(held), 'object')}, and deleted {count(len(ours), 'Lease')}.")
+
+    def _hooks(self, server: Server, home: str, only_there: bool) -> list[tuple[ResourceType, str]]:
+        """Also those that the code no longer declares, if we may look."""
+        operator, found = self.operator.name, []
+        ours = {names.configuration_name(operator, home, by_url=url) for url in (False, True)}
+        for resource in names.CONFIGURATIONS.values():
+            try:
+                labelled = server.list(resource, "", f"{OPERATOR_LABEL}={operator_label(operator)}")
+                found += [(resource, one["metadata"]["name"]) for one in labelled]
+            except ApiError as error:
+                if error.status != 403 or self.operator.hooks:
+                    raise
+        return [one for one in found if one[1] in ours or not only_there]
 
     def _where(self, server: Server) -> Sequence[str]:
         if self.namespace_selector:
@@ -77,24 +100,24 @@ class Release:
         return self.namespaces or self.operator.namespaces or [""]
 
 
-def _say(text: str) -> None:
-    click.echo(printable(text))
-
-
-def _describe(server: Server, held: list[Held], leases: list[Object]) -> None:
-    _say(f"On {server.address}, this will:")
+def _describe(
+    server: Server, hooks: list[tuple[ResourceType, str]], held: list[Held], leases: list[Object]
+) -> None:
+    say(f"On {server.address}, this will:")
+    for resource, hook in hooks:
+        say(f"  delete the {resource.kind} {hook}")
     for kind, name in Counter((one.resource.name, it) for one in held for it in one.finalizers):
         found = [one for one in held if one.resource.name == kind and name in one.finalizers]
         keys = some([one.key for one in found])
-        _say(f"  remove the finalizer {name} from {len(found):,} of the {kind}: {keys}")
+        say(f"  remove the finalizer {name} from {len(found):,} of the {kind}: {keys}")
     if leases:
         names = some([lease["metadata"]["name"] for lease in leases])
         namespace = leases[0]["metadata"]["namespace"]
-        _say(f"  delete {count(len(leases), 'Lease')} in {namespace}: {names}")
+        say(f"  delete {count(len(leases), 'Lease')} in {namespace}: {names}")
     if held:
-        _say("No cleanup will run for these objects, now or when they are deleted.")
+        say("No cleanup will run for these objects, now or when they are deleted.")
     if deleting := sum("deletionTimestamp" in one.metadata for one in held):
-        _say(f"The deletion of {deleting:,} of them has begun, and may then finish at once.")
+        say(f"The deletion of {deleting:,} of them has begun, and may then finish at once.")
 
 
 def _ask() -> None:
@@ -109,23 +132,8 @@ def _ask() -> None:
 
 
 def _remove_finalizers(server: Server, held: list[Held], manager: str) -> None:
-    failures = []
-    pool = ThreadPoolExecutor(AT_ONCE)
-    try:
-        work = {pool.submit(finalizers.release, server, one, manager): one for one in held}
-        with click.progressbar(
-            length=len(held), label="Releasing", show_pos=True, hidden=not held
-        ) as progress:
-            for finished in as_completed(work):
-                try:
-                    finished.result()
-                except ApiError as error:
-                    failures.append(f"{work[finished].resource.name} {work[finished].key}: {error}")
-                progress.update(1)
-    except KeyboardInterrupt:
-        raise SetupError("Interrupted. Run the same command again to finish.") from None
-    finally:
-        pool.shutdown(cancel_futures=True)
+    failed = for_each("Releasing", held, lambda one: finalizers.release(server, one, manager))
+    failures = [f"{one.resource.name} {one.key}: {error}" for one, error in failed]
     if failures:
         summary = (
             f"{len(failures):,} of {count(len(held), 'object')} could not be released. "

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 
+from reconciler.admin.cluster import Server
 from reconciler.errors import ApiError, NotFound, SetupError
 from reconciler.kube.http import Request
 from reconciler.kube.leases import LEASES, OPERATOR_LABEL, Lease, operator_label
@@ -11,7 +12,6 @@ from reconciler.objects.resource import ResourceType
 from reconciler.objects.selectors import as_text, requirements_of
 from reconciler.objects.values import Object
 from reconciler.text import count
-from reconciler.uninstall.cluster import Server
 
 POLL_SECONDS = 0.5
 LONGEST_LEASE = 300

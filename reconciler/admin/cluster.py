@@ -1,4 +1,4 @@
-"""The few requests that uninstalling makes."""
+"""The few requests that these commands make."""
 
 import asyncio
 import contextlib
@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from reconciler.errors import ApiError
+from reconciler.hooks.names import CRDS
 from reconciler.kube.auth.credentials import Credentials
 from reconciler.kube.discovery import discover_sync
 from reconciler.kube.http import Request
@@ -17,8 +18,6 @@ from reconciler.kube.sync_client import SyncClient
 from reconciler.objects.catalog import UnknownKind
 from reconciler.objects.resource import ResourceType, is_built_in
 from reconciler.objects.values import Object
-
-_CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 
 
 class Server:
@@ -53,7 +52,7 @@ class Server:
         if is_built_in(resource.group):
             return resource
         try:
-            crd = self.send(Request("GET", f"{_CRDS}/{resource.name}"))
+            crd = self.send(Request("GET", CRDS.path("", resource.name)))
         except ApiError as error:
             if error.status not in (403, 404):
                 raise

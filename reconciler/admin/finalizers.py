@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import msgspec
 
+from reconciler.admin.cluster import Server
 from reconciler.errors import Conflict, NotFound
 from reconciler.kube.http import Request
 from reconciler.kube.patches import MERGE_PATCH
 from reconciler.objects.resource import ResourceType, object_key
 from reconciler.objects.values import Object
-from reconciler.uninstall.cluster import Server
 from reconciler.wire import OperatorSpec
 
 ATTEMPTS = 8

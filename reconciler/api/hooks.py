@@ -1,0 +1,86 @@
+"""Checking the arguments of `@app.validate` and `@app.mutate`."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, get_args
+
+from reconciler import routes
+from reconciler.api.declaration import check_function
+from reconciler.api.watch import Watch, as_watches, watch_spec
+from reconciler.hooks.names import hook_label
+from reconciler.objects.selectors import label_selector, parse_labels
+from reconciler.objects.values import check_selector, shown
+from reconciler.typed.conversion import Kind, spelling_of
+from reconciler.wire import FailurePolicy, HookSpec, HookType, Operation
+
+LONGEST_TIMEOUT = 30  # The API server's.
+
+
+@dataclass(frozen=True)
+class Hook:
+    spec: HookSpec
+    handler: Callable[[Any, Any], Any]
+    kind: Kind
+    kinds: list[Kind]  # Every kind that it names.
+
+
+def declare_hook(
+    type_: HookType,
+    handler: Callable[[Any, Any], Any],
+    kind: Kind,
+    others: Sequence[Hook],
+    *,
+    name: str | None,
+    operations: Sequence[Operation],
+    subresource: str | None,
+    labels: str,
+    failure_policy: FailurePolicy,
+    timeout: int,
+    reads: Sequence[Kind | Watch],
+) -> Hook:
+    """Raises ValueError, naming the cure, for anything that could not work."""
+    name = getattr(handler, "__name__", "") if name is None else name
+    if not (isinstance(name, str) and re.fullmatch(r"[A-Za-z0-9_][-A-Za-z0-9_.]{0,62}", name)):
+        raise ValueError(
+            f"{shown(name)} cannot name a hook. Pass name= with up to 63 letters, digits, "
+            "'_', '.' and '-'."
+        )
+    if any(hook_label(other.spec.name) == hook_label(name) for other in others):
+        raise ValueError(f"Two hooks are named {name}. Rename one function, or pass name=.")
+    try:
+        check_function("A hook", handler, "review")
+        label_selector(parse_labels(check_selector("labels", labels)))
+        if failure_policy not in get_args(FailurePolicy):
+            raise ValueError(f"failure_policy= is 'Fail' or 'Ignore', not {shown(failure_policy)}.")
+        if timeout not in range(1, LONGEST_TIMEOUT + 1) or timeout is True:
+            raise ValueError(f"timeout= takes whole seconds from 1 to {LONGEST_TIMEOUT}.")
+        if subresource is not None and not re.fullmatch("[a-z]+", str(subresource)):
+            raise ValueError(f"subresource= takes a name like 'status', not {shown(subresource)}.")
+        read = as_watches("reads", reads)
+        if any(watch.to is not None or watch.metadata_only for watch in read):
+            raise ValueError("A hook's reads= wake nothing. Drop to= and metadata_only.")
+        spec = HookSpec(
+            name=name,
+            type=type_,
+            kind=spelling_of(kind),
+            operations=_checked_operations(type_, operations),
+            subresource=subresource or "",
+            labels=labels,
+            failure_policy=failure_policy,
+            timeout=int(timeout),
+            reads=tuple(watch_spec(watch, routes.ToNothing()) for watch in read),
+        )
+    except ValueError as error:
+        raise ValueError(f"Hook {name}: {error}") from None
+    return Hook(spec, handler, kind, [kind, *(watch.kind for watch in read)])
+
+
+def _checked_operations(type_: HookType, operations: Sequence[Operation]) -> tuple[Operation, ...]:
+    known = get_args(Operation)
+    is_list = isinstance(operations, list | tuple) and operations
+    if not (is_list and all(one in known for one in operations)):
+        raise ValueError(f"operations= takes a list of some of these: {', '.join(known)}.")
+    if type_ == "mutate" and "DELETE" in operations:
+        raise ValueError("A deletion has no object to change. Use @app.validate for DELETE.")
+    return tuple(dict.fromkeys(operations))

@@ -1,0 +1,15 @@
+"""The `reads=` of all hooks. It has watches as a controller does, but no key, so it never runs."""
+
+from reconciler.core.controllers.base import Controller, Running
+from reconciler.core.queue import Item
+from reconciler.wire import Run
+
+
+class HookReads(Controller):
+    def equip(self, run: Running, message: Run) -> bool:
+        return False
+
+    def asker(self) -> Running:
+        """What stands for a review when it reads."""
+        cause = ("review", "", "")
+        return Running(0, self, Item(self.queue, "", cause), 0, cause, True, self._parts.now)

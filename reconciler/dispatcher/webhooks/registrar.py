@@ -1,0 +1,240 @@
+"""Making sure that the API server can call us: a certificate, its bundle, and the registrations."""
+
+import asyncio
+import base64
+import contextlib
+import copy
+import ssl
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from reconciler.dispatcher import clock
+from reconciler.dispatcher.cluster.cluster import Cluster
+from reconciler.dispatcher.logs import log
+from reconciler.dispatcher.retrying import ThrottledWarnings
+from reconciler.dispatcher.webhooks import certificates
+from reconciler.dispatcher.webhooks.authority import BUNDLE, CERTIFICATE, KEY, Files, expiry_of
+from reconciler.dispatcher.webhooks.objects import Objects
+from reconciler.errors import ApiError, Conflict, SetupError
+from reconciler.hooks.configurations import Registration, Reviewed
+from reconciler.hooks.names import CONFIGURATIONS, CRDS, service_name
+from reconciler.objects.resource import is_built_in
+from reconciler.objects.values import Object
+from reconciler.wire import HookType, OperatorSpec
+
+ROUND_SECONDS = 5
+RETRY_SECONDS = 1
+SETTLE_SECONDS = 1  # For every API server to have heard of a change.
+
+_INSTALL = "Apply what `reconciler manifests` prints, or pass --webhook-url."
+
+_Found = dict[str, Object | ApiError | None]  # By path. None does not exist.
+
+
+@dataclass(eq=False)
+class Registrar:
+    registration: Registration
+    _cluster: Cluster
+    _cert_dir: Path | None
+    _private_folder: Path
+    _serve_with: Callable[[ssl.SSLContext], None]
+
+    def __post_init__(self) -> None:
+        self.problem: str | None = "They are not registered yet."
+        self.expires_at = 0.0  # Of the certificate that is served, as a Unix time.
+        operator, namespace = self.registration.operator.name, self.registration.namespace
+        url = self.registration.url
+        host = urlsplit(url).hostname or "" if url else f"{service_name(operator)}.{namespace}.svc"
+        self._objects = Objects(self._cluster.client, operator)
+        self._secret = certificates.OwnSecret(self._objects, operator, namespace, host)
+        self._files: Files = {}
+        self._published: tuple[bytes, float] = (
+            b"",
+            0,
+        )  # What all had when last read, and since when.
+        self._applied: dict[HookType, tuple[Object | None, str]] = {}  # With its version.
+        self._problems: list[str] = []
+        self._were_usable: set[str] = set()
+        self._warnings = ThrottledWarnings()
+        self._one_at_a_time = asyncio.Lock()
+
+    async def keep(self) -> None:
+        while True:
+            await asyncio.sleep(RETRY_SECONDS if self.problem else ROUND_SECONDS)
+            await self.make_round()
+
+    async def declare(self, operator: OperatorSpec, watched: Sequence[str]) -> None:
+        async with self._one_at_a_time:
+            self.registration = replace(self.registration, operator=operator, watched=watched)
+        await self.make_round()
+
+    async def make_round(self) -> None:
+        """Raises SetupError only if to go on would destroy data."""
+        async with self._one_at_a_time:
+            self._problems = []
+            # Read before the Secret, and written only if unchanged. So a replica with an older
+            # bundle cannot overwrite a newer one.
+            found = await self._read_registrations()
+            with self._noting("The webhooks have no new certificate"):
+                await self._renew(found)
+            for type_, resource in CONFIGURATIONS.items():
+                with self._noting(f"The {resource.kind} {self.registration.name} is not current"):
+                    await self._register_hooks(type_, found)
+            withheld = {}
+            for name in self.registration.operator.converted:
+                if reason := await self._register_conversion(name, found):
+                    withheld[name] = reason
+                    self._problems.append(reason)
+            self._cluster.withhold(withheld)
+            self.problem = next(iter(self._problems), None)
+
+    async def unregister(self) -> None:
+        """The conversion stays: without it, the server would hand out objects that lack fields."""
+        for type_ in CONFIGURATIONS:
+            with self._noting("The hooks could not be removed"):
+                if self._applied.get(type_, (None,))[0]:
+                    await self._objects.delete(self._path_of(type_))
+
+    @contextlib.contextmanager
+    def _noting(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except Conflict:
+            self._problems.append(f"{what}: someone else wrote at the same time.")
+        except (ApiError, SetupError, ValueError) as error:
+            self._problems.append(f"{what}: {error}")
+            self._warnings.warn(what, self._problems[-1])
+
+    def _path_of(self, type_: HookType) -> str:
+        return CONFIGURATIONS[type_].path("", self.registration.name)
+
+    @property
+    def _injects(self) -> bool:
+        return bool(self.registration.url) or self._cert_dir is None
+
+    async def _read_registrations(self) -> _Found:
+        operator, found = self.registration.operator, _Found()
+        paths = [self._path_of(hook.type) for hook in operator.hooks if self._injects]
+        for path in dict.fromkeys(paths + [CRDS.path("", name) for name in operator.converted]):
+            try:
+                found[path] = await self._objects.get(path)
+            except ApiError as error:
+                found[path] = error
+        return found
+
+    async def _renew(self, found: _Found) -> None:
+        bundle, now = self._files.get(BUNDLE, b""), clock.now()
+        all_have_it = not any(isinstance(one, ApiError) for one in found.values()) and all(
+            way.get("caBundle") == self.registration.ca_bundle
+            for one in found.values()
+            if isinstance(one, dict)
+            for way in _ways_in(one)
+        )
+        if not (all_have_it and self._published[0] == bundle):
+            self._published = bundle if all_have_it else b"", now
+        trusted = self._published[0] if now - self._published[1] >= SETTLE_SECONDS else b""
+        if self._cert_dir:
+            files = await asyncio.to_thread(certificates.files_in, self._cert_dir)
+        else:
+            files = await self._secret.files(trusted)
+        if any(files[name] != self._files.get(name) for name in (CERTIFICATE, KEY)):
+            context = certificates.tls_context(files, self._private_folder)
+            expiry = expiry_of(files[CERTIFICATE])
+            self._serve_with(context)
+            self.expires_at = expiry.timestamp()
+            log.info("The webhooks' certificate is valid until %s.", expiry.date())
+        self._files = files
+        encoded = base64.b64encode(files.get(BUNDLE, b"")).decode()
+        self.registration = replace(self.registration, ca_bundle=encoded)
+
+    async def _register_hooks(self, type_: HookType, found: _Found) -> None:
+        path = self._path_of(type_)
+        stored = found.get(path)
+        if isinstance(stored, ApiError):
+            raise stored
+        if not self._files:
+            return
+        if self.registration.url:
+            await self._apply_hooks(type_, stored)
+        elif path in found and stored is None:
+            raise SetupError(f"it does not exist, so no hook is called. {_INSTALL}")
+        elif stored and (webhooks := self._with_bundle(stored).get("webhooks")):
+            await self._objects.patch(path, stored, {"webhooks": webhooks})
+
+    async def _apply_hooks(self, type_: HookType, stored: Object | None) -> None:
+        kinds = {}
+        for hook in self.registration.operator.hooks:
+            if hook.type == type_:
+                with self._noting(f"The hook {hook.name} is not registered"):
+                    kinds[hook.kind] = await self._reviewed(hook.kind)
+        wanted = self.registration.configuration(type_, kinds.get)
+        version = stored["metadata"]["resourceVersion"] if stored else ""
+        if self._applied.get(type_) == (wanted, version):
+            return
+        if wanted is None:  # A reload has dropped them, or a process that was killed has left them.
+            await self._objects.delete(self._path_of(type_))
+        else:
+            unchanged = {"resourceVersion": version} if version else {}
+            guarded = wanted | {"metadata": wanted["metadata"] | unchanged}
+            applied = await self._objects.apply(self._path_of(type_), guarded)
+            version = applied["metadata"]["resourceVersion"]
+        self._applied[type_] = wanted, version
+
+    async def _reviewed(self, spelling: str) -> Reviewed:
+        resource = await self._cluster.kinds.resolve_afresh(spelling)
+        is_exact = is_built_in(resource.group) or f".{resource.version}." in spelling
+        return Reviewed(resource.group, resource.version if is_exact else "*", resource.plural)
+
+    async def _register_conversion(self, name: str, found: _Found) -> str | None:
+        """Returns why its objects must not be read or written yet."""
+        path = CRDS.path("", name)
+        crd = found[path]
+        if not isinstance(crd, dict):
+            why = f"cannot be read: {crd}" if crd else "is not installed."
+            return None if name in self._were_usable else f"The CRD {name} {why}"
+        spec = crd["spec"]
+        was_safe = len(spec["versions"]) == 1 or bool(_ways_in(crd))
+        with self._noting(f"The conversion of {name} is not current"):
+            if self._files and (conversion := self._conversion_for(crd)):
+                crd = await self._objects.patch(path, crd, {"spec": {"conversion": conversion}})
+                await asyncio.sleep(0 if was_safe else SETTLE_SECONDS)
+        if was_safe or (_ways_in(crd) and name not in self._were_usable):
+            self._were_usable.add(name)
+            return None
+        if name in self._were_usable:  # What is cached may have lost them already.
+            raise SetupError(
+                f"The conversion of the CRD {name} was removed, so the server has handed out "
+                "objects without some of their fields. Check those that were written since, and "
+                "start again with the conversion in place."
+            )
+        return f"The CRD {name} has no conversion, so its objects would lose fields. {_INSTALL}"
+
+    def _conversion_for(self, crd: Object) -> Object | None:
+        """None if it is right."""
+        if not self.registration.url:
+            changed = self._with_bundle(crd) if self._injects else {}
+            return changed["spec"]["conversion"] if changed else None
+        wanted = self.registration.conversion()
+        if len(crd["spec"]["versions"]) == 1 or crd["spec"].get("conversion") == wanted:
+            return None
+        way = wanted["webhook"]["clientConfig"]
+        wanted["webhook"]["clientConfig"] = {"service": None, "caBundle": None} | way
+        return wanted
+
+    def _with_bundle(self, stored: Object) -> Object:
+        """Empty if it has the bundle."""
+        bundle = self.registration.ca_bundle
+        if all(way.get("caBundle") == bundle for way in _ways_in(stored)):
+            return {}
+        changed = copy.deepcopy(stored)
+        for way in _ways_in(changed):
+            way["caBundle"] = bundle
+        return changed
+
+
+def _ways_in(registered: Object) -> list[Object]:
+    """Each `clientConfig` of a CRD or of a configuration."""
+    conversion = registered.get("spec", {}).get("conversion", {}).get("webhook")
+    return [one["clientConfig"] for one in registered.get("webhooks") or [conversion] if one]

@@ -1,0 +1,50 @@
+"""The names of what webhooks leave in a cluster. Installations depend on them: none may change."""
+
+import re
+from hashlib import sha256
+
+from reconciler.objects.resource import ResourceType
+from reconciler.wire import HookType
+
+PORT = 9443
+SERVICE_PORT = 443
+BY_URL = "by-url."
+
+_GROUP = "admissionregistration.k8s.io"
+CONFIGURATIONS: dict[HookType, ResourceType] = {
+    "mutate": ResourceType(
+        _GROUP, "v1", "mutatingwebhookconfigurations", "MutatingWebhookConfiguration", False
+    ),
+    "validate": ResourceType(
+        _GROUP, "v1", "validatingwebhookconfigurations", "ValidatingWebhookConfiguration", False
+    ),
+}
+CRDS = ResourceType(
+    "apiextensions.k8s.io", "v1", "customresourcedefinitions", "CustomResourceDefinition", False
+)
+SECRETS = ResourceType("", "v1", "secrets", "Secret", True)
+
+
+def secret_name(operator: str) -> str:
+    return f"{operator}-webhook-tls"
+
+
+def service_name(operator: str) -> str:
+    """A Service's name is shorter than an operator's may be, and has no dot or leading digit."""
+    if re.fullmatch(r"[a-z][-a-z0-9]{0,53}", operator):
+        return f"{operator}-webhooks"
+    return f"webhooks-{sha256(operator.encode()).hexdigest()[:16]}"
+
+
+def configuration_name(operator: str, namespace: str, *, by_url: bool = False) -> str:
+    """One by URL has its own, so that a developer's stop cannot remove an installation's hooks."""
+    return f"{BY_URL * by_url}{operator}.{namespace}"
+
+
+def webhook_name(operator: str, hook: str) -> str:
+    """What kubectl shows with a denial. The server wants a domain of three parts or more."""
+    return f"{hook_label(hook)}.{operator}.hook"
+
+
+def hook_label(hook: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", hook.lower())[:63].strip("-") or "hook"

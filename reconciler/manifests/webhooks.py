@@ -1,0 +1,49 @@
+"""What an installation has more if the operator has hooks or conversions."""
+
+from collections.abc import Iterator
+
+from reconciler.api.operator import Operator
+from reconciler.hooks import names
+from reconciler.hooks.configurations import Registration, Reviewed
+from reconciler.manifests.kinds import DeclaredKinds, GroupResource
+from reconciler.manifests.rbac import Permissions
+from reconciler.objects.resource import ResourceType
+from reconciler.objects.values import Object
+
+PORT_NAME = "webhooks"
+
+
+def allow_webhooks(permissions: Permissions, operator: Operator, namespace: str) -> None:
+    """Each right is for one object."""
+
+    def allow(resource: ResourceType, verbs: list[str], name: str) -> None:
+        kind = GroupResource(resource.group, resource.plural, resource.namespaced, False)
+        permissions.allow(kind, verbs, namespace, name=name)
+
+    spec = operator._spec()
+    allow(names.SECRETS, ["get", "create", "patch"], names.secret_name(spec.name))
+    for hook in spec.hooks:
+        configuration = names.configuration_name(spec.name, namespace)
+        allow(names.CONFIGURATIONS[hook.type], ["get", "patch"], configuration)
+    for crd in spec.converted:
+        allow(names.CRDS, ["get", "patch"], crd)
+
+
+def service(operator: str, namespace: str, labels: dict[str, str]) -> Object:
+    metadata = {"name": names.service_name(operator), "namespace": namespace, "labels": labels}
+    port = {"name": PORT_NAME, "port": names.SERVICE_PORT, "targetPort": PORT_NAME}
+    spec = {"selector": labels, "ports": [port]}
+    return {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec}
+
+
+def configurations(operator: Operator, namespace: str) -> Iterator[Object]:
+    kinds, spec = DeclaredKinds(operator), operator._spec()
+
+    def resolve(spelling: str) -> Reviewed:
+        kind = kinds.resolve(spelling)
+        return Reviewed(kind.group, kinds.version_of(spelling), kind.plural)
+
+    registration = Registration(spec, namespace, watched=spec.namespaces or ())
+    for type_ in names.CONFIGURATIONS:
+        if configuration := registration.configuration(type_, resolve):
+            yield configuration

@@ -1,0 +1,228 @@
+"""One review, around its hook: an AdmissionReview or a ConversionReview in, and its answer out."""
+
+import base64
+from functools import cache
+from typing import Any
+
+import msgspec
+
+from reconciler import wire
+from reconciler.api.hooks import Hook
+from reconciler.api.operator import Operator
+from reconciler.api.review import Review, User
+from reconciler.api.run.session import RunHost, Session, Steps
+from reconciler.errors import Deny
+from reconciler.kube.edits import edits
+from reconciler.objects.resource import object_key
+from reconciler.objects.values import Object
+from reconciler.typed.conversion import from_dict, to_builtins
+from reconciler.typed.models import type_fields_of
+
+from . import failures
+from .execution import Call
+
+_SET_BY_THE_SERVER = ("finalizers", "managedFields", "resourceVersion", "generation")
+
+
+class _UserInfo(msgspec.Struct):
+    username: str = ""
+    groups: list[str] | None = None
+
+
+class _AdmissionRequest(msgspec.Struct, rename="camel"):
+    uid: str
+    operation: wire.Operation
+    name: str = ""
+    namespace: str = ""
+    user_info: _UserInfo = msgspec.field(default_factory=_UserInfo)
+    object: Object | None = None
+    old_object: Object | None = None
+    dry_run: bool | None = None
+
+
+class _ConversionRequest(msgspec.Struct):
+    uid: str
+    objects: list[Object]
+    wanted: str = msgspec.field(name="desiredAPIVersion")
+
+
+class _AdmissionBody(msgspec.Struct):
+    request: _AdmissionRequest
+
+
+class _ConversionBody(msgspec.Struct):
+    request: _ConversionRequest
+
+
+class _NoReview(Exception):
+    pass
+
+
+class _Answering:
+    def __init__(self, host: RunHost, name: str, run: wire.Run) -> None:
+        self.run = run
+        self.timed_out = False
+        self.session = Session(host, run.id, name, "", 1, None)
+        self.session.is_review = True
+
+    def _failed(self, error: BaseException) -> wire.Reviewed:
+        if isinstance(error, _NoReview):
+            return wire.Reviewed(self.run.id, 400)
+        if not self.timed_out:  # The dispatcher has told of that.
+            failures.log_error(self.session, error)
+        return wire.Reviewed(self.run.id, 500)
+
+
+class Admission(_Answering):
+    def __init__(self, host: RunHost, hook: Hook, run: wire.Run) -> None:
+        super().__init__(host, hook.spec.name, run)
+        self._hook = hook
+        self._review: Review[Any] | None = None
+        self._before: Any = None
+
+    def prepare(self) -> Steps[list[Call]]:
+        yield from ()
+        request = self._request = _parsed(self.run.review, _AdmissionBody).request
+        sent = request.old_object if request.operation == "DELETE" else request.object
+        if sent is None:
+            raise _NoReview
+        self.session.key = object_key(request.namespace, request.name)
+        if _only_releases(request):
+            return []
+        try:
+            obj = self._decoded(sent)
+        except ValueError as error:
+            if request.operation == "DELETE":
+                return []
+            raise Deny(f"The object cannot be read: {error}.") from None
+        try:
+            old = request.old_object and self._decoded(request.old_object)
+        except ValueError:
+            old = None
+        if self._hook.spec.type == "mutate":
+            self._before = to_builtins(obj)
+        self._review = Review(
+            object=obj,
+            old=old,
+            operation=request.operation,
+            namespace=request.namespace,
+            user=User(request.user_info.username, request.user_info.groups or []),
+            dry_run=bool(request.dry_run),
+        )
+        return [(self._hook.handler, self._review)]
+
+    def conclude(self, results: list[Any], error: BaseException | None) -> Steps[wire.Reviewed]:
+        yield from ()
+        if error is not None and not isinstance(error, Deny):
+            return self._failed(error)
+        response: Object = {"uid": self._request.uid, "allowed": error is None}
+        try:
+            if error is not None:
+                response["status"] = {"code": 403, "message": _sendable(str(error))}
+            elif any(result is not None for result in results):
+                raise ValueError(
+                    f"The hook returned {type(results[0]).__name__}, but may return only None. "
+                    "Raise Deny to refuse, and edit review.object to change it."
+                )
+            else:
+                response |= self._patch()
+        except Exception as bad_result:
+            return self._failed(bad_result)
+        if self._review and self._review.warnings:
+            # The server drops a warning that has a line break.
+            lines = (" ".join(_sendable(text).split()) for text in self._review.warnings)
+            response["warnings"] = list(lines)
+        body = _enveloped("admission.k8s.io/v1", "AdmissionReview", response)
+        return wire.Reviewed(self.run.id, 200, body, "denied" if error else "admitted")
+
+    def _patch(self) -> Object:
+        if self._review is None or self._before is None:
+            return {}
+        after = to_builtins(self._review.object)
+        if not isinstance(after, dict):
+            raise ValueError("review.object must stay an object. Edit it in place.")
+        if patch := list(edits(self._request.object, self._before, after)):
+            encoded = base64.b64encode(msgspec.json.encode(patch)).decode()
+            return {"patchType": "JSONPatch", "patch": encoded}
+        return {}
+
+    def _decoded(self, sent: Object) -> Any:
+        kind, own = self._hook.kind, msgspec.json.decode(msgspec.json.encode(sent))
+        # A subresource may bring another kind, such as a Scale.
+        if isinstance(kind, str) or sent.get("kind") != _kind_of(kind):
+            return own
+        return from_dict(own, kind)
+
+
+class Conversion(_Answering):
+    def __init__(self, host: RunHost, operator: Operator, run: wire.Run) -> None:
+        super().__init__(host, "conversion", run)
+        self._operator = operator
+
+    def prepare(self) -> Steps[list[Call]]:
+        yield from ()
+        self._request = _parsed(self.run.review, _ConversionBody).request
+        return [(self._convert, obj) for obj in self._request.objects]
+
+    def conclude(self, results: list[Any], error: BaseException | None) -> Steps[wire.Reviewed]:
+        yield from ()
+        response: Object = {"convertedObjects": results, "result": {"status": "Success"}}
+        if error is not None:
+            if (failed := self._failed(error)).status == 400:
+                return failed
+            # Whoever reads the object sees this, and needs to know which one is at fault.
+            message = f"{self.session.key}: {failures.summary_of(error)}"
+            response = {"result": {"status": "Failure", "message": _sendable(message)}}
+        response["uid"] = self._request.uid
+        body = _enveloped("apiextensions.k8s.io/v1", "ConversionReview", response)
+        return wire.Reviewed(self.run.id, 200, body, "failed" if error else "admitted")
+
+    def _convert(self, obj: Object, context: object) -> Object:
+        group, _, wanted = self._request.wanted.partition("/")
+        metadata = obj.get("metadata")
+        versions = _by_kind(self._operator).get((group, str(obj.get("kind"))))
+        if not (versions and isinstance(metadata, dict) and type(obj.get("apiVersion")) is str):
+            raise _NoReview
+        self.session.key = object_key(metadata.get("namespace", ""), metadata.get("name", ""))
+        converted: Object = versions.convert(obj, wanted)
+        return converted
+
+
+@cache
+def _by_kind(operator: Operator) -> dict[tuple[str, str], Any]:
+    found = ((one.classes[one.stored].resource, one) for one in operator._versions().values())
+    return {(resource.group, resource.kind): one for resource, one in found}
+
+
+def _kind_of(cls: Any) -> str:
+    return str(cls.kind if hasattr(cls, "_definition") else type_fields_of(cls)["kind"])
+
+
+def _parsed(body: bytes, type_: Any) -> Any:
+    try:
+        return msgspec.json.decode(body, type=type_)
+    except wire.UNDECODABLE:
+        raise _NoReview from None
+
+
+def _only_releases(request: _AdmissionRequest) -> bool:
+    """Whether it only takes finalizers off a deleted object, which no hook may prevent."""
+    if not (request.object and request.old_object):
+        return False
+    new: Object = {"metadata": {}} | request.object
+    old: Object = {"metadata": {}} | request.old_object
+    if not old["metadata"].get("deletionTimestamp"):
+        return False
+    left, before = (set(one["metadata"].get("finalizers") or ()) for one in (new, old))
+    for one in (new, old):
+        kept = one["metadata"].items()
+        one["metadata"] = {name: it for name, it in kept if name not in _SET_BY_THE_SERVER}
+    return left < before and new == old
+
+
+def _sendable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _enveloped(api_version: str, kind: str, response: Object) -> bytes:
+    return msgspec.json.encode({"apiVersion": api_version, "kind": kind, "response": response})
