@@ -73,7 +73,7 @@ class _Answering:
         return wire.Reviewed(self.run.id, 500)
 
 
-class Admission(_Answering):
+class AdmissionWork(_Answering):
     def __init__(self, host: RunHost, hook: Hook, run: wire.Run) -> None:
         super().__init__(host, hook.spec.name, run)
         self._hook = hook
@@ -154,7 +154,7 @@ class Admission(_Answering):
         return from_dict(own, kind)
 
 
-class Conversion(_Answering):
+class ConversionWork(_Answering):
     def __init__(self, host: RunHost, operator: Operator, run: wire.Run) -> None:
         super().__init__(host, "conversion", run)
         self._operator = operator

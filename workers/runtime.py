@@ -86,11 +86,11 @@ class _Runtime:
     def _work_for(self, run: wire.Run) -> Work:
         if not run.review:
             return Execution(self.host, self._declarations[run.controller], run)
-        from .reviews import Admission, Conversion
+        from .reviews import AdmissionWork, ConversionWork
 
         if hook := self._hooks.get(run.controller):
-            return Admission(self.host, hook, run)
-        return Conversion(self.host, self._operator, run)
+            return AdmissionWork(self.host, hook, run)
+        return ConversionWork(self.host, self._operator, run)
 
     def _hand_to_loop(self, executions: list[Work]) -> list[Work]:
         if executions:

@@ -14,7 +14,7 @@ from reconciler.wire import CONVERSION_PATH, HookSpec, HookType, OperatorSpec
 _NAMESPACE_LABEL = "kubernetes.io/metadata.name"
 
 
-class Reviewed(NamedTuple):
+class HookedKind(NamedTuple):
     """The kind that a hook is for."""
 
     group: str
@@ -41,7 +41,7 @@ class Registration:
         return {"strategy": "Webhook", "webhook": webhook}
 
     def configuration(
-        self, type_: HookType, resolve: Callable[[str], Reviewed | None]
+        self, type_: HookType, resolve: Callable[[str], HookedKind | None]
     ) -> Object | None:
         """Without the hooks whose kinds are not known."""
         hooks = [hook for hook in self.operator.hooks if hook.type == type_]
@@ -56,7 +56,7 @@ class Registration:
         }
         return configuration if webhooks else None
 
-    def _webhook(self, hook: HookSpec, kind: Reviewed) -> Object:
+    def _webhook(self, hook: HookSpec, kind: HookedKind) -> Object:
         rule = {
             "apiGroups": [kind.group],
             "apiVersions": [kind.version],
@@ -75,7 +75,7 @@ class Registration:
             "admissionReviewVersions": ["v1"],
         }
 
-    def _namespaces(self, kind: Reviewed) -> Object:
+    def _namespaces(self, kind: HookedKind) -> Object:
         terms = [self.namespace_selector] if self.namespace_selector else []
         if self.watched:
             terms.append(f"{_NAMESPACE_LABEL} in ({','.join(self.watched)})")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from reconciler.api.operator import Operator
 from reconciler.hooks import names
-from reconciler.hooks.configurations import Registration, Reviewed
+from reconciler.hooks.configurations import HookedKind, Registration
 from reconciler.manifests.kinds import DeclaredKinds, GroupResource
 from reconciler.manifests.rbac import Permissions
 from reconciler.objects.resource import ResourceType
@@ -39,9 +39,9 @@ def service(operator: str, namespace: str, labels: dict[str, str]) -> Object:
 def configurations(operator: Operator, namespace: str) -> Iterator[Object]:
     kinds, spec = DeclaredKinds(operator), operator._spec()
 
-    def resolve(spelling: str) -> Reviewed:
+    def resolve(spelling: str) -> HookedKind:
         kind = kinds.resolve(spelling)
-        return Reviewed(kind.group, kinds.version_of(spelling), kind.plural)
+        return HookedKind(kind.group, kinds.version_of(spelling), kind.plural)
 
     registration = Registration(spec, namespace, watched=spec.namespaces or ())
     for type_ in names.CONFIGURATIONS:

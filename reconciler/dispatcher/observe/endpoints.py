@@ -45,7 +45,9 @@ async def serving(
     async with contextlib.AsyncExitStack() as servers:
         for address, paths in pages.items():
             where = await servers.enter_async_context(listening(paths, address, options[address]))
-            log.info("Serving %s on %s.", ", ".join(paths), where)
+            log.info(
+                "Serving %s on %s.", ", ".join(it for it in paths if it.count("/") == 1), where
+            )
         yield
 
 

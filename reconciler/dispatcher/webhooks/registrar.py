@@ -18,7 +18,7 @@ from reconciler.dispatcher.webhooks import certificates
 from reconciler.dispatcher.webhooks.authority import BUNDLE, CERTIFICATE, KEY, Files, expiry_of
 from reconciler.dispatcher.webhooks.objects import Objects
 from reconciler.errors import ApiError, Conflict, SetupError
-from reconciler.hooks.configurations import Registration, Reviewed
+from reconciler.hooks.configurations import HookedKind, Registration
 from reconciler.hooks.names import CONFIGURATIONS, CRDS, service_name
 from reconciler.objects.resource import is_built_in
 from reconciler.objects.values import Object
@@ -182,10 +182,10 @@ class Registrar:
             version = applied["metadata"]["resourceVersion"]
         self._applied[type_] = wanted, version
 
-    async def _reviewed(self, spelling: str) -> Reviewed:
+    async def _reviewed(self, spelling: str) -> HookedKind:
         resource = await self._cluster.kinds.resolve_afresh(spelling)
         is_exact = is_built_in(resource.group) or f".{resource.version}." in spelling
-        return Reviewed(resource.group, resource.version if is_exact else "*", resource.plural)
+        return HookedKind(resource.group, resource.version if is_exact else "*", resource.plural)
 
     async def _register_conversion(self, name: str, found: _Found) -> str | None:
         """Returns why its objects must not be read or written yet."""

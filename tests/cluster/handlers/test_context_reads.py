@@ -98,7 +98,7 @@ def test_bad_arguments_fail_their_own_call_and_nothing_else(ctx):
         (lambda: ctx.get("cm", "a", 5), "namespace must be a string"),
         (lambda: ctx.get("\ud800", "a"), "surrogate"),
         (lambda: ctx.list("cm", 5), "namespace's name"),
-        (lambda: ctx.list("cm", labels={"a": "b"}), "selector string"),
+        (lambda: ctx.list("cm", labels=["a"]), "selector string"),
         (lambda: ctx.list("cm", where=["a"]), "where= takes a dict"),
         (lambda: ctx.list("cm", where={"data.a": None}), "missing data.a"),
         (lambda: ctx.enqueue("widgets", "\ud800"), "surrogate"),

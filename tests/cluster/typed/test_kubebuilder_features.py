@@ -15,7 +15,6 @@ from reconciler import (
     Struct,
     custom_resource,
 )
-from reconciler.typed.schema.resources import crds_of
 
 
 class FleetSpec(Struct):
@@ -44,7 +43,7 @@ class Fleet(Resource):
 
 @pytest.fixture(autouse=True)
 def _crd(control_plane):
-    control_plane.apply_objects(crds_of([Fleet]))
+    control_plane.apply_objects([Fleet._definition.crd])
 
 
 def fleet(name, **spec):

@@ -81,4 +81,4 @@ def test_only_one_class_may_define_a_crd():
     [crd] = operator_of(first, view, first)._crds()
     assert "subresources" not in crd["spec"]["versions"][0]
     with pytest.raises(ValueError, match=r"both define things\.example\.com"):
-        operator_of(first, kind_with(("spec", Limits), version="v2"))._crds()
+        operator_of(first, kind_with(("spec", Spec)))._crds()
