@@ -9,98 +9,18 @@ from typing import Any, Literal
 
 import msgspec
 
+from reconciler.declared import OperatorSpec
 from reconciler.kube.access import Access
 from reconciler.objects.entry import Entry
 from reconciler.objects.filters import On, fingerprint
 from reconciler.objects.packing import Packed
 from reconciler.objects.resource import ResourceType
-from reconciler.routes import Route, ToFunction
 
-# Neither is a legal namespace name.
-ALL_NAMESPACES = ""
-OWN_NAMESPACE = "<own namespace>"
-
-AGGREGATE_KEY = "all"
-CONVERSION_PATH = "/convert"
-HOOK_READS = "<hooks>"  # The controller that has the hooks' watches. No user's can have this name.
 ANY_REVIEW = -1  # In place of a run, when a review asks the engine.
 RECEIPT_BYTES = 2**19  # A worker sends a receipt each time it has taken this much more.
 
-Mode = Literal["reconcile", "aggregate", "events", "hooks"]
-HookType = Literal["mutate", "validate"]
-Operation = Literal["CREATE", "UPDATE", "DELETE", "CONNECT"]
-FailurePolicy = Literal["Fail", "Ignore"]
 EventType = Literal["ADDED", "MODIFIED", "DELETED"]
 Outcome = Literal["success", "requeue", "error", "conflict", "permanent", "timeout", "crash"]
-
-
-# What an operator declares, as data.
-
-
-class WatchSpec(msgspec.Struct, frozen=True, kw_only=True):
-    kind: str
-    route: Route  # How an object names the keys that it wakes.
-    namespace: str | None = None
-    labels: str = ""
-    fields: str = ""
-    on: On = "any"
-    metadata_only: bool = False
-
-    def mapping_fields(self, key: str) -> dict[str, str]:
-        """How a log line names a run of the to= function, whose key is not the controller's."""
-        assert isinstance(self.route, ToFunction)
-        return {"to": self.route.name, "object": f"{self.kind_name} {key}"}
-
-    @property
-    def kind_name(self) -> str:
-        """For messages. A class of the core group is spelled "secrets.v1.", with an empty group."""
-        return self.kind.removesuffix(".v1.")
-
-
-class ControllerSpec(msgspec.Struct, frozen=True, kw_only=True):
-    name: str
-    mode: Mode
-    primary: WatchSpec | None = None
-    watches: tuple[WatchSpec, ...] = ()
-    finalizer: str | None = None
-    concurrency: int | None = None
-    timeout: float | None = None
-    debounce: float = 0
-    resync: float | None = None
-    retries: int | None = None
-    backoff: tuple[float, float] | None = None
-    ready: str | None = None
-
-    def mapper(self, number: int) -> WatchSpec:
-        return [watch for watch in self.watches if isinstance(watch.route, ToFunction)][number]
-
-
-class HookSpec(msgspec.Struct, frozen=True, kw_only=True):
-    name: str
-    type: HookType
-    kind: str
-    operations: tuple[Operation, ...]
-    subresource: str
-    labels: str
-    failure_policy: FailurePolicy
-    timeout: int
-    reads: tuple[WatchSpec, ...]
-
-    @property
-    def path(self) -> str:
-        return f"/{self.type}/{self.name}"
-
-
-class OperatorSpec(msgspec.Struct, frozen=True, kw_only=True):
-    name: str
-    namespaces: tuple[str, ...] | None = None
-    controllers: tuple[ControllerSpec, ...] = ()
-    hooks: tuple[HookSpec, ...] = ()
-    converted: tuple[str, ...] = ()  # The names of the CRDs that have conversions.
-
-    @property
-    def webhook_paths(self) -> list[str]:
-        return [hook.path for hook in self.hooks] + [CONVERSION_PATH] * bool(self.converted)
 
 
 class Boot(msgspec.Struct, kw_only=True):
@@ -175,6 +95,7 @@ class Answer(_Message):
     delay: float = 0
     error: str | None = None
     unavailable: bool = False  # The error is an outage, so the kind may well exist.
+    is_elsewhere: bool = False  # The key that was to be woken is another replica's.
 
     @property
     def size(self) -> int:
@@ -197,6 +118,9 @@ class Run(_Message):
     ahead: list[tuple[Read, Answer]] = []  # What the key read last time, as it is now.
     ahead_until: float = 0  # By the system's monotonic clock.
     review: bytes = b""  # If set, this is no run of a key, and `controller` is a hook's path.
+    lasts: bool = False  # A daemon or a task.
+    group: str = ""  # The one that it has to itself.
+    has_daemon: bool = False  # One of its object has not ended, so it must not be finalized yet.
 
     @property
     def size(self) -> int:
@@ -207,6 +131,12 @@ class Run(_Message):
 
 class Cancel(_Message):
     """Ask a run to stop, and say where it is. A repeat only asks where it is."""
+
+    run: int
+
+
+class Stop(_Message):
+    """Ask a daemon or a task to end. That is no failure."""
 
     run: int
 
@@ -350,6 +280,7 @@ class Done(_Message):
     keys: list[str] = []  # What a mapping function returned.
     former_keys: list[str] = []  # Those of `keys` that it gave for the old state alone.
     unread: list[int] = []  # The places in `Run.ahead` of the answers that were not used.
+    group: str | None = None  # Set if the object has turned out to be in another one.
 
 
 class Reviewed(_Message):
@@ -391,7 +322,7 @@ class Garbled(_Message):
     reason: str
 
 
-ToWorker = Start | Run | Answer | Cancel | NewAccess | KindsChanged | Stopping | Exit
+ToWorker = Start | Run | Answer | Cancel | Stop | NewAccess | KindsChanged | Stopping | Exit
 Booting = Declared | BootFailed | Ready
 Ended = Done | Reviewed
 ToDispatcher = (

@@ -14,10 +14,13 @@ from reconciler.api.values import Event, Requeue
 from reconciler.errors import Permanent
 from reconciler.kube.conditions import FAILED, TIMED_OUT, UNREADABLE
 from reconciler.objects.entry import Entry
+from reconciler.objects.filters import group_of
 from reconciler.objects.values import check_text
 from reconciler.typed.conversion import Kind, from_entry
 
 from . import failures
+
+DAEMON_POLL_SECONDS = 0.25
 
 Call = tuple[Callable[[Any, Any], Any], Any]  # A function and its first argument.
 
@@ -42,7 +45,9 @@ class Execution:
         self.session = Session(host, run.id, run.controller, run.key, run.attempt, declaration.kind)
         if run.ahead:
             self.session.ahead = AnswersAhead(run.ahead, run.ahead_until)
-        self.timed_out = False
+        self.session.lasts = self.session.own_may_be_old = run.lasts
+        self.timed_out = False  # Or, for a daemon or a task, it has been asked to end.
+        self._put_off: wire.Done | None = None  # Set if the handler must not be called now.
         self._declaration = declaration
         self._finalizing = False
         self._is_unreadable = False
@@ -50,6 +55,9 @@ class Execution:
 
     def prepare(self) -> Steps[list[Call]]:
         run, declaration = self.run, self._declaration
+        if run.lasts and run.entry is None:
+            task: Callable[..., Any] = declaration.handler
+            return [(lambda _, context: task(context), None)]
         if run.entry is None:
             return [(declaration.handler, run.key)]
         if run.mapper is not None:
@@ -66,7 +74,14 @@ class Execution:
             if entry and entry.deleting:
                 self._finalizing, function = True, declaration.finalize
                 entry = entry if finalizer in entry.finalizers() else None
-        if entry is None:
+        if entry is None or (run.lasts and entry.deleting):
+            return []
+        group = declaration.spec.group
+        if self._finalizing and run.has_daemon:
+            self._put_off = wire.Done(run.id, "requeue", after=DAEMON_POLL_SECONDS)
+        elif group and (found := group_of(group, entry)) != run.group:
+            self._put_off = wire.Done(run.id, "requeue", group=found)
+        if self._put_off:
             return []
         self.session.set_object(entry)
         return [(function, self._decode(entry))]
@@ -74,6 +89,8 @@ class Execution:
     def conclude(self, results: list[Any], error: BaseException | None) -> Steps[wire.Done]:
         """Write what the run gathered, also after a failure. Never raises."""
         session = self.session
+        if self._put_off:
+            return self._put_off
         done = wire.Done(self.run.id, "success")
         try:
             if error is None:
@@ -101,6 +118,10 @@ class Execution:
             if self._declaration.spec.ready and self.run.mapper is None:
                 yield from self._report_unready(done, error)
         session.ended = True
+        if self.timed_out and self.run.lasts:
+            if isinstance(error, Exception):
+                failures.log_error(session, error)
+            return wire.Done(self.run.id, "requeue")
         if self.timed_out:
             return failures.timed_out(session)
         done = done if error is None else failures.failed(session, error)

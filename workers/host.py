@@ -1,7 +1,9 @@
 """What the runs of one worker share: its connections to the API server and to the dispatcher."""
 
+import copy
 import threading
 import time
+from functools import cached_property
 from typing import Any
 
 from reconciler import wire
@@ -36,6 +38,13 @@ class WorkerHost:
         self.report = link.post
         self._api_client: Any = None
         self._api_client_lock = threading.Lock()
+
+    @cached_property
+    def for_lasting(self) -> "WorkerHost":
+        """For runs that have no end for their reports to leave with. It shares all else."""
+        host = copy.copy(self)
+        host.report = self.link.send
+        return host
 
     def learn_kind(self, kind: object) -> None:
         """Nothing to learn: the dispatcher resolves kinds by discovery."""
@@ -82,4 +91,5 @@ class WorkerHost:
 def _note_outside_write(url: str) -> None:
     if session := current_session.get():
         session.check_is_no_review()
-        session.outside_writes.add(url)
+        if not session.lasts:
+            session.outside_writes.add(url)

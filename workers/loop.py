@@ -63,6 +63,9 @@ class LoopRunner:
         # The loop sends the reply. If it is blocked, none comes, and this run is not blamed alone.
         self._loop.call_soon_threadsafe(self._cancel, run)
 
+    def end(self, run: int) -> None:
+        self._loop.call_soon_threadsafe(self._cancel, run, False)
+
     def stop(self) -> None:
         self._loop.call_soon_threadsafe(self._stop)
 
@@ -93,11 +96,12 @@ class LoopRunner:
         if error := asyncio.CancelledError() if task.cancelled() else task.exception():
             abandon("A run could not be concluded", error)  # Else it would never end.
 
-    def _cancel(self, run_id: int) -> None:
+    def _cancel(self, run_id: int, tell: bool = True) -> None:
         if run := self._runs.get(run_id):
             is_repeat, run.execution.timed_out = run.execution.timed_out, True
             run.stopping.set()
-            self._link.send(wire.Cancelled(run_id, _stack_of(run.task) if run.task else ""))
+            if tell:
+                self._link.send(wire.Cancelled(run_id, _stack_of(run.task) if run.task else ""))
             if run.task and not is_repeat:
                 run.task.cancel()
 

@@ -11,6 +11,7 @@ from reconciler.api.hooks import Hook
 from reconciler.api.operator import Operator
 from reconciler.api.review import Review, User
 from reconciler.api.run.session import RunHost, Session, Steps
+from reconciler.declared import Operation
 from reconciler.errors import Deny
 from reconciler.kube.edits import edits
 from reconciler.objects.resource import object_key
@@ -31,7 +32,7 @@ class _UserInfo(msgspec.Struct):
 
 class _AdmissionRequest(msgspec.Struct, rename="camel"):
     uid: str
-    operation: wire.Operation
+    operation: Operation
     name: str = ""
     namespace: str = ""
     user_info: _UserInfo = msgspec.field(default_factory=_UserInfo)

@@ -85,7 +85,8 @@ class _Runtime:
 
     def _work_for(self, run: wire.Run) -> Work:
         if not run.review:
-            return Execution(self.host, self._declarations[run.controller], run)
+            host = self.host.for_lasting if run.lasts else self.host
+            return Execution(host, self._declarations[run.controller], run)
         from .reviews import AdmissionWork, ConversionWork
 
         if hook := self._hooks.get(run.controller):
@@ -105,13 +106,17 @@ class _Runtime:
             case wire.Cancel(run):
                 for runner in runners:
                     runner.cancel(run)
+            case wire.Stop(run):
+                for runner in runners:
+                    runner.end(run)
             case wire.Stopping():
                 for runner in runners:
                     runner.stop()
             case wire.NewAccess(access):
                 self.host.client.use(access)
             case wire.KindsChanged():
-                self.host.kinds, self.host.missing_kinds = {}, set()
+                self.host.kinds.clear()
+                self.host.missing_kinds.clear()
 
 
 def _announce_breakpoints(link: Link) -> None:

@@ -67,6 +67,11 @@ class ThreadRunner:
         run.context.stopping.set()
         self._link.send(wire.Cancelled(run_id, "".join(traceback.format_list(ours))))
 
+    def end(self, run_id: int) -> None:
+        if run := self._runs.get(run_id):
+            run.execution.timed_out = True
+            run.context.stopping.set()
+
     def stop(self) -> None:
         for run in list(self._runs.values()):
             run.context.stopping.set()
@@ -101,7 +106,7 @@ class ThreadRunner:
         # A context of its own, so that nothing a handler sets reaches the next run.
         execute = named_after(order.id, ThreadRunner._execute)
         call = partial(contextvars.copy_context().run, execute, self, run)
-        if len(self._runs) == 1:
+        if len(self._runs) == 1 or order.lasts:
             return call()
         return self._staggers[order.controller, order.mapper].call(call, order.timeout)
 

@@ -17,6 +17,7 @@ from harness.benchmark import (
     crashes,
     features,
     growth,
+    lasting,
     starvation,
     typical,
 )
@@ -29,11 +30,14 @@ from reconciler.errors import SetupError
 from reconciler.local.control_plane import LocalControlPlane
 from reconciler.process.cpus import usable_cores
 
-FOR_EVERY_RUNTIME = comparisons.WORKLOADS | typical.WORKLOADS | admission.WORKLOADS
+FOR_EVERY_RUNTIME = (
+    comparisons.WORKLOADS | typical.WORKLOADS | admission.WORKLOADS | lasting.FOR_EVERY_RUNTIME
+)
 WORKLOADS = (
     FOR_EVERY_RUNTIME
     | growth.WORKLOADS
     | features.WORKLOADS
+    | lasting.WORKLOADS
     | starvation.WORKLOADS
     | crashes.WORKLOADS
     | bloat.WORKLOADS

@@ -32,6 +32,12 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
     metavar="N",
     help=f"The Leases that the replicas share.  [default: {DEFAULT_SHARDS}]",
 )
+@click.option(
+    "--shard-by",
+    type=click.Choice(["key", "namespace"]),
+    default="key",
+    help="As for `reconciler run`. Groups need namespace, or --leader-elect.",
+)
 @click.option("--leader-elect", is_flag=True, help="One leader and standbys, in place of shards.")
 @click.option("--objects", type=click.IntRange(min=1), metavar="N", default=24)
 @click.option("--edits-per-second", type=float, metavar="RATE", default=8, help="At most.")
@@ -80,6 +86,8 @@ def main(leader_elect: bool, keep: bool, **given: Any) -> None:
 def _options(leader_elect: bool, given: dict[str, Any]) -> ChaosOptions:
     if leader_elect and given["replica_shards"]:
         raise click.UsageError("Give either --leader-elect or --replica-shards, not both.")
+    if given["shard_by"] == "namespace" and (leader_elect or given["replica_shards"] == 1):
+        raise click.UsageError("--shard-by namespace needs two shards or more.")
     if not 0 < given["edits_per_second"] < math.inf:
         raise click.UsageError("--edits-per-second is not a rate. Give a number above 0.")
     for name in ("duration", "patience"):

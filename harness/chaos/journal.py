@@ -110,7 +110,9 @@ class Journal:
         """Those that are alive, oldest first."""
         with self._lock:
             return [
-                one.process for one in self._workers if one.process and (one.running or not busy)
+                one.process
+                for one in self._workers
+                if one.process and not (busy and all(run.lasts for run in one.running.values()))
             ]
 
     def running(self) -> list[StepRecord]:

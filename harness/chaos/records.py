@@ -12,7 +12,8 @@ import msgspec
 from reconciler.testing.run_records import RecordFile
 
 Role = Literal["slow", "parent", "list", "crash", "noise"]  # Of a Gadget.
-Step = Literal["reconcile", "finalize", "ADDED", "MODIFIED", "DELETED", Role]
+Lasting = Literal["daemon", "task", "grouped"]  # Of a Sprocket, or of the whole operator.
+Step = Literal["reconcile", "finalize", "ADDED", "MODIFIED", "DELETED", Role, Lasting]
 Crash = Literal["exit", "segfault", "SIGKILL"]
 
 _ROLES = frozenset(get_args(Role))
@@ -40,7 +41,13 @@ class StepRecord(msgspec.Struct, frozen=True):
     crash: Crash | None = None  # How the handler ended its own process.
 
     @property
+    def lasts(self) -> bool:
+        return self.step in ("daemon", "task")
+
+    @property
     def controller(self) -> str:
+        if self.step in get_args(Lasting):
+            return self.step
         if self.step in _ROLES:
             return "gadgets"
         return "widgets" if self.step in ("reconcile", "finalize") else "events"

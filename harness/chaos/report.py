@@ -18,6 +18,8 @@ def print_summary(options: ChaosOptions, outcome: ChaosOutcome) -> None:
     click.echo(
         f"Seed {options.seed}: {options.duration:g} s, "
         f"{options.replicas} replicas with {options.election_flag}"
+        + " --shard-by=namespace"
+        * (options.shard_by == "namespace")
     )
     runs = Counter(
         run.outcome

@@ -21,6 +21,7 @@ from harness.chaos.editor import Editor
 from harness.chaos.faults import FaultInjector
 from harness.chaos.gadgets import HEALTHY_KEYS, Gadgets
 from harness.chaos.journal import Journal
+from harness.chaos.lasting import Sprockets, check_lasting
 from harness.chaos.leases import check_leases, find_losses
 from harness.chaos.memory import RETURN_SECONDS, check_memory
 from harness.chaos.progress import calm_spells, check_progress
@@ -37,7 +38,6 @@ MAX_THREADS = 256
 
 # Short, so that faults of a few seconds outlast them.
 FLAGS = [
-    "--namespace=default",
     "--workers=2",
     "--timeout=12s",
     "--leader-elect-lease-duration=4s",
@@ -56,6 +56,12 @@ class ChaosOptions:
     objects: int
     edits_per_second: float
     patience: float
+    shard_by: str = "key"
+
+    @property
+    def namespaces(self) -> list[str]:
+        """Each costs five watches through a proxy, so there are more only where they matter."""
+        return ["default", "tenant-a", "tenant-b"] if self.shard_by == "namespace" else ["default"]
 
     @property
     def election_flag(self) -> str:
@@ -78,7 +84,7 @@ def run_trial(options: ChaosOptions, folder: Path, note: Callable[[str], None]) 
     note("Starting the local control plane")
     with contextlib.ExitStack() as cleanup:
         plane = cleanup.enter_context(LocalControlPlane())
-        plane.apply_objects([schemaless_crd("Widget"), schemaless_crd("Gadget")])
+        plane.apply_objects([schemaless_crd(kind) for kind in ("Widget", "Gadget", "Sprocket")])
         threads = cleanup.enter_context(ThreadPoolExecutor(MAX_THREADS))
         return _ChaosTrial(options, folder, note, plane, threads, cleanup).run()
 
@@ -100,6 +106,7 @@ class _ChaosTrial:
         self._journal = Journal(folder / "records")
         self._editor = Editor(plane.client, options.seed, options.objects)
         self._gadgets = Gadgets(plane.client, options.seed)
+        self._sprockets = Sprockets(plane.client, options.seed, options.namespaces)
         self._kube = plane.client
         self._disturbed = (0.0, 0.0)  # From the first fault to the healing.
         self._replicas: list[ChaosReplica] = []
@@ -108,11 +115,13 @@ class _ChaosTrial:
         self._inflicted: list[tuple[Fault, Future[None]]] = []
         self._over = threading.Event()
         cleanup.callback(self._over.set)
-        flags = [*FLAGS, options.election_flag]
+        flags = [*FLAGS, options.election_flag, f"--shard-by={options.shard_by}"]
+        flags.append(f"--namespace={','.join(options.namespaces)}")
         self._healed = folder / "healed"
         env = {
             "CHAOS_RECORDS": str(self._journal.folder),
             "CHAOS_HEALED": str(self._healed),
+            "CHAOS_GROUPS": "1" * (options.shard_by == "namespace" or not options.replica_shards),
             "PYTHONSAFEPATH": "1",
         }
         for number in range(options.replicas):
@@ -128,6 +137,7 @@ class _ChaosTrial:
         )
         self._editor.touch_all()
         self._gadgets.touch_all()
+        self._sprockets.touch_all()
         self._note(f"Starting {len(self._replicas)} replicas")
         self._on_each_replica(ChaosReplica.start)
         found = self._wait_for(self._unstarted) or self._disturb() or self._settle()
@@ -165,6 +175,7 @@ class _ChaosTrial:
             lambda: self._editor.keep_editing(options.edits_per_second, faults.healing)
         )
         editing_gadgets = self._in_background(lambda: self._gadgets.keep_editing(faults.healing))
+        turning = self._in_background(lambda: self._sprockets.keep_editing(faults.healing))
         for fault in plan(options.seed, options.duration):
             self._pause_until(start + fault.at)
             self._inflicted.append((fault, self._threads.submit(faults.inflict, fault)))
@@ -176,6 +187,7 @@ class _ChaosTrial:
         self._healed.touch()
         editing.result()
         editing_gadgets.result()
+        turning.result()
         # A flood of the cache is over only when the memory has had its time to return.
         return self._wait_for(self._unhealed, extra=2 * RETURN_SECONDS)
 
@@ -187,6 +199,7 @@ class _ChaosTrial:
         self._note("Editing every object once more")
         self._editor.touch_all()
         self._gadgets.touch_all()
+        self._sprockets.touch_all()
         return self._wait_for(self._unsettled)
 
     def _unstarted(self) -> list[Violation]:
@@ -210,7 +223,9 @@ class _ChaosTrial:
         objects, runs = editor.objects(), self._journal.runs()
         found = [*self._unready(), *check_convergence(runs, objects, editor.held, editor.forced)]
         found += check_gadgets(runs, self._gadgets.objects(), self._gadgets.children())
-        last = max(runs, key=lambda run: (run.outcome == "running", run.end))
+        found += check_lasting(runs, self._sprockets.objects())
+        ending = (run for run in runs if not run.lasts)
+        last = max(ending, default=runs[0], key=lambda run: (run.outcome == "running", run.end))
         if last.outcome == "running" or time.monotonic() - last.end < QUIET_SECONDS:
             found.append(Violation("never quiet", last.key, f"{last.step} still runs"))
         return found

@@ -1,5 +1,6 @@
-"""The operator under test. It ignores `ctx.stopping`, so only the runtime can keep runs apart."""
+"""The operator under test. Its runs ignore `ctx.stopping`, so only the runtime keeps them apart."""
 
+import asyncio
 import os
 import time
 from pathlib import Path
@@ -11,6 +12,7 @@ from reconciler import ApiError, AsyncContext, Context, Event, Operator, Requeue
 
 KIND = "widgets.example.com"
 GADGETS = "gadgets.example.com"
+SPROCKETS = "sprockets.example.com"
 CRASH_AFTER = 0.2
 PAUSES = {"slow": 1.0, "parent": 5.0, "list": 4.0, "noise": 1.0}  # Between a Gadget's runs.
 
@@ -93,3 +95,35 @@ async def listers(gadget: dict[str, Any], ctx: AsyncContext) -> Requeue | None:
 
 def next_run(role: str) -> Requeue | None:
     return Requeue(after=PAUSES[role]) if role in PAUSES and not healed.exists() else None
+
+
+# These take a moment to end once they are asked to, in which a successor must not start.
+LINGER = 0.3
+NO_OBJECT = {"metadata": {"uid": "", "resourceVersion": "0"}, "spec": {"revision": 0}}
+
+
+@app.task
+def only_one(ctx: Context) -> None:
+    with recorder.run("task", "task", NO_OBJECT, None, done=True):
+        ctx.stopping.wait()
+        time.sleep(LINGER)
+
+
+@app.daemon(SPROCKETS)
+async def sprockets(sprocket: dict[str, Any], ctx: AsyncContext) -> None:
+    with recorder.run("daemon", ctx.key, sprocket, None, done=True):
+        try:
+            await ctx.stopping.wait()
+        finally:
+            await asyncio.sleep(LINGER)
+
+
+def grouped(sprocket: dict[str, Any], ctx: Context) -> None:
+    group = f"{sprocket['metadata']['namespace']}/{sprocket['spec']['group']}"
+    with recorder.run("grouped", group, NO_OBJECT, None, done=True):
+        take(0.1)
+
+
+if os.environ.get("CHAOS_GROUPS"):  # Shards by key cannot have them.
+    for name in ("first", "second"):
+        app.reconcile(SPROCKETS, name=name, group="spec.group")(grouped)

@@ -5,6 +5,7 @@ from collections import Counter
 from harness.upgrade.stage import Stage, Version, VersionedReplica, expect, passed
 
 SHARDS = 4
+BY_NAMESPACE = "--shard-by=namespace"
 KEYS = [f"key-{number}" for number in range(24)]
 LEASE_SECONDS, RETRY_SECONDS = 8, 0.5
 
@@ -32,8 +33,9 @@ def replica_shards(stage: Stage) -> None:
     fleet = _Fleet(stage, f"--replica-shards={SHARDS}")
     old = fleet.start("old")
     fleet.expect_serving("old")
-    fleet.expect_refusal_of_another_count("new")
-    passed("A new replica with another shard count exits beside an old one")
+    fleet.expect_refusal("new", f"--replica-shards={SHARDS + 1}")
+    fleet.expect_refusal("new", f"--replica-shards={SHARDS}", BY_NAMESPACE)
+    passed("A new replica with another shard count or mode exits beside an old one")
     new = fleet.start("new")
     fleet.expect_even_shares()
     passed("An old replica gives half of its shards to a new one, and each key has one of them")
@@ -46,10 +48,15 @@ def replica_shards(stage: Stage) -> None:
     new.stop()
     fleet.expect_serving("old")
     passed("The old replica takes the rest when the new one stops")
-    fleet.start("new")
+    new = fleet.start("new")
     old.kill()
     fleet.expect_serving("new")
     passed("A new replica takes the shards of an old one that is killed")
+    new.stop()
+    fleet.start("new", BY_NAMESPACE)
+    fleet.expect_serving("new")
+    fleet.expect_refusal("old", f"--replica-shards={SHARDS}")
+    passed("An old replica exits beside a new one that shards by namespace")
     fleet.expect_no_overlap()
 
 
@@ -66,8 +73,8 @@ class _Fleet:
             f"--leader-elect-retry-period={RETRY_SECONDS}",
         ]
 
-    def start(self, version: Version) -> VersionedReplica:
-        return self._stage.start(version, "always_busy", self._mode, *self._flags)
+    def start(self, version: Version, *flags: str) -> VersionedReplica:
+        return self._stage.start(version, "always_busy", self._mode, *flags, *self._flags)
 
     def expect_serving(self, *versions: Version, for_a_lease_duration: bool = False) -> None:
         """Edits every key. Each edit must be run by one replica, and all by exactly these."""
@@ -100,9 +107,8 @@ class _Fleet:
         self._stage.wait_for("The shards of each replica", shares, [SHARDS // 2] * 2)
         self.expect_serving("old", "new", for_a_lease_duration=True)
 
-    def expect_refusal_of_another_count(self, version: Version) -> None:
-        count = f"--replica-shards={SHARDS + 1}"
-        replica = self._stage.launch(version, "always_busy", count, *self._flags)
+    def expect_refusal(self, version: Version, *mode: str) -> None:
+        replica = self._stage.launch(version, "always_busy", *mode, *self._flags)
         replica.should_run = False
         self._stage.wait_for("Its exit status", lambda: replica.exit_status, 1)
         replica.kill()

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import msgspec
 
 from reconciler.admin.cluster import Server
+from reconciler.declared import OperatorSpec
 from reconciler.errors import Conflict, NotFound
 from reconciler.kube.http import Request
 from reconciler.kube.patches import MERGE_PATCH
 from reconciler.objects.resource import ResourceType, object_key
 from reconciler.objects.values import Object
-from reconciler.wire import OperatorSpec
 
 ATTEMPTS = 8
 

@@ -14,6 +14,7 @@ from reconciler.admin.cluster import Server
 from reconciler.admin.finalizers import Held
 from reconciler.admin.progress import MOST_FAILURES_SHOWN, for_each, say
 from reconciler.admin.running import Signs
+from reconciler.declared import OperatorSpec
 from reconciler.errors import ApiError, NotFound, SetupError
 from reconciler.hooks import names
 from reconciler.kube.http import Request
@@ -21,7 +22,6 @@ from reconciler.kube.leases import LEASES, OPERATOR_LABEL, operator_label
 from reconciler.objects.resource import NAMESPACES, ResourceType
 from reconciler.objects.values import Object
 from reconciler.text import count, some
-from reconciler.wire import OperatorSpec
 
 SETTLE_SECONDS = 1  # For the API server to stop calling a hook that was removed.
 

@@ -158,8 +158,8 @@ class AsyncContext(BaseContext[Awaitable[None]]):
     async def flush_status(self) -> None:
         await self._drive(flush(self._session))
 
-    async def enqueue(self, controller: str, key: str) -> None:
-        await self._drive(waking.enqueue(self._session, controller, key))
+    async def enqueue(self, controller: str, key: str) -> bool:
+        return bool(await self._drive(waking.enqueue(self._session, controller, key)))
 
     async def set_namespaces(self, names: Iterable[str] | None) -> None:
         await self._drive(waking.set_namespaces(self._session, names))

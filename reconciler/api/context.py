@@ -236,9 +236,9 @@ class Context(BaseContext[None]):
         """Write the gathered status and conditions now."""
         self._drive(flush(self._session))
 
-    def enqueue(self, controller: str, key: str) -> None:
-        """Wake a key of any controller."""
-        self._drive(waking.enqueue(self._session, controller, key))
+    def enqueue(self, controller: str, key: str) -> bool:
+        """Wake a key of any controller. In a task, False if it is another replica's."""
+        return bool(self._drive(waking.enqueue(self._session, controller, key)))
 
     def set_namespaces(self, names: Iterable[str] | None) -> None:
         """Watch exactly these namespaces from now on. None is all of them."""

@@ -9,15 +9,16 @@ from typing import Any, cast
 from reconciler import routes
 from reconciler.api.run.session import Owned
 from reconciler.api.watch import Mapper, Watch, as_watches, watch_spec
+from reconciler.declared import AGGREGATE_KEY, ControllerSpec, Mode
+from reconciler.objects.paths import path
 from reconciler.objects.selectors import check_label_name
 from reconciler.objects.values import check_seconds, check_text, shown
 from reconciler.typed.conversion import Kind, spelling_of
 from reconciler.typed.models import is_model_class
-from reconciler.wire import AGGREGATE_KEY, ControllerSpec, Mode
 
 Handler = Callable[[Any, Any], Any]
 
-_FIRST_ARGUMENT = {"reconcile": "obj", "aggregate": "key", "events": "event"}
+_FIRST_ARGUMENT = {"reconcile": "obj", "daemon": "obj", "aggregate": "key", "events": "event"}
 
 
 @dataclass
@@ -38,8 +39,8 @@ def declare(
     primary: Watch | None,
     *,
     name: str | None,
-    concurrency: int | None,
-    timeout: float | None,
+    concurrency: int | None = None,
+    timeout: float | None = None,
     reads: Sequence[Kind | Watch],
     owns: Sequence[Kind | Watch] = (),
     watches: Sequence[Kind | Watch] = (),
@@ -50,6 +51,8 @@ def declare(
     retries: int | None = None,
     backoff: tuple[float, float] | None = None,
     ready: str | None = None,
+    group: str | None = None,
+    each_replica: bool = False,
 ) -> Declaration:
     """Raises ValueError, naming the cure, for anything that could not work."""
     name = name if name is not None else getattr(handler, "__name__", "")
@@ -58,7 +61,7 @@ def declare(
             f"{name!r} cannot name a controller. Pass name= with letters, digits, '_', '.' or '-'."
         )
     try:
-        check_function("The handler", handler, _FIRST_ARGUMENT[mode])
+        check_function("The handler", handler, _FIRST_ARGUMENT.get(mode, ""))
         if finalize is not None:
             check_function("finalize=", finalize, "obj")
             if is_async(finalize) != is_async(handler):
@@ -70,6 +73,8 @@ def declare(
         debounce = check_seconds("debounce=", 0 if debounce is None else debounce)
         backoff = None if backoff is None else _checked_backoff(backoff)
         ready = _checked_ready(ready, primary.kind) if primary and ready is not None else None
+        if group is not None and None in path(check_text("group=", group)).steps:
+            raise ValueError(f"group= takes the path of one value, and {group} has [].")
         owned, watched = as_watches("owns", owns), as_watches("watches", watches)
         read = as_watches("reads", reads)
         for watch in owned + read:
@@ -96,12 +101,15 @@ def declare(
         retries=retries,
         backoff=backoff,
         ready=ready,
+        group=group,
+        each_replica=bool(each_replica),
     )
     every = [watch for watch in (primary, *owned, *watched, *read) if watch]
     kind = primary.kind if primary else None
     kinds = [watch.kind for watch in every]
     children = [Owned(spec.name, kind, one.kind, one.labels) for one in owned if kind]
-    return Declaration(spec, handler, kind, finalize, mappers, kinds, _paths(kind, every), children)
+    paths = _paths(kind, every) + ([(kind, group)] if kind and group else [])
+    return Declaration(spec, handler, kind, finalize, mappers, kinds, paths, children)
 
 
 def refuse_shared_ready(one: ControllerSpec, other: ControllerSpec) -> None:
@@ -128,17 +136,19 @@ def takes(function: Callable[..., Any], *, arguments: int) -> bool:
 
 
 def check_function(role: str, function: object, first: str, *, may_yield: bool = False) -> None:
+    """A task's function has no `first` argument."""
+    wanted = f"({first}, ctx)" if first else "(ctx)"
     if not callable(function):
-        raise ValueError(f"{role} must be a function of ({first}, ctx), not {function!r}.")
+        raise ValueError(f"{role} must be a function of {wanted}, not {function!r}.")
     if inspect.isasyncgenfunction(function) or (
         inspect.isgeneratorfunction(function) and not may_yield
     ):
         raise ValueError(f"{role} contains `yield`, so calling it would run nothing. Use return.")
-    if not takes(function, arguments=2):
+    if not takes(function, arguments=2 if first else 1):
         given = ", ".join(inspect.signature(function).parameters)
         raise ValueError(
-            f"{role} takes ({given}), but it is called with two arguments. "
-            f"Declare it as ({first}, ctx)."
+            f"{role} takes ({given}), but it is called with "
+            f"{'two arguments' if first else 'one argument'}. Declare it as {wanted}."
         )
 
 

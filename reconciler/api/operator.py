@@ -3,19 +3,19 @@
 import contextlib
 import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from reconciler.api.declaration import Declaration, declare, refuse_shared_ready, takes
 from reconciler.api.permits import RbacRule, permit
 from reconciler.api.values import Requeue
 from reconciler.api.watch import Watch
+from reconciler.declared import FailurePolicy, HookType, Operation, OperatorSpec
 from reconciler.objects.filters import Filter
 from reconciler.objects.names import check_namespaces, check_operator_name
 from reconciler.objects.selectors import check_label_name
 from reconciler.objects.values import Scope
 from reconciler.typed.conversion import Kind
 from reconciler.typed.structs import Resource
-from reconciler.wire import FailurePolicy, HookType, Operation, OperatorSpec
 
 if TYPE_CHECKING:
     from reconciler.api.hooks import Hook
@@ -26,6 +26,7 @@ AnyHandler = Callable[[Any, Any], Result | Awaitable[Result]]
 Lifespan = Callable[[], Iterator[Any] | AsyncIterator[Any]]
 H = TypeVar("H", bound=AnyHandler)
 L = TypeVar("L", bound=Lifespan)
+T = TypeVar("T", bound=Callable[[Any], Result | Awaitable[Result]])
 K = TypeVar("K", bound=Callable[[Any, Any], Awaitable[None] | None])
 A = TypeVar("A", bound=Resource)
 B = TypeVar("B", bound=Resource)
@@ -60,6 +61,7 @@ class Operator:
         finalize: AnyHandler | None = None,
         finalizer: str | None = None,
         ready: str | None = None,
+        group: str | None = None,
         debounce: float = 0,
         resync: float | None = None,
         concurrency: int | None = None,
@@ -76,6 +78,7 @@ class Operator:
             reads=reads,
             finalize=finalize,
             ready=ready,
+            group=group,
             finalizer=self._finalizer_name(finalize, finalizer),
             debounce=debounce,
             resync=resync,
@@ -120,6 +123,7 @@ class Operator:
         labels: str = "",
         fields: str = "",
         retries: int | None = None,
+        group: str | None = None,
         reads: Sequence[Kind | Watch] = (),
         concurrency: int | None = None,
         timeout: float | None = None,
@@ -131,11 +135,58 @@ class Operator:
             Watch(_kind("events", kind), labels=labels, fields=fields),
             name=name,
             retries=retries,
+            group=group,
             reads=reads,
             concurrency=concurrency,
             timeout=timeout,
             backoff=backoff,
         )
+
+    def daemon(
+        self,
+        kind: Kind,
+        *,
+        name: str | None = None,
+        labels: str = "",
+        fields: str = "",
+        on: Filter = "generation",
+        reads: Sequence[Kind | Watch] = (),
+    ) -> Callable[[H], H]:
+        """Keep one `handler(obj, ctx)` running for each object. It must end on `ctx.stopping`."""
+        primary = Watch(_kind("daemon", kind), labels=labels, fields=fields, on=on)
+        return self._decorator("daemon", primary, name=name, reads=reads)
+
+    @overload
+    def task(self, function: T, /) -> T: ...
+    @overload
+    def task(
+        self,
+        /,
+        *,
+        name: str | None = None,
+        reads: Sequence[Kind | Watch] = (),
+        each_replica: bool = False,
+    ) -> Callable[[T], T]: ...
+    def task(
+        self,
+        function: Any = None,
+        /,
+        *,
+        name: str | None = None,
+        reads: Sequence[Kind | Watch] = (),
+        each_replica: bool = False,
+    ) -> Any:
+        """Keep one `function(ctx)` running in the whole operator. It must end on `ctx.stopping`."""
+        register: Callable[[Any], Any] = self._decorator(
+            "task", None, name=name, reads=reads, each_replica=each_replica
+        )
+        return register if function is None else register(function)
+
+    def run(self, argv: Sequence[str] | None = None) -> None:
+        """Become `reconciler run` on this file. It does nothing while the file is imported."""
+        from reconciler.api.script import run_as_script
+
+        run_as_script(self, argv)
 
     def validate(
         self,

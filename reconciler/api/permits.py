@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from reconciler.declared import OWN_NAMESPACE
 from reconciler.objects.names import check_namespace
 from reconciler.objects.values import Scope, check_scope, shown
 from reconciler.typed.conversion import Kind, spelling_of
-from reconciler.wire import OWN_NAMESPACE
 
 _VERBS = (
     *("get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"),

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
+from reconciler.declared import Operation
 from reconciler.objects.values import Object
-from reconciler.wire import Operation
 
 if TYPE_CHECKING:
     import typing_extensions

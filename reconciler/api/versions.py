@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from reconciler.api.declaration import is_async, takes
+from reconciler.declared import OperatorSpec
 from reconciler.objects.values import Object
 from reconciler.typed.structs import Resource
 from reconciler.typed.versions import Converters, Versions
-from reconciler.wire import OperatorSpec
 
 
 def check_conversion(

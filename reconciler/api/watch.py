@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+from reconciler.declared import OWN_NAMESPACE, WatchSpec
 from reconciler.objects.filters import Filter, check_filter
 from reconciler.objects.names import check_namespace
 from reconciler.objects.paths import path
@@ -11,7 +12,6 @@ from reconciler.objects.selectors import check_fields, parse_labels
 from reconciler.objects.values import check_selector, check_text, shown
 from reconciler.routes import DESTINATIONS, Destination, Route
 from reconciler.typed.conversion import Kind, spelling_of
-from reconciler.wire import OWN_NAMESPACE, WatchSpec
 
 Mapper = Callable[[Any, Any], Any]
 

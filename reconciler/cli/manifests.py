@@ -41,6 +41,12 @@ def _user(text: str) -> int | None:
 @click.option(
     "--replica-shards", type=options.SHARDS, metavar="N", help="Two replicas that share N Leases."
 )
+@click.option(
+    "--shard-by",
+    type=options.SHARD_BY,
+    default="key",
+    help="With namespace, each replica watches and caches only its share.",
+)
 @click.option("--crds", is_flag=True, help="Print only the CRDs. Needs no --image.")
 @click.option("--no-crds", is_flag=True, help="Print everything but the CRDs.")
 @click.option(
@@ -70,6 +76,7 @@ def manifests(
     if not (image or crds):
         raise click.UsageError("Name the operator's image with --image, or pass --crds.")
     shards = options.shard_count(leases["leader_elect"], leases["replica_shards"])
+    by_namespace = options.is_by_namespace(leases["shard_by"], shards)
     from reconciler.api.target import load_operator
     from reconciler.manifests.installation import installation
     from reconciler.manifests.printing import to_yaml
@@ -80,7 +87,14 @@ def manifests(
         click.echo(f"Warning: {printable(warning)}", err=True)
     if image and not crds:
         objects = installation(
-            operator, target, image, namespace, shards, crds=not no_crds, user=user
+            operator,
+            target,
+            image,
+            namespace,
+            shards,
+            crds=not no_crds,
+            user=user,
+            by_namespace=by_namespace,
         )
     else:
         objects = operator._crds(namespace)

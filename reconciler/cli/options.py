@@ -133,6 +133,13 @@ def shard_count(leader_elect: bool, shards: int | None) -> int | None:
     return 1 if leader_elect else shards
 
 
+def is_by_namespace(shard_by: str, shards: int | None) -> bool:
+    if shard_by == "namespace" and (shards or 1) < 2:
+        raise click.UsageError("--shard-by namespace needs shards. Add --replica-shards 12.")
+    return shard_by == "namespace"
+
+
+SHARD_BY = click.Choice(["key", "namespace"])
 TEXT = Parsed("text", utf8)
 DURATION = Parsed("duration", duration)
 ADDRESS = Parsed("[host]:port", address)

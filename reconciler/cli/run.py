@@ -109,6 +109,12 @@ _LEVELS = click.Choice(["debug", "info", "warning", "error"], case_sensitive=Fal
     "--replica-shards", "All replicas work, each on its share of N Leases.", SHARDS, metavar="N"
 )
 @option(
+    "--shard-by",
+    "With namespace, each replica watches and caches only its share.",
+    options.SHARD_BY,
+    default="key",
+)
+@option(
     "--leader-elect-lease-duration lease_duration",
     "How long others wait for a Lease that is not renewed.",
     DURATION,
@@ -210,6 +216,7 @@ def _refuse_contradictions(local: bool, manifests: tuple[Path, ...], given: dict
 def _election_options(given: dict[str, Any]) -> dict[str, Any] | None:
     """Takes them out of `given`."""
     shards = options.shard_count(given.pop("leader_elect"), given.pop("replica_shards"))
+    by_namespace = options.is_by_namespace(given.pop("shard_by"), shards)
     names = ("lease_duration", "renew_deadline", "retry_period")
     duration, deadline, period = timings = [given.pop(name) for name in names]
     namespace = given.pop("lease_namespace")
@@ -226,7 +233,8 @@ def _election_options(given: dict[str, Any]) -> dict[str, Any] | None:
         )
     if not shards:
         return None
-    return {"shards": shards, "namespace": namespace, **dict(zip(names, timings, strict=True))}
+    chosen = {"shards": shards, "namespace": namespace, "by_namespace": by_namespace}
+    return {**chosen, **dict(zip(names, timings, strict=True))}
 
 
 @contextlib.contextmanager

@@ -88,7 +88,11 @@ class Blame:
         if spares.get(item.key) != CULPRITS or record.left < record.term:
             record.term = min(2 * record.term or 1, MAX_PROBATION)
         record.at, record.left = now, record.term
-        if isolate:
+        if item.queue.is_lasting:
+            # Nothing ends its turn, so in the one slot for culprits it would keep all others out.
+            spares.pop(item.key, None)
+            self._put_on_trial([item] if isolate else [])
+        elif isolate:
             spares[item.key] = CULPRITS
 
     def survived(self, item: Item, *, is_done: bool) -> None:
@@ -108,7 +112,10 @@ class Blame:
             return
         scheduler = self._scheduler
         for seat in TRIAL_SEATS:
-            while self._trials and not (scheduler.seat(seat).running or scheduler.waiting_on(seat)):
+            place = scheduler.seat(seat)
+            while self._trials and not (
+                place.running or place.lasting or scheduler.waiting_on(seat)
+            ):
                 items = self._trials.popleft()
                 for item in items:
                     item.queue.spares[item.key] = seat
@@ -140,7 +147,9 @@ class Blame:
         suspects = []
         for item in items:
             record = self._records.get((item.queue, item.key))
-            if record:  # It has killed before, so it is tried alone at once.
+            if record and item.queue.is_lasting:
+                self._put_on_trial([item])
+            elif record:  # It has killed before, so it is tried alone at once.
                 record.left = max(record.left, 1)
                 item.queue.spares[item.key] = CULPRITS
             elif item.losses > 1:

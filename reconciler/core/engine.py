@@ -14,15 +14,16 @@ from reconciler.core.blame import Death
 from reconciler.core.cache.store import Store, Writer
 from reconciler.core.controllers.base import Controller, Running
 from reconciler.core.controllers.hook_reads import HookReads
+from reconciler.core.controllers.lasting import LastingController
 from reconciler.core.instructions import Instruction, Merged, StartWatch, StopWatch
 from reconciler.core.jobs import STEP, Job, Pace, finish, steps
 from reconciler.core.parts import Parts
-from reconciler.core.placement import replica_shard_of
 from reconciler.core.reading import Reading
 from reconciler.core.runs import Runs
 from reconciler.core.tidying import tidy
 from reconciler.core.tracking import Tracker
 from reconciler.core.wiring import Wiring
+from reconciler.declared import HOOK_READS, ControllerSpec
 from reconciler.errors import BadRequest
 from reconciler.objects.catalog import Catalog
 from reconciler.objects.entry import Entry
@@ -45,10 +46,11 @@ class Engine:
         workers: int,
         sync_timeout: float = 120,
         replica_shards: int | None = None,
+        by_namespace: bool = False,
         seed: int = 0,
     ) -> None:
         self.sync_timeout: Final = sync_timeout
-        self._parts = Parts(workers, replica_shards, seed)
+        self._parts = Parts(workers, replica_shards, seed, by_namespace)
         self._wiring = Wiring(self._parts, sync_timeout)
         self._tracker = Tracker(self._parts)
         self._reading = Reading(self._parts, self._wiring, self._tracker)
@@ -65,6 +67,7 @@ class Engine:
             parts.jobs.coalesce(self, self._tidy)
         parts.jobs.step()
         self._wiring.start_and_pause()
+        parts.alarms.ring(now)
         parts.scheduler.fire_timers(now)
         parts.blame.open_trials()
         self._has_more_runs = start_runs and not self._runs.start()
@@ -77,11 +80,12 @@ class Engine:
         """When `step` has something to do even if nothing else happens."""
         if self._parts.jobs.waiting or self._has_more_runs or self._parts.cache.opened_or_closed:
             return self._parts.now
-        return min(self._tidy_at, self._parts.scheduler.next_due(), self._wiring.next_deadline())
+        timers = self._parts.scheduler.next_due(), self._parts.alarms.next_due()
+        return min(self._tidy_at, *timers, self._wiring.next_deadline())
 
     # What to run, and where.
 
-    def declare(self, specs: Sequence[wire.ControllerSpec], own_namespace: str, now: float) -> None:
+    def declare(self, specs: Sequence[ControllerSpec], own_namespace: str, now: float) -> None:
         self._at(now)
         self._wiring.declare(specs, own_namespace)
         self._tidy_at = -math.inf
@@ -96,6 +100,19 @@ class Engine:
     def follow_namespaces(self, selector: str) -> None:
         self._wiring.follow_namespaces(selector)
 
+    def hold(self, shards: frozenset[int]) -> None:
+        """Watch what these replica shards need. It includes those that are served."""
+        ownership = self._parts.ownership
+        earlier, ownership.held = ownership.held, shards
+        if ownership.by_namespace and shards != earlier:
+            self._wiring.cover_shards()
+
+    def has_listed_held(self) -> bool:
+        return not self._parts.ownership.by_namespace or self._wiring.is_covered()
+
+    def shard_of(self, name: str, key: str) -> int:
+        return max(self._wiring.controller(name).shard_of(key), 0)
+
     def own(self, shards: frozenset[int], now: float) -> None:
         """Serve exactly these replica shards. The cache must be current for the new ones."""
         ownership = self._at(now).ownership
@@ -103,6 +120,7 @@ class Engine:
         ownership.owned = shards
         if lost:
             self._tidy_at = -math.inf
+            self._stop_misplaced()
         for controller in self._wiring.controllers.values():
             if lost and controller.backlog:
                 controller.backlog.keep_only(controller.serves)
@@ -111,6 +129,7 @@ class Engine:
 
     def resize(self, workers: int) -> None:
         self._parts.jobs.add(self._parts.scheduler.resize(workers))
+        self._stop_misplaced()
 
     def set_slots(self, seat: int, slots: int) -> None:
         self._parts.scheduler.seat(seat).slots = slots
@@ -232,6 +251,21 @@ class Engine:
         if by_hand:
             controller.schedule(key, "triggered")  # Nobody wants to sit out a debounce.
 
+    def enqueue_from(self, run: int, name: str, key: str, now: float) -> bool:
+        """For `ctx.enqueue`. False if a task names a key that is another replica's."""
+        asker, controller = self._runs.running.get(run), self._wakeable(name)
+        if asker and asker.controller.spec.mode == "task":
+            if self._parts.ownership.shards > 1 and not asker.controller.spec.each_replica:
+                raise BadRequest(
+                    "With --replica-shards, most keys are on other replicas than this task. "
+                    "Declare it with each_replica=True, and let each one hear every message."
+                )
+            controller.check_key(key)
+            if not controller.serves(key):
+                return False
+        self.enqueue(name, key, now)
+        return True
+
     def trigger_all(self, name: str, now: float) -> list[str]:
         """Wake every key, with low priority. Returns what to tell whoever asked."""
         controller, ownership = self._wakeable(name), self._at(now).ownership
@@ -262,12 +296,16 @@ class Engine:
 
     def runs_in(self, shard: int) -> list[tuple[float, str]]:
         """The start and the key of each handler's run in a replica shard, oldest first."""
-        count = self._parts.ownership.shards
         return sorted(
             (run.started, run.item.key)
             for run in self._runs.running.values()
-            if not run.controller.mapped and replica_shard_of(run.item.key, count) == shard
+            if not run.controller.mapped and run.shard == shard
         )
+
+    def _stop_misplaced(self) -> None:
+        for one in self._wiring.controllers.values():
+            if isinstance(one, LastingController):
+                self._parts.jobs.coalesce((one, "misplaced"), one.stop_misplaced)
 
     def _at(self, now: float) -> Parts:
         self._parts.now = now
@@ -328,9 +366,9 @@ class Engine:
     def _asker(self, run_id: int) -> Running:
         run = self._runs.running.get(run_id)
         if run_id == wire.ANY_REVIEW:
-            reads = self._wiring.controllers.get(wire.HOOK_READS)
+            reads = self._wiring.controllers.get(HOOK_READS)
             if not isinstance(reads, HookReads):  # Its worker was ready before the caches were.
-                reads = HookReads(wire.ControllerSpec(name="", mode="hooks"), self._parts)
+                reads = HookReads(ControllerSpec(name="", mode="hooks"), self._parts)
             return reads.asker()
         if run is None:
             raise BadRequest("This context's run has ended. Finish reading before returning.")

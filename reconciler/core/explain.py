@@ -67,6 +67,7 @@ class Inquiry:
         self._wiring = wiring
         self._workers = parts.scheduler.workers
         self._outside = outside
+        self._groups = parts.scheduler.groups
         self._now, self._stopping = outside.now, outside.stopping
         self._key = key
         self._item = controller.queue.items.get(key)
@@ -80,12 +81,16 @@ class Inquiry:
 
     def snapshot(self) -> KeySnapshot:
         run, spare = self._run, self._controller.queue.spares.get(self._key)
-        home = worker_of(self._key, self._workers) if spare is None else spare
+        group = self._item.group if self._item else self._controller.group_of(self._key)
+        home = worker_of(group or self._key, self._workers) if spare is None else spare
         is_unseen = bool(self._controller.primary and not self._entry)
         seat, number = (run.seat, run.id) if run else (home, None)
         return KeySnapshot(self._verdict(), list(self._facts()), seat, spare, number, is_unseen)
 
     def _verdict(self) -> tuple[str, str] | None:
+        if (run := self._run) and self._controller.spec.lasts:
+            asked = " It has been asked to stop." if run.is_stopping or self._stopping else ""
+            return "running", f"It has run for {span(self._now - run.started)}.{asked}"
         if run := self._run:
             # A trigger that is only held may yet turn out to be the run's own write.
             is_due = run.item.due is not None
@@ -107,6 +112,9 @@ class Inquiry:
             return unknown
         if item is None:
             return self._idle()
+        if item.awaits_group:
+            holder = self._groups[item.group].holder
+            return "waiting", f"It waits for its turn in its group, which {holder.key} has."
         return self._waiting(item, item.waiting_in) if item.waiting_in else self._delayed(item)
 
     def _facts(self) -> Iterator[tuple[str, str]]:
@@ -127,6 +135,12 @@ class Inquiry:
         if (entry := self._entry or self._unselected) and entry.deleting:
             finalizers = entry.finalizers()
             yield "Deletion", f"waits for {some(finalizers)}" if finalizers else "has begun"
+            for daemon in self._wiring.daemons:
+                running = daemon.primary.entry(self._key) if self._key in daemon.running else None
+                if running and running.uid == entry.uid:
+                    yield "Daemon", f"{daemon.name} has not ended, and finalize= waits for that"
+        if group := self._controller.group_of(self._key):
+            yield "Group", group.partition("/")[2]
         if self._backlog and (events := self._backlog.changes.get(self._key)):
             yield "Backlog", count(len(events), "event")
         for trouble in list(dict.fromkeys(self._troubles()))[:MAX_TROUBLES]:
@@ -218,6 +232,9 @@ class Inquiry:
         if store and store.problem:
             return "not synced", f"{store.trouble} Changes are not seen meanwhile."
         reason = "Nothing has woken it since its last run."
+        if self._controller.spec.lasts:
+            deleted = self._entry and self._entry.deleting
+            reason = "Its object is being deleted." if deleted else "It has returned."
         if last is None:
             reason += f" Only the runs of the latest {HISTORY_KEYS:,} keys are remembered."
         if primary and (on := primary.spec.on) != "any":

@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 from reconciler.core.cache.store import WatchScope
+from reconciler.declared import WatchSpec
 from reconciler.objects.resource import ResourceType
-from reconciler.wire import Answer, Run, WatchSpec
+from reconciler.wire import Answer, Run
 
 
 class StartRun(NamedTuple):
@@ -16,6 +17,12 @@ class StartRun(NamedTuple):
     timeout: float | None
     mapped: WatchSpec | None  # The watch whose to= function this runs, if it is no handler.
     ready: tuple[str, ResourceType] | None = None  # The condition that a crash makes false.
+
+
+class StopRun(NamedTuple):
+    """Ask a daemon or a task to end, and see to it that it does."""
+
+    run: int
 
 
 class Reply(NamedTuple):
@@ -46,4 +53,4 @@ class LogLine(NamedTuple):
     is_warning: bool = True
 
 
-Instruction = StartRun | Reply | StartWatch | StopWatch | Merged | LogLine
+Instruction = StartRun | StopRun | Reply | StartWatch | StopWatch | Merged | LogLine

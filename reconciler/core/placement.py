@@ -4,6 +4,7 @@ A *shard* is a share of all keys, which one replica serves while it holds that s
 A *seat* is a worker's place in one replica. It outlives the processes that sit in it.
 """
 
+from functools import lru_cache
 from hashlib import blake2b
 
 # Spare seats have numbers below 0. See `blame.py` for their use.
@@ -18,14 +19,21 @@ _MASK = 2**64 - 1
 class Ownership:
     """The shards that this replica serves. Without Leases there is one, which it always has."""
 
-    def __init__(self, replica_shards: int | None) -> None:
+    def __init__(self, replica_shards: int | None, by_namespace: bool = False) -> None:
         self.shards = replica_shards or 1
+        self.by_namespace = by_namespace and self.shards > 1
         self.owned = frozenset[int]() if replica_shards else frozenset([0])
+        self.held = self.owned  # Also those that it is about to serve, or is handing over.
+
+    def shard_of(self, key: str) -> int:
+        if not self.by_namespace:
+            return replica_shard_of(key, self.shards)
+        return shard_of_namespace(key.rpartition("/")[0], self.shards)
 
     def owns(self, key: str) -> bool:
         if len(self.owned) == self.shards:
             return True
-        return bool(self.owned) and replica_shard_of(key, self.shards) in self.owned
+        return bool(self.owned) and self.shard_of(key) in self.owned
 
 
 def seat_name(seat: int) -> str:
@@ -39,6 +47,12 @@ def worker_of(key: str, workers: int) -> int:
 def replica_shard_of(key: str, shards: int) -> int:
     """Replicas of different releases must agree on this, so it can never change."""
     return _jump(key, b"replica", shards)
+
+
+@lru_cache(maxsize=4096)
+def shard_of_namespace(namespace: str, shards: int) -> int:
+    """This can never change either. Keys without a namespace belong to the first shard."""
+    return _jump(namespace, b"replica", shards) if namespace else 0
 
 
 def _jump(key: str, salt: bytes, buckets: int) -> int:

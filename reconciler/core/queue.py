@@ -6,8 +6,8 @@ once. That item is in exactly one state: delayed by a timer, waiting in a lane, 
 
 import heapq
 import math
-from collections import OrderedDict, defaultdict
-from collections.abc import Container, Sequence
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
 
 from reconciler.core.jobs import STEP, Job, steps
@@ -32,6 +32,7 @@ class Seat:
     number: int
     slots: int = 0  # None are offered while no process is ready.
     running: int = 0
+    lasting: int = 0  # Daemons and tasks, which hold no slot.
 
 
 @dataclass(slots=True, eq=False)
@@ -51,6 +52,18 @@ class Item:
     # Since a run of it last ended: the workers that died under it, and those that nothing explains.
     losses: int = 0
     unexplained: int = 0
+    lived: float = 0  # For how long it had run when it was last lost.
+    group: str = ""  # As of when it last joined a lane or started.
+    found_in: str | None = None  # The group that a worker has found, if the cache lags.
+    awaits_group: bool = False  # It is due, and in no lane until its turn in the group comes.
+
+
+@dataclass(slots=True, eq=False)
+class _GroupTurn:
+    """The one key of a group that runs or may run next, and those behind it, oldest first."""
+
+    holder: Item
+    line: deque[Item] = field(default_factory=deque)
 
 
 @dataclass(slots=True, eq=False)
@@ -77,6 +90,8 @@ class Queue:
     items: dict[str, Item] = field(default_factory=dict)
     lanes: dict[int, Lane] = field(default_factory=dict)
     spares: dict[str, int] = field(default_factory=dict)  # The seats of keys that are kept apart.
+    is_lasting: bool = False
+    group_of: Callable[[str], str] | None = None  # A key's, now.
 
 
 class Scheduler:
@@ -91,6 +106,7 @@ class Scheduler:
         self._timer_count = 0
         self._compact_at = 1024
         self._starts = 0
+        self.groups: dict[str, _GroupTurn] = {}
 
     def seat(self, number: int) -> Seat:
         if number not in self.seats:
@@ -98,7 +114,7 @@ class Scheduler:
         return self.seats[number]
 
     def seat_of(self, item: Item) -> int:
-        return item.queue.spares.get(item.key) or worker_of(item.key, self.workers)
+        return item.queue.spares.get(item.key) or worker_of(item.group or item.key, self.workers)
 
     def waiting_on(self, number: int) -> int:
         lanes = (lane for lane in self._occupied if lane.seat.number == number)
@@ -117,7 +133,7 @@ class Scheduler:
                 lane.high[key] = lane.low.pop(key)
             return False
         item.urgent |= urgent
-        if item.due is not None and item.due <= at:
+        if item.awaits_group or (item.due is not None and item.due <= at):
             return False
         item.due, item.cause = at, cause
         if item.running_in is None:
@@ -138,7 +154,10 @@ class Scheduler:
                 self._enter(item)
 
     def start_next(self) -> Item | None:
-        """Give a slot to the next key. Its `due` and `urgent` stand until `begin`."""
+        """Give a slot to the next key. Its `due` and `urgent` stand until `begin`.
+
+        If the key turns out not to be its group's next, it gets none, and has no `running_in`.
+        """
         lane = self._choose_lane()
         if lane is None:
             return None
@@ -147,13 +166,19 @@ class Scheduler:
         _, item = (lane.low if from_low else lane.high).popitem(last=False)
         if not lane.high and not lane.low:
             del self._occupied[lane]
-        item.waiting_in, item.running_in = None, lane
+        item.waiting_in = None
+        if (item.queue.group_of or item.group) and not self._takes_turn(item):
+            return item
+        item.running_in = lane
         self._starts += 1
         lane.queue.starts += 1
         lane.served, lane.waiting_since = self._starts, lane.queue.starts
         lane.running += 1
         lane.queue.running += 1
-        lane.seat.running += 1
+        if _holds_slot(lane):
+            lane.seat.running += 1
+        else:
+            lane.seat.lasting += 1
         return item
 
     def begin(self, item: Item) -> None:
@@ -166,7 +191,12 @@ class Scheduler:
         item.running_in = None
         lane.running -= 1
         lane.queue.running -= 1
-        lane.seat.running -= 1
+        if _holds_slot(lane):
+            lane.seat.running -= 1
+        else:
+            lane.seat.lasting -= 1
+        if item.group:
+            self._pass_turn(item)
         if item.due is None:
             del item.queue.items[item.key]
         else:
@@ -177,6 +207,9 @@ class Scheduler:
         queue.active, queue.closed = False, True
         for lane in queue.lanes.values():
             self._occupied.pop(lane, None)
+        for turn in list(self.groups.values()):
+            if turn.holder.queue is queue and not turn.holder.running_in:
+                self._pass_turn(turn.holder)
 
     def resize(self, workers: int) -> Job[None]:
         """Running keys are in no lane, so each of them moves only when its run has ended."""
@@ -207,6 +240,37 @@ class Scheduler:
             self._sweep(STEP)
             yield
 
+    def _takes_turn(self, item: Item) -> bool:
+        if self._regroup(item):
+            self._enter(item)  # The lane of its new group.
+            return False
+        turn = self.groups.setdefault(item.group, _GroupTurn(item)) if item.group else None
+        if turn and turn.holder is not item:
+            item.awaits_group = True
+            turn.line.append(item)
+        return not item.awaits_group
+
+    def _regroup(self, item: Item) -> bool:
+        group_of = item.queue.group_of
+        group = (group_of(item.key) if item.found_in is None else item.found_in) if group_of else ""
+        if group == item.group:
+            return False
+        self._pass_turn(item)
+        item.group = group
+        return True
+
+    def _pass_turn(self, item: Item) -> None:
+        turn = self.groups.get(item.group)
+        if turn is None or turn.holder is not item:
+            return
+        while turn.line:
+            following = turn.holder = turn.line.popleft()
+            following.awaits_group = False
+            if not following.queue.closed:
+                self._join_lane(following)  # Whether it has left the group shows at its start.
+                return
+        del self.groups[item.group]
+
     def _sweep(self, count: int) -> None:
         if not self._unswept:
             self._timers, self._unswept = [], self._timers
@@ -230,7 +294,8 @@ class Scheduler:
         kept: dict[Seat, int] = defaultdict(int)
         for lane in self._occupied:
             queue, seat = lane.queue, lane.seat
-            if seat.running >= seat.slots or not queue.active:
+            has_room = seat.running < seat.slots if _holds_slot(lane) else seat.slots
+            if not (has_room and queue.active):
                 continue
             if queue.running < queue.limit:
                 able.append(lane)
@@ -242,7 +307,9 @@ class Scheduler:
                 lane
                 for lane in able
                 # Two such lanes must not keep the same slot from each other.
-                if _is_passed_over(lane) or lane.seat.running + kept[lane.seat] < lane.seat.slots
+                if _is_passed_over(lane)
+                or not _holds_slot(lane)
+                or lane.seat.running + kept[lane.seat] < lane.seat.slots
             ]
         if len(able) < 2:
             return able[0] if able else None
@@ -258,6 +325,11 @@ class Scheduler:
             self._sweep(SWEPT_FOR_EACH_TIMER)
 
     def _enter(self, item: Item) -> None:
+        if item.queue.group_of or item.group:
+            self._regroup(item)
+        self._join_lane(item)
+
+    def _join_lane(self, item: Item) -> None:
         queue, number = item.queue, self.seat_of(item)
         if queue.closed:
             return
@@ -271,6 +343,10 @@ class Scheduler:
         item.waiting_in = lane
 
 
+def _holds_slot(lane: Lane) -> bool:
+    return not lane.queue.is_lasting
+
+
 def _is_passed_over(lane: Lane) -> bool:
     queue = lane.queue
     waited = queue.starts - lane.waiting_since
@@ -278,4 +354,4 @@ def _is_passed_over(lane: Lane) -> bool:
 
 
 def _is_delayed_until(item: Item, due: float) -> bool:
-    return item.due == due and item.waiting_in is None and item.running_in is None
+    return item.due == due and not (item.waiting_in or item.running_in or item.awaits_group)

@@ -18,6 +18,7 @@ from reconciler.core.jobs import STEP, Job, Pace
 from reconciler.core.parts import Parts
 from reconciler.core.tracking import Tracker
 from reconciler.core.wiring import Wiring
+from reconciler.declared import ALL_NAMESPACES
 from reconciler.objects.paths import path
 from reconciler.objects.resource import ResourceType
 from reconciler.objects.selectors import parse_labels
@@ -97,7 +98,7 @@ class Reading:
             # A cluster-scoped object's children are wherever its controller's `owns` looks.
             owning = run.controller.owning(question.resource)
             if owned := sorted(set[str]().union(*(source.stores for source in owning))):
-                return [wire.ALL_NAMESPACES] if wire.ALL_NAMESPACES in owned else owned
+                return [ALL_NAMESPACES] if ALL_NAMESPACES in owned else owned
         return self._wiring.namespaces_of(question.resource, question.namespace)
 
     def _reply(

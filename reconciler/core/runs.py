@@ -6,6 +6,7 @@ from typing import cast
 
 from reconciler.core.blame import Death
 from reconciler.core.controllers.base import ControllerQueue, Running
+from reconciler.core.controllers.lasting import LastingController
 from reconciler.core.instructions import StartRun
 from reconciler.core.jobs import STEP
 from reconciler.core.parts import Parts
@@ -18,6 +19,8 @@ from reconciler.wire import Done, Missed, Report, Run, Saw, Track, Unchanged, Un
 
 RESYNC_JITTER = 0.1
 LONGEST_BEAT = 0.25
+HEALTHY_SECONDS = 60  # A daemon that fails after this long starts its backoff anew.
+SHORTEST_TERM, LONGEST_TERM = 3, 60  # For a daemon in a spare worker.
 
 
 class Runs:
@@ -45,13 +48,16 @@ class Runs:
             item = self._scheduler.start_next()
             if item is None:
                 return True
-            assert item.running_in is not None
+            if item.running_in is None:
+                continue
             controller, key = cast(ControllerQueue, item.queue).controller, item.key
             due, seat = now if item.due is None else item.due, item.running_in.seat.number
             self._count += 1
             run = Running(self._count, controller, item, seat, item.cause, item.urgent, now)
             self._scheduler.begin(item)
             message = Run(run.id, controller.name, key, item.failures + 1)
+            if item.group:
+                self._parts.group_writes.begin(item.group, run.writer, now)
             if not (controller.may_run(key) and controller.equip(run, message)):
                 self._tracker.forget(controller, key)
                 controller.failed_for_good.pop(key, None)
@@ -60,7 +66,13 @@ class Runs:
                 self._scheduler.finish(item, now)
                 continue
             message.suspected = self._blame.is_suspected(item)
-            work += self._reading.answer_ahead(run, message)
+            run.shard, message.group = controller.shard_of(key), item.group
+            if isinstance(controller, LastingController):
+                self._begin_lasting(controller, run, message)
+            else:
+                work += self._reading.answer_ahead(run, message)
+            if controller.spec.finalizer and self._wiring.daemons:
+                message.has_daemon = self._has_daemon(run)
             self.running[run.id] = controller.running[key] = run
             controller.stats.waited.observe(now - due)
             timeout = message.timeout = controller.spec.timeout
@@ -83,6 +95,7 @@ class Runs:
                 self._tracker.wrote(run, report)
                 _check_labels(run, report)
                 if behind := self._overlay.wrote(run.writer, report):
+                    self._doubt(run)
                     run.controller.warn_once(
                         f"behind {report.resource.name}",
                         f"The watch of {behind.scope} is too far behind the operator's writes "
@@ -96,6 +109,7 @@ class Runs:
                 self._overlay.missed(run.writer, report)
             case UnknownWrite():
                 self._overlay.require_list(run.writer, report.resource)
+                self._doubt(run)
             case Unchanged():
                 for store in self._parts.cache.covering(report.resource, split_key(report.key)[0]):
                     cached = store.entries.get(report.key)
@@ -107,7 +121,12 @@ class Runs:
     def finish(self, done: Done, *, is_culprit: bool = False, isolate: bool = True) -> bool:
         run = self._end(done.run)
         controller, item, key, now = run.controller, run.item, run.item.key, self._parts.now
-        self._reading.finished(run, done)
+        if not controller.spec.lasts:
+            self._reading.finished(run, done)
+        elif now - run.started > HEALTHY_SECONDS:
+            item.failures = 0
+        if done.group is not None or done.outcome in ("success", "permanent"):
+            item.found_in = done.group
         stats = controller.stats
         stats.outcomes[done.outcome] += 1
         stats.worked.observe(now - run.started)
@@ -120,6 +139,7 @@ class Runs:
         if done.outcome in ("crash", "timeout"):
             # It may have been stopped in the middle of a write.
             self._overlay.require_all_lists(run.writer)
+            self._doubt(run)
 
         controller.failed_for_good.pop(key, None)
         if succeeded or done.outcome == "permanent" or controller.gives_up(run, done):
@@ -146,6 +166,11 @@ class Runs:
         return item.failures > 0
 
     def worker_died(self, death: Death) -> list[int]:
+        for lost in map(self.running.__getitem__, death.runs):
+            item = lost.item
+            item.lived = self._parts.now - lost.started
+            if item.queue.is_lasting and item.lived > LONGEST_TERM:
+                item.losses = item.unexplained = 0  # It has no end that would clear it.
         culprits = self._blame.judge(death, {run: self.running[run].item for run in death.runs})
         for run in death.runs:
             if run not in culprits:
@@ -155,9 +180,27 @@ class Runs:
     def abandon(self, run_id: int) -> None:
         run = self._end(run_id)
         self._overlay.require_all_lists(run.writer)
+        self._doubt(run)
         delay = self._blame.delay_before_repeat(run.item)
         run.controller.schedule(run.item.key, "repeated", delay=delay, urgent=run.urgent)
         self._release(run, succeeded=False)
+
+    def _begin_lasting(self, controller: LastingController, run: Running, message: Run) -> None:
+        message.lasts, run.version = True, message.entry.version if message.entry else 0
+        if run.seat < 0:
+            # It never ends by itself. To outlive the death that it was in clears it as well.
+            term = min(SHORTEST_TERM + 2 * run.item.lived, LONGEST_TERM)
+            self._parts.alarms.set(self._parts.now + term, run, controller.stop)
+
+    def _has_daemon(self, run: Running) -> bool:
+        ours, key = run.controller.primary, run.item.key
+        kinds = ((one.primary.resource, one) for one in self._wiring.daemons)
+        name = ours.resource.name if ours and ours.resource else ""
+        return any(kind and kind.name == name and one.is_alive(key) for kind, one in kinds)
+
+    def _doubt(self, run: Running) -> None:
+        if run.item.group:
+            self._parts.group_writes.doubt(run.item.group, self._parts.now)
 
     def _resync_delay(self, period: float) -> float:
         """Resyncs fall on a beat, so that those which are due close together share a wake-up."""
@@ -169,7 +212,8 @@ class Runs:
     def _claim(self, run: Running, report: Wrote) -> None:
         """Recognise the echo of a write, wherever it has got to by now."""
         origin = report.resource.name, report.entry.version
-        run.own.add(origin)
+        if not run.item.queue.is_lasting:  # There it would grow for days. The overlay knows too.
+            run.own.add(origin)
         if run.held.pop(origin, None):
             run.controller.stats.echoes += 1
         for mapper in self._wiring.mappers:
@@ -183,8 +227,10 @@ class Runs:
 
     def _release(self, run: Running, *, succeeded: bool) -> None:
         if run.tracks or self._tracker.by_owner:
-            everywhere = self._wiring.namespaces is None
+            everywhere = self._wiring.namespaces is None and not self._parts.ownership.by_namespace
             self._tracker.finished(run, succeeded=succeeded, everywhere=everywhere)
+        if run.item.group:
+            self._parts.group_writes.end(run.item.group, run.writer)
         self._scheduler.finish(run.item, self._parts.now)
 
 

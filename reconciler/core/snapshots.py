@@ -47,6 +47,7 @@ class ControllerSnapshot(NamedTuple):
     failing: int
     stats: Stats
     backlog: tuple[int, int] | None  # Its bytes, and the events that it has folded together.
+    lasts: bool = False
 
 
 class WatchSnapshot(NamedTuple):
@@ -80,7 +81,8 @@ def overview(wiring: Wiring) -> Overview:
         kinds=dict(wiring.kinds),
         missing_kinds=dict(wiring.missing_kinds),
         namespaces=wiring.namespaces,
-        awaits_namespaces=bool(wiring.namespace_store and not wiring.namespace_store.synced),
+        awaits_namespaces=wiring.division.awaits_namespaces
+        or bool(wiring.namespace_store and not wiring.namespace_store.synced),
     )
 
 
@@ -102,6 +104,7 @@ def of_controller(one: Controller) -> ControllerSnapshot:
         failing=sum(each.count_failing() for each in (one, *one.mappers.values())),
         stats=deepcopy(one.stats),
         backlog=(one.backlog.size, one.backlog.collapsed) if one.backlog else None,
+        lasts=one.spec.lasts,
     )
 
 

@@ -10,13 +10,12 @@ from reconciler.core.cache.selections import SelectorIndex
 from reconciler.core.cache.store import Change, Store, WatchScope
 from reconciler.core.jobs import Job, Pace, finish
 from reconciler.core.parts import Parts
-from reconciler.core.placement import replica_shard_of
+from reconciler.declared import ALL_NAMESPACES, WatchSpec
 from reconciler.objects.entry import Entry
 from reconciler.objects.filters import counts
 from reconciler.objects.paths import canonical
 from reconciler.objects.resource import ResourceType, split_key
 from reconciler.routes import ToFinalize, ToNothing
-from reconciler.wire import ALL_NAMESPACES, WatchSpec
 
 Shards = frozenset[int] | None  # None is all of them.
 
@@ -203,7 +202,7 @@ class Source:
         return was_waiting
 
     def _is_in(self, shards: Shards, key: str) -> bool:
-        return shards is None or replica_shard_of(key, self._parts.ownership.shards) in shards
+        return shards is None or self._parts.ownership.shard_of(key) in shards
 
     def _announce_rest(self) -> Job[None]:
         pace = Pace()

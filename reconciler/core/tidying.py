@@ -59,6 +59,7 @@ def tidy(parts: Parts, wiring: Wiring, tracker: Tracker) -> Job[None]:
             gone = is_gone(*writer)
             parts.overlay.retire(writer, lowest_served if gone else lowest, gone=gone)
         yield
+    yield from parts.group_writes.tidy(parts.now)
     yield from parts.scheduler.drop_outdated_timers()
     parts.overlay.shrink()
     shrink(tracker.by_owner, *(store.entries for store in parts.cache.stores.values()))

@@ -8,10 +8,11 @@ from reconciler.core.cache.store import Change, Store, WatchScope
 from reconciler.core.controllers.base import Controller, Running
 from reconciler.core.jobs import AT_ONCE, SMALL_OBJECT_BYTES, Job, Pace
 from reconciler.core.parts import Parts
+from reconciler.declared import ALL_NAMESPACES
 from reconciler.objects.entry import Entry
 from reconciler.objects.filters import On, fingerprint
 from reconciler.objects.resource import ResourceType, split_key
-from reconciler.wire import ALL_NAMESPACES, Track, Wrote
+from reconciler.wire import Track, Wrote
 
 Owner = tuple[Controller, str]
 Target = tuple[str, str, On]  # A resource's name, an object's key and the filter.

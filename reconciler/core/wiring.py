@@ -12,18 +12,15 @@ from reconciler.core.controllers.aggregate import AggregateController
 from reconciler.core.controllers.base import Controller
 from reconciler.core.controllers.events import EventsController
 from reconciler.core.controllers.hook_reads import HookReads
+from reconciler.core.controllers.lasting import DaemonController, TaskController
 from reconciler.core.controllers.mapping import MappingController
 from reconciler.core.controllers.reconcile import ReconcileController
+from reconciler.core.division import Division
 from reconciler.core.instructions import LogLine
 from reconciler.core.jobs import Job, Pace, finish
 from reconciler.core.parts import Parts
 from reconciler.core.sources import Source
-from reconciler.errors import BadRequest, SetupError
-from reconciler.objects.catalog import Catalog, UnknownKind
-from reconciler.objects.resource import NAMESPACES, ResourceType
-from reconciler.routes import ToFinalize, ToFunction, ToSelecting
-from reconciler.text import count, some
-from reconciler.wire import (
+from reconciler.declared import (
     ALL_NAMESPACES,
     HOOK_READS,
     OWN_NAMESPACE,
@@ -31,6 +28,11 @@ from reconciler.wire import (
     Mode,
     WatchSpec,
 )
+from reconciler.errors import BadRequest, SetupError
+from reconciler.objects.catalog import Catalog, UnknownKind
+from reconciler.objects.resource import NAMESPACES, ResourceType
+from reconciler.routes import ToFinalize, ToFunction, ToSelecting
+from reconciler.text import count, some
 
 LONGEST_PAUSE = 120  # A kind whose conversion webhook is down gets 429 for ever.
 
@@ -38,6 +40,8 @@ _CLASSES: dict[Mode, type[Controller]] = {
     "reconcile": ReconcileController,
     "aggregate": AggregateController,
     "events": EventsController,
+    "daemon": DaemonController,
+    "task": TaskController,
     "hooks": HookReads,
 }
 
@@ -46,6 +50,8 @@ class Wiring:
     def __init__(self, parts: Parts, sync_timeout: float) -> None:
         self.controllers: dict[str, Controller] = {}
         self.mappers: list[MappingController] = []  # Those of all controllers.
+        self.daemons: list[DaemonController] = []
+        self.division = Division(parts, self._cover_soon)
         self.starting: list[Controller] = []
         self.namespaces: frozenset[str] | None = None  # None is all of them.
         self.namespace_store: Store | None = None  # Set while a selector picks the namespaces.
@@ -77,6 +83,7 @@ class Wiring:
             if kept:
                 kept.reloaded()
         self.starting = [one for one in self.controllers.values() if not one.started]
+        self.daemons = [it for it in self.controllers.values() if isinstance(it, DaemonController)]
         finish(self._cover())
         # Only now, so that a store which is still wanted is not closed in between.
         remaining = {*self.all_controllers(), *self._sources()}
@@ -124,6 +131,7 @@ class Wiring:
             self._cover_soon()
 
     def set_namespaces(self, names: frozenset[str] | None) -> None:
+        self.division.set_namespaces(names)
         if names != self.namespaces:
             self.namespaces = names
             self._sorted_namespaces = [ALL_NAMESPACES] if names is None else sorted(names)
@@ -147,6 +155,15 @@ class Wiring:
         if pinned is not None:
             return [self._own_namespace if pinned == OWN_NAMESPACE else pinned]
         return self._sorted_namespaces
+
+    def is_covered(self) -> bool:
+        """Whether every watch that the shards need has listed, or never will."""
+        is_changing = self._parts.jobs.is_busy_with(self) or self.division.awaits_namespaces
+        return not is_changing and all(source.settled for source in self._sources())
+
+    def cover_shards(self) -> None:
+        self.division.forget()
+        self._cover_soon()
 
     def is_startup(self, store: Store) -> bool:
         has_run = any(controller.stats.outcomes for controller in self.controllers.values())
@@ -191,6 +208,11 @@ class Wiring:
     def _settled(self, controller: Controller) -> bool:
         if self.namespace_store and not self.namespace_store.synced:
             return False
+        if self.division.awaits_namespaces:
+            return False
+        # A task that starts at once would let a cold replica take Leases.
+        if controller.spec.mode == "task" and any(map(self._is_syncing, self.starting)):
+            return False
         if self._parts.jobs.is_busy_with(self):
             return False  # It may have yet to get some of its stores.
         if controller.primary and controller.primary.resource is None:
@@ -201,9 +223,15 @@ class Wiring:
             for source in controller.sources.values()
         ) and all(item.failures for item in mapping)
 
+    def _is_syncing(self, controller: Controller) -> bool:
+        primary = controller.primary
+        is_missing = primary and primary.spec.kind in self.missing_kinds
+        return controller.spec.mode != "task" and not is_missing
+
     def _connect(self, controller: Controller, spec: ControllerSpec) -> None:
         """Give it exactly the sources and mappers of this spec, keeping those that it has."""
         controller.spec, controller.queue.limit = spec, spec.concurrency or math.inf
+        controller.queue.group_of = controller.group_of if spec.group else None
         sources, mappers = controller.sources, controller.mappers
         controller.sources, controller.mappers = {}, {}
         for watch in dict.fromkeys(_watches_of(spec)):
@@ -238,6 +266,11 @@ class Wiring:
             for spec, source in controller.sources.items():
                 if resource := self.kinds.get(spec.kind):
                     namespaces = self.namespaces_of(resource, spec.namespace)
+                    if self._parts.ownership.by_namespace:
+                        own = self.kinds[primary.spec.kind] if primary else None
+                        namespaces = self.division.narrow(
+                            controller.spec, own, spec, resource, namespaces
+                        )
                     indexes = self._indexes_for(controller, resource) if source is primary else ()
                     yield from source.cover(resource, namespaces, frozenset(indexes), left, pace)
 

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from reconciler.core.engine import Engine
+from reconciler.declared import ControllerSpec, OperatorSpec
 from reconciler.dispatcher import clock
 from reconciler.dispatcher.cluster.cluster import Cluster
 from reconciler.dispatcher.logs import log
@@ -11,7 +12,7 @@ from reconciler.dispatcher.settings import Provision, Settings, configured_contr
 from reconciler.errors import SetupError
 from reconciler.text import count, some, watched
 from reconciler.version import VERSION
-from reconciler.wire import ControllerSpec, Declared, OperatorSpec
+from reconciler.wire import Declared
 
 
 async def prepare(
@@ -80,4 +81,6 @@ def _describe(spec: ControllerSpec) -> str:
         f"{one.route.verb} {watched(one.kind_name, one.namespace, one.labels, one.fields)}"
         for one in dict.fromkeys(filter(None, (spec.primary, *spec.watches)))
     )
+    if spec.lasts:
+        return "; ".join([f"is a {spec.mode}", *watches])
     return "; ".join(watches) or "watches nothing"

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 from reconciler import wire
 from reconciler.core.engine import Engine
-from reconciler.core.instructions import LogLine, Reply, StartRun
+from reconciler.core.instructions import LogLine, Reply, StartRun, StopRun
+from reconciler.declared import OperatorSpec
 from reconciler.dispatcher import clock
 from reconciler.dispatcher.cluster.cluster import Cluster
 from reconciler.dispatcher.declaring import prepare
@@ -23,6 +24,7 @@ from reconciler.dispatcher.pool.channel import Channel
 from reconciler.dispatcher.pool.containment import Containment
 from reconciler.dispatcher.pool.pool import Pool
 from reconciler.dispatcher.pool.processes import Processes
+from reconciler.dispatcher.pool.stopping import StopRequests
 from reconciler.dispatcher.pool.unready import mark_unready
 from reconciler.dispatcher.pool.worker import Worker
 from reconciler.dispatcher.questions import Questions
@@ -70,6 +72,7 @@ class Dispatcher:
             workers=settings.workers,
             sync_timeout=settings.cache_sync_timeout,
             replica_shards=settings.election.shards if settings.election else None,
+            by_namespace=bool(settings.election and settings.election.by_namespace),
             seed=time.time_ns(),
         )
         self._directory = directory
@@ -80,6 +83,7 @@ class Dispatcher:
         self._credentials = credentials = Credentials(
             settings.kubeconfig, settings.context, directory
         )
+        self._clients: list[AsyncClient] = []
         self._connection = asyncio.Future[Cluster]()
         self._channel = channel = Channel(
             str(directory),
@@ -93,8 +97,11 @@ class Dispatcher:
         self._processes_for = partial(
             Processes, settings, launcher, channel, turns, tasks, watchdog, credentials, logs
         )
+        self._stopping = StopRequests(channel, settings.shutdown_timeout)
         self.processes = self._processes_for(
-            lambda worker: self.pool.withdraw(worker), self._worker_ended
+            lambda worker: self.pool.withdraw(worker),
+            self._worker_ended,
+            _dismissed=self._stopping.ask_all,
         )
         self._provision = provision
         check = partial(prepare, settings, engine, self._connection, provision, self._register)
@@ -131,6 +138,8 @@ class Dispatcher:
                 self.settings.election,
                 operator.name,
                 cluster=cluster,
+                # Its own, or a watch would take the open connection that a renewal needs next.
+                client=self._new_client(),
                 engine=self.engine,
                 pool=self.pool,
                 watchdog=self._watchdog,
@@ -167,8 +176,8 @@ class Dispatcher:
         self.turns.close()
         await self.tasks.cancel_all()
         self._channel.close()
-        if self.cluster:
-            await self.cluster.client.close()
+        for client in self._clients:
+            await client.close()
 
     def step(self) -> None:
         """Let the engine act on everything that it has been told."""
@@ -183,6 +192,10 @@ class Dispatcher:
                     worker = self.pool.seats[instruction.seat]
                     worker.runs[instruction.message.id] = instruction
                     self._channel.post(worker.id, instruction.message)
+                case StopRun(run):
+                    for worker in self.processes.workers.values():
+                        if run in worker.runs:
+                            self._stopping.ask(worker, [run])
                 case Reply(worker_id, answer):
                     self._channel.post(worker_id, answer)
                 case LogLine(text, is_warning):
@@ -195,7 +208,7 @@ class Dispatcher:
             self._timer.no_later_than(next_at, now)
         return next_at <= now
 
-    async def _register(self, operator: wire.OperatorSpec) -> None:
+    async def _register(self, operator: OperatorSpec) -> None:
         if operator.webhook_paths and self.webhooks is None:
             from reconciler.dispatcher.webhooks.reviewers import Reviewers
             from reconciler.dispatcher.webhooks.webhooks import Webhooks
@@ -241,10 +254,16 @@ class Dispatcher:
 
         self.tasks.start(write())
 
-    def _connect(self, operator: str) -> Cluster:
-        credentials, broadcast = self._credentials, self._broadcast
+    def _new_client(self) -> AsyncClient:
+        credentials = self._credentials
         client = AsyncClient(credentials.access, credentials.refresh, self.inbox.count_request)
         credentials.subscribe(client.use)
+        self._clients.append(client)
+        return client
+
+    def _connect(self, operator: str) -> Cluster:
+        credentials, broadcast = self._credentials, self._broadcast
+        client = self._new_client()
         credentials.subscribe(lambda access: broadcast(wire.NewAccess(access)))
         self.tasks.start(credentials.keep_fresh())
         kinds_changed = partial(broadcast, wire.KindsChanged())
@@ -269,6 +288,9 @@ class Dispatcher:
             for worker in self.processes.workers.values():
                 if self._containment.check(worker, now):
                     self.pool.withdraw(worker)
+            for worker in self._stopping.overdue(now):
+                self.pool.withdraw(worker)
+                self.processes.kill(worker)
             self.processes.end_slow_exits(now)
             if self.webhooks:
                 self.webhooks.reviewers.check(now)

@@ -52,8 +52,8 @@ class Questions:
             case wire.Permit():
                 return wire.Answer(delay=self._budget.take(now) if self._budget else 0)
             case wire.Enqueue(controller, key):
-                self._engine.enqueue(controller, key, now)
-                return wire.Answer()
+                is_woken = self._engine.enqueue_from(ask.run, controller, key, now)
+                return wire.Answer(is_elsewhere=not is_woken)
             case wire.SetNamespaces(names):
                 self._set_namespaces(names)
                 return wire.Answer()

@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 
+from reconciler.declared import HOOK_READS, ControllerSpec, OperatorSpec
 from reconciler.errors import SetupError
 from reconciler.objects.resource import ResourceType
-from reconciler.wire import HOOK_READS, ControllerSpec, OperatorSpec
 
 METRICS_FOLDER = "metrics"  # In the private folder.
 
@@ -27,6 +27,7 @@ class ElectionSettings:
     renew_deadline: float
     retry_period: float
     namespace: str | None
+    by_namespace: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,6 +94,19 @@ def configured_controllers(
     configured = []
     for spec in selected_controllers(operator, settings):
         _check_routes(spec, resolve)
+        election = settings.election
+        if spec.group and election and election.shards > 1 and not election.by_namespace:
+            raise SetupError(
+                f"Controller {spec.name} has group=, and --replica-shards would spread a group's "
+                "keys over the replicas. Add --shard-by namespace."
+            )
+        if spec.lasts and spec.name in settings.concurrency:
+            raise SetupError(
+                f"{spec.name} holds no slot, so --concurrency cannot limit it. Drop that."
+            )
+        if spec.lasts:  # No timeout, resync or limit applies.
+            configured.append(spec)
+            continue
         resync = settings.resync_period if spec.resync is None else spec.resync
         configured.append(
             msgspec.structs.replace(

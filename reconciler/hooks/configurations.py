@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from reconciler.declared import CONVERSION_PATH, HookSpec, HookType, OperatorSpec
 from reconciler.hooks import names
 from reconciler.kube.leases import OPERATOR_LABEL, operator_label
 from reconciler.objects.resource import is_built_in
 from reconciler.objects.selectors import label_selector, parse_labels
 from reconciler.objects.values import Object
-from reconciler.wire import CONVERSION_PATH, HookSpec, HookType, OperatorSpec
 
 _NAMESPACE_LABEL = "kubernetes.io/metadata.name"
 

@@ -3,8 +3,8 @@
 import re
 from hashlib import sha256
 
+from reconciler.declared import HookType
 from reconciler.objects.resource import ResourceType
-from reconciler.wire import HookType
 
 PORT = 9443
 SERVICE_PORT = 443

@@ -23,6 +23,13 @@ LEASES = ResourceType("coordination.k8s.io", "v1", "leases", "Lease", namespaced
 OPERATOR_LABEL = "sharded-reconciler/operator"
 SHARDS_ANNOTATION = "sharded-reconciler/replica-shards"
 
+# Added to the count on record. Older releases know no modes, and refuse any count but their own.
+BY_NAMESPACE = 1000
+
+
+def recorded_count(shards: int, by_namespace: bool) -> int:
+    return shards + BY_NAMESPACE * by_namespace
+
 
 def verbs_needed(shards: int) -> tuple[str, ...]:
     """Leader election lists only when it finds that replica shards were in use."""

@@ -13,6 +13,7 @@ from reconciler.objects.values import Object
 USER = 65532  # A number, since the kubelet cannot tell whether a named user is root.
 _METRICS_PORT = 8080
 _PROBE_PORT = 8081
+_NAMESPACES = GroupResource("", "namespaces", namespaced=False, has_status=True)
 _LEASES = GroupResource("coordination.k8s.io", "leases", namespaced=True, has_status=False)
 
 
@@ -25,15 +26,20 @@ def installation(
     *,
     crds: bool = True,
     user: int | None = USER,
+    by_namespace: bool = False,
 ) -> list[Object]:
     """`shards` is 1 for leader election, and None for a lone replica. No `user` is the image's."""
     permissions = Permissions(operator, namespace)
     if shards:
         permissions.allow(_LEASES, verbs_needed(shards), namespace)
+    if by_namespace and not operator._namespaces:
+        permissions.allow(_NAMESPACES, ["list", "watch"])
     labels, has_hooks = labels_of(operator.name), bool(operator._spec().webhook_paths)
     if has_hooks:
         webhooks.allow_webhooks(permissions, operator, namespace)
     metadata = {"name": operator.name, "namespace": namespace, "labels": labels}
+    container = _container(target, image, shards, has_hooks)
+    container["args"] += ["--shard-by=namespace"] * by_namespace
     pod = {
         "serviceAccountName": operator.name,
         # A Service named "reconciler" would set RECONCILER_ variables, which are options.
@@ -43,7 +49,7 @@ def installation(
             **({"runAsUser": user, "runAsGroup": user} if user else {}),
             "seccompProfile": {"type": "RuntimeDefault"},
         },
-        "containers": [_container(target, image, shards, has_hooks)],
+        "containers": [container],
         "volumes": [{"name": "tmp", "emptyDir": {}}],
     }
     scraping = {"prometheus.io/scrape": "true", "prometheus.io/port": str(_METRICS_PORT)}

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from reconciler.api.operator import Operator
+from reconciler.declared import ALL_NAMESPACES, OWN_NAMESPACE, ControllerSpec
 from reconciler.errors import SetupError
 from reconciler.manifests.kinds import DeclaredKinds, GroupResource, how_to_state
 from reconciler.objects.values import Object
 from reconciler.routes import ToOwner
 from reconciler.typed.conversion import spelling_of
-from reconciler.wire import ALL_NAMESPACES, OWN_NAMESPACE, ControllerSpec
 
 _GROUP = "rbac.authorization.k8s.io"
 _EVENTS = GroupResource("events.k8s.io", "events", namespaced=True, has_status=False)

@@ -8,6 +8,7 @@ import msgspec
 
 from reconciler.objects.entry import Entry
 from reconciler.objects.paths import canonical, path
+from reconciler.objects.resource import split_key
 from reconciler.objects.values import check_text, shown
 
 Filter = Literal["any", "generation"] | Sequence[str]  # As authors write it.
@@ -54,3 +55,11 @@ def _watched_part(on: On, entry: Entry) -> object:
         return [entry.values(path(text)) for text in on]
     body = msgspec.json.decode(entry.json())
     return {name: body[name] for name in body if name not in ("metadata", "status")}
+
+
+def group_of(text: str, entry: Entry) -> str:
+    """The group that the value at this path puts an object in. Empty if it has no value."""
+    values = [] if entry.unreadable else entry.values(path(text))
+    if not values or values[0] is None:
+        return ""
+    return f"{split_key(entry.key)[0]}/{canonical(values[0]).decode()}"

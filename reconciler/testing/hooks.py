@@ -6,10 +6,10 @@ from typing import TypeVar, get_args
 
 from reconciler.api.operator import Operator
 from reconciler.api.review import Review, User
+from reconciler.declared import Operation
 from reconciler.objects.values import Object, shown
 from reconciler.typed.conversion import to_builtins, to_manifest
 from reconciler.typed.structs import Resource
-from reconciler.wire import Operation
 
 T = TypeVar("T")
 

@@ -86,7 +86,9 @@ def _manifests(
 def _lease_flags(flags: Sequence[object], env: Mapping[str, str]) -> list[str]:
     names = {str(flag).partition("=")[0] for flag in flags}
     if "--replica-shards" in names or env.get("RECONCILER_REPLICA_SHARDS"):
-        return ["--replica-shards=2"]  # Any number above 1 needs the same.
+        words = " ".join(map(str, flags)).replace("=", " ")
+        mode = "namespace" if "--shard-by namespace" in words else env.get("RECONCILER_SHARD_BY")
+        return ["--replica-shards=2", f"--shard-by={mode or 'key'}"]  # Any number needs the same.
     return ["--leader-elect"] * bool(
         "--leader-elect" in names or env.get("RECONCILER_LEADER_ELECT")
     )

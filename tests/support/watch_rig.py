@@ -8,6 +8,7 @@ import uvloop
 
 from reconciler.core.engine import Engine
 from reconciler.core.instructions import Merged, StartWatch, StopWatch
+from reconciler.declared import ControllerSpec, WatchSpec
 from reconciler.dispatcher import clock
 from reconciler.dispatcher.cluster.cluster import Cluster
 from reconciler.dispatcher.tasks import Tasks
@@ -16,7 +17,6 @@ from reconciler.kube.access import Access
 from reconciler.kube.async_client import AsyncClient
 from reconciler.routes import ToItself
 from reconciler.testing import eventually
-from reconciler.wire import ControllerSpec, WatchSpec
 
 
 @contextlib.contextmanager

@@ -38,7 +38,7 @@ def prune(
     if session.own is None:
         raise ValueError("This run has no object of its own, so it has no children to prune.")
     if session.own_may_be_old:
-        raise ValueError("An event may show an old state. Prune from @app.reconcile.")
+        raise ValueError("Events and daemons may have an old state. Prune from @app.reconcile.")
     searches = yield from _searches(session, kinds, selector_text(labels))
     kept = yield from _keys_of(session, keep)
     if session.own.deleting or session.own_is_gone:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from reconciler.api.run.session import Session, Steps, parser_for
+from reconciler.declared import OWN_NAMESPACE
 from reconciler.kube.http import Request, Response
 from reconciler.objects.entry import Entry, version_number
 from reconciler.objects.names import check_namespace
@@ -15,7 +16,7 @@ from reconciler.objects.selectors import name_selector
 from reconciler.objects.values import check_text, shown
 from reconciler.typed.conversion import Kind, from_entry, selector_text, to_builtins
 from reconciler.typed.spelling import path_warning
-from reconciler.wire import OWN_NAMESPACE, Answer, Get, List, Missed, Saw
+from reconciler.wire import Answer, Get, List, Missed, Saw
 
 PAGE_SIZE = "500"
 MANY_OBJECTS = 200

@@ -38,6 +38,8 @@ Steps = Generator[Step, Any, T]
 parser_for = lru_cache(maxsize=256)(Parser)
 _warnings = LogOnce()
 
+REMEMBERED_WRITES = 4  # By a daemon, of which there may be thousands.
+
 
 class Owned(NamedTuple):
     """One entry of a controller's `owns`."""
@@ -97,6 +99,7 @@ class Session:
         self.generation = 0  # That of `given`, raised by this run's own changes and no others.
         self.mapping: dict[str, str] = {}  # Set only for a to= function: its log fields.
         self.is_review = False
+        self.lasts = False  # A daemon or a task, which must not grow with its writes.
         self.ended = False
         self.ahead: AnswersAhead | None = None
         self.status: dict[str, Any] = {}
@@ -148,14 +151,17 @@ class Session:
 
     def want(self, resource: ResourceType, key: str) -> None:
         """Name the object of a write that `unnamed_writes` has counted. `prune` will keep it."""
-        self.wanted.add((resource.name, key))
+        if not self.lasts:
+            self.wanted.add((resource.name, key))
         self.end_unnamed_write()
 
     def begin_unnamed_write(self) -> None:
-        self.unnamed_writes.append(None)
+        if not self.lasts:
+            self.unnamed_writes.append(None)
 
     def end_unnamed_write(self) -> None:
-        self.unnamed_writes.pop()
+        if not self.lasts:
+            self.unnamed_writes.pop()
 
     def check_is_no_review(self) -> None:
         if self.is_review:
@@ -238,6 +244,8 @@ class Session:
         self, resource: ResourceType, entry: Entry, base: int | None, *, gone: bool = False
     ) -> None:
         self.host.report(Wrote(self.run, resource, entry, base, gone))
+        if self.lasts:
+            self._forget_old_writes()
         self.versions[entry.uid] = entry.version
         if entry.applied:
             entry.note_applied(self.applied.get((entry.uid, entry.version), ()))
@@ -255,6 +263,12 @@ class Session:
             if own.generation == self.generation:
                 self.generation = entry.generation
         self.own = entry
+
+    def _forget_old_writes(self) -> None:
+        """The dispatcher remembers for as long as it matters."""
+        for table in (self.versions, self.applied, self.own_changes, self.own_steps):
+            if len(table) > REMEMBERED_WRITES:
+                table.clear()
 
     def report_tracked(self) -> Steps[None]:
         for spelling, entry, on in self.tracked:

@@ -186,6 +186,6 @@ def _check_has_object(session: Session) -> None:
     session.check_writable()
     if session.own is None:
         raise ValueError(
-            "An aggregate has no object whose status could be set. "
+            "An aggregate or a task has no object whose status could be set. "
             "Use ctx.patch(obj, ..., subresource='status')."
         )

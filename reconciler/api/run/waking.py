@@ -18,6 +18,8 @@ from reconciler.wire import Enqueue, SetNamespaces
 
 def track(session: Session, obj: object, on: Filter) -> None:
     session.check_writable()
+    if session.lasts:
+        raise ValueError("A daemon or a task has no next run to wake. Track from @app.reconcile.")
     if session.own_may_be_old:
         raise ValueError("Only an event can run an events handler. Track from @app.reconcile.")
     manifest = to_manifest(obj)
@@ -41,11 +43,12 @@ def track(session: Session, obj: object, on: Filter) -> None:
     session.tracked.append((spelling_in(manifest), entry, checked))
 
 
-def enqueue(session: Session, controller: str, key: str) -> Steps[None]:
+def enqueue(session: Session, controller: str, key: str) -> Steps[bool]:
     session.check_is_no_review()
     if not (isinstance(controller, str) and isinstance(key, str) and key):
         raise ValueError("enqueue takes a controller's name and a key such as 'namespace/name'.")
-    yield from session.ask(Enqueue(check_text("The name", controller), check_text("The key", key)))
+    question = Enqueue(check_text("The name", controller), check_text("The key", key))
+    return not (yield from session.ask(question)).is_elsewhere
 
 
 def set_namespaces(session: Session, names: Iterable[str] | None) -> Steps[None]:

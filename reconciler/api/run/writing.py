@@ -98,6 +98,9 @@ def patch(
 
     # A custom resource's subresources ignore the UID in a merge patch, but never the version.
     needs_version = bool(uid and subresource and isinstance(edits, dict))
+    if not if_unchanged and (own := (yield from _daemons_own(session, resource, key, uid))):
+        # Without a version its echo would not be known as ours, and would restart the daemon.
+        uid, version, needs_version = own.uid, version_text(own), True
     names_owners = not subresource and references_in(edits)
     for attempts_left in reversed(range(ATTEMPTS)):
         if needs_version and not version:
@@ -245,6 +248,15 @@ def _status_set_by(edits: Object | list[Any]) -> list[str]:
             case {"path": str(pointer)} if pointer.startswith("/status/"):
                 names.append(pointer.split("/")[2])
     return names
+
+
+def _daemons_own(
+    session: Session, resource: ResourceType, key: str, uid: str | None
+) -> Steps[Entry | None]:
+    own = session.own
+    if not (session.lasts and own and own.key == key and uid in (None, own.uid)):
+        return None
+    return own if (yield from session.resolve_own()).name == resource.name else None
 
 
 def _same_object(session: Session, resource: ResourceType, key: str, uid: str) -> Steps[Entry]:

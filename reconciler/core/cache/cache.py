@@ -5,8 +5,8 @@ from collections import defaultdict, deque
 import msgspec
 
 from reconciler.core.cache.store import Store, Subscriber, WatchScope
+from reconciler.declared import ALL_NAMESPACES
 from reconciler.objects.resource import ResourceType
-from reconciler.wire import ALL_NAMESPACES
 
 
 class Cache:

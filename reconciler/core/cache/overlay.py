@@ -187,6 +187,14 @@ class Overlay:
         if self._cache.watches(resource):
             self._own_view(writer).list_needed[resource.name] = True
 
+    def require_writes_of(self, writer: Writer, reader: Writer) -> None:
+        for by_key in self.view(writer).written.values():
+            for written in by_key.values():
+                if written.gone:
+                    self.require_list(reader, written.resource)
+                else:
+                    self._own_view(reader).require_version(written.resource, written.entry.version)
+
     def require_all_lists(self, writer: Writer) -> None:
         """A run died, and may have written anything without telling."""
         view = self._own_view(writer)

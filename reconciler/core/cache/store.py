@@ -8,10 +8,11 @@ from typing import NamedTuple, Protocol
 from reconciler.core.cache.indexes import Index, IndexName
 from reconciler.core.cache.selections import SelectorIndex
 from reconciler.core.jobs import Job, Pace
+from reconciler.declared import ALL_NAMESPACES
 from reconciler.objects.entry import Entry
 from reconciler.objects.resource import ResourceType
 from reconciler.text import watched
-from reconciler.wire import ALL_NAMESPACES, EventType
+from reconciler.wire import EventType
 
 Writer = tuple[str, str]  # A controller's name and a key.
 

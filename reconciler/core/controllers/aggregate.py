@@ -11,8 +11,9 @@ from reconciler.core.jobs import Job, steps
 from reconciler.core.parts import Parts
 from reconciler.core.queue import Cause
 from reconciler.core.sources import Source
+from reconciler.declared import AGGREGATE_KEY, ControllerSpec
 from reconciler.routes import ToKey, ToSelecting
-from reconciler.wire import AGGREGATE_KEY, ControllerSpec, Run
+from reconciler.wire import Run
 
 MAX_ENQUEUED = 10_000
 

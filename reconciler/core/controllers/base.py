@@ -15,12 +15,14 @@ from reconciler.core.parts import Parts
 from reconciler.core.queue import Cause, Item, Queue, backoff
 from reconciler.core.sources import Source
 from reconciler.core.stats import History, Stats
+from reconciler.declared import ALL_NAMESPACES, ControllerSpec, WatchSpec
 from reconciler.errors import BadRequest
 from reconciler.log_once import LogOnce
 from reconciler.objects.entry import Entry
+from reconciler.objects.filters import group_of
 from reconciler.objects.resource import ResourceType, split_key
 from reconciler.routes import ToOwner, ToSelecting
-from reconciler.wire import ALL_NAMESPACES, ControllerSpec, Done, Read, Run, Track, WatchSpec
+from reconciler.wire import Done, Read, Run, Track
 
 MAX_HELD = 10_000
 MAX_CHECKED_RETRIES = 500
@@ -35,6 +37,9 @@ class Running:
     cause: Cause
     urgent: bool
     started: float
+    shard: int = 0
+    version: int = 0  # Of the object that it was given.
+    is_stopping: bool = False
     change: Change | None = None  # What an events handler or a mapping function was given.
     # Triggers that came during the run. Each may yet turn out to be the run's own write.
     held: dict[Origin, tuple[Cause, float]] = field(default_factory=dict)
@@ -136,6 +141,20 @@ class Controller(ABC):
         """A namespace has left. That deletes nothing, so by default nothing runs."""
         yield
 
+    def grouped_state(self, key: str) -> Entry | None:
+        """The state of the object that the key's next run would get."""
+        return None
+
+    def group_of(self, key: str) -> str:
+        entry = self.grouped_state(key)
+        return group_of(self.spec.group, entry) if entry and self.spec.group else ""
+
+    def hold(self, run: Running) -> None:  # noqa: B027
+        """A trigger is about to be held. By default that lasts until the run ends."""
+
+    def shard_of(self, key: str) -> int:
+        return self._parts.ownership.shard_of(key)
+
     def serves(self, key: str) -> bool:
         return self._parts.ownership.owns(key)
 
@@ -195,6 +214,7 @@ class Controller(ABC):
                 self.stats.echoes += 1
                 return
             if run and len(run.held) < MAX_HELD:
+                self.hold(run)
                 run.held.setdefault(origin, (cause, self._parts.now))
                 return
         self._request(key, cause, self._parts.now, urgent)

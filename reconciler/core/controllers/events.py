@@ -6,10 +6,11 @@ from reconciler.core.controllers.base import Controller, Running
 from reconciler.core.instructions import LogLine
 from reconciler.core.jobs import Job, finish
 from reconciler.core.parts import Parts
-from reconciler.core.placement import replica_shard_of
 from reconciler.core.queue import Cause
 from reconciler.core.sources import Source
-from reconciler.wire import ControllerSpec, Done, Run
+from reconciler.declared import ControllerSpec
+from reconciler.objects.entry import Entry
+from reconciler.wire import Done, Run
 
 
 class EventsController(Controller):
@@ -46,9 +47,12 @@ class EventsController(Controller):
             message.event, message.initial = change.type, change.initial
         return change is not None
 
+    def grouped_state(self, key: str) -> Entry | None:
+        change = self.backlog.first(key)
+        return change.entry if change else None
+
     def replay(self, shards: frozenset[int] | None = None) -> None:
-        count = self._parts.ownership.shards
-        finish(self.backlog.sweep(lambda key: replica_shard_of(key, count) in (shards or ())))
+        finish(self.backlog.sweep(lambda key: self.shard_of(key) in (shards or ())))
         stores = self.primary.stores.values() if self.primary else ()
         self._came_while_cleared = {
             at: self._came_while_cleared.get(at, frozenset()) | (shards or frozenset())
@@ -58,9 +62,9 @@ class EventsController(Controller):
 
     def _is_old_news(self, source: Source, key: str) -> bool:
         """The key was another replica's, whose handler may have seen far newer states."""
-        store, count = source.store_for(key), self._parts.ownership.shards
+        store = source.store_for(key)
         shards = self._came_while_cleared.get((store.number, store.clears), ()) if store else ()
-        return replica_shard_of(key, count) in shards
+        return self.shard_of(key) in shards
 
     def tidy(self) -> Job[None]:
         return self.backlog.sweep()

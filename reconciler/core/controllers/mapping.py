@@ -13,7 +13,8 @@ from reconciler.core.parts import Parts
 from reconciler.core.queue import Item, backoff
 from reconciler.core.shrinking import shrink
 from reconciler.core.sources import Source
-from reconciler.wire import ControllerSpec, Done, Run
+from reconciler.declared import ControllerSpec
+from reconciler.wire import Done, Run
 
 # Before each of the last attempts for an object that has left. No edit can mend it any more, but
 # the failure may be a passing one, and the keys should hear of the deletion.

@@ -34,6 +34,10 @@ class ReconcileController(Controller):
             message.entry, message.live = entry, not is_current
         return message.entry is not None
 
+    def grouped_state(self, key: str) -> Entry | None:
+        store = self.primary.store_for(key)
+        return self._parts.overlay.view((self.name, key)).lookup(store, key) if store else None
+
     def unselected(self, key: str) -> Entry | None:
         """The metadata of an object that carries our finalizer, even outside the selectors."""
         sources = (one for one in self.sources.values() if isinstance(one.route, ToFinalize))
@@ -71,7 +75,9 @@ class ReconcileController(Controller):
             return
         pace = Pace()
         for entry in list(store.entries.values()):
-            left += not source.store_for(entry.key) and finalizer in entry.finalizers()
+            has_moved = self._parts.ownership.by_namespace and not self.serves(entry.key)
+            is_unwatched = not (has_moved or source.store_for(entry.key))
+            left += is_unwatched and finalizer in entry.finalizers()
             if pace.is_due_after(entry):
                 yield
         if left:

@@ -4,7 +4,7 @@ import time
 
 from reconciler.control.reports import Explanation
 from reconciler.core.explain import KeySnapshot, Outside
-from reconciler.core.placement import CULPRITS, WAITING_ROOM, replica_shard_of, seat_name
+from reconciler.core.placement import CULPRITS, WAITING_ROOM, seat_name
 from reconciler.dispatcher import clock
 from reconciler.dispatcher.dispatcher import Dispatcher
 
@@ -23,7 +23,7 @@ def explain(dispatcher: Dispatcher, name: str, key: str) -> Explanation:
     if dispatcher.replica:
         election = dispatcher.replica.election
         shards, problem = len(election.names), election.problem
-        shard = replica_shard_of(key, shards)
+        shard = dispatcher.engine.shard_of(name, key)
         lease = dispatcher.replica.lease(shard)
         holder, state = lease.holder or "", lease.state or ""
         who = f"{holder} (this one)" if state else holder or "none"

@@ -118,7 +118,8 @@ def _queue(controller: ControllerSnapshot) -> Iterator[_Series]:
     depths = {"0": controller.waiting_high, _LOW_PRIORITY: controller.waiting_low}
     for priority, depth in depths.items():
         yield labels | {"priority": priority}, [("workqueue_depth", depth, "Keys that are due.")]
-    ages = [now - started for started in controller.run_starts]
+    # Alerts take an old run for a stuck one.
+    ages = [] if controller.lasts else [now - started for started in controller.run_starts]
     rows: list[_Row] = [
         ("adds_total", stats.adds, "Triggers that asked for a new run."),
         ("retries_total", stats.retries, "Retries after a failure."),

@@ -64,7 +64,7 @@ def _controller(one: ControllerSnapshot, slots: int) -> reports.ControllerStatus
         name=one.name,
         kind=one.kind,
         started=one.started,
-        limit=int(min(one.limit, slots)),
+        limit=len(one.run_starts) if one.lasts else int(min(one.limit, slots)),
         running=len(one.run_starts),
         waiting=one.waiting_high + one.waiting_low,
         delayed=one.delayed,

@@ -1,5 +1,6 @@
 """Timeouts and crashes: ending a run that will not end, and telling the engine how workers died."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -183,7 +184,9 @@ def _timed_out(run: StartRun) -> str:
     return f"The run timed out after {run.timeout:g} s."
 
 
-def log_failure(worker: Worker, run: StartRun, text: str, trace: str = "") -> None:
+def log_failure(
+    worker: Worker, run: StartRun, text: str, trace: str = "", level: int = logging.ERROR
+) -> None:
     message = run.message
     fields = {
         "controller": message.controller,
@@ -191,4 +194,4 @@ def log_failure(worker: Worker, run: StartRun, text: str, trace: str = "") -> No
         "attempt": message.attempt,
         "worker": worker.name,
     }
-    log.error("%s", text, extra={"run_fields": fields, "trace": trace})
+    log.log(level, "%s", text, extra={"run_fields": fields, "trace": trace})

@@ -16,6 +16,7 @@ from reconciler.dispatcher.retrying import Backoff
 from reconciler.dispatcher.settings import Settings
 from reconciler.dispatcher.tasks import Tasks
 from reconciler.errors import SetupError
+from reconciler.text import some
 from reconciler.wire import Declared
 
 SPARE_IDLE_SECONDS = 30
@@ -219,7 +220,7 @@ class Pool:
             self._step()
 
     def _cut_short(self, worker: Worker) -> None:
-        keys = ", ".join(run.message.key for run in worker.runs.values())
+        keys = some([run.message.key for run in worker.runs.values()], most=20)
         doing = f"running {keys}" if keys else "tearing down"
         log.warning("Worker %s is still %s, and is killed.", worker.name, doing)
         self._processes.kill(worker)

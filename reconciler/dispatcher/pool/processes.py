@@ -39,6 +39,7 @@ class Processes:
     _died: Callable[[Worker], None]  # Called at once.
     _ended: Callable[[Worker], None]  # Called when its last messages have been read.
     _for_reviews: bool = False
+    _dismissed: Callable[[Worker], None] | None = None  # Called once.
 
     def __post_init__(self) -> None:
         self.workers: dict[int, Worker] = {}
@@ -91,6 +92,8 @@ class Processes:
 
     def dismiss(self, worker: Worker) -> None:
         """Let it finish its runs, tear down and exit."""
+        if self._dismissed and not worker.leaving:
+            self._dismissed(worker)
         worker.leaving = True
         if worker.declared is None:
             self.kill(worker)

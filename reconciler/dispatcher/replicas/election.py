@@ -21,10 +21,12 @@ from reconciler.dispatcher.tasks import Tasks
 from reconciler.errors import ApiError, Conflict, NotFound, SetupError
 from reconciler.kube.async_client import AsyncClient
 from reconciler.kube.leases import (
+    BY_NAMESPACE,
     Lease,
     Leases,
     is_shard_or_member,
     member_lease_name,
+    recorded_count,
     shard_lease_name,
     verbs_needed,
 )
@@ -48,12 +50,13 @@ class Election:
         self._operator = operator
         self._runner = runner
         self._tasks = tasks
+        self._count = recorded_count(settings.shards, settings.by_namespace)
         self._leases = Leases(
             client=client,
             namespace=self.namespace,
             operator=operator,
             identity=self.identity,
-            shards=settings.shards,
+            shards=self._count,
             duration=settings.lease_duration,
             # A read that hangs must leave time for another. Renewals have a timeout of their own.
             timeout=max(
@@ -113,7 +116,7 @@ class Election:
         text = str(error).rstrip(".")
         if error.status == 403 and "cannot " in error.message:
             verbs = ", ".join(verbs_needed(self._settings.shards))
-            return f"{text}. In all, {_flag(self._settings.shards)} needs {verbs} on them"
+            return f"{text}. In all, {_flag(self._count)} needs {verbs} on them"
         if error.status == 404:
             return f"{text}. Create it, or name another with --leader-elect-resource-namespace"
         return text
@@ -176,7 +179,7 @@ class Election:
 
     async def _agree_on_count(self) -> bool:
         """With different counts, two replicas would both own some keys."""
-        shards, first, now = self._settings.shards, self.seen.get(self.names[0]), clock.now()
+        shards, first, now = self._count, self.seen.get(self.names[0]), clock.now()
         is_on_record = first.shards == shards if first else shards == 1
         if is_on_record and self._count_is_agreed:
             return True
@@ -212,7 +215,7 @@ class Election:
         alive = [
             (lease.spec.get("acquireTime", ""), lease.holder)
             for lease in self._member_leases()
-            if lease.shards == self._settings.shards and self._expiry.is_held(lease.name, now)
+            if lease.shards == self._count and self._expiry.is_held(lease.name, now)
         ]
         return [identity for _, identity in sorted(alive)]
 
@@ -269,4 +272,6 @@ class Election:
 
 
 def _flag(shards: int) -> str:
+    if shards > BY_NAMESPACE:
+        return f"--replica-shards {shards - BY_NAMESPACE} --shard-by namespace"
     return "--leader-elect" if shards == 1 else f"--replica-shards {shards}"

@@ -14,6 +14,7 @@ from reconciler.dispatcher.pool.pool import Pool
 from reconciler.dispatcher.replicas.election import Election
 from reconciler.dispatcher.settings import ElectionSettings
 from reconciler.dispatcher.tasks import Tasks
+from reconciler.kube.async_client import AsyncClient
 from reconciler.process.watchdog import Watchdog
 
 RESIGN_TIMEOUT = 2
@@ -26,6 +27,7 @@ class Replica:
         operator: str,
         *,
         cluster: Cluster,
+        client: AsyncClient,
         engine: Engine,
         pool: Pool,
         watchdog: Watchdog,
@@ -35,7 +37,7 @@ class Replica:
     ) -> None:
         self.fenced_at = math.inf
         self._lateness = lateness
-        self.election = Election(settings, operator, cluster.client, self, tasks)
+        self.election = Election(settings, operator, client, self, tasks)
         self._engine = engine
         self._pool = pool
         self._watches = cluster.watches
@@ -75,8 +77,9 @@ class Replica:
     def late_since(self, start: float) -> float:
         return self._lateness.since(start)
 
-    def serve(self, shards: frozenset[int]) -> None:
+    def serve(self, shards: frozenset[int], held: frozenset[int]) -> None:
         self._engine.own(shards, clock.now())
+        self._engine.hold(held)
         self._step()
 
     def runs_of(self, shard: int) -> list[tuple[float, str]]:
@@ -84,12 +87,16 @@ class Replica:
 
     async def catch_up(self) -> None:
         await self._watches.catch_up()
+        # A watch that is slow to list holds up no shard for ever. Meanwhile its reads are live.
+        deadline = clock.now() + self._engine.sync_timeout
+        while not self._engine.has_listed_held() and clock.now() < deadline:
+            await asyncio.sleep(0.05)
 
     async def kill_workers(self) -> None:
         await self._pool.kill_all()
 
     async def _campaign_when_warm(self) -> None:
         """A cold replica would take keys that it cannot serve yet."""
-        while not self._engine.overview().any_started:
+        while not (seen := self._engine.overview()).any_started or seen.awaits_namespaces:
             await asyncio.sleep(0.05)
         await self.election.campaign()

@@ -31,8 +31,8 @@ class ShardRunner(Protocol):
     def late_since(self, start: float) -> float:
         """For how many seconds since then the event loop has been held up."""
 
-    def serve(self, shards: frozenset[int]) -> None:
-        """From now on, start runs in exactly these shards."""
+    def serve(self, shards: frozenset[int], held: frozenset[int]) -> None:
+        """From now on, start runs in exactly these shards, and watch for all that are `held`."""
 
     def runs_of(self, shard: int) -> list[tuple[float, str]]:
         """The start and the key of each run in progress, oldest first."""
@@ -76,6 +76,7 @@ class Tenure:
 
     def add(self, taken: dict[int, Holding]) -> None:
         self.holdings |= taken
+        self._update_serving()
         self._update_deadline()
         for shard, holding in taken.items():
             holding.renewing = self._tasks.start(self._keep_renewing(shard, holding))
@@ -194,7 +195,7 @@ class Tenure:
 
     def _update_serving(self) -> None:
         serving = (shard for shard, held in self.holdings.items() if held.state == "serving")
-        self._runner.serve(frozenset(serving))
+        self._runner.serve(frozenset(serving), frozenset(self.holdings))
 
     def _update_deadline(self) -> None:
         if self._alarm:

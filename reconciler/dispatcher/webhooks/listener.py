@@ -14,6 +14,7 @@ import msgspec
 from aiohttp import web
 
 from reconciler import wire
+from reconciler.declared import CONVERSION_PATH
 from reconciler.dispatcher.settings import Address
 from reconciler.errors import SetupError
 
@@ -108,7 +109,7 @@ class Listener:
             return 404, b"This operator has no such hook.\n"
         if request.method != "POST":
             return 405, b"A review is a POST.\n"
-        is_conversion = request.path == wire.CONVERSION_PATH
+        is_conversion = request.path == CONVERSION_PATH
         limit = MAX_CONVERSION_BYTES if is_conversion else MAX_ADMISSION_BYTES
         if refusal := await self._read(request, body, limit):
             return refusal

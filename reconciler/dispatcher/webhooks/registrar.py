@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from reconciler.declared import HookType, OperatorSpec
 from reconciler.dispatcher import clock
 from reconciler.dispatcher.cluster.cluster import Cluster
 from reconciler.dispatcher.logs import log
@@ -22,7 +23,6 @@ from reconciler.hooks.configurations import HookedKind, Registration
 from reconciler.hooks.names import CONFIGURATIONS, CRDS, service_name
 from reconciler.objects.resource import is_built_in
 from reconciler.objects.values import Object
-from reconciler.wire import HookType, OperatorSpec
 
 ROUND_SECONDS = 5
 RETRY_SECONDS = 1

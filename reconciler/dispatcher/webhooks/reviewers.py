@@ -11,6 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from reconciler import wire
+from reconciler.declared import CONVERSION_PATH
 from reconciler.dispatcher import clock
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.pool.channel import Channel
@@ -38,7 +39,7 @@ class _Call:
     @property
     def is_conversion(self) -> bool:
         """Those have slots of their own, since a hook's read may wait for one."""
-        return self.run.controller == wire.CONVERSION_PATH
+        return self.run.controller == CONVERSION_PATH
 
     @property
     def lateness(self) -> str:

@@ -11,6 +11,7 @@ from pathlib import Path
 from reconciler import wire
 from reconciler.control.reports import Check
 from reconciler.core.stats import Histogram
+from reconciler.declared import OperatorSpec
 from reconciler.dispatcher import clock
 from reconciler.dispatcher.cluster.cluster import Cluster
 from reconciler.dispatcher.logs import log
@@ -46,7 +47,7 @@ class Webhooks:
     def __init__(
         self,
         settings: Settings,
-        operator: wire.OperatorSpec,
+        operator: OperatorSpec,
         cluster: Cluster,
         tasks: Tasks,
         private_folder: Path,
@@ -80,7 +81,7 @@ class Webhooks:
         self._listening = tasks.start(listener.run())
         tasks.start(self._announce())
 
-    async def register(self, operator: wire.OperatorSpec) -> None:
+    async def register(self, operator: OperatorSpec) -> None:
         """Before the operator's kinds are bound, which must wait for their conversions."""
         if operator.name != self._operator:
             raise SetupError("The operator's name also names its webhooks. Restart to change it.")

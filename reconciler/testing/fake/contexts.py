@@ -9,13 +9,13 @@ from reconciler.api.async_context import AsyncContext
 from reconciler.api.context import Context
 from reconciler.api.run import status
 from reconciler.api.run.session import Session, Steps
+from reconciler.declared import AGGREGATE_KEY
 from reconciler.objects.names import check_operator_name
 from reconciler.objects.values import Object, shown
 from reconciler.testing.fake.host import Failure, FakeHost, RecordedEvent
 from reconciler.testing.fake.server import Write
 from reconciler.typed.conversion import Kind, like, spelling_in, to_manifest
 from reconciler.typed.structs import Resource
-from reconciler.wire import AGGREGATE_KEY
 
 M = TypeVar("M")
 T = TypeVar("T")

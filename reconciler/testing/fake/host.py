@@ -6,6 +6,7 @@ import msgspec
 
 from reconciler import wire
 from reconciler.api.run.session import Owned, Session, Step, Steps, parser_for
+from reconciler.declared import ALL_NAMESPACES
 from reconciler.errors import SetupError
 from reconciler.kube.events import EventContent
 from reconciler.kube.http import Request, Response
@@ -104,9 +105,9 @@ class FakeHost:
                 self.server.serve(resource)
                 return wire.Answer(resource=resource)
             case wire.Get():
-                return wire.Answer(live=[wire.ALL_NAMESPACES])
+                return wire.Answer(live=[ALL_NAMESPACES])
             case wire.List(_, namespace):
-                return wire.Answer(live=[namespace or wire.ALL_NAMESPACES])
+                return wire.Answer(live=[namespace or ALL_NAMESPACES])
             case wire.Enqueue(controller, key):
                 self.enqueued.append((controller, key))
             case wire.SetNamespaces(names):

@@ -195,3 +195,20 @@ def test_a_till_scales_within_its_rules(start, kube):
     eventually(lambda: kube.get("tills.example.com", "front")["status"] == {"replicas": 3})
     with pytest.raises(ApiError, match="cannot be changed"):
         kube.patch("tills.example.com", "front", {"spec": {"currency": "USD"}})
+
+
+def test_no_two_guests_of_a_room_get_one_seat(start, kube):
+    for number in range(20):
+        kube.create(core_object("ConfigMap", f"guest-{number}", {"labels": {"room": "hall"}}))
+    start("seats.py", "--workers=2")
+    seats = eventually(
+        lambda: [one["data"]["seat"] for one in kube.list("configmaps", labels="room")]
+    )
+    assert sorted(map(int, seats)) == list(range(1, 21))
+
+
+def test_a_pulse_beats_beside_the_census(start, kube):
+    kube.create(core_object("ConfigMap", "a", {"labels": {"pulse": "0.1"}}))
+    start("pulses.py", rbac=True).wait_for_log("1 have a pulse")
+    first = eventually(lambda: kube.get("configmaps", "a")["data"])
+    eventually(lambda: kube.get("configmaps", "a")["data"] != first)

@@ -5,10 +5,11 @@ import json
 from reconciler.core.engine import Engine
 from reconciler.core.instructions import LogLine, Reply, StartRun
 from reconciler.core.jobs import finish
+from reconciler.declared import ControllerSpec, WatchSpec
 from reconciler.objects.entry import Parser
 from reconciler.objects.resource import ResourceType, split_key
 from reconciler.routes import ToItself, ToNothing
-from reconciler.wire import ControllerSpec, Done, Get, List, WatchSpec
+from reconciler.wire import Done, Get, List
 
 WIDGETS = ResourceType("example.com", "v1", "widgets", "Widget", True)
 MAPS = ResourceType("", "v1", "configmaps", "ConfigMap", True)

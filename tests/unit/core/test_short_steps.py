@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from reconciler.core import sources
+from reconciler.core import placement
 from reconciler.core.cache.store import MAX_UNPINNED_INDEXES, Store
 from reconciler.core.controllers.base import MAX_CHECKED_RETRIES, Controller
 from reconciler.core.controllers.mapping import MAX_WAITING_RESULTS
@@ -269,7 +269,7 @@ def test_a_key_that_tracks_many_objects_learns_of_drift_during_its_run():
 
 
 def test_shards_gained_one_after_another_are_replayed_in_steps_and_once(work):
-    work.count(sources, "replica_shard_of")
+    work.count(placement, "replica_shard_of")
     rig = Rig(controller(mode="events"), replica_shards=3)
     names = [f"ns/{n}" for n in range(MANY)]
     rig.sync(*(entry(name, 1) for name in names))

@@ -62,7 +62,7 @@ def test_misuse_is_refused_with_its_cure():
         FakeContext(widget("a"), objects=[widget("a")])
     with pytest.raises(ValueError, match="Pass a mock"):
         FakeContext().api_client  # noqa: B018
-    with pytest.raises(ValueError, match="An aggregate has no object"):
+    with pytest.raises(ValueError, match="An aggregate or a task has no object"):
         FakeContext().set_status({})
     ctx = FakeContext(widget("a"))
     with pytest.raises(ValueError, match="cannot own"):

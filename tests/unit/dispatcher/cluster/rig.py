@@ -4,11 +4,12 @@ from support.memory_cluster import NAMESPACE
 
 from reconciler.core.engine import Engine
 from reconciler.core.instructions import LogLine, StartRun
+from reconciler.declared import ControllerSpec, WatchSpec
 from reconciler.dispatcher import clock
 from reconciler.dispatcher.cluster.cluster import Cluster
 from reconciler.dispatcher.turns import Turns
 from reconciler.routes import ToItself, ToNothing
-from reconciler.wire import ControllerSpec, Done, WatchSpec
+from reconciler.wire import Done
 
 
 async def watch_widgets(client, tasks, ran, copies=1):

@@ -68,7 +68,7 @@ class Replica:
     def late_since(self, start):
         return 0
 
-    def serve(self, shards):
+    def serve(self, shards, held):
         self.serving = shards
         self._replicas.check_exclusion(self)
 

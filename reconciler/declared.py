@@ -1,0 +1,93 @@
+"""What an operator declares, as data. This is all that the dispatcher knows of it."""
+
+from typing import Literal
+
+import msgspec
+
+from reconciler.objects.filters import On
+from reconciler.routes import Route, ToFunction
+
+# Neither is a legal namespace name.
+ALL_NAMESPACES = ""
+OWN_NAMESPACE = "<own namespace>"
+
+AGGREGATE_KEY = "all"
+CONVERSION_PATH = "/convert"
+HOOK_READS = "<hooks>"  # The controller that has the hooks' watches. No user's can have this name.
+
+Mode = Literal["reconcile", "aggregate", "events", "daemon", "task", "hooks"]
+HookType = Literal["mutate", "validate"]
+Operation = Literal["CREATE", "UPDATE", "DELETE", "CONNECT"]
+FailurePolicy = Literal["Fail", "Ignore"]
+
+
+class WatchSpec(msgspec.Struct, frozen=True, kw_only=True):
+    kind: str
+    route: Route  # How an object names the keys that it wakes.
+    namespace: str | None = None
+    labels: str = ""
+    fields: str = ""
+    on: On = "any"
+    metadata_only: bool = False
+
+    def mapping_fields(self, key: str) -> dict[str, str]:
+        """How a log line names a run of the to= function, whose key is not the controller's."""
+        assert isinstance(self.route, ToFunction)
+        return {"to": self.route.name, "object": f"{self.kind_name} {key}"}
+
+    @property
+    def kind_name(self) -> str:
+        """For messages. A class of the core group is spelled "secrets.v1.", with an empty group."""
+        return self.kind.removesuffix(".v1.")
+
+
+class ControllerSpec(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    mode: Mode
+    primary: WatchSpec | None = None
+    watches: tuple[WatchSpec, ...] = ()
+    finalizer: str | None = None
+    concurrency: int | None = None
+    timeout: float | None = None
+    debounce: float = 0
+    resync: float | None = None
+    retries: int | None = None
+    backoff: tuple[float, float] | None = None
+    ready: str | None = None
+    group: str | None = None  # A path.
+    each_replica: bool = False
+
+    @property
+    def lasts(self) -> bool:
+        return self.mode in ("daemon", "task")
+
+    def mapper(self, number: int) -> WatchSpec:
+        return [watch for watch in self.watches if isinstance(watch.route, ToFunction)][number]
+
+
+class HookSpec(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    type: HookType
+    kind: str
+    operations: tuple[Operation, ...]
+    subresource: str
+    labels: str
+    failure_policy: FailurePolicy
+    timeout: int
+    reads: tuple[WatchSpec, ...]
+
+    @property
+    def path(self) -> str:
+        return f"/{self.type}/{self.name}"
+
+
+class OperatorSpec(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    namespaces: tuple[str, ...] | None = None
+    controllers: tuple[ControllerSpec, ...] = ()
+    hooks: tuple[HookSpec, ...] = ()
+    converted: tuple[str, ...] = ()  # The names of the CRDs that have conversions.
+
+    @property
+    def webhook_paths(self) -> list[str]:
+        return [hook.path for hook in self.hooks] + [CONVERSION_PATH] * bool(self.converted)
