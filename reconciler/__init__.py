@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from reconciler.api.values import Event as Event
     from reconciler.api.values import Requeue as Requeue
     from reconciler.api.watch import Watch as Watch
+    from reconciler.declared import OWN_NAMESPACE as OWN_NAMESPACE
     from reconciler.errors import ApiError as ApiError
     from reconciler.errors import Conflict as Conflict
     from reconciler.errors import Deny as Deny
@@ -36,7 +37,6 @@ if TYPE_CHECKING:
     from reconciler.typed.structs import OwnerReference as OwnerReference
     from reconciler.typed.structs import Resource as Resource
     from reconciler.typed.structs import Struct as Struct
-    from reconciler.wire import OWN_NAMESPACE as OWN_NAMESPACE
 else:
     # Loaded on first use, so that the command line and the pytest plugin start at once.
     _EXPORTS = {
@@ -52,7 +52,7 @@ else:
         "typed.schema.rules": ["Rule"],
         "typed.schema.resources": ["Column", "custom_resource"],
         "typed.structs": ["Condition", "ObjectMeta", "OwnerReference", "Resource", "Struct"],
-        "wire": ["OWN_NAMESPACE"],
+        "declared": ["OWN_NAMESPACE"],
     }
     _HOMES = {name: home for home, names in _EXPORTS.items() for name in names}
     __all__ = sorted(_HOMES)
