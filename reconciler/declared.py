@@ -1,9 +1,11 @@
 """What an operator declares, as data. This is all that the dispatcher knows of it."""
 
+import re
 from typing import Literal
 
 import msgspec
 
+from reconciler.errors import SetupError
 from reconciler.objects.filters import On
 from reconciler.routes import Route, ToFunction
 
@@ -61,6 +63,13 @@ class ControllerSpec(msgspec.Struct, frozen=True, kw_only=True):
     def lasts(self) -> bool:
         return self.mode in ("daemon", "task")
 
+    def check_shards(self, shards: int, by_namespace: bool) -> None:
+        if self.group and shards > 1 and not by_namespace:
+            raise SetupError(
+                f"Controller {self.name} has group=, and --replica-shards would spread a group's "
+                "keys over the replicas. Add --shard-by namespace."
+            )
+
     def mapper(self, number: int) -> WatchSpec:
         return [watch for watch in self.watches if isinstance(watch.route, ToFunction)][number]
 
@@ -78,7 +87,12 @@ class HookSpec(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def path(self) -> str:
-        return f"/{self.type}/{self.name}"
+        return f"/{self.type}/{hook_label(self.name)}"
+
+
+def hook_label(name: str) -> str:
+    """A hook's name as a DNS label. The API server accepts no other in a Service's path."""
+    return re.sub(r"[^a-z0-9]+", "-", name.lower())[:63].strip("-") or "hook"
 
 
 class OperatorSpec(msgspec.Struct, frozen=True, kw_only=True):

@@ -8,8 +8,7 @@ from typing import Any, get_args
 from reconciler import routes
 from reconciler.api.declaration import check_function
 from reconciler.api.watch import Watch, as_watches, watch_spec
-from reconciler.declared import FailurePolicy, HookSpec, HookType, Operation
-from reconciler.hooks.names import hook_label
+from reconciler.declared import FailurePolicy, HookSpec, HookType, Operation, hook_label
 from reconciler.objects.selectors import label_selector, parse_labels
 from reconciler.objects.values import check_selector, shown
 from reconciler.typed.conversion import Kind, spelling_of

@@ -94,12 +94,8 @@ def configured_controllers(
     configured = []
     for spec in selected_controllers(operator, settings):
         _check_routes(spec, resolve)
-        election = settings.election
-        if spec.group and election and election.shards > 1 and not election.by_namespace:
-            raise SetupError(
-                f"Controller {spec.name} has group=, and --replica-shards would spread a group's "
-                "keys over the replicas. Add --shard-by namespace."
-            )
+        if election := settings.election:
+            spec.check_shards(election.shards, election.by_namespace)
         if spec.lasts and spec.name in settings.concurrency:
             raise SetupError(
                 f"{spec.name} holds no slot, so --concurrency cannot limit it. Drop that."

@@ -3,7 +3,7 @@
 import re
 from hashlib import sha256
 
-from reconciler.declared import HookType
+from reconciler.declared import HookType, hook_label
 from reconciler.objects.resource import ResourceType
 
 PORT = 9443
@@ -44,7 +44,3 @@ def configuration_name(operator: str, namespace: str, *, by_url: bool = False) -
 def webhook_name(operator: str, hook: str) -> str:
     """What kubectl shows with a denial. The server wants a domain of three parts or more."""
     return f"{hook_label(hook)}.{operator}.hook"
-
-
-def hook_label(hook: str) -> str:
-    return re.sub(r"[^a-z0-9]+", "-", hook.lower())[:63].strip("-") or "hook"

@@ -29,6 +29,8 @@ def installation(
     by_namespace: bool = False,
 ) -> list[Object]:
     """`shards` is 1 for leader election, and None for a lone replica. No `user` is the image's."""
+    for controller in operator._spec().controllers:
+        controller.check_shards(shards or 1, by_namespace)
     permissions = Permissions(operator, namespace)
     if shards:
         permissions.allow(_LEASES, verbs_needed(shards), namespace)

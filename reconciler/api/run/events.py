@@ -10,7 +10,7 @@ MAX_MESSAGE_BYTES = 1024
 def event(session: Session, reason: str, message: str, warning: bool) -> None:
     session.check_writable()
     if session.own is None:
-        raise ValueError("An aggregate has no object that an Event could be about. Use ctx.log.")
+        raise ValueError("An aggregate or a task has no object for an Event. Use ctx.log.")
     size = len(reason.encode(errors="replace")) if isinstance(reason, str) else 0
     if not 0 < size <= MAX_REASON_BYTES:
         raise ValueError(f"An Event's reason is one short word like 'Scaled', not {reason!r}.")

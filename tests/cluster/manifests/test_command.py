@@ -74,3 +74,12 @@ def test_the_crds_and_the_user_can_be_left_to_others(tmp_path):
         assert (security.get("runAsUser"), security["runAsNonRoot"]) == (wanted, True)
     assert "other than root's" in printed("--run-as-user=0").stderr
     assert "not both" in printed("--crds", "--no-crds").stderr
+
+
+def test_no_deployment_is_printed_whose_shards_would_split_a_group():
+    arguments = ["manifests", "accounts.py", "--image=a", "--replica-shards=4"]
+    folder = ROOT / "examples/accounts"
+    refused = run_command(*arguments, cwd=folder)
+    assert (refused.returncode, refused.stdout) == (1, "")
+    assert "Add --shard-by namespace" in refused.stderr
+    assert run_command(*arguments, "--shard-by=namespace", cwd=folder).returncode == 0

@@ -99,3 +99,16 @@ def test_the_example_runs_under_its_generated_rbac_alone(
     assert ("Released Lease" in operator.log) == bool(replicas)
     assert not any(lease["spec"].get("holderIdentity") for lease in kube.list("leases"))
     assert "forbidden" not in operator.log.lower()
+
+
+@pytest.mark.parametrize("name", ["backups", "cron", "secret_copies", "sidecar", "uptime"])
+def test_the_server_accepts_all_that_is_printed_for_an_example(
+    name, control_plane, namespace, tmp_path
+):
+    arguments = [f"{name}.py", "--image=a", "--leader-elect", "-n", namespace]
+    printed = run_command("manifests", *arguments, cwd=ROOT / "examples" / name).stdout
+    kubectl = [control_plane.kubectl, "--kubeconfig", control_plane.kubeconfig]
+    kubectl += ["--cache-dir", tmp_path, "apply", "--dry-run=server", "-f", "-"]
+    done = subprocess.run(kubectl, input=printed, text=True, capture_output=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("(server dry run)") == len(list(yaml.safe_load_all(printed)))

@@ -24,8 +24,9 @@ SOURCE = """
 
     app = Operator("marker", namespaces=[{!r}])
 
+    # As it stands, this name is legal neither in a path nor for a webhook.
     @app.mutate("configmaps", labels="wanted")
-    def mark(review, ctx):
+    def _set_Mark(review, ctx):
         review.object["data"] = dict(mark="yes")
 
     app.reconcile("configmaps", name="a", labels="held", finalize=lambda *_: None)(lambda *_: None)

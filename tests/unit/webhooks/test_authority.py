@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from cryptography import x509
 
+from reconciler import Operator
 from reconciler.dispatcher.webhooks.authority import renewed
 from reconciler.hooks import names
 
@@ -65,3 +66,9 @@ def test_what_webhooks_store_never_changes():
     assert names.configuration_name("shop", "home") == "shop.home"
     assert names.configuration_name("shop", "home", by_url=True) == "by-url.shop.home"
     assert names.webhook_name("shop", "Same_host") == "same-host.shop.hook"
+
+
+def test_a_hooks_path_never_changes():
+    app = Operator("shop")
+    app.validate("pods", name="Same_host")(lambda review, ctx: None)
+    assert app._spec().webhook_paths == ["/validate/same-host"]
