@@ -113,22 +113,28 @@ class Tenure:
             await self._try_until_renewed(shard, holding)
 
     async def _try_until_renewed(self, shard: int, holding: Holding) -> None:
-        """One attempt in each period, beside those that still wait for their answers.
+        """Repeat an attempt that fails, and send others beside one that seems to hang.
 
-        A slow answer is as good as any until the deadline, and one that hangs holds up no other.
+        A slow answer is as good as any until the deadline. Attempts that overlap conflict with
+        each other, and each conflict costs two more requests. So the first gets half of the
+        deadline to itself, if that much is left.
         """
         attempts: set[asyncio.Task[bool]] = set()
+        half, hurried = self._renew_deadline / 2, self._retry_period / 2
+        patience = half if clock.now() < holding.renewed_at + half else hurried
         try:
             while self.holdings.get(shard) is holding:
                 attempts.add(self._tasks.start(self._attempt(shard, holding)))
-                next_at = clock.now() + self._retry_period
-                while attempts and (left := next_at - clock.now()) > 0:
+                sent_at = clock.now()
+                while attempts and (left := sent_at + patience - clock.now()) > 0:
                     done, attempts = await asyncio.wait(
                         attempts, timeout=left, return_when=asyncio.FIRST_COMPLETED
                     )
                     if any(attempt.result() for attempt in done):
                         return
-                await asyncio.sleep(next_at - clock.now())
+                patience = hurried
+                if not attempts:
+                    await asyncio.sleep(sent_at + self._retry_period - clock.now())
         finally:
             for attempt in attempts:
                 attempt.cancel()

@@ -1,6 +1,8 @@
 """A replica renews what it holds, and stops its workers in time when it cannot."""
 
+import asyncio
 import math
+import random
 
 import pytest
 from support.memory_cluster import NEVER, answer
@@ -129,3 +131,26 @@ def test_a_lease_that_cannot_be_released_is_left_to_expire(time, replicas, caplo
     leader.stop()
     assert "Cannot release Lease test, so it is left to expire" in caplog.text
     time.until(lambda: standby.serving, within=DURATION + 2 * PERIOD)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_lease_is_lost_while_every_answer_takes_under_half_of_the_deadline(time, replicas, seed):
+    replica, chance = replicas.serving(shards=3), random.Random(seed)
+    send = replica.client.send
+
+    async def send_slowly(request, retry=True):
+        takes = chance.uniform(0, DEADLINE * 0.49)
+        on_its_way = takes * chance.random()
+
+        async def arrive():
+            await asyncio.sleep(on_its_way)
+            return await send(request, retry)
+
+        # The server applies a request even if its sender has hung up.
+        response = await asyncio.shield(arrive())
+        await asyncio.sleep(takes - on_its_way)
+        return response
+
+    replica.client.send = send_slowly
+    time.advance(100 * DEADLINE)
+    assert (len(replica.serving), replica.kills) == (3, [])
