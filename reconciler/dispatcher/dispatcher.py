@@ -191,6 +191,7 @@ class Dispatcher:
                 case StartRun():
                     worker = self.pool.seats[instruction.seat]
                     worker.runs[instruction.message.id] = instruction
+                    worker.may_time_out = True
                     self._channel.post(worker.id, instruction.message)
                 case StopRun(run):
                     for worker in self.processes.workers.values():

@@ -55,12 +55,14 @@ class Containment:
 
     def check(self, worker: Worker, now: float) -> bool:
         """True if the worker has been killed."""
-        if worker.debugging:
+        if worker.debugging or not worker.may_time_out:
             return False
-        killed = False
+        killed = worker.may_time_out = False
         for run in worker.runs.values():
-            if run.timeout and now - run.at > run.timeout:
-                killed |= self._escalate(worker, run, now)
+            if run.timeout:
+                worker.may_time_out = True
+                if now - run.at > run.timeout:
+                    killed |= self._escalate(worker, run, now)
         return killed
 
     def cancelled(self, message: wire.Cancelled) -> None:

@@ -40,6 +40,8 @@ class Worker:
         self.killed = False  # By us, for no fault of any run.
         self.debugging = False
         self.runs: dict[int, StartRun] = {}
+        # Once false, the check for timeouts skips its runs, which may be thousands of daemons.
+        self.may_time_out = False
         self.finished_runs = 0
         self.busy_at = self.born_at = clock.now()
         self.changed = asyncio.Event()  # Set at each step of its boot.
