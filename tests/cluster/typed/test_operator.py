@@ -50,6 +50,28 @@ SOURCE = """
         record(name=name, types=[type(one).__name__ for one in found])
 """
 
+REPAIRING = """
+    from probe import record
+    from reconciler import Operator, Resource, Struct, custom_resource
+
+    class Spec(Struct):
+        parts: list[str]
+
+    def one_part_as_a_list(stored):
+        return stored | {"spec": {"parts": [stored["spec"]["parts"]]}}
+
+    @custom_resource(group="example.com", version="v1", crd=False, repair=one_part_as_a_list)
+    class Widget(Resource):
+        spec: Spec
+
+    app = Operator("test")
+
+    @app.reconcile(Widget)
+    def widgets(obj, ctx):
+        name = obj.metadata.name
+        record(name=name, given=obj.spec.parts, live=ctx.get(Widget, name, live=True).spec.parts)
+"""
+
 CHECKED = """
 from typing import Any, assert_type
 
@@ -110,6 +132,17 @@ def test_typed_writes_keep_unknown_fields_and_a_bad_object_fails_alone(lab, kube
     assert not lab.records(name="bad")
     kube.patch("widgets", "bad", {"spec": {"parts": []}})
     eventually(lambda: lab.records(name="bad"))
+
+
+def test_an_old_object_is_repaired_for_the_handler_and_stays_as_stored(lab, kube):
+    stored = kube.create(widget("old", {"parts": "p"}))
+    kube.create(widget("new", {"parts": ["p"]}))
+    lab.run(REPAIRING)
+
+    for name in ("old", "new"):
+        run = lab.wait_for_records(name=name)[0]
+        assert run["given"] == run["live"] == ["p"]
+    assert kube.get("widgets", "old") == stored
 
 
 def test_a_status_struct_does_not_undo_a_condition_that_was_set_meanwhile(lab, kube):
