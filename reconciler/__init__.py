@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from reconciler.errors import Deny as Deny
     from reconciler.errors import NotFound as NotFound
     from reconciler.errors import Permanent as Permanent
+    from reconciler.errors import Temporary as Temporary
     from reconciler.routes import All as All
     from reconciler.routes import FromLabel as FromLabel
     from reconciler.routes import ReferencedBy as ReferencedBy
@@ -46,7 +47,7 @@ else:
         "api.review": ["Review"],
         "api.values": ["Event", "Requeue"],
         "api.watch": ["Watch"],
-        "errors": ["ApiError", "Conflict", "Deny", "NotFound", "Permanent"],
+        "errors": ["ApiError", "Conflict", "Deny", "NotFound", "Permanent", "Temporary"],
         "routes": ["All", "FromLabel", "ReferencedBy", "SelectedBy"],
         "typed.schema.pointers": ["Scale"],
         "typed.schema.rules": ["Rule"],

@@ -1,5 +1,7 @@
 """The exceptions that cross between the runtime's parts and its users."""
 
+from collections.abc import Sequence
+
 
 class SetupError(Exception):
     """Something that the user must mend. Shown as one message, without a traceback."""
@@ -14,6 +16,18 @@ class BadRequest(ValueError):
 
 class Permanent(Exception):
     """Raise from a handler when a retry cannot help. The key waits for its next trigger."""
+
+
+class Temporary(Exception):
+    """Raise from a handler to be retried, with a message for the readers of its object."""
+
+
+class Undecodable(ValueError):
+    """An object does not fit its class, or is too large to be read."""
+
+
+class Misspelled(ValueError):
+    """A write names a field as Python does. The message holds only the names of fields."""
 
 
 class Deny(Exception):
@@ -40,6 +54,18 @@ class NotFound(ApiError):
 
 class Conflict(ApiError):
     """The object changed, was replaced, or belongs to someone else."""
+
+
+class UnknownFields(ApiError):
+    """The server refused a write, since it would have dropped these fields."""
+
+    def __init__(self, status: int, reason: str, message: str, fields: Sequence[str] = ()) -> None:
+        super().__init__(status, reason, message)
+        self.fields = fields
+
+
+class Ending(ApiError):
+    """An object cannot be made, since its namespace or its owner is being deleted."""
 
 
 class Unreadable(ApiError):

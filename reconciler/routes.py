@@ -28,7 +28,7 @@ class Primary(Protocol):
     def find(self, path: str, value: str, namespace: str) -> list[str]:
         """The keys of the objects that have this value at an `indexed_path`."""
 
-    def selecting(self, path: str, watched: Entry) -> list[Collection[str]]:
+    def selecting(self, path: str, watched: Entry, namespace: str) -> list[Collection[str]]:
         """Groups of the keys whose selector at this path matches that object."""
 
 
@@ -132,36 +132,54 @@ class ToOwner(_ToNamed, frozen=True):
 
 class ToLabelled(_ToNamed, frozen=True):
     label: str
+    is_pinned: bool = False
+
+    @property
+    def indexed_path(self) -> str | None:
+        return "metadata.name" if self.is_pinned else None
 
     def name_in(self, entry: Entry, primary: ResourceType | None) -> str | None:
         return entry.labels().get(self.label)
 
+    def keys(self, entry: Entry, primary: Primary | None) -> list[str]:
+        if not (primary and self.is_pinned):
+            return super().keys(entry, primary)
+        name = self.name_in(entry, None)
+        return sorted(primary.find("metadata.name", name, "")) if name else []
 
-class ToReferrers(_Route, frozen=True):
-    path: str
+
+class _ToSearched(_Route, frozen=True):
+    """The keys are found by a path in our own objects."""
+
+    path: str = ""
+    # A watch of one namespace is for what all the others share, such as the operator's settings.
+    is_pinned: bool = False
 
     @property
     def indexed_path(self) -> str:
         return self.path
 
+    def as_seen(self, entry: Entry) -> str:
+        """The watched object's key. It has no namespace if the object concerns all of them."""
+        return split_key(entry.key)[1] if self.is_pinned else entry.key
+
+
+class ToReferrers(_ToSearched, frozen=True):
     def keys(self, entry: Entry, primary: Primary | None) -> list[str]:
-        namespace, name = split_key(entry.key)
+        namespace, name = split_key(self.as_seen(entry))
         return primary.find(self.path, name, namespace) if primary else []
 
 
-class ToSelecting(_Route, frozen=True):
+class ToSelecting(_ToSearched, frozen=True):
     """The keys whose label selector at this path matches. Without a path, all of them."""
 
-    path: str = ""
-
-    @property
-    def indexed_path(self) -> str:
-        return self.path
+    def groups(self, entry: Entry, primary: Primary) -> list[Collection[str]]:
+        return primary.selecting(self.path, entry, split_key(self.as_seen(entry))[0])
 
     def has_moved(self, old: Entry, new: Entry, primary: Primary | None) -> bool:
         if not (primary and self.path) or old.labels() == new.labels():
             return False
-        before, after = (set(map(id, primary.selecting(self.path, one))) for one in (old, new))
+        before, after = (set(map(id, self.groups(one, primary))) for one in (old, new))
         return before != after
 
 
@@ -230,7 +248,7 @@ class SelectedBy(Destination):
 
 @dataclass(frozen=True)
 class All(Destination):
-    """Wake every key: those in the watched object's namespace, if both have one."""
+    """Wake every key: those in the watched object's namespace, unless the watch is pinned to it."""
 
     def _route(self) -> ToSelecting:
         return ToSelecting()

@@ -96,6 +96,8 @@ class Answer(_Message):
     error: str | None = None
     unavailable: bool = False  # The error is an outage, so the kind may well exist.
     is_elsewhere: bool = False  # The key that was to be woken is another replica's.
+    is_key: bool = False
+    is_partial: bool = False  # A list of all watched namespaces, while those are not known.
 
     @property
     def size(self) -> int:
@@ -121,6 +123,7 @@ class Run(_Message):
     lasts: bool = False  # A daemon or a task.
     group: str = ""  # The one that it has to itself.
     has_daemon: bool = False  # One of its object has not ended, so it must not be finalized yet.
+    ready_types: tuple[str, ...] = ()  # The `ready=` of each controller that handles its object.
 
     @property
     def size(self) -> int:
@@ -200,7 +203,29 @@ class Confirm(_Message):
     """The answer shows that the dispatcher has everything that was sent before."""
 
 
-Question = Resolve | Get | List | Enqueue | SetNamespaces | Permit | RenewAccess | Confirm
+class WriteBegins(_Message):
+    """Until the matching `WriteEnded`, a change of this daemon's object may be its own write."""
+
+
+class IsKey(_Message):
+    """Whether an aggregate still has this key."""
+
+    controller: str
+    key: str
+
+
+Question = (
+    Resolve
+    | Get
+    | List
+    | Enqueue
+    | SetNamespaces
+    | Permit
+    | RenewAccess
+    | Confirm
+    | WriteBegins
+    | IsKey
+)
 
 
 class Ask(_Message):
@@ -269,13 +294,17 @@ class Track(_Message):
         return cls(run, resource, entry.identity_only(), on, fingerprint(on, entry))
 
 
-Report = Wrote | Saw | Missed | UnknownWrite | Unchanged | Track
+class WriteEnded(_Message):
+    run: int
+
+
+Report = Wrote | Saw | Missed | UnknownWrite | Unchanged | Track | WriteEnded
 
 
 class Done(_Message):
     run: int
     outcome: Outcome
-    after: float = 0
+    after: float = 0  # The delay of a requeue, or the least delay of a retry.
     error: str = ""
     keys: list[str] = []  # What a mapping function returned.
     former_keys: list[str] = []  # Those of `keys` that it gave for the old state alone.

@@ -6,17 +6,19 @@ from typing import Any, Protocol
 
 from reconciler import wire
 from reconciler.api.declaration import Declaration
-from reconciler.api.run import finalizers, readiness, status
+from reconciler.api.run import finalizers, readiness
 from reconciler.api.run.ahead import AnswersAhead
 from reconciler.api.run.reading import fetch_by_listing, fetch_live
+from reconciler.api.run.ready_condition import ReadyCondition
 from reconciler.api.run.session import RunHost, Session, Steps
+from reconciler.api.run.status_write import flush
 from reconciler.api.values import Event, Requeue
 from reconciler.errors import Permanent
-from reconciler.kube.conditions import FAILED, TIMED_OUT, UNREADABLE
+from reconciler.objects.conditions import FAILED, TIMED_OUT, UNREADABLE
 from reconciler.objects.entry import Entry
 from reconciler.objects.filters import group_of
 from reconciler.objects.values import check_text
-from reconciler.typed.conversion import Kind, from_entry
+from reconciler.typed.conversion import Kind, from_body, from_entry
 
 from . import failures
 
@@ -45,6 +47,9 @@ class Execution:
         self.session = Session(host, run.id, run.controller, run.key, run.attempt, declaration.kind)
         if run.ahead:
             self.session.ahead = AnswersAhead(run.ahead, run.ahead_until)
+        if declaration.spec.ready and run.entry and run.mapper is None:
+            subject = run.controller, run.entry.uid
+            self.session.ready = ReadyCondition(declaration.spec.ready, run.ready_types, subject)
         self.session.lasts = self.session.own_may_be_old = run.lasts
         self.timed_out = False  # Or, for a daemon or a task, it has been asked to end.
         self._put_off: wire.Done | None = None  # Set if the handler must not be called now.
@@ -60,7 +65,10 @@ class Execution:
             return [(lambda _, context: task(context), None)]
         if run.entry is None:
             return [(declaration.handler, run.key)]
+        if run.old:
+            self.session.secrets.note_if_secret(run.old.json())
         if run.mapper is not None:
+            self.session.secrets.note_if_secret(run.entry.json())
             return self._mapping_calls(run.entry, *declaration.mappers[run.mapper])
         # So that a failure before the handler gets its Event too.
         self.session.set_object(run.entry)
@@ -100,11 +108,12 @@ class Execution:
         try:
             if session.tracked:
                 yield from session.report_tracked()
-            if self._declaration.spec.ready and self.run.mapper is None:
-                self._note_readiness(results, done, error)
-            if session.status or session.conditions:
-                yield from status.flush(session)
-            finished = error is None and done.outcome == "success" and not self.timed_out
+            if session.ready:
+                self._note_readiness(session.ready, results, done, error)
+            if session.status or session.conditions or session.ready:
+                yield from flush(session)
+            # A function that was asked to stop may have returned with its cleanup half done.
+            finished = error is None and done.outcome == "success" and not session.is_stopping()
             if self._finalizing and finished:
                 yield from finalizers.remove(session, self._declaration.spec.finalizer or "")
         except BaseException as write_error:
@@ -115,41 +124,56 @@ class Execution:
                 session.log.warning("The status was not written either: %s", write_error)
             else:
                 error = write_error
-            if self._declaration.spec.ready and self.run.mapper is None:
-                yield from self._report_unready(done, error)
-        session.ended = True
+            if session.ready:
+                yield from self._report_unready(session.ready, done, error)
+        session.ended, session.on_status = True, None
         if self.timed_out and self.run.lasts:
             if isinstance(error, Exception):
                 failures.log_error(session, error)
             return wire.Done(self.run.id, "requeue")
         if self.timed_out:
             return failures.timed_out(session)
-        done = done if error is None else failures.failed(session, error)
+        done = done if error is None else failures.failed(session, error, self._is_quiet(error))
         if session.ahead:
             done.unread = session.ahead.unread()
         return done
 
+    def _is_quiet(self, error: BaseException) -> bool:
+        # The key will go with its owner or its namespace, unless this very run must let it go.
+        return failures.is_race(self.session, error) or (
+            failures.is_own_ending(self.session, error) and not self._finalizing
+        )
+
     def _note_readiness(
-        self, results: list[Any], done: wire.Done, error: BaseException | None
+        self,
+        ready: ReadyCondition,
+        results: list[Any],
+        done: wire.Done,
+        error: BaseException | None,
     ) -> None:
-        session, type_ = self.session, self._declaration.spec.ready or ""
+        session, ready.is_concluded = self.session, False
         if self.timed_out:
             message = f"The run timed out after {self.run.timeout:g} s."
-            readiness.note_failure(session, type_, TIMED_OUT, message)
+            readiness.note_failure(session, ready, TIMED_OUT, message)
         elif error is not None:
-            if not failures.is_quiet(session, error):
+            if not self._is_quiet(error):
                 reason = UNREADABLE if self._is_unreadable else FAILED
-                readiness.note_failure(session, type_, reason, failures.summary_of(error))
+                message = failures.public_summary(session, error)
+                readiness.note_failure(
+                    session, ready, reason, message, isinstance(error, Permanent)
+                )
         elif done.outcome == "requeue":
-            readiness.note_requeue(session, type_)
+            readiness.note_requeue(session, ready)
         elif results:  # Else no handler ran, as for an object that has gone.
-            readiness.note_success(session, type_)
+            readiness.note_success(session, ready)
 
-    def _report_unready(self, done: wire.Done, error: BaseException) -> Steps[None]:
+    def _report_unready(
+        self, ready: ReadyCondition, done: wire.Done, error: BaseException
+    ) -> Steps[None]:
         """The last write has failed, perhaps for what the handler put in the status. So, alone."""
-        self._note_readiness([], done, error)
+        self._note_readiness(ready, [], done, error)
         with contextlib.suppress(Exception):  # The first failure is the one to tell.
-            yield from status.flush(self.session)
+            yield from flush(self.session)
 
     def _read_results(self, results: list[Any], done: wire.Done) -> None:
         if self.run.mapper is not None:
@@ -206,7 +230,8 @@ class Execution:
     def _decode(self, entry: Entry) -> Any:
         assert self._declaration.kind is not None
         try:
-            return from_entry(entry, self._declaration.kind)
+            body, ready = entry.decode(), self.session.ready
+            return from_body(ready.hide_unfinished(body) if ready else body, self._declaration.kind)
         except ValueError as error:
             self._is_unreadable = True
             raise Permanent(f"The object cannot be read: {error}.") from None

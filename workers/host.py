@@ -1,14 +1,16 @@
 """What the runs of one worker share: its connections to the API server and to the dispatcher."""
 
 import copy
+import json
 import threading
 import time
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
 from reconciler import wire
 from reconciler.api.operator import Operator
-from reconciler.api.run.session import Owned, Session, Step
+from reconciler.api.run.session import Handles, Owned, Session, Step
 from reconciler.kube.access import Access
 from reconciler.kube.events import EventRecorder
 from reconciler.kube.http import Request, Response
@@ -19,6 +21,9 @@ from reconciler.typed.conversion import Kind
 from .link import Link
 from .logs import current_session
 
+# For a worker's daemons, and for its event loop. Either may have thousands of requests to make.
+MAX_CONNECTIONS = 32
+
 
 class WorkerHost:
     has_every_object = True
@@ -26,7 +31,12 @@ class WorkerHost:
     def __init__(self, link: Link, operator: Operator, start: wire.Start) -> None:
         self.link = link
         self.operator_name = operator.name
-        self._owned = [one for each in operator._declarations.values() for one in each.owned]
+        self._declarations = operator._declarations
+        self.controllers: Mapping[str, Handles] = {
+            name: Handles(one.kind, one.spec.primary.labels if one.spec.primary else "")
+            for name, one in self._declarations.items()
+        }
+        self._connections = threading.BoundedSemaphore(MAX_CONNECTIONS)
         self.own_namespace = start.access.namespace
         self.throttled = start.throttled
         self.state: Any = None
@@ -50,10 +60,7 @@ class WorkerHost:
         """Nothing to learn: the dispatcher resolves kinds by discovery."""
 
     def owns(self, controller: str) -> list[Owned]:
-        return [one for one in self._owned if one.controller == controller]
-
-    def owned_by_others(self, controller: str) -> list[Owned]:
-        return [one for one in self._owned if one.controller != controller]
+        return self._declarations[controller].owned
 
     def close(self) -> None:
         self.throttled = False  # Nobody reads the dispatcher's answers any more.
@@ -65,13 +72,16 @@ class WorkerHost:
                 from reconciler.kube.api_client import make_api_client
 
                 self._api_client = make_api_client(
-                    lambda: self.client.access, self._renew_if_able, _note_outside_write
+                    lambda: self.client.access, self._renew_if_able, _OutsideCalls()
                 )
             return self._api_client
 
     def perform(self, session: Session, step: Step) -> object:
         if isinstance(step, Request):
-            return self.send(step)
+            if not session.lasts:  # `--threads` bounds these.
+                return self.send(step)
+            with self._connections:
+                return self.send(step)
         return self.link.ask_and_wait(session.run, step)
 
     def send(self, request: Request) -> Response:
@@ -88,8 +98,24 @@ class WorkerHost:
         return self.link.ask_and_wait(0, wire.RenewAccess(rejected)).access or rejected
 
 
-def _note_outside_write(url: str) -> None:
-    if session := current_session.get():
-        session.check_is_no_review()
-        if not session.lasts:
-            session.outside_writes.add(url)
+class _OutsideCalls:
+    """Tells the current run what its handler does through `ctx.api_client`."""
+
+    def sending(self, method: str, url: str, body: object) -> None:
+        if session := current_session.get():
+            if method != "GET":
+                session.check_is_no_review()
+            if body and "/secrets" in url:
+                session.secrets.note(json.dumps(body, default=str).encode())
+            if not session.lasts:
+                (session.outside_reads if method == "GET" else session.outside_writes).add(url)
+
+    def answered(self, method: str, status: int) -> None:
+        # This client raises for an object that is absent, or that exists already.
+        is_routine = status in {"GET": (404,), "DELETE": (404,), "POST": (409,)}.get(method, ())
+        if (session := current_session.get()) and not (0 < status < 400 or is_routine):
+            session.unfinished = "one of its calls of ctx.api_client failed"
+
+    def read(self, body: bytes) -> None:
+        if session := current_session.get():
+            session.secrets.note_if_secret(body)

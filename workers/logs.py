@@ -31,6 +31,9 @@ class _PipeHandler(logging.Handler):
         fields = getattr(record, "run_fields", None) or (session.log_fields if session else {})
         error = record.exc_info[1] if record.exc_info else None
         trace = user_traceback(error) if error else record.stack_info or ""
+        # `ctx.log` knows its run even in a thread that the handler started.
+        if secrets := getattr(record, "run_secrets", None) or (session and session.secrets):
+            message, trace = secrets.masked(message), secrets.masked(trace)
         line = LogRecord(
             record.created, record.levelno, record.name, _fit(message), fields, _fit(trace)
         )

@@ -12,17 +12,18 @@ from typing import Any, TypeVar
 
 from reconciler import wire
 from reconciler.api.async_context import AsyncContext
-from reconciler.api.run.session import Session, Step
+from reconciler.api.run.session import Session, Step, Steps
 from reconciler.api.tracebacks import is_plumbing
 from reconciler.kube.access import Access
 from reconciler.kube.async_client import AsyncClient
 from reconciler.kube.http import Request, Response
 from reconciler.kube.steps import drive_async
 
+from .daemon_status import DaemonStatus
 from .ending import abandon
 from .execution import Work
 from .forks import exit_if_forked, refuse_if_forked
-from .host import WorkerHost
+from .host import MAX_CONNECTIONS, WorkerHost
 from .last_words import confirming, named_after
 from .logs import current_session
 
@@ -52,6 +53,8 @@ class LoopRunner:
         self._tasks: set[asyncio.Task[None]] = set()  # The loop itself holds tasks only weakly.
         self._client: AsyncClient | None = None
         self._lists = asyncio.Semaphore(LISTS_PER_WORKER)
+        # Runs and daemons have a share each, so that no crowd of daemons holds up a run.
+        self._connections = [asyncio.Semaphore(MAX_CONNECTIONS) for _ in range(2)]
         self._flush_is_queued = False
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._serve, name="loop", daemon=True).start()
@@ -115,6 +118,8 @@ class LoopRunner:
         current_session.set(session)
         driver = confirming(self._drive) if execution.run.suspected else self._drive
         context = AsyncContext(session, driver, run.stopping)
+        if session.lasts:
+            session.on_status = DaemonStatus(session, partial(self._write_status_soon, session)).set
         results: list[Any] = []
         failure = None
         try:
@@ -131,6 +136,14 @@ class LoopRunner:
             self._flush_is_queued = True
             self._loop.call_soon(self._flush)
 
+    def _write_status_soon(self, session: Session, delay: float, steps: Steps[None]) -> None:
+        def begin() -> None:
+            task = self._loop.create_task(self._drive(session, steps))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+
+        self._loop.call_soon_threadsafe(self._loop.call_later, delay, begin)
+
     def _flush(self) -> None:
         self._flush_is_queued = False
         self._link.flush()
@@ -138,7 +151,7 @@ class LoopRunner:
     def _perform(self, session: Session, step: Step) -> Awaitable[object]:
         refuse_if_forked()
         if isinstance(step, Request):
-            return self._send(step)
+            return self._send(step, self._connections[session.lasts])
         if isinstance(step, wire.List) and (run := self._runs.get(session.run)):
             return self._list(run, step)
         return self._ask(session.run, step)
@@ -165,7 +178,7 @@ class LoopRunner:
         self._link.ask(run, question, lambda got: self._loop.call_soon_threadsafe(settle, got))
         return future
 
-    async def _send(self, request: Request) -> Response:
+    async def _send(self, request: Request, connections: asyncio.Semaphore) -> Response:
         if self._host.throttled:
             await asyncio.sleep((await self._ask(0, wire.Permit())).delay)
         access = self._host.client.access
@@ -173,7 +186,8 @@ class LoopRunner:
             self._client = AsyncClient(access, self._renew, self._link.count_request)
         elif self._client.access is not access:
             self._client.use(access)
-        return await self._client.send(request)
+        async with connections:
+            return await self._client.send(request)
 
     async def _renew(self, rejected: Access) -> Access:
         return (await self._ask(0, wire.RenewAccess(rejected))).access or rejected

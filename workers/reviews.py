@@ -66,6 +66,9 @@ class _Answering:
         self.session = Session(host, run.id, name, "", 1, None)
         self.session.is_review = True
 
+    def _sendable(self, text: str) -> str:
+        return self.session.secrets.masked(text).encode(errors="backslashreplace").decode()
+
     def _failed(self, error: BaseException) -> wire.Reviewed:
         if isinstance(error, _NoReview):
             return wire.Reviewed(self.run.id, 400)
@@ -88,6 +91,8 @@ class AdmissionWork(_Answering):
         if sent is None:
             raise _NoReview
         self.session.key = object_key(request.namespace, request.name)
+        for one in (request.object, request.old_object) if sent.get("kind") == "Secret" else ():
+            self.session.secrets.note(msgspec.json.encode(one))
         if _only_releases(request):
             return []
         try:
@@ -119,7 +124,7 @@ class AdmissionWork(_Answering):
         response: Object = {"uid": self._request.uid, "allowed": error is None}
         try:
             if error is not None:
-                response["status"] = {"code": 403, "message": _sendable(str(error))}
+                response["status"] = {"code": 403, "message": self._sendable(str(error))}
             elif any(result is not None for result in results):
                 raise ValueError(
                     f"The hook returned {type(results[0]).__name__}, but may return only None. "
@@ -131,7 +136,7 @@ class AdmissionWork(_Answering):
             return self._failed(bad_result)
         if self._review and self._review.warnings:
             # The server drops a warning that has a line break.
-            lines = (" ".join(_sendable(text).split()) for text in self._review.warnings)
+            lines = (" ".join(self._sendable(text).split()) for text in self._review.warnings)
             response["warnings"] = list(lines)
         body = _enveloped("admission.k8s.io/v1", "AdmissionReview", response)
         return wire.Reviewed(self.run.id, 200, body, "denied" if error else "admitted")
@@ -172,8 +177,8 @@ class ConversionWork(_Answering):
             if (failed := self._failed(error)).status == 400:
                 return failed
             # Whoever reads the object sees this, and needs to know which one is at fault.
-            message = f"{self.session.key}: {failures.summary_of(error)}"
-            response = {"result": {"status": "Failure", "message": _sendable(message)}}
+            message = f"{self.session.key}: {failures.public_summary(self.session, error)}"
+            response = {"result": {"status": "Failure", "message": self._sendable(message)}}
         response["uid"] = self._request.uid
         body = _enveloped("apiextensions.k8s.io/v1", "ConversionReview", response)
         return wire.Reviewed(self.run.id, 200, body, "failed" if error else "admitted")
@@ -219,10 +224,6 @@ def _only_releases(request: _AdmissionRequest) -> bool:
         kept = one["metadata"].items()
         one["metadata"] = {name: it for name, it in kept if name not in _SET_BY_THE_SERVER}
     return left < before and new == old
-
-
-def _sendable(text: str) -> str:
-    return text.encode(errors="backslashreplace").decode()
 
 
 def _enveloped(api_version: str, kind: str, response: Object) -> bytes:

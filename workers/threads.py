@@ -13,10 +13,11 @@ from typing import Any
 
 from reconciler import wire
 from reconciler.api.context import Context
-from reconciler.api.run.session import Session, Step
+from reconciler.api.run.session import Session, Step, Steps
 from reconciler.api.tracebacks import is_plumbing
 from reconciler.kube.steps import drive
 
+from .daemon_status import DaemonStatus
 from .ending import abandon
 from .execution import Work
 from .forks import exit_if_forked, refuse_if_forked
@@ -113,6 +114,8 @@ class ThreadRunner:
     def _execute(self, run: _ThreadRun) -> wire.Ended:
         execution, session = run.execution, run.execution.session
         current_session.set(session)
+        if session.lasts:
+            session.on_status = DaemonStatus(session, partial(self._write_status_soon, session)).set
         results: list[Any] = []
         try:
             for function, argument in self._drive(session, execution.prepare()):
@@ -123,6 +126,11 @@ class ThreadRunner:
             return self._drive(session, execution.conclude(results, error))
         exit_if_forked(None)
         return self._drive(session, execution.conclude(results, None))
+
+    def _write_status_soon(self, session: Session, delay: float, steps: Steps[None]) -> None:
+        timer = threading.Timer(delay, self._drive, (session, steps))
+        timer.daemon = True
+        timer.start()
 
     def _perform(self, session: Session, step: Step) -> object:
         refuse_if_forked()

@@ -52,7 +52,6 @@ def inbox() -> Path:
 async def monitor(site: Site, ctx: AsyncContext) -> None:
     while True:  # It is cancelled when the Site changes or goes.
         ctx.set_status(SiteStatus(up=await is_open(site.spec.host, site.spec.port)))
-        await ctx.flush_status()  # It sends nothing while the answer stays the same.
         await asyncio.sleep(site.spec.seconds)
 
 

@@ -125,6 +125,7 @@ def running(command: Sequence[str], task: Assignment, folder: Path) -> Iterator[
     """The command runs in `folder`."""
     board, log = folder / "board", folder / "runtime.log"
     env = {name: value for name, value in os.environ.items() if not name.startswith(_AMBIENT)} | {
+        "RECONCILER_LEADER_ELECT": "false",  # The peers have no Lease either.
         "KUBECONFIG": str(task.kubeconfig),
         "TMPDIR": str(folder),  # So that what a killed runtime leaves goes with it.
         "no_proxy": "127.0.0.1",

@@ -87,6 +87,7 @@ class Exchange(Protocol):
     def answer_with_lines(self, lines: Iterable[Line]) -> None: ...
     def hang_up(self) -> None: ...
     def forward_and_hang_up(self) -> None: ...
+    def forward(self, then: Callable[[], object]) -> None: ...
 
 
 Effect = Callable[[Exchange], object]
@@ -170,6 +171,10 @@ class FaultRule:
     def before(self, callback: Callable[[SeenRequest], object]) -> Self:
         """Call `callback(request)`, in the proxy's thread, and then forward."""
         return self._use(lambda exchange: callback(exchange.seen))
+
+    def hold_answer(self) -> Self:
+        """Forward at once, and pass the answer on only after `release`."""
+        return self._use(lambda exchange: exchange.forward(then=self._removed.wait))
 
     def cut(self) -> Self:
         """Hang up without forwarding."""

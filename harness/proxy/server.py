@@ -6,7 +6,7 @@ import secrets
 import socket
 import ssl
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any, Unpack
@@ -139,9 +139,12 @@ class _ProxyHandler(BaseHTTPRequestHandler):
         self._settled = False
         self._proxy._requests.append(self.seen)
         self._apply_rules()
-        if self._settled or self.connection not in self._proxy._connections:
-            return
+        if not self._settled and self.connection in self._proxy._connections:
+            self.forward()
+
+    def forward(self, then: Callable[[], object] = lambda: None) -> None:
         response = self._forward()
+        then()
         if self.seen.verb == "watch" and response.status == 200:
             self._relay(response)
         else:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
 from reconciler.api.context import ApplyOptions, BaseContext, Driver, ListOptions, SameKind
 from reconciler.api.run import applying, pruning, reading, waking, writing
 from reconciler.api.run.session import Session
-from reconciler.api.run.status import flush
+from reconciler.api.run.status_write import flush
 from reconciler.kube.patches import Patch
 from reconciler.objects.values import Object
 from reconciler.typed.conversion import AnyObject, Kind, Selector, Untyped
@@ -38,6 +38,7 @@ class AsyncContext(BaseContext[Awaitable[None]]):
     def __init__(self, session: Session, drive: Driver, stopping: asyncio.Event) -> None:
         super().__init__(session, drive)
         self._stopping = stopping
+        session.is_stopping = stopping.is_set
 
     @property
     def stopping(self) -> asyncio.Event:
@@ -106,7 +107,7 @@ class AsyncContext(BaseContext[Awaitable[None]]):
         subresource: str | None = None,
     ) -> Any:
         steps = applying.apply(self._session, obj, owned, adopt, force, field_manager, subresource)
-        return await self._drive(steps)
+        return await self._drive_write(steps)
 
     @overload
     async def create(self, obj: R, *, owned: bool = True) -> R: ...
@@ -141,7 +142,7 @@ class AsyncContext(BaseContext[Awaitable[None]]):
         if_unchanged: bool = False,
     ) -> Any:
         steps = writing.patch(self._session, obj, changes, subresource, if_unchanged)
-        return await self._drive(steps)
+        return await self._drive_write(steps)
 
     async def delete(
         self, obj: AnyObject, *, propagation: writing.Propagation = "Background"
@@ -152,11 +153,11 @@ class AsyncContext(BaseContext[Awaitable[None]]):
         self, *kinds: Kind, keep: Iterable[AnyObject | None] = (), labels: Selector = ""
     ) -> builtins.list[Any]:
         steps = pruning.prune(self._session, kinds, keep, labels)
-        deleted: builtins.list[Any] = await self._drive(steps)
+        deleted: builtins.list[Any] = await self._driver(self._session, steps)
         return deleted
 
     async def flush_status(self) -> None:
-        await self._drive(flush(self._session))
+        await self._drive_write(flush(self._session))
 
     async def enqueue(self, controller: str, key: str) -> bool:
         return bool(await self._drive(waking.enqueue(self._session, controller, key)))

@@ -6,12 +6,13 @@ import builtins
 import logging
 import threading
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar, Unpack, overload
 
 from reconciler.api.run import applying, events, pruning, reading, waking, writing
+from reconciler.api.run.calls import announced, noting_failure
 from reconciler.api.run.session import Session, Steps
-from reconciler.api.run.status import flush, set_condition, set_status
+from reconciler.api.run.status import set_condition, set_status
+from reconciler.api.run.status_write import flush
 from reconciler.kube.patches import Patch
 from reconciler.objects.filters import Filter
 from reconciler.objects.values import Object
@@ -51,7 +52,13 @@ class BaseContext(Generic[N]):
 
     def __init__(self, session: Session, drive: Driver) -> None:
         self._session = session
-        self._drive = partial(drive, session)
+        self._driver = drive
+
+    def _drive(self, steps: Steps[Any]) -> Any:
+        return self._driver(self._session, noting_failure(self._session, steps))
+
+    def _drive_write(self, steps: Steps[Any]) -> Any:
+        return self._drive(announced(self._session, steps))
 
     @property
     def key(self) -> str:
@@ -112,7 +119,9 @@ class Context(BaseContext[None]):
 
     def __init__(self, session: Session, drive: Driver) -> None:
         super().__init__(session, drive)
-        self._stopping: dict[None, threading.Event] = {}
+        made: dict[None, threading.Event] = {}
+        self._stopping = made
+        session.is_stopping = lambda: None in made and made[None].is_set()
 
     @property
     def stopping(self) -> threading.Event:
@@ -182,7 +191,7 @@ class Context(BaseContext[None]):
     ) -> Any:
         """Server-side apply. Raises `Conflict` rather than take over an object, unless `adopt`."""
         steps = applying.apply(self._session, obj, owned, adopt, force, field_manager, subresource)
-        return self._drive(steps)
+        return self._drive_write(steps)
 
     @overload
     def create(self, obj: R, *, owned: bool = True) -> R: ...
@@ -218,7 +227,9 @@ class Context(BaseContext[None]):
         if_unchanged: bool = False,
     ) -> Any:
         """A dict is a merge patch, a list a JSON patch. Never touches a successor of `obj`."""
-        return self._drive(writing.patch(self._session, obj, changes, subresource, if_unchanged))
+        return self._drive_write(
+            writing.patch(self._session, obj, changes, subresource, if_unchanged)
+        )
 
     def delete(self, obj: AnyObject, *, propagation: writing.Propagation = "Background") -> None:
         """Delete this very object, never a successor. Already gone is success."""
@@ -227,14 +238,14 @@ class Context(BaseContext[None]):
     def prune(
         self, *kinds: Kind, keep: Iterable[AnyObject | None] = (), labels: Selector = ""
     ) -> builtins.list[Any]:
-        """Delete the children that this run has not written and does not keep. Returns them."""
+        """Delete this controller's children that the run has neither written nor fetched."""
         steps = pruning.prune(self._session, kinds, keep, labels)
-        deleted: builtins.list[Any] = self._drive(steps)
+        deleted: builtins.list[Any] = self._driver(self._session, steps)
         return deleted
 
     def flush_status(self) -> None:
         """Write the gathered status and conditions now."""
-        self._drive(flush(self._session))
+        self._drive_write(flush(self._session))
 
     def enqueue(self, controller: str, key: str) -> bool:
         """Wake a key of any controller. In a task, False if it is another replica's."""

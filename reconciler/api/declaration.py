@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, cast
 
+from msgspec.structs import replace
+
 from reconciler import routes
 from reconciler.api.run.session import Owned
 from reconciler.api.watch import Mapper, Watch, as_watches, watch_spec
@@ -15,6 +17,7 @@ from reconciler.objects.selectors import check_label_name
 from reconciler.objects.values import check_seconds, check_text, shown
 from reconciler.typed.conversion import Kind, spelling_of
 from reconciler.typed.models import is_model_class
+from reconciler.typed.spelling import check_path
 
 Handler = Callable[[Any, Any], Any]
 
@@ -29,7 +32,6 @@ class Declaration:
     finalize: Handler | None = None
     mappers: list[tuple[Kind, Mapper]] = field(default_factory=list)
     kinds: list[Kind] = field(default_factory=list)  # Every kind that it names.
-    paths: list[tuple[Kind, str]] = field(default_factory=list)  # Each with the kind it looks into.
     owned: list[Owned] = field(default_factory=list)
 
 
@@ -107,9 +109,10 @@ def declare(
     every = [watch for watch in (primary, *owned, *watched, *read) if watch]
     kind = primary.kind if primary else None
     kinds = [watch.kind for watch in every]
-    children = [Owned(spec.name, kind, one.kind, one.labels) for one in owned if kind]
+    children = [Owned(one.kind, one.labels) for one in owned]
     paths = _paths(kind, every) + ([(kind, group)] if kind and group else [])
-    return Declaration(spec, handler, kind, finalize, mappers, kinds, paths, children)
+    _check_paths(spec.name, paths)
+    return Declaration(spec, handler, kind, finalize, mappers, kinds, children)
 
 
 def refuse_shared_ready(one: ControllerSpec, other: ControllerSpec) -> None:
@@ -170,7 +173,8 @@ def _route(watch: Watch, mode: Mode, mappers: list[tuple[Kind, Mapper]]) -> rout
                     "An aggregate has no objects that could refer to anything or select it. "
                     "Give to= something else, such as a key, FromLabel(...) or a function."
                 )
-            return destination._route()
+            is_pinned = watch.namespace is not None and mode != "aggregate"
+            return replace(destination._route(), is_pinned=is_pinned)
         case function:
             check_function("to=", function, "obj", may_yield=True)
             mappers.append((watch.kind, function))
@@ -187,6 +191,14 @@ def _paths(primary: Kind | None, watches: list[Watch]) -> list[tuple[Kind, str]]
         if primary and route and route.indexed_path:
             paths.append((primary, route.indexed_path))
     return paths
+
+
+def _check_paths(controller: str, paths: list[tuple[Kind, str]]) -> None:
+    try:
+        for kind, text in paths:
+            check_path(kind, text)
+    except ValueError as error:
+        raise ValueError(f"Controller {controller}: {error}") from None
 
 
 def _named(watch: Watch) -> str:

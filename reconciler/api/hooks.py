@@ -57,8 +57,9 @@ def declare_hook(
         if subresource is not None and not re.fullmatch("[a-z]+", str(subresource)):
             raise ValueError(f"subresource= takes a name like 'status', not {shown(subresource)}.")
         read = as_watches("reads", reads)
-        if any(watch.to is not None or watch.metadata_only for watch in read):
-            raise ValueError("A hook's reads= wake nothing. Drop to= and metadata_only.")
+        # A `to=` is ignored, so that a controller and a hook can share one `Watch`.
+        if any(watch.metadata_only for watch in read):
+            raise ValueError("A hook cannot read from a metadata_only watch. Drop metadata_only.")
         spec = HookSpec(
             name=name,
             type=type_,

@@ -2,11 +2,13 @@
 
 import contextlib
 import inspect
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from reconciler.api.declaration import Declaration, declare, refuse_shared_ready, takes
 from reconciler.api.permits import RbacRule, permit
+from reconciler.api.script import modules_being_run, run_as_script
 from reconciler.api.values import Requeue
 from reconciler.api.watch import Watch
 from reconciler.declared import FailurePolicy, HookType, Operation, OperatorSpec
@@ -45,6 +47,7 @@ class Operator:
         self._permits: list[RbacRule] = []
         self._lifespan: Lifespan | None = None
         self._hooks: list[Hook] = []
+        self._modules: dict[str, None] = {}  # Those whose import has declared something.
         self._converters: dict[tuple[type[Resource], type[Resource]], Callable[[Any], Any]] = {}
 
     def reconcile(
@@ -184,9 +187,8 @@ class Operator:
 
     def run(self, argv: Sequence[str] | None = None) -> None:
         """Become `reconciler run` on this file. It does nothing while the file is imported."""
-        from reconciler.api.script import run_as_script
-
-        run_as_script(self, argv)
+        if set(modules_being_run()) <= {"__main__"}:
+            run_as_script(self, self._spec(), self._modules, argv)
 
     def validate(
         self,
@@ -248,6 +250,7 @@ class Operator:
             check_conversion(source, target, function, self._converters)
             _check_together([*self._kinds(), source, target])
             self._converters[source, target] = function
+            self._note_module()
             return function
 
         return register
@@ -263,6 +266,7 @@ class Operator:
         if self._lifespan is not None:
             raise ValueError(f"Operator {self.name} already has a lifespan. Merge the two.")
         self._lifespan = function
+        self._note_module()
         return function
 
     def permit(
@@ -280,6 +284,9 @@ class Operator:
         added = permit(kind, verbs, namespace, scope)
         _check_together([*self._kinds(), added.kind])
         self._permits.append(added)
+
+    def _note_module(self) -> None:
+        self._modules |= dict.fromkeys(modules_being_run()[:1])
 
     def _spec(self) -> OperatorSpec:
         controllers = tuple(declaration.spec for declaration in self._declarations.values())
@@ -308,7 +315,21 @@ class Operator:
             return []
         from reconciler.api.versions import crd_of
 
-        return [crd_of(one, self._spec(), namespace) for one in found.values()]
+        return [
+            crd_of(one, self._spec(), namespace, self._ready_types(name))
+            for name, one in found.items()
+        ]
+
+    def _ready_types(self, crd: str) -> list[str]:
+        """A kind that is spelled as text counts if it is spelled by its plural."""
+        plural, _, group = crd.partition(".")
+        spelled = re.compile(rf"{plural}((\.v\w+)?\.{re.escape(group)})?")
+        specs = (one.spec for one in self._declarations.values())
+        return [
+            it.ready
+            for it in specs
+            if it.ready and it.primary and spelled.fullmatch(it.primary.kind)
+        ]
 
     def _warnings(self) -> list[str]:
         """What is declared, but will not work as its author expects.
@@ -318,13 +339,8 @@ class Operator:
         if all(isinstance(kind, str) for kind in self._kinds()):
             return []
         from reconciler.typed.schema.resources import warnings_of
-        from reconciler.typed.spelling import path_warning
 
-        warnings = warnings_of(self._kinds())
-        for name, declaration in self._declarations.items():
-            found = (path_warning(kind, text) for kind, text in declaration.paths)
-            warnings += [f"Controller {name}: {warning}" for warning in found if warning]
-        return list(dict.fromkeys(warnings))
+        return warnings_of(self._kinds())
 
     def _kinds(self) -> list[Kind]:
         declared = [kind for one in self._users_of_kinds() for kind in one.kinds]
@@ -343,6 +359,7 @@ class Operator:
             hook = declare_hook(type_, handler, kind, self._hooks, **options)
             _check_together(self._kinds() + hook.kinds)
             self._hooks.append(hook)
+            self._note_module()
             return handler
 
         return register
@@ -359,6 +376,7 @@ class Operator:
                 refuse_shared_ready(other.spec, declaration.spec)
             _check_together(self._kinds() + declaration.kinds)
             self._declarations[name] = declaration
+            self._note_module()
             return handler
 
         return register

@@ -10,9 +10,11 @@ from types import ModuleType
 from reconciler.api.operator import Operator
 from reconciler.api.tracebacks import is_raised_by_us, user_frames, user_traceback
 from reconciler.errors import SetupError
+from reconciler.script import Script, script_of
 
 _ALIAS = "__operator__"
-ALIASED_FILE = "_RECONCILER_OPERATOR_FILE"  # An environment variable, for `alias/__operator__.py`.
+# Environment variables, since `alias/__operator__.py` needs them in another process.
+ALIASED_FILE, ALIASED_PACKAGE = "_RECONCILER_OPERATOR_FILE", "_RECONCILER_OPERATOR_PACKAGE"
 
 
 def load_operator(target: str) -> Operator:
@@ -27,7 +29,10 @@ def load_operator(target: str) -> Operator:
         location, attribute = target, ""
     try:
         is_file = location.endswith(".py") or "/" in location
-        module = _import_file(Path(location)) if is_file else _import_module(location)
+        if script := script_of(target):
+            module = _import_script(script)
+        else:
+            module = _import_file(Path(location)) if is_file else _import_module(location)
     except SetupError:
         raise
     except BaseException as error:
@@ -43,6 +48,18 @@ def load_operator(target: str) -> Operator:
             'Add one with @app.reconcile("kind").'
         )
     return operator
+
+
+def _import_script(script: Script) -> ModuleType:
+    """Under the names that the program gave its modules, or each would make its own operator."""
+    _add_to_path(Path(script.folder))
+    imported = {
+        name: _import_file(Path(script.main_file))
+        if name == "__main__"
+        else importlib.import_module(name)
+        for name in dict.fromkeys([script.holder, *script.modules])
+    }
+    return imported[script.holder]
 
 
 def _import_file(file: Path) -> ModuleType:
@@ -61,9 +78,17 @@ def _import_file(file: Path) -> ModuleType:
     top = _import_top(parts[0], file if is_alone else root / parts[0] / "__init__.py")
     name = ".".join([top, *parts[1:]])
     if "." in file.stem and not is_alone:  # No import statement could name it.
-        name = f"{name.removesuffix(file.stem)}{_ALIAS}"
-        execute(name, file)
+        return _import_as_alias(file, package=name.removesuffix(f".{file.stem}"))
     return importlib.import_module(name)
+
+
+def _import_as_alias(file: Path, package: str = "") -> ModuleType:
+    """Under a name by which a process that a handler spawns can import it too."""
+    if _ALIAS in sys.modules:
+        raise SetupError(f"No import can name {file}, nor its package. Rename one of the two.")
+    os.environ[ALIASED_FILE], os.environ[ALIASED_PACKAGE] = str(file), package
+    sys.path.append(str(Path(__file__).with_name("alias")))
+    return execute_alias()
 
 
 def _add_to_path(root: Path) -> None:
@@ -82,17 +107,18 @@ def _import_top(name: str, file: Path) -> str:
     found = importlib.util.find_spec(name) if is_free else None
     if found and found.origin and Path(found.origin).samefile(file):
         return name
-    os.environ[ALIASED_FILE] = str(file)
-    sys.path.append(str(Path(__file__).with_name("alias")))
-    execute(_ALIAS, file)
-    return _ALIAS
+    return _import_as_alias(file).__name__
 
 
-def execute(name: str, file: Path) -> None:
-    spec = importlib.util.spec_from_file_location(name, file)
+def execute_alias() -> ModuleType:
+    spec = importlib.util.spec_from_file_location(_ALIAS, os.environ[ALIASED_FILE])
     assert spec is not None and spec.loader is not None
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    module = sys.modules[_ALIAS] = importlib.util.module_from_spec(spec)
+    if package := os.environ[ALIASED_PACKAGE]:
+        # Its relative imports need the package, and Python would warn if the spec named none.
+        module.__package__, module.__spec__ = package, None
     spec.loader.exec_module(module)
+    return module
 
 
 def _import_module(name: str) -> ModuleType:

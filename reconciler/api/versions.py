@@ -1,11 +1,13 @@
 """`@app.convert`, and the CRDs that an operator's classes make together."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 from reconciler.api.declaration import is_async, takes
 from reconciler.declared import OperatorSpec
+from reconciler.objects.conditions import READY
 from reconciler.objects.values import Object
+from reconciler.typed.schema.ready import for_ready
 from reconciler.typed.structs import Resource
 from reconciler.typed.versions import Converters, Versions
 
@@ -41,7 +43,10 @@ def check_served(kinds: Iterable[Any]) -> None:
             )
 
 
-def crd_of(versions: Versions, operator: OperatorSpec, namespace: str) -> Object:
+def crd_of(
+    versions: Versions, operator: OperatorSpec, namespace: str, ready_types: Collection[str]
+) -> Object:
+    """`ready_types` are the `ready=` of the operator's controllers of this kind."""
     crds = {version: one.crd or {} for version, one in sorted(versions.classes.items())}
     crd = crds[versions.stored]
     names = dict(crd["spec"]["names"])
@@ -53,6 +58,9 @@ def crd_of(versions: Versions, operator: OperatorSpec, namespace: str) -> Object
         one["spec"]["versions"][0] | {"storage": version == versions.stored}
         for version, one in crds.items()
     ]
+    for version in listed if ready_types else ():
+        schema = for_ready(version["schema"]["openAPIV3Schema"], observes=READY in ready_types)
+        version["schema"] = {"openAPIV3Schema": schema}
     spec = crd["spec"] | {"names": names, "versions": listed}
     if versions.functions:
         from reconciler.hooks.configurations import Registration

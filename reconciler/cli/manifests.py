@@ -37,7 +37,12 @@ def _user(text: str) -> int | None:
     show_default=True,
     help="The namespace that the operator runs in.",
 )
-@click.option("--leader-elect", is_flag=True, help="Two replicas, of which one works.")
+@click.option(
+    "--leader-elect/--no-leader-elect",
+    default=None,
+    envvar="RECONCILER_LEADER_ELECT",
+    help="Two replicas, of which one works, or one without a Lease.  [default: one with a Lease]",
+)
 @click.option(
     "--replica-shards", type=options.SHARDS, metavar="N", help="Two replicas that share N Leases."
 )
@@ -75,7 +80,8 @@ def manifests(
         raise click.UsageError("Give either --crds or --no-crds, not both.")
     if not (image or crds):
         raise click.UsageError("Name the operator's image with --image, or pass --crds.")
-    shards = options.shard_count(leases["leader_elect"], leases["replica_shards"])
+    is_by_default = leases["leader_elect"] is None and leases["replica_shards"] is None
+    shards = options.shard_count(is_by_default or leases["leader_elect"], leases["replica_shards"])
     by_namespace = options.is_by_namespace(leases["shard_by"], shards)
     from reconciler.api.target import load_operator
     from reconciler.manifests.installation import installation
@@ -95,6 +101,7 @@ def manifests(
             crds=not no_crds,
             user=user,
             by_namespace=by_namespace,
+            is_by_default=is_by_default,
         )
     else:
         objects = operator._crds(namespace)

@@ -24,6 +24,7 @@ from reconciler.cli.options import (
     Parsed,
 )
 from reconciler.errors import SetupError
+from reconciler.objects.names import check_operator_name
 from reconciler.process.init_process import leave_an_init_behind
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -37,7 +38,8 @@ class _Option(click.Option):
 
 def option(names: str, help: str | None, type: Any = None, **settings: Any) -> Callable[[F], F]:
     """An option that also reads a variable. Without a type, it is a flag."""
-    variable = "RECONCILER_" + names.split()[0].removeprefix("--").replace("-", "_").upper()
+    flag = names.split()[0].partition("/")[0]
+    variable = "RECONCILER_" + flag.removeprefix("--").replace("-", "_").upper()
     settings |= {"type": type, "show_default": "default" in settings} if type else {"is_flag": True}
     return click.option(*names.split(), cls=_Option, envvar=variable, help=help, **settings)
 
@@ -104,7 +106,11 @@ _LEVELS = click.Choice(["debug", "info", "warning", "error"], case_sensitive=Fal
     metavar="N",
 )
 @option("--max-worker-memory", "Drain and replace a worker above this, such as 512Mi.", SIZE)
-@option("--leader-elect", "Only the replica that holds a Lease runs handlers.")
+@option(
+    "--leader-elect/--no-leader-elect",
+    "Only the replica that holds a Lease runs handlers.  [default: on, except with --local]",
+    default=None,
+)
 @option(
     "--replica-shards", "All replicas work, each on its share of N Leases.", SHARDS, metavar="N"
 )
@@ -137,6 +143,11 @@ _LEVELS = click.Choice(["debug", "info", "warning", "error"], case_sensitive=Fal
     "Where the Leases are.  [default: the pod's, else the context's]",
     options.NAMESPACE,
 )
+@option(
+    "--leader-elect-resource-name lease_name",
+    "What the Leases are named after.  [default: the operator's name]",
+    Parsed("name", check_operator_name),
+)
 @option("--metrics-bind-address", "Serve /metrics here, such as :8080.", ADDRESS)
 @option("--health-probe-bind-address", "Serve /healthz and /readyz here, such as :8081.", ADDRESS)
 @option(
@@ -167,7 +178,7 @@ def run(local: bool, manifests: tuple[Path, ...], log_format: Any, **given: Any)
     Every option also reads RECONCILER_<OPTION>, such as RECONCILER_WORKERS.
     """
     _refuse_contradictions(local, manifests, given)
-    election = _election_options(given)
+    election = _election_options(given, local)
     given["concurrency"] = dict(chain(*given["concurrency"]))
     given["namespaces"] = sorted(set(chain(*given["namespaces"])))
     given["controllers"] = given["controllers"] or ()
@@ -213,13 +224,15 @@ def _refuse_contradictions(local: bool, manifests: tuple[Path, ...], given: dict
         raise click.UsageError("--kube-api-burst needs a rate to exceed. Add --kube-api-qps.")
 
 
-def _election_options(given: dict[str, Any]) -> dict[str, Any] | None:
+def _election_options(given: dict[str, Any], local: bool) -> dict[str, Any] | None:
     """Takes them out of `given`."""
-    shards = options.shard_count(given.pop("leader_elect"), given.pop("replica_shards"))
+    leader_elect, replica_shards = given.pop("leader_elect"), given.pop("replica_shards")
+    is_by_default = leader_elect is None and replica_shards is None
+    shards = options.shard_count(not local if is_by_default else leader_elect, replica_shards)
     by_namespace = options.is_by_namespace(given.pop("shard_by"), shards)
     names = ("lease_duration", "renew_deadline", "retry_period")
     duration, deadline, period = timings = [given.pop(name) for name in names]
-    namespace = given.pop("lease_namespace")
+    namespace, name = given.pop("lease_namespace"), given.pop("lease_name")
     if deadline >= duration:
         raise click.UsageError(
             f"A renew deadline of {deadline:g} s cannot fence a Lease of {duration:g} s: another "
@@ -234,6 +247,7 @@ def _election_options(given: dict[str, Any]) -> dict[str, Any] | None:
     if not shards:
         return None
     chosen = {"shards": shards, "namespace": namespace, "by_namespace": by_namespace}
+    chosen |= {"name": name, "is_by_default": is_by_default}
     return {**chosen, **dict(zip(names, timings, strict=True))}
 
 

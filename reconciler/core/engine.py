@@ -37,6 +37,7 @@ class Health(NamedTuple):
     problem: str | None = None
     refused: bool = False  # The server says no, so waiting for this watch is pointless.
     cut_off: bool = False  # It has failed, and nothing has made its objects current since.
+    is_absent: bool = False  # The server does not serve its kind.
 
 
 class Engine:
@@ -185,7 +186,8 @@ class Engine:
         if store := self._watched.get(watch):
             if store.cut_off and not health.cut_off:
                 store.pause_ends = None
-            store.problem, store.refused, store.cut_off = health
+            store.problem, store.refused, store.cut_off = health[:3]
+            store.was_missing |= (health.refused and not store.synced) or health.is_absent
 
     def throttled(self, watch: int, now: float) -> None:
         """The server asks for fewer requests, and runs would now read this kind live."""
@@ -213,6 +215,14 @@ class Engine:
 
     def report(self, report: wire.Report) -> None:
         self._runs.report(report)
+
+    def write_begins(self, run: int) -> None:
+        self._asker(run).writes_under_way += 1
+
+    def is_key(self, name: str, key: str) -> bool:
+        """True as well for a controller that does not run here, since it may run elsewhere."""
+        controller = self._wiring.controllers.get(name)
+        return controller is None or controller.has_object(key)
 
     def lost_report(self, run: int) -> None:
         """A message of this run could not be read, and it may have told of a write."""
@@ -353,6 +363,7 @@ class Engine:
             self._tracker.rewind(store)
         for subscriber in store.subscribers:
             subscriber.listed(store)
+        store.was_missing = False
 
     def _wake_ahead(self, store: Store, writers: list[Writer]) -> Job[None]:
         """What came and went between two lists shows in neither, yet these keys have seen it."""

@@ -91,7 +91,9 @@ class Reading:
         self, run: Running, reader: reads.Reader, question: wire.List, pace: Pace
     ) -> Job[wire.Answer]:
         namespaces = self._namespaces_for(run, question)
-        return reads.list_(self._parts.cache, reader, question, namespaces, pace)
+        answer = yield from reads.list_(self._parts.cache, reader, question, namespaces, pace)
+        answer.is_partial = not (namespaces or question.owner)
+        return answer
 
     def _namespaces_for(self, run: Running, question: wire.List) -> Sequence[str]:
         if question.owner and question.namespace is None:

@@ -14,8 +14,18 @@ from reconciler.core.reading import Reading
 from reconciler.core.tracking import Tracker
 from reconciler.core.wiring import Wiring
 from reconciler.objects.resource import split_key
-from reconciler.objects.selectors import labels_match
-from reconciler.wire import Done, Missed, Report, Run, Saw, Track, Unchanged, UnknownWrite, Wrote
+from reconciler.wire import (
+    Done,
+    Missed,
+    Report,
+    Run,
+    Saw,
+    Track,
+    Unchanged,
+    UnknownWrite,
+    WriteEnded,
+    Wrote,
+)
 
 RESYNC_JITTER = 0.1
 LONGEST_BEAT = 0.25
@@ -82,6 +92,8 @@ class Runs:
                 if condition and primary and primary.resource
                 else None
             )
+            if ready and message.entry:
+                message.ready_types = self._wiring.ready_types(ready[1], message.entry)
             order = StartRun(message, seat, now, timeout, controller.mapped, ready)
             self._parts.outbox.append(order)
         return False
@@ -93,7 +105,6 @@ class Runs:
                 if report.is_own_change:
                     self._claim(run, report)
                 self._tracker.wrote(run, report)
-                _check_labels(run, report)
                 if behind := self._overlay.wrote(run.writer, report):
                     self._doubt(run)
                     run.controller.warn_once(
@@ -117,6 +128,8 @@ class Runs:
                         cached.note_applied((report.digest,))
             case Track():
                 run.tracks.append(report)
+            case WriteEnded():
+                run.controller.write_ended(run)
 
     def finish(self, done: Done, *, is_culprit: bool = False, isolate: bool = True) -> bool:
         run = self._end(done.run)
@@ -154,9 +167,10 @@ class Runs:
         else:
             item.failures, item.error = item.failures + 1, done.error
             stats.retries += 1
-            controller.schedule(
-                key, "retried", delay=controller.retry_delay(item), urgent=run.urgent
-            )
+            delay = max(controller.retry_delay(item), done.after)
+            controller.schedule(key, "retried", delay=delay, urgent=run.urgent)
+        if succeeded and run.failure_of_other:
+            controller.wake(key, run.failure_of_other)
         # A key with an object of its own ends when a run finds none. An aggregate's ends here.
         if (resync := controller.spec.resync) and (
             controller.primary or controller.has_object(key)
@@ -232,21 +246,3 @@ class Runs:
         if run.item.group:
             self._parts.group_writes.end(run.item.group, run.writer)
         self._scheduler.finish(run.item, self._parts.now)
-
-
-def _check_labels(run: Running, report: Wrote) -> None:
-    """A child that `owns` does not select is lost to its owner."""
-    controller, entry = run.controller, report.entry
-    owning = controller.owning(report.resource)
-    selectors = [source.spec.labels for source in owning]
-    if report.gone or not owning or not all(selectors):
-        return
-    if any(labels_match(selector, entry.labels()) for selector in selectors):
-        return
-    if run.item.key in owning[0].route.keys(entry, controller.primary):
-        controller.warn_once(
-            report.resource.name,
-            f"Controller {controller.name} wrote its child {report.resource.kind} "
-            f"{entry.key} without the labels that owns= selects: {' or '.join(selectors)}. "
-            "Its changes wake nothing, and ctx.children may leave it out. Add those labels.",
-        )

@@ -15,6 +15,7 @@ from reconciler.objects.entry import Entry
 from reconciler.objects.filters import counts
 from reconciler.objects.paths import canonical
 from reconciler.objects.resource import ResourceType, split_key
+from reconciler.objects.selectors import labels_match
 from reconciler.routes import ToFinalize, ToNothing
 
 Shards = frozenset[int] | None  # None is all of them.
@@ -24,7 +25,11 @@ class Source:
     """Its controller hears of each object's existence before it hears of a change to it."""
 
     def __init__(
-        self, spec: WatchSpec, parts: Parts, tell: Callable[["Source", Store, Change], None]
+        self,
+        spec: WatchSpec,
+        parts: Parts,
+        tell: Callable[["Source", Store, Change], None],
+        tell_arrival: Callable[[], None],
     ) -> None:
         self.spec = spec
         self.route = spec.route
@@ -35,6 +40,7 @@ class Source:
         self.bad_selector: tuple[str, str] | None = None  # A key and why, until that is logged.
         self._parts = parts
         self._tell = tell
+        self._tell_arrival = tell_arrival
         # Cached objects that this controller has yet to hear of, if they are in those shards.
         self._unannounced: dict[Store, dict[Shards, dict[str, None]]] = {}
         self._awaited: Store | None = None  # What kept it from being settled when last asked.
@@ -95,8 +101,17 @@ class Source:
         for store in self.stores.values():
             self._replay(store, shards)
 
+    def selects(self, resource: ResourceType, entry: Entry) -> bool:
+        """Whether this object is within its selectors, even if its own watch is behind."""
+        if not (self.resource and self.resource.name == resource.name):
+            return False
+        if self.spec.labels and not labels_match(self.spec.labels, entry.labels()):
+            return False
+        return not self.spec.fields or self.entry(entry.key) is not None
+
     def listed(self, store: Store) -> None:
-        pass
+        if store.was_missing and not self.route.is_primary:
+            self._tell_arrival()
 
     def changed(self, store: Store, change: Change) -> None:
         if self._unannounced and self._take_unannounced(store, change.entry.key) and change.old:
@@ -154,9 +169,9 @@ class Source:
                 found.append(keys)
         return found
 
-    def selecting(self, path: str, watched: Entry) -> list[Collection[str]]:
+    def selecting(self, path: str, watched: Entry, namespace: str) -> list[Collection[str]]:
         """Groups of the keys whose selector at this path matches. They are not copies."""
-        within, stores = self._stores_seen_from(split_key(watched.key)[0])
+        within, stores = self._stores_seen_from(namespace)
         name, labels = IndexName(path, bool(within), True), watched.labels() if path else {}
         groups: list[Collection[str]] = []
         for store in stores:

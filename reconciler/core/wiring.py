@@ -30,7 +30,9 @@ from reconciler.declared import (
 )
 from reconciler.errors import BadRequest, SetupError
 from reconciler.objects.catalog import Catalog, UnknownKind
-from reconciler.objects.resource import NAMESPACES, ResourceType
+from reconciler.objects.conditions import READY
+from reconciler.objects.entry import Entry
+from reconciler.objects.resource import NAMESPACES, ResourceType, is_built_in
 from reconciler.routes import ToFinalize, ToFunction, ToSelecting
 from reconciler.text import count, some
 
@@ -101,6 +103,15 @@ class Wiring:
             choices = ", ".join(one.name for one in self.with_keys()) or "none"
             raise BadRequest(f"No controller named {name!r} is running. There are: {choices}.")
         return self.controllers[name]
+
+    def ready_types(self, resource: ResourceType, entry: Entry) -> tuple[str, ...]:
+        """The `ready=` of this object's controllers, if they speak for the object as a whole."""
+        types = tuple(
+            one.spec.ready
+            for one in self.controllers.values()
+            if one.spec.ready and one.primary and one.primary.selects(resource, entry)
+        )
+        return types if READY in types and not is_built_in(resource.group) else ()
 
     def with_keys(self) -> list[Controller]:
         return [one for one in self.controllers.values() if one.name != HOOK_READS]
@@ -235,7 +246,9 @@ class Wiring:
         sources, mappers = controller.sources, controller.mappers
         controller.sources, controller.mappers = {}, {}
         for watch in dict.fromkeys(_watches_of(spec)):
-            source = sources.get(watch) or Source(watch, self._parts, controller.changed)
+            source = sources.get(watch) or Source(
+                watch, self._parts, controller.changed, controller.kind_came
+            )
             controller.sources[watch] = source
             if isinstance(watch.route, ToFunction):
                 mapper = mappers.get(source)
@@ -272,13 +285,20 @@ class Wiring:
                             controller.spec, own, spec, resource, namespaces
                         )
                     indexes = self._indexes_for(controller, resource) if source is primary else ()
+                    is_late = (
+                        controller.started
+                        and source.resource is None
+                        and resource.name in self._late_kinds
+                    )
                     yield from source.cover(resource, namespaces, frozenset(indexes), left, pace)
+                    if is_late:
+                        controller.kind_came()
 
     def _indexes_for(self, controller: Controller, primary: ResourceType) -> Iterator[IndexName]:
         """What its routes look up among its own objects."""
         for spec, source in controller.sources.items():
             if source.indexed_path is not None and (watched := self.kinds.get(spec.kind)):
-                by_namespace = watched.namespaced and primary.namespaced
+                by_namespace = watched.namespaced and primary.namespaced and not spec.namespace
                 selects = isinstance(spec.route, ToSelecting)
                 yield IndexName(source.indexed_path, by_namespace, selects)
 

@@ -28,6 +28,7 @@ from reconciler.dispatcher.pool.stopping import StopRequests
 from reconciler.dispatcher.pool.unready import mark_unready
 from reconciler.dispatcher.pool.worker import Worker
 from reconciler.dispatcher.questions import Questions
+from reconciler.dispatcher.replicas.installations import scope_of
 from reconciler.dispatcher.replicas.replica import Replica
 from reconciler.dispatcher.settings import Provision, Settings, selected_controllers
 from reconciler.dispatcher.tasks import Tasks
@@ -41,6 +42,7 @@ from reconciler.kube.events import EventContent, EventRecorder
 from reconciler.kube.http import NoAnswer, Request, Response
 from reconciler.objects.entry import Entry
 from reconciler.process.watchdog import Watchdog
+from reconciler.script import check_is_whole
 
 if TYPE_CHECKING:
     from reconciler.dispatcher.webhooks.webhooks import Webhooks
@@ -126,6 +128,7 @@ class Dispatcher:
             assert workers[0].declared is not None
             operator = workers[0].declared.operator
             selected_controllers(operator, self.settings)
+            check_is_whole(operator, self.settings.target)
             await login
         finally:
             login.cancel()
@@ -137,6 +140,7 @@ class Dispatcher:
             self.replica = Replica(
                 self.settings.election,
                 operator.name,
+                scope=scope_of(operator, self.settings),
                 cluster=cluster,
                 # Its own, or a watch would take the open connection that a renewal needs next.
                 client=self._new_client(),

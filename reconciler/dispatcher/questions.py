@@ -59,6 +59,11 @@ class Questions:
                 return wire.Answer()
             case wire.Confirm():
                 return wire.Answer()
+            case wire.WriteBegins():
+                self._engine.write_begins(ask.run)
+                return wire.Answer()
+            case wire.IsKey(controller, key):
+                return wire.Answer(is_key=self._engine.is_key(controller, key))
             case wire.Resolve(kind):
                 self._tasks.start(self._resolve(worker, ask.id, kind))
             case wire.RenewAccess():

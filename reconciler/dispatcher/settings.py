@@ -28,6 +28,8 @@ class ElectionSettings:
     retry_period: float
     namespace: str | None
     by_namespace: bool = False
+    name: str | None = None  # In place of the operator's.
+    is_by_default: bool = False  # No flag or variable has asked for a Lease.
 
 
 @dataclass(frozen=True, kw_only=True)

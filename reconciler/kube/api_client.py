@@ -5,7 +5,7 @@ from __future__ import annotations
 import ssl
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import msgspec
 
@@ -16,15 +16,23 @@ if TYPE_CHECKING:
     from kubernetes.client import ApiClient, Configuration
 
 
+class Observer(Protocol):
+    """Hears of each call, in the thread that makes it."""
+
+    def sending(self, method: str, url: str, body: object) -> None: ...
+
+    def answered(self, method: str, status: int) -> None:
+        """`status` is 0 if no answer came."""
+
+    def read(self, body: bytes) -> None: ...
+
+
 def make_api_client(
     current_access: Callable[[], Access],
     renew: Callable[[Access], object] = lambda rejected: None,
-    writing: Callable[[str], object] = lambda url: None,
+    observer: Observer | None = None,
 ) -> ApiClient:
-    """`renew` is called after a 401, and returns once `current_access` has the best there is.
-
-    `writing` is told the URL of each write.
-    """
+    """`renew` is called after a 401, and returns once `current_access` has the best there is."""
     # Here, because it costs a worker 0.6 s and 34 MiB.
     from kubernetes.client import ApiClient, Configuration
     from kubernetes.client.rest import RESTClientObject, RESTResponse
@@ -53,10 +61,33 @@ def make_api_client(
             self.rest_client = connect(settings, self._access)
 
         def call_api(
-            self, method: str, url: str, header_params: Any = None, *args: Any, **kwargs: Any
+            self,
+            method: str,
+            url: str,
+            header_params: Any = None,
+            body: Any = None,
+            *args: Any,
+            **kwargs: Any,
         ) -> RESTResponse:
-            if method != "GET":
-                writing(url.partition("?")[0])
+            if observer:
+                observer.sending(method, url.partition("?")[0], body)
+            status = 0
+            try:
+                response = self._call(method, url, header_params, body, *args, **kwargs)
+                status = response.status
+                return response
+            finally:
+                if observer:
+                    observer.answered(method, status)
+
+        def response_deserialize(self, response_data: Any, *args: Any, **kwargs: Any) -> Any:
+            if observer and isinstance(response_data.data, bytes):
+                observer.read(response_data.data)
+            return super().response_deserialize(response_data, *args, **kwargs)
+
+        def _call(
+            self, method: str, url: str, header_params: Any, *args: Any, **kwargs: Any
+        ) -> RESTResponse:
             access, headers = self._access, dict(header_params or {})
             response = super().call_api(method, url, dict(headers), *args, **kwargs)
             # A call with a token of its own must not be repeated with ours.

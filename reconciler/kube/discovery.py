@@ -124,9 +124,8 @@ def _read_aggregated(document: Object, entries: list[ServedKind], unavailable: l
                 subresources = {each["subresource"] for each in resource.get("subresources") or ()}
                 version, plural = served["version"], resource["resource"]
                 namespaced = resource.get("scope") == "Namespaced"
-                has_status = "status" in subresources
-                described = ResourceType(group, version, plural, kind, namespaced, has_status)
-                entries.append(_entry(described, resource, "singularResource"))
+                described = ResourceType(group, version, plural, kind, namespaced)
+                entries.append(_entry(described, subresources, resource, "singularResource"))
 
 
 def _legacy_versions(document: Object) -> list[str]:
@@ -144,16 +143,23 @@ def _legacy_entries(api_version: str, document: Object) -> list[ServedKind]:
     for plural, resource in resources.items():
         if "/" not in plural:
             kind, namespaced = resource["kind"], resource["namespaced"]
-            has_status = f"{plural}/status" in resources
-            described = ResourceType(group, version, plural, kind, namespaced, has_status)
-            entries.append(_entry(described, resource, "singularName"))
+            subresources = {one for one in ("status", "scale") if f"{plural}/{one}" in resources}
+            described = ResourceType(group, version, plural, kind, namespaced)
+            entries.append(_entry(described, subresources, resource, "singularName"))
     return entries
 
 
-def _entry(described: ResourceType, resource: Object, singular_field: str) -> ServedKind:
+def _entry(
+    described: ResourceType, subresources: set[str], resource: Object, singular_field: str
+) -> ServedKind:
     verbs = resource.get("verbs") or ("watch", "patch")
     return ServedKind(
-        msgspec.structs.replace(described, can_watch="watch" in verbs),
+        msgspec.structs.replace(
+            described,
+            can_watch="watch" in verbs,
+            has_status="status" in subresources,
+            has_scale="scale" in subresources,
+        ),
         resource.get(singular_field) or "",
         tuple(resource.get("shortNames") or ()),
         can_patch="patch" in verbs,

@@ -9,8 +9,9 @@ from urllib.parse import urlencode
 
 import msgspec
 
-from reconciler.errors import ApiError, Conflict, NotFound
+from reconciler.errors import ApiError, Conflict, Ending, NotFound, UnknownFields
 from reconciler.kube.redact import without_secret_values
+from reconciler.text import some
 
 MAX_MESSAGE_LENGTH = 2000
 MAX_FAILURE_RETRIES = 4  # Few, because the queue retries the whole run after that.
@@ -177,6 +178,8 @@ def error_from(request: Request, response: Response) -> ApiError:
         status = msgspec.json.decode(response.body, type=_StatusText)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         status = _StatusText(message=response.body.decode(errors="replace"))
+    if response.status in (400, 422) and (fields := _unknown_fields(status.message)):
+        return unknown_fields_error(response.status, fields)
     # Hide before shortening, or a value that is cut in two would not be recognised.
     message = " ".join(without_secret_values(status.message, request.path, request.body).split())
     if len(message) > MAX_MESSAGE_LENGTH:
@@ -186,10 +189,26 @@ def error_from(request: Request, response: Response) -> ApiError:
     if advice := _advice(request, response.status, message):
         message = f"{message.rstrip('.')}. {advice}"
     error_type = {404: NotFound, 409: Conflict}.get(response.status, ApiError)
+    if response.status == 403 and b'"reason":"NamespaceTerminating"' in response.body:
+        error_type = Ending
     reason = status.reason[:100] or _REASONS.get(response.status, "Unknown")
     error = error_type(response.status, reason, message)
     error.retry_after = response.retry_after
     return error
+
+
+def unknown_fields_error(status: int, fields: Sequence[str]) -> UnknownFields:
+    message = (
+        f"The server knows no field {some([name[:200] for name in fields])} of this kind, so its "
+        "value would be lost. Use the name on the wire, or add the field to the kind's schema"
+    )
+    return UnknownFields(status, "UnknownField", message, fields)
+
+
+def _unknown_fields(message: str) -> list[str]:
+    """The complaints come last, after a quotation of the object that may hold anything."""
+    _, is_strict, complaints = message.rpartition("strict decoding error: ")
+    return re.findall(r'unknown field "((?:[^"\\]|\\.)*)"', complaints) if is_strict else []
 
 
 def warnings_from(request: Request, response: Response) -> list[str]:
@@ -213,6 +232,10 @@ def _advice(request: Request, status: int, message: str) -> str | None:
             "The server rejected the credentials: check that the token or client certificate "
             "has not expired and belongs to this cluster"
         )
+    if status == 403 and "cannot set blockOwnerDeletion if" in message:
+        return 'Grant "update" on the owner\'s "finalizers", as `reconciler manifests` does'
+    if status == 403 and "cannot set an ownerRef" in message:
+        return 'Grant "delete" on this kind, as owns= does'
     if status == 403 and (permission := _missing_permission(request, message)):
         return f"Grant {permission} to this user, with a Role or ClusterRole and its binding"
     if status == 407:

@@ -1,6 +1,6 @@
 """Leases, in the form that client-go reads and writes.
 
-Replicas of different releases meet in these objects. Their names, the label and the annotation
+Replicas of different releases meet in these objects. Their names, the label and the annotations
 can therefore never change.
 """
 
@@ -22,6 +22,9 @@ from reconciler.objects.resource import ResourceType
 LEASES = ResourceType("coordination.k8s.io", "v1", "leases", "Lease", namespaced=True)
 OPERATOR_LABEL = "sharded-reconciler/operator"
 SHARDS_ANNOTATION = "sharded-reconciler/replica-shards"
+# The holder, a space, and what it handles. A release that does not know this annotation leaves the
+# last holder's in place, which is why it names the holder.
+SCOPE_ANNOTATION = "sharded-reconciler/scope"
 
 # Added to the count on record. Older releases know no modes, and refuse any count but their own.
 BY_NAMESPACE = 1000
@@ -63,8 +66,11 @@ class Lease:
         self.spec: Mapping[str, Any] = body.get("spec") or {}
         self.holder: str = self.spec.get("holderIdentity") or ""
         self.duration: int = self.spec.get("leaseDurationSeconds") or 0
-        shards = body["metadata"].get("annotations", {}).get(SHARDS_ANNOTATION, "")
+        annotations = body["metadata"].get("annotations", {})
+        shards = annotations.get(SHARDS_ANNOTATION, "")
         self.shards = int(shards) if shards.isdecimal() else 1
+        writer, _, scope = annotations.get(SCOPE_ANNOTATION, "").partition(" ")
+        self.scope: str | None = scope if writer and writer == self.holder else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +86,7 @@ class Leases:
     operator: str
     identity: str  # The holder that this replica writes.
     shards: int  # Written on every Lease, so that a replica with another count notices.
+    scope: str = ""  # What this replica handles, so that another installation notices.
     duration: float  # How long others must wait after a renewal before they take a Lease.
     timeout: float  # For each request. Only the caller retries, as it knows the time left.
 
@@ -135,7 +142,11 @@ class Leases:
         metadata: dict[str, Any] = dict(lease.body["metadata"]) if lease else {"name": name}
         metadata.pop("managedFields", None)
         labels = {**metadata.get("labels", {}), OPERATOR_LABEL: operator_label(self.operator)}
-        annotations = {**metadata.get("annotations", {}), SHARDS_ANNOTATION: str(self.shards)}
+        ours = {
+            SHARDS_ANNOTATION: str(self.shards),
+            SCOPE_ANNOTATION: f"{self.identity} {self.scope}",
+        }
+        annotations = metadata.get("annotations", {}) | ours
         body = {
             "apiVersion": LEASES.api_version,
             "kind": LEASES.kind,

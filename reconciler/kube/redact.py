@@ -1,16 +1,24 @@
-"""Keeps a Secret's values out of the server's error messages, which end up in logs."""
+"""Keeps the values of Secrets out of text that ends up in logs, Events and conditions."""
 
 import base64
 import contextlib
 import json
 import re
-from collections.abc import Iterator
+import shlex
+import threading
+from collections.abc import Iterable, Iterator
+from urllib.parse import quote, quote_plus
 
 from reconciler.kube.apply_body import as_json
 
 HIDDEN = "(hidden)"
 _SHORT_VALUE = 6  # A shorter value is hidden only as a whole word, or no message would survive.
+_NO_SECRET = 2  # A run's Secret may hold a "1" or a "no", which cannot be what it protects.
+_LONG_LINE = 16  # A line of a key or of a file may be quoted alone.
+_MOST_UNREAD = 256
+_MOST_SPELLINGS = 100_000  # A daemon may read new values for ever.
 
+_SECRET = re.compile(rb'\{"(?:apiVersion":"v1","kind":"Secret"|kind":"Secret(?:List)?")')
 _SECRET_PATH = re.compile(r"/api/v1/(namespaces/[^/]+/)?secrets(/|$)")
 _QUOTATION = re.compile(r'"(?:[^"\\]|\\.)*+"?', re.DOTALL)
 # Go prints a structure as {...} or map[...], with nothing escaped: only its last bracket is sure.
@@ -18,28 +26,77 @@ _STRUCTURE = re.compile(r"(?:\{|map\[|\[\]byte)(?:.*[}\]]|.*)", re.DOTALL)
 _DECODER_EXCERPT = re.compile(r"error found in #\d+ byte of.*", re.DOTALL)
 
 
+class SecretValues:
+    """Those that one run has met. They are decoded only if there is something to say of it."""
+
+    _lock = threading.Lock()  # One for all, since few runs ever take it.
+
+    def __init__(self) -> None:
+        self._unread: list[bytes] = []
+        self._spellings: dict[str, None] = {}  # The latest come last.
+
+    def note(self, body: bytes) -> None:
+        """`body` is a Secret, a list of them or a patch of one."""
+        self._unread.append(body)
+        if len(self._unread) > _MOST_UNREAD:
+            self._read()
+
+    def note_if_secret(self, body: bytes) -> None:
+        """`body` is any object or list, as the cache or the server spells it."""
+        if _SECRET.match(body):
+            self.note(body)
+
+    def masked(self, text: str) -> str:
+        if not (text and (self._unread or self._spellings)):
+            return text
+        self._read()
+        return _without(text, [one for one in list(self._spellings) if len(one) > _NO_SECRET])
+
+    def _read(self) -> None:
+        with self._lock:
+            bodies = dict.fromkeys(self._unread.pop(0) for _ in range(len(self._unread)))
+            for spelling in (one for body in bodies for one in _spellings_in(body)):
+                self._spellings.pop(spelling, None)
+                self._spellings[spelling] = None
+            if len(self._spellings) > 2 * _MOST_SPELLINGS:
+                self._spellings = dict.fromkeys(list(self._spellings)[-_MOST_SPELLINGS:])
+
+
+def is_about_secrets(path: str) -> bool:
+    return bool(_SECRET_PATH.match(path))
+
+
 def without_secret_values(message: str, path: str, body: bytes | None) -> str:
     """A rejected patch quotes the whole patched object, so values we never sent appear too."""
-    if not _SECRET_PATH.match(path):
+    if not is_about_secrets(path):
         return message
     message = _QUOTATION.sub(_hide_quoted_structure, message)
     message = _DECODER_EXCERPT.sub(HIDDEN, _STRUCTURE.sub(HIDDEN, message))
-    spellings = {spelling for value in _sent_values(body) for spelling in _spellings(value)}
-    for spelling in sorted(filter(None, spellings), key=len, reverse=True):
+    return _without(message, _spellings_in(body))
+
+
+def _without(text: str, spellings: Iterable[str]) -> str:
+    for spelling in sorted({one for one in spellings if one and one in text}, key=len)[::-1]:
         if len(spelling) >= _SHORT_VALUE:
-            message = message.replace(spelling, HIDDEN)
+            text = text.replace(spelling, HIDDEN)
         else:
-            message = re.sub(rf"(?<!\w){re.escape(spelling)}(?!\w)", HIDDEN, message)
-    return message
+            text = re.sub(rf"(?<!\w){re.escape(spelling)}(?!\w)", HIDDEN, text)
+    return text
 
 
 def _hide_quoted_structure(quotation: re.Match[str]) -> str:
     return HIDDEN if _STRUCTURE.search(quotation[0]) else quotation[0]
 
 
-def _sent_values(body: bytes | None) -> list[str]:
+def _spellings_in(body: bytes | None) -> Iterator[str]:
+    return (spelling for value in _values_in(body) for spelling in _spellings(value))
+
+
+def _values_in(body: bytes | None) -> list[str]:
     try:
         match json.loads(as_json(body or b"null")):
+            case {"items": list(secrets)}:
+                return list(_leaves([one.get("data") for one in secrets if type(one) is dict]))
             case dict(secret):
                 return list(_leaves([secret.get("data"), secret.get("stringData")]))
             case list(patch):
@@ -58,11 +115,18 @@ def _leaves(value: object) -> Iterator[str]:
 
 
 def _spellings(value: str) -> Iterator[str]:
-    """An admission webhook may quote a value plain, escaped or in base64, however it was sent."""
-    plain = [value]
+    """A message may quote a value plain, escaped or in base64, however it was stored."""
+    plain = {value}
     with contextlib.suppress(ValueError):
-        plain.append(base64.b64decode(value, validate=True).decode())
+        decoded = base64.b64decode(value, validate=True)
+        yield repr(decoded)[2:-1]
+        plain.add(decoded.decode())
+    plain |= {text.strip() for text in plain}
+    lines = (line.strip() for text in plain for line in text.splitlines())
+    yield from [line for line in lines if len(line) >= _LONG_LINE]
     for text in plain:
-        yield text
+        encoded = text.encode(errors="replace")
+        yield from (text, repr(text)[1:-1], json.dumps(text)[1:-1], shlex.quote(text).strip("'"))
         yield json.dumps(text, ensure_ascii=False)[1:-1]
-    yield base64.b64encode(value.encode(errors="replace")).decode()
+        yield from (quote(encoded), quote(encoded, safe=""), quote_plus(encoded))
+        yield base64.b64encode(encoded).decode()

@@ -13,6 +13,7 @@ from reconciler.objects.values import Object
 USER = 65532  # A number, since the kubelet cannot tell whether a named user is root.
 _METRICS_PORT = 8080
 _PROBE_PORT = 8081
+_LEASE_FLAGS = {None: "--no-leader-elect", 1: "--leader-elect"}
 _NAMESPACES = GroupResource("", "namespaces", namespaced=False, has_status=True)
 _LEASES = GroupResource("coordination.k8s.io", "leases", namespaced=True, has_status=False)
 
@@ -27,8 +28,12 @@ def installation(
     crds: bool = True,
     user: int | None = USER,
     by_namespace: bool = False,
+    is_by_default: bool = False,
 ) -> list[Object]:
-    """`shards` is 1 for leader election, and None for a lone replica. No `user` is the image's."""
+    """`shards` is 1 for leader election, and None for no Lease. No `user` is the image's.
+
+    `is_by_default` says that nobody has asked for the Lease, and so nobody for a standby.
+    """
     for controller in operator._spec().controllers:
         controller.check_shards(shards or 1, by_namespace)
     permissions = Permissions(operator, namespace)
@@ -40,7 +45,10 @@ def installation(
     if has_hooks:
         webhooks.allow_webhooks(permissions, operator, namespace)
     metadata = {"name": operator.name, "namespace": namespace, "labels": labels}
-    container = _container(target, image, shards, has_hooks)
+    has_standby = bool(shards) and (has_hooks or not is_by_default)
+    container = _container(target, image, has_hooks)
+    if not is_by_default:
+        container["args"].append(_LEASE_FLAGS.get(shards, f"--replica-shards={shards}"))
     container["args"] += ["--shard-by=namespace"] * by_namespace
     pod = {
         "serviceAccountName": operator.name,
@@ -56,9 +64,9 @@ def installation(
     }
     scraping = {"prometheus.io/scrape": "true", "prometheus.io/port": str(_METRICS_PORT)}
     spec = {
-        "replicas": 2 if shards else 1,
-        # Without Leases, two at once would run one key twice.
-        "strategy": {"type": "RollingUpdate" if shards else "Recreate"},
+        "replicas": 2 if has_standby else 1,
+        # A lone replica may replace one that had no Lease, and the two would run a key at once.
+        "strategy": {"type": "RollingUpdate" if has_standby else "Recreate"},
         "selector": {"matchLabels": labels},
         "template": {"metadata": {"labels": labels, "annotations": scraping}, "spec": pod},
     }
@@ -74,15 +82,13 @@ def installation(
     ]
 
 
-def _container(target: str, image: str, shards: int | None, has_hooks: bool) -> Object:
+def _container(target: str, image: str, has_hooks: bool) -> Object:
     arguments = [
         "run",
         target.replace("$", "$$"),  # The kubelet expands $(NAME).
         f"--metrics-bind-address=:{_METRICS_PORT}",
         f"--health-probe-bind-address=:{_PROBE_PORT}",
     ]
-    if shards:
-        arguments.append("--leader-elect" if shards == 1 else f"--replica-shards={shards}")
     return {
         "name": "operator",
         "image": image,
@@ -93,6 +99,8 @@ def _container(target: str, image: str, shards: int | None, has_hooks: bool) -> 
             {"name": "probes", "containerPort": _PROBE_PORT},
             *([{"name": webhooks.PORT_NAME, "containerPort": PORT}] if has_hooks else ()),
         ],
+        # Without requests, a Pod is the first to be evicted and the last to get the CPU.
+        "resources": {"requests": {"cpu": "100m", "memory": "128Mi"}},
         "livenessProbe": _probe("/healthz", period=20),
         "readinessProbe": _probe("/readyz/webhooks" if has_hooks else "/readyz", period=5),
         "securityContext": {

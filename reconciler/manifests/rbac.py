@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from reconciler.api.operator import Operator
-from reconciler.declared import ALL_NAMESPACES, OWN_NAMESPACE, ControllerSpec
+from reconciler.declared import ALL_NAMESPACES, OWN_NAMESPACE, ControllerSpec, WatchSpec
 from reconciler.errors import SetupError
 from reconciler.manifests.kinds import DeclaredKinds, GroupResource, how_to_state
+from reconciler.objects.selectors import selected_name
 from reconciler.objects.values import Object
 from reconciler.routes import ToOwner
 from reconciler.typed.conversion import spelling_of
@@ -25,10 +26,13 @@ class Permissions:
         # An operator that starts with none picks them as it runs, so they could be any.
         self._watched = operator._namespaces or (ALL_NAMESPACES,)
         self._verbs: dict[str, dict[tuple[str, str, str], set[str]]] = defaultdict(dict)
+        self._permits_writes = any(
+            {"create", "patch", "*"} & {*it.verbs} for it in operator._permits
+        )
         for controller in operator._spec().controllers:
             self._allow_controller(controller)
         for watch in (watch for hook in operator._hooks for watch in hook.spec.reads):
-            self.allow(self._kinds.resolve(watch.kind), _READ, watch.namespace)
+            self._allow_reading(watch)
         for permit in operator._permits:
             kind = self._kinds.resolve(spelling_of(permit.kind))
             self.allow(kind, permit.verbs, permit.namespace, permit.subresource)
@@ -71,17 +75,24 @@ class Permissions:
             self.allow(owner, (*_READ, "patch") if writes_object else _READ)
             if owner.has_status:
                 self.allow(owner, ["patch"], subresource="status")
+            if self._permits_writes or any(type(it.route) is ToOwner for it in controller.watches):
+                # Some clusters demand this for a child that holds up its owner's deletion.
+                self.allow(owner, ["update"], subresource="finalizers")
             # Events about a cluster-scoped object live in the default namespace.
             pinned = "default" if owner.namespaced is False else None
             self.allow(_EVENTS, ["create", "patch"], pinned)
         for watch in controller.watches:
             kind = self._kinds.resolve(watch.kind)
             if not isinstance(watch.route, ToOwner):
-                self.allow(kind, _WATCH if watch.metadata_only else _READ, watch.namespace)
+                self._allow_reading(watch)
                 continue
             if kind.namespaced is None and owner and owner.namespaced:
                 kind = kind._replace(namespaced=True)  # It could not be owned otherwise.
             self.allow(kind, _READ + _WRITE, watch.namespace)
+
+    def _allow_reading(self, watch: WatchSpec) -> None:
+        kind, verbs = self._kinds.resolve(watch.kind), _WATCH if watch.metadata_only else _READ
+        self.allow(kind, verbs, watch.namespace, name=selected_name(watch.fields))
 
     def _namespaces_of(self, kind: GroupResource, pinned: str | None) -> Iterable[str]:
         if kind.namespaced is False:

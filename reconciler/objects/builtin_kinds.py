@@ -37,6 +37,7 @@ _KINDS = {
     "storage.k8s.io/v1": """CSIDriver* CSINode* CSIStorageCapacity StorageClass:sc*
         VolumeAttachment*+ VolumeAttributesClass:vac*""",
 }
+_SCALABLE = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet")
 
 
 def builtin_kinds() -> Iterator[ServedKind]:
@@ -46,7 +47,15 @@ def builtin_kinds() -> Iterator[ServedKind]:
         for word in words.split():
             kind, *short_names = word.rstrip("*+").split(":")
             plural = "endpoints" if kind == "Endpoints" else plural_of(kind)
-            resource = ResourceType(group, version, plural, kind, "*" not in word, "+" in word)
+            resource = ResourceType(
+                group,
+                version,
+                plural,
+                kind,
+                "*" not in word,
+                "+" in word,
+                has_scale=kind in _SCALABLE,
+            )
             yield ServedKind(resource, short_names=tuple(short_names))
 
 

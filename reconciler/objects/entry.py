@@ -28,6 +28,7 @@ else:
 _APPLY = b'"operation":"Apply"'
 _OUTLINE = {name: Path(name) for name in ("apiVersion", "kind", "metadata")}
 _LABELS = Path("metadata.labels")
+_ANNOTATIONS = Path("metadata.annotations")
 _OWNERS = Path("metadata.ownerReferences[]")
 _FINALIZERS = Path("metadata.finalizers[]")
 
@@ -108,6 +109,9 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
 
     def labels(self) -> dict[str, str]:
         return next(iter(self.values(_LABELS)), {})
+
+    def annotations(self) -> dict[str, str]:
+        return next(iter(self.values(_ANNOTATIONS)), {})
 
     def finalizers(self) -> list[str]:
         return self.values(_FINALIZERS)

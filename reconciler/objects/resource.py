@@ -25,6 +25,7 @@ class ResourceType(msgspec.Struct, frozen=True, array_like=True, cache_hash=True
     namespaced: bool
     has_status: bool = False
     can_watch: bool = True
+    has_scale: bool = False
 
     @property
     def api_version(self) -> str:

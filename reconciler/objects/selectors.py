@@ -132,6 +132,12 @@ def name_selector(name: str) -> str:
     return "metadata.name=" + re.sub(r"[\\,=]", r"\\\g<0>", name)
 
 
+def selected_name(fields: str) -> str:
+    """The name that a field selector asks for. Empty if it asks for anything else."""
+    match = re.fullmatch(r"metadata\.name==?([^\\,=]+)", fields)
+    return match[1] if match else ""
+
+
 def _requirement(term: str, selector: str) -> Requirement:
     if match := _PRESENCE.fullmatch(term):
         return Requirement(match[2], "absent" if match[1] else "exists")

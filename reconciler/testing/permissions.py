@@ -89,9 +89,7 @@ def _lease_flags(flags: Sequence[object], env: Mapping[str, str]) -> list[str]:
         words = " ".join(map(str, flags)).replace("=", " ")
         mode = "namespace" if "--shard-by namespace" in words else env.get("RECONCILER_SHARD_BY")
         return ["--replica-shards=2", f"--shard-by={mode or 'key'}"]  # Any number needs the same.
-    return ["--leader-elect"] * bool(
-        "--leader-elect" in names or env.get("RECONCILER_LEADER_ELECT")
-    )
+    return ["--leader-elect"] * ("--leader-elect" in names)  # The command reads the variable.
 
 
 def _wait_until_granted(admin: Client, account: str, role: Object) -> None:

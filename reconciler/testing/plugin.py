@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 _OPERATORS: pytest.StashKey[list[OperatorProcess]] = pytest.StashKey()
 # Variables and not flags, so that a test's own flags win.
-_ON_LOOPBACK = {
+_FOR_TESTS = {
+    "RECONCILER_LEADER_ELECT": "false",  # A killed operator's Lease would hold up its successor.
     "RECONCILER_WEBHOOK_BIND_ADDRESS": "127.0.0.1:0",
     "RECONCILER_WEBHOOK_URL": "https://127.0.0.1:0",
 }
@@ -82,7 +83,7 @@ def run_operator(
         scoped: bool = True,
         rbac: bool = False,
     ) -> OperatorProcess:
-        folder = tmp_path_factory.mktemp("operator")
+        folder, env = tmp_path_factory.mktemp("operator"), {**_FOR_TESTS, **(env or {})}
         if rbac:
             if kubeconfig:
                 raise ValueError("rbac=True makes a kubeconfig of its own. Drop kubeconfig=.")
@@ -97,7 +98,6 @@ def run_operator(
         if scoped and not (flags_choose or env_chooses):
             options += ["-n", namespace]
         log_file = folder / "operator.log"
-        env = {**_ON_LOOPBACK, **(env or {})}
         process = OperatorProcess(["run", str(target), *options], log_file=log_file, env=env)
         started.append(process)
         return process

@@ -14,6 +14,8 @@ from reconciler.process.watchdog import Watchdog
 
 # Each would point the operator at a cluster, or give it options, that the test did not choose.
 _AMBIENT = ("KUBECONFIG", "KUBERNETES_SERVICE_", "RECONCILER_")
+# A variable and not a flag, so that a flag which asks for a Lease wins.
+NO_LEASE = {"RECONCILER_LEADER_ELECT": "false"}
 
 
 class OperatorProcess:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from reconciler.errors import SetupError
 from reconciler.process.watchdog import Watchdog
-from reconciler.testing.process import OperatorProcess
+from reconciler.testing.process import NO_LEASE, OperatorProcess
 from reconciler.testing.run_records import FOLDER_VARIABLE, RecordedRun, RecordFile
 
 POLL_INTERVAL = 0.1
@@ -82,7 +82,7 @@ def run_recorded(
             ["run", str(source), *flags],
             log_file=folder / "operator.log",
             # The safe path keeps a file such as ./operator.py from hiding the standard library's.
-            env={**(env or {}), FOLDER_VARIABLE: str(folder), "PYTHONSAFEPATH": "1"},
+            env={**NO_LEASE, **(env or {}), FOLDER_VARIABLE: str(folder), "PYTHONSAFEPATH": "1"},
         )
         operator = RecordedOperator(process, folder)
         cleanup.callback(operator.collect)

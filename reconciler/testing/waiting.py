@@ -12,19 +12,23 @@ T = TypeVar("T")
 def eventually(check: Callable[[], T | None], *, timeout: float = 30.0) -> T:
     """Call `check` until it returns something true, and return that.
 
-    A failed assertion, a missing key or index and a missing object all mean "not yet".
-    A check made of assertions must end with `return True`.
+    A failed assertion, a missing key, index or object, and the use of a field that is still None
+    all mean "not yet". A check made of assertions must end with `return True`.
     """
     __tracebackhide__ = True
     deadline = time.monotonic() + timeout
     pause = 0.01
     while True:
-        failure = None
+        failure: Exception | None = None
         try:
             if result := check():
                 return result
             outcome = f"returned {result!r}"
         except (AssertionError, LookupError, NotFound) as error:
+            failure, outcome = error, f"raised {error!r}"
+        except (AttributeError, TypeError) as error:
+            if "'NoneType'" not in str(error):
+                raise
             failure, outcome = error, f"raised {error!r}"
         if time.monotonic() >= deadline:
             raise AssertionError(f"After {timeout:g} s the check still {outcome}.") from failure

@@ -9,7 +9,9 @@ from typing import Any, TypeVar, cast
 
 import msgspec
 
+from reconciler.errors import Undecodable
 from reconciler.objects.entry import Entry
+from reconciler.objects.marks import hide_marks
 from reconciler.objects.paths import canonical
 from reconciler.objects.selectors import as_text, parse_labels, requirements_of
 from reconciler.objects.values import Object, check_selector, check_text, shown
@@ -22,6 +24,7 @@ from reconciler.typed.models import (
     spelling_of_model,
     type_fields_of,
 )
+from reconciler.typed.stand_in_status import without_stand_in
 from reconciler.typed.structs import Resource, Struct, StructDict, fields_of, from_json, wire_names
 
 M = TypeVar("M")
@@ -64,14 +67,19 @@ def spelling_in(manifest: Object) -> str:
 
 def from_entry(entry: Entry, kind: Kind) -> Any:
     """The handler's own copy. Raises ValueError with the reason if it cannot be decoded."""
-    body = entry.decode()
+    return from_body(entry.decode(), kind)
+
+
+def from_body(body: Object, kind: Kind) -> Any:
+    """As `from_entry`, for a decoded object that it may consume."""
+    hide_marks(body)
     return body if isinstance(kind, str) else from_dict(body, kind)
 
 
 def from_dict(body: Object, kind: type[Resource] | type[Model]) -> Any:
     if not issubclass(kind, Resource):
         return decode_custom(kind, body)
-    repair = kind._definition.repair
+    repair, body = kind._definition.repair, without_stand_in(body, kind)
     try:
         return from_json(dict(body), kind)
     except ValueError as error:
@@ -81,7 +89,7 @@ def from_dict(body: Object, kind: type[Resource] | type[Model]) -> Any:
     try:
         repaired = to_builtins(repair(body))
     except Exception as error:
-        raise ValueError(f"{problem}, and repair= raised {error!r}") from None
+        raise ValueError(f"{problem}, and repair= raised {type(error).__name__}") from error
     if not isinstance(repaired, dict):
         raise ValueError(f"{problem}, and repair= returned no dict")
     return from_json(repaired, kind)
@@ -106,11 +114,11 @@ def like(written: M, result: Entry | bytes) -> M:
     if not isinstance(result, Entry):
         return cast(M, msgspec.json.decode(result))
     if not isinstance(written, Resource):
-        return cast(M, result.decode())
+        return cast(M, hide_marks(result.decode()))
     try:
         return cast(M, from_entry(result, type(written)))
     except ValueError as error:
-        raise ValueError(
+        raise Undecodable(
             f"{written.kind} {result.key} was written, but the result cannot be read: {error}."
         ) from None
 
@@ -121,7 +129,9 @@ def to_builtins(value: object) -> Any:
         return _plain(value)
     except _NotJson as error:
         field = "".join(reversed(error.steps)).lstrip(".") or "the value"
-        raise ValueError(f"{field} is {error}, which JSON cannot hold. Convert it first.") from None
+        raise ValueError(
+            f"{field} is {error}, which Kubernetes cannot store. Convert it first."
+        ) from None
     except RecursionError:
         raise ValueError("The value contains itself, or is nested too deeply.") from None
 
@@ -169,7 +179,9 @@ class _NotJson(Exception):
 def _plain(value: object) -> Any:
     if type(value) is dict:
         return _plain_dict(value)
-    if value is None or type(value) in (int, bool) or (type(value) is str and value.isascii()):
+    if value is None or type(value) is bool or (type(value) is str and value.isascii()):
+        return value
+    if type(value) is int and -(2**63) <= value < 2**63:
         return value
     if isinstance(value, Enum):
         return _plain(value.value)
@@ -179,6 +191,8 @@ def _plain(value: object) -> Any:
         except UnicodeEncodeError:
             raise _NotJson("a string with a lone surrogate") from None
     if isinstance(value, int):
+        if not -(2**63) <= value < 2**63:  # The server would round it.
+            raise _NotJson("an integer of more than 64 bits")
         return int(value)
     if isinstance(value, float):
         if not math.isfinite(value):

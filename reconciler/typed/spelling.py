@@ -12,6 +12,7 @@ from typing import Any, TypeGuard
 
 from msgspec import inspect as types
 
+from reconciler.errors import Misspelled
 from reconciler.objects.paths import path
 from reconciler.typed.decoding import members_of, type_of
 from reconciler.typed.models import is_model_class
@@ -36,29 +37,51 @@ class _Shape:
         return self.fields.get(wire_name, self.values)
 
 
+def check_path(kind: object, text: str) -> None:
+    """Raises ValueError for a path, as `on=` and `where=` take it, that could match nothing."""
+    if _is_class(kind) and (problem := _path_problem(kind, text)):
+        raise ValueError(problem)
+
+
 @lru_cache(maxsize=1024)
-def path_warning(kind: object, text: str) -> str | None:
-    """For a path as `on=` and `where=` take it. Raises ValueError if the text is no path."""
-    if not _is_class(kind):
-        return None
+def _path_problem(kind: type, text: str) -> str | None:
     given = path(text).steps
-    right = _corrected(_shape_of(kind), given)
-    if right == list(given):
-        return None
-    return f"The path {text} matches nothing in a {kind.__name__}. Write {_text(right)}."
+    right = corrected(kind, given)
+    if right != list(given):
+        return f"The path {text} matches nothing in a {kind.__name__}. Write {as_text(right)}."
+    definition = getattr(kind, "_definition", None)
+    # Only a CRD of our own is known to have no fields beyond its class.
+    schema = definition.schema if definition and definition.has_crd else {}
+    for step in given if given[0] != "metadata" else ():
+        known = schema.get("properties")
+        if step is None or known is None:
+            schema = schema.get("items" if step is None else "additionalProperties") or {}
+        elif step in known:
+            schema = known[step]
+        elif step == "observedGeneration" or "x-kubernetes-preserve-unknown-fields" in schema:
+            break
+        else:
+            return (
+                f"The path {text} matches nothing in a {kind.__name__}, which has no field {step} "
+                f"there. Choose from: {', '.join(known)}."
+            )
+    return None
 
 
-def keys_warning(kind: object, fields: object, under: str = "") -> str | None:
+def corrected(kind: type, steps: PathSteps) -> list[str | None]:
+    """The path with the names on the wire, and with the `[]` of each list."""
+    return _corrected(_shape_of(kind), steps)
+
+
+def check_keys(kind: object, fields: object, under: str = "") -> None:
     """For a merge patch, or for the part of one that lies `under` a top-level field."""
     if not (_is_class(kind) and isinstance(fields, dict)):
-        return None
-    found = dict(_misspelled(_shape_of(kind), {under: fields} if under else fields, ()))
-    if not found:
-        return None
-    return (
-        f"A {kind.__name__} has no {', '.join(found)} on the wire. "
-        f"Write {', '.join(found.values())}."
-    )
+        return
+    if found := dict(_misspelled(_shape_of(kind), {under: fields} if under else fields, ())):
+        raise Misspelled(
+            f"A {kind.__name__} has no {', '.join(found)} on the wire. "
+            f"Write {', '.join(found.values())}."
+        )
 
 
 def _is_class(kind: object) -> TypeGuard[type]:
@@ -86,7 +109,7 @@ def _misspelled(shape: _Shape | None, value: object, at: PathSteps) -> Iterator[
         for name, item in value.items():
             right = shape.wire_name(name)
             if right != name:
-                yield _text((*at, name)), _text((*at, right))
+                yield as_text((*at, name)), as_text((*at, right))
             if isinstance(item, dict | list | tuple):
                 yield from _misspelled(shape.under(right), item, (*at, right))
     elif shape and shape.items and isinstance(value, list | tuple):
@@ -95,7 +118,7 @@ def _misspelled(shape: _Shape | None, value: object, at: PathSteps) -> Iterator[
                 yield from _misspelled(shape.items, item, (*at, None))
 
 
-def _text(steps: PathSteps) -> str:
+def as_text(steps: PathSteps) -> str:
     def written(step: str | None) -> str:
         if step is None:
             return "[]"

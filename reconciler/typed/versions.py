@@ -7,11 +7,14 @@ from typing import Any
 
 import msgspec
 
+from reconciler.errors import Undecodable
+from reconciler.objects.conditions import OBSERVED
 from reconciler.objects.values import Object
 from reconciler.typed.conversion import to_builtins, to_manifest
 from reconciler.typed.lenient import decode_leniently
 from reconciler.typed.schema.place import KEEP_UNKNOWN
 from reconciler.typed.schema.resources import Definition, definitions_of
+from reconciler.typed.stand_in_status import without_stand_in
 from reconciler.typed.structs import Resource, from_json, wire_names
 
 Converters = Mapping[tuple[type[Resource], type[Resource]], Callable[[Any], Any]]
@@ -41,7 +44,7 @@ class Versions:
         version = stored["apiVersion"].rpartition("/")[2]
         for one in (version, wanted):
             if one not in self.classes:
-                raise ValueError(f"The operator has no class for version {one} of {self.name}.")
+                raise Undecodable(f"The operator has no class for version {one} of {self.name}.")
         for step in pairwise(self._way(version, wanted)):
             stored = self._step(stored, *step)
         return stored
@@ -108,9 +111,9 @@ class Versions:
         function = self.functions.get((start, end))
         if function is None:
             return stored | {"apiVersion": target.api_version}
-        result = function(_decoded(stored, source))
+        result = function(_decoded(without_stand_in(stored, source), source))
         if not isinstance(result, target) or result.api_version != target.api_version:
-            raise ValueError(
+            raise Undecodable(
                 f"The conversion of a {source.__name__} returned {type(result).__name__}. "
                 f"Return a {target.__name__}."
             )
@@ -123,6 +126,10 @@ class Versions:
                     metadata[part] = made["metadata"][part]
         if "status" in stored and _has_default_status(result):
             made.pop("status", None)
+        elif "status" in made and OBSERVED in (stored.get("status") or ()):
+            made["status"].setdefault(
+                OBSERVED, stored["status"][OBSERVED]
+            )  # The class may lack it.
         carried = {name: it for name, it in stored.items() if name == "status" or name not in known}
         return carried | made | {"metadata": metadata}
 
@@ -152,7 +159,7 @@ def _decoded(stored: Object, cls: type[Resource]) -> Resource:
         except Exception as error:  # A __post_init__ may raise anything.
             problem = f"It is no {cls.__name__}: {error}."
     if cls._definition.repair is None:
-        raise ValueError(f"{problem} Give that class a repair= function.")
+        raise Undecodable(f"{problem} Give that class a repair= function.")
     return decode_leniently(to_builtins(cls._definition.repair(copy.deepcopy(stored))), cls)
 
 

@@ -57,7 +57,6 @@ WARNED = {
     "repeated_keys": ((list[dict[Tier, int]],), "does not check its keys"),
     "untyped_keys": ((dict[Tier, Any],), "Use plain str for the keys"),
     "naive_default": ((datetime, datetime(2020, 1, 1)), "has no time zone"),
-    "huge_default": ((int, 2**64), "more than 64 bits"),
     "newline_default": ((limited(str, pattern="^a$"), "a\n"), "only in Python"),
     "subclass_default": ((Span, LongSpan()), "unknown field end"),
     "twin_default": ((tuple[Condition, ...], (ready(), ready())), "two items of one type"),

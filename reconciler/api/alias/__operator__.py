@@ -1,13 +1,10 @@
-"""Stands for an operator's file whose own name is taken, such as operator.py.
+"""Stands for an operator's file that no import can name, such as operator.py or op.v2.py.
 
 A worker imports such a file under this name. A process that a handler spawns finds the handler's
 functions by importing that name, so this module puts the operator's file in its own place.
 """
 
-import os
-from pathlib import Path
-
-from reconciler.api.target import ALIASED_FILE, execute
+from reconciler.api.target import execute_alias
 
 if __name__ == "__operator__":
-    execute(__name__, Path(os.environ[ALIASED_FILE]))
+    execute_alias()

@@ -19,6 +19,10 @@ def event(session: Session, reason: str, message: str, warning: bool) -> None:
 
 def record(session: Session, reason: str, message: str, warning: bool) -> None:
     if session.own is not None:
-        cut = message.encode(errors="replace")[:MAX_MESSAGE_BYTES].decode(errors="ignore")
+        cut = (
+            session.secrets.masked(message)
+            .encode(errors="replace")[:MAX_MESSAGE_BYTES]
+            .decode(errors="ignore")
+        )
         content = EventContent(session.controller, reason, cut, bool(warning))
         session.host.record_event(session.own, content)

@@ -1,11 +1,12 @@
-"""Telling from `managedFields` that an apply would change nothing, as after a restart.
+"""Telling from `managedFields` what an apply would do: nothing, or add or remove fields.
 
 The server records which fields each manager last applied, in a tree that describes itself:
 `f:name` is a field, `k:{...}` is the item of a list with those keys, `v:...` is an item of a set,
 and an empty node is a value that is owned whole. An apply that names exactly those fields, each
-with the value that it has, changes nothing. In any doubt, the answer is no.
+with the value that it has, changes nothing. In any doubt, it counts as a change.
 """
 
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -19,6 +20,8 @@ Node = dict[str, Any]
 
 _ITSELF = "."
 _IDENTITY = ("name", "namespace", "uid", "resourceVersion")  # Nobody owns these.
+_OWNABLE_METADATA = ("labels", "annotations", "finalizers", "ownerReferences")
+_ABSENT = object()
 
 
 class _ManagerRecord(msgspec.Struct, rename="camel"):
@@ -54,6 +57,76 @@ def is_applied(manifest: Object, current: Entry, manager: str, subresource: str)
         return _holds(wanted, current.decode(), ours[0], others)
     except (ValueError, TypeError, AttributeError, RecursionError):  # Anyone may edit the records.
         return False
+
+
+def fields_applied_by(current: Entry, manager: str, subresource: str) -> Node:
+    """Empty if this manager has applied nothing, or if that is not known."""
+    try:
+        records = _decode_records(current.managed_fields() or b"[]")
+    except (ValueError, RecursionError):
+        return {}
+    writer = manager, "Apply", subresource
+    ours = (one for one in records if (one.manager, one.operation, one.subresource) == writer)
+    return next((one.fields_v1 for one in ours), {})
+
+
+def has_field(owned: Node, names: Sequence[str]) -> bool:
+    for name in names:
+        if f"f:{name}" not in owned:
+            return False
+        owned = owned[f"f:{name}"]
+    return True
+
+
+def removed_by(wanted: Any, owned: Node, place: str = "") -> Iterator[str]:
+    """The paths of the owned fields that an apply of `wanted` leaves out."""
+    for part in sorted(owned.keys() - {_ITSELF}):
+        inner = f"{place}.{part[2:]}".lstrip(".") if part.startswith("f:") else f"{place}[]"
+        found = _part_of(wanted, part)
+        if found is not _ABSENT:
+            yield from removed_by(found, owned[part], inner)
+        elif part.startswith("f:") and owned[part].keys() - {_ITSELF}:
+            yield from removed_by({}, owned[part], inner)
+        else:
+            yield inner
+
+
+def adds_to(manifest: Object, owned: Node, subresource: str) -> bool:
+    """Whether this apply names a field that the manager does not own yet."""
+    if subresource:
+        return _adds({subresource: manifest.get(subresource)}, owned)
+    metadata = {name: it for name, it in manifest["metadata"].items() if name in _OWNABLE_METADATA}
+    rest = {
+        name: it for name, it in manifest.items() if name not in ("apiVersion", "kind", "status")
+    }
+    return _adds(rest | {"metadata": metadata}, owned)
+
+
+def _adds(wanted: Any, owned: Node) -> bool:
+    parts = owned.keys() - {_ITSELF}
+    if not parts:
+        return False  # The value is owned whole.
+    if isinstance(wanted, dict):
+        named = sum(
+            item not in (None, {}, []) and f"f:{name}" not in parts for name, item in wanted.items()
+        )
+    else:
+        named = isinstance(wanted, list) and len(wanted) > len(parts)
+    return bool(named) or any(_adds(_part_of(wanted, part), owned[part]) for part in parts)
+
+
+def _part_of(wanted: Any, part: str) -> Any:
+    if part.startswith("f:"):
+        return wanted.get(part[2:], _ABSENT) if isinstance(wanted, dict) else _ABSENT
+    key = msgspec.json.decode(part[2:])
+    for item in wanted if isinstance(wanted, list) else ():
+        if part.startswith("k:") and isinstance(item, dict):
+            # The server may have defaulted a key, such as a port's protocol.
+            if all(item.get(name, value) == value for name, value in key.items()):
+                return item
+        elif item == key:
+            return item
+    return _ABSENT
 
 
 def _holds(wanted: Any, stored: Any, owned: Node, others: list[Node]) -> bool:

@@ -53,9 +53,9 @@ def set_owner(
             f"metadata.ownerReferences of this {resource.kind} already names a controller, and "
             "Kubernetes allows only one. Remove it, or pass owned=False."
         )
-    # No blockOwnerDeletion: some clusters demand a further permission for it.
     ours = {"apiVersion": owner.api_version, "kind": owner.kind, "name": owner_name}
-    metadata["ownerReferences"] = [*others, {**ours, "uid": session.own.uid, "controller": True}]
+    role = {"uid": session.own.uid, "controller": True, "blockOwnerDeletion": True}
+    metadata["ownerReferences"] = [*others, ours | role]
 
 
 def is_controller(session: Session, current: Entry) -> bool:

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from reconciler.api.run import ownership, reading, writing
+from reconciler.api.run.children import is_kind, is_made_here, served
 from reconciler.api.run.session import Session, Steps
-from reconciler.errors import NotFound
 from reconciler.objects.entry import Entry
+from reconciler.objects.marks import hide_marks
 from reconciler.objects.resource import ResourceType, split_key
 from reconciler.objects.selectors import labels_match
 from reconciler.objects.values import shown
@@ -25,6 +26,8 @@ class _Search(NamedTuple):
 
     def finds(self, session: Session, entry: Entry) -> bool:
         if entry.deleting or not ownership.is_controller(session, entry):
+            return False
+        if not is_made_here(session, entry):
             return False
         labels = entry.labels()
         is_owned = any(labels_match(selector, labels) for selector in self.owned_labels)
@@ -59,15 +62,18 @@ def prune(
         return []
     deleted = []
     for search, entry in unwanted:
-        if session.unnamed_writes:
-            session.warn_once(
-                "ctx.prune deletes nothing in a run with a write whose object is not known: one "
-                "that was refused before it was sent, or a create that has got no answer."
-            )
+        if not _may_delete(session):
             break
         if is_unwanted(search.resource, entry) and (yield from _delete(session, search, entry)):
             deleted.append(_decoded(entry, search.kind))
     return deleted
+
+
+def _may_delete(session: Session) -> bool:
+    """Only a run that has got through all its writes knows which children are wanted."""
+    if session.unfinished:
+        session.warn_once(f"ctx.prune deletes nothing in this run, since {session.unfinished}.")
+    return not (session.unfinished or session.unnamed_writes or session.is_stopping())
 
 
 def _searches(session: Session, kinds: Sequence[Kind], labels: str) -> Steps[list[_Search]]:
@@ -78,45 +84,15 @@ def _searches(session: Session, kinds: Sequence[Kind], labels: str) -> Steps[lis
         )
     searches: dict[str, _Search] = {}
     for kind in kinds or [one.kind for one in owns]:
-        resource = yield from (session.resolve(kind) if kinds else _served(session, kind))
+        resource = yield from (session.resolve(kind) if kinds else served(session, kind))
         if resource is None or resource.name in searches:
             continue
         owned_labels = []
         for one in owns:
-            if (yield from _is_kind(session, one.kind, resource)):
+            if (yield from is_kind(session, one.kind, resource)):
                 owned_labels.append(one.labels)
-        if not labels:
-            yield from _refuse_if_shared(session, resource)
         searches[resource.name] = _Search(kind, resource, labels, owned_labels or [""])
     return list(searches.values())
-
-
-def _refuse_if_shared(session: Session, resource: ResourceType) -> Steps[None]:
-    """An owner reference names the object, and not which of its controllers made the child."""
-    own = yield from session.resolve_own()
-    for other in session.host.owned_by_others(session.controller):
-        is_same_child = yield from _is_kind(session, other.kind, resource)
-        if is_same_child and (yield from _is_kind(session, other.owner, own)):
-            raise ValueError(
-                f"Controller {other.controller} also owns {resource.name} for each {own.kind}, so "
-                "this would delete its children. Give yours a label, and pass it as labels=."
-            )
-
-
-def _is_kind(session: Session, kind: Kind, resource: ResourceType) -> Steps[bool]:
-    found = yield from _served(session, kind)
-    return found is not None and found.name == resource.name
-
-
-def _served(session: Session, kind: Kind) -> Steps[ResourceType | None]:
-    """None for a declared kind that is not installed. Asking again would cost a discovery."""
-    if kind in session.host.missing_kinds:
-        return None
-    try:
-        return (yield from session.resolve(kind))
-    except NotFound:
-        session.host.missing_kinds.add(kind)
-        return None
 
 
 def _keys_of(session: Session, keep: Any) -> Steps[set[tuple[str, str]]]:
@@ -136,10 +112,9 @@ def _keys_of(session: Session, keep: Any) -> Steps[set[tuple[str, str]]]:
 def _is_wanted(session: Session, resource: ResourceType, entry: Entry) -> bool:
     if (resource.name, entry.key) in session.wanted:
         return True
-    # A create through the official client names only the kind, so it keeps them all.
     named = f"/{resource.plural}/{split_key(entry.key)[1]}/"
-    urls = [unquote(url) + "/" for url in list(session.outside_writes)]
-    return any(named in url or url.endswith(f"/{resource.plural}/") for url in urls)
+    urls = [*session.outside_writes, *session.outside_reads]
+    return any(named in unquote(url) + "/" for url in urls)
 
 
 def _delete(session: Session, search: _Search, entry: Entry) -> Steps[bool]:
@@ -166,4 +141,4 @@ def _decoded(entry: Entry, kind: Kind) -> Any:
     try:
         return from_entry(entry, kind)
     except ValueError:  # It is deleted all the same, so the caller must hear of it.
-        return entry.outline()
+        return hide_marks(entry.outline())

@@ -6,6 +6,7 @@ from typing import Any
 
 from reconciler.api.run.session import Session, Steps, parser_for
 from reconciler.declared import OWN_NAMESPACE
+from reconciler.errors import Undecodable
 from reconciler.kube.http import Request, Response
 from reconciler.objects.entry import Entry, version_number
 from reconciler.objects.names import check_namespace
@@ -15,7 +16,7 @@ from reconciler.objects.resource import ResourceType, check_segment, object_key,
 from reconciler.objects.selectors import name_selector
 from reconciler.objects.values import check_text, shown
 from reconciler.typed.conversion import Kind, from_entry, selector_text, to_builtins
-from reconciler.typed.spelling import path_warning
+from reconciler.typed.spelling import check_path
 from reconciler.wire import Answer, Get, List, Missed, Saw
 
 PAGE_SIZE = "500"
@@ -25,6 +26,7 @@ MANY_OBJECTS = 200
 def get(session: Session, kind: Kind, name: str, namespace: str | None, live: bool) -> Steps[Any]:
     resource = yield from session.resolve(kind)
     key = key_for(session, resource, name, namespace)
+    session.want(resource, key)
     entry = yield from (fetch_live if live else fetch)(session, resource, key)
     if entry is None:
         return None
@@ -52,7 +54,7 @@ def list_(
         if value is None:
             raise ValueError(f"where= cannot look for a missing {text}. Filter the list yourself.")
         field = path(check_text("A path in where=", text)).text
-        session.warn_once(path_warning(kind, field))
+        check_path(kind, field)
         plain = to_builtins(value)
         is_whole = type(plain) is float and plain.is_integer()  # The server stores 2.0 as 2.
         terms.append((field, canonical(int(plain) if is_whole else plain)))
@@ -118,7 +120,7 @@ def fetch_by_listing(
     """Unlike a get, a list says as of which version an object is missing or unchanged."""
     namespace, name = split_key(key)
     fields = ",".join(filter(None, (name_selector(name), fields)))
-    entries, version = yield from _list_live(resource, namespace, labels, fields)
+    entries, version = yield from _list_live(session, resource, namespace, labels, fields)
     seen = entries[0].version if entries else version
     session.saw(Saw(session.run, resource, seen, version))
     return (yield from session.found(resource, entries[0])) if entries else None
@@ -128,7 +130,7 @@ def _decoded(resource: ResourceType, entry: Entry, kind: Kind) -> Any:
     try:
         return from_entry(entry, kind)
     except ValueError as error:
-        raise ValueError(f"{resource.kind} {entry.key} cannot be read: {error}.") from None
+        raise Undecodable(f"{resource.kind} {entry.key} cannot be read: {error}.") from None
 
 
 def _spelled_out(session: Session, namespace: str | None) -> str | None:
@@ -139,8 +141,10 @@ def list_entries(session: Session, question: List) -> Steps[list[Entry]]:
     resource = question.resource
     answer = yield from session.read(question)
     entries = answer.entries
+    if answer.is_partial:
+        session.unfinished = "it listed objects while no namespace was watched"
     for namespace in answer.live:
-        listed, version = yield from _list_live(resource, namespace, question.labels, "")
+        listed, version = yield from _list_live(session, resource, namespace, question.labels, "")
         listed = [one for one in listed if matches(one, "", question.where, question.owner)]
         newest = max((entry.version for entry in listed), default=0)
         session.saw(Saw(session.run, resource, newest, version))
@@ -152,6 +156,9 @@ def list_entries(session: Session, question: List) -> Steps[list[Entry]]:
 
 def _list(session: Session, kind: Kind, question: List) -> Steps[list[Any]]:
     resource, entries = question.resource, (yield from list_entries(session, question))
+    if resource.name == "secrets":
+        for entry in entries:
+            session.secrets.note(entry.json())
     found = []
     # Python's garbage collector would scan the growing list again and again. JSON has no cycles.
     pausing = len(entries) > MANY_OBJECTS and gc.isenabled()
@@ -164,6 +171,7 @@ def _list(session: Session, kind: Kind, question: List) -> Steps[list[Any]]:
             try:
                 found.append(from_entry(entry, kind))
             except ValueError as error:
+                session.unfinished = "one of its lists left out an object"
                 message = "The list leaves out %s %s: %s."
                 session.log.warning(message, resource.kind, entry.key, error)
     finally:
@@ -173,7 +181,7 @@ def _list(session: Session, kind: Kind, question: List) -> Steps[list[Any]]:
 
 
 def _list_live(
-    resource: ResourceType, namespace: str, labels: str, fields: str
+    session: Session, resource: ResourceType, namespace: str, labels: str, fields: str
 ) -> Steps[tuple[list[Entry], int]]:
     selectors = {"labelSelector": labels, "fieldSelector": fields, "limit": PAGE_SIZE}
     query = {name: value for name, value in selectors.items() if value}
@@ -186,7 +194,9 @@ def _list_live(
             query = {name: query[name] for name in query if name not in ("continue", "limit")}
             continue
         response.raise_for_status(request)
-        page = parser_for(resource).page(response.body)
+        page = parser_for(resource, session.host.operator_name if fields else "").page(
+            response.body
+        )
         entries += page.entries
         if not page.next:
             return entries, version_number(page.resource_version)

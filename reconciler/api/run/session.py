@@ -5,14 +5,16 @@ sent the answer, so the blocking and the async contexts share every line of logi
 """
 
 import logging
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from reconciler.api.run.ahead import AnswersAhead
+from reconciler.api.run.ready_condition import ReadyCondition
 from reconciler.errors import ApiError, NotFound
 from reconciler.kube.events import EventContent
 from reconciler.kube.http import NoAnswer, Request, Response, warnings_from
+from reconciler.kube.redact import SecretValues
 from reconciler.log_once import LogOnce
 from reconciler.objects.entry import Entry, Parser
 from reconciler.objects.filters import On
@@ -44,16 +46,22 @@ REMEMBERED_WRITES = 4  # By a daemon, of which there may be thousands.
 class Owned(NamedTuple):
     """One entry of a controller's `owns`."""
 
-    controller: str
-    owner: Kind
     kind: Kind
     labels: str
+
+
+class Handles(NamedTuple):
+    """Which objects are the keys of a controller. An aggregate or a task has no kind."""
+
+    kind: Kind | None
+    labels: str = ""
 
 
 class RunHost(Protocol):
     """What a session needs from the process that it runs in."""
 
     operator_name: str
+    controllers: Mapping[str, Handles]  # All that the operator declares, by name.
     own_namespace: str
     state: Any
     kinds: dict[str, ResourceType]  # Resolved spellings.
@@ -64,8 +72,6 @@ class RunHost(Protocol):
         """Called before a kind is resolved, since a fake host knows kinds only by their classes."""
 
     def owns(self, controller: str) -> list[Owned]: ...
-
-    def owned_by_others(self, controller: str) -> list[Owned]: ...
 
     def report(self, message: Report) -> None: ...
 
@@ -106,13 +112,18 @@ class Session:
         self.status_seen: dict[str, Entry] = {}  # By field: what `seen` was when it was set.
         self.status_patched: dict[str, Any] = {}  # What the handler's `patch` made of fields.
         self.outside_writes: set[str] = set()  # The URLs that it wrote through `ctx.api_client`.
+        self.outside_reads: set[str] = set()
         self.conditions: dict[str, dict[str, Any]] = {}
         # Unlike the gathered status, these two outlast a flush.
         self.status_given: dict[str, Any] = {}
-        self.condition_types: set[str] = set()
-        self.good_news: str | None = None  # The type of one that holds only if all is written.
-        self.wanted: set[tuple[str, str]] = set()  # What it wrote or tried to: resource and key.
-        # One item for each write whose object is not known. Threads could miscount a number.
+        self.conditions_given: dict[str, dict[str, Any]] = {}
+        self.ready: ReadyCondition | None = None  # Set if the controller has `ready=`.
+        self.on_status: Callable[[], None] | None = None  # Called when it has gathered some.
+        self.is_stopping: Callable[[], bool] = bool  # Whether `ctx.stopping` is set.
+        self.secrets = SecretValues()
+        self.wanted: set[tuple[str, str]] = set()  # What `prune` keeps: resource and key.
+        self.unfinished: str | None = None  # Why `wanted` may lack children, if it may.
+        # One item for each create by generateName under way. Threads could miscount a number.
         self.unnamed_writes: list[None] = []
         self.tracked: list[tuple[str, Entry, On]] = []
         self.versions: dict[str, int] = {}  # By UID: what this run's last write made of each.
@@ -122,7 +133,9 @@ class Session:
     @property
     def log(self) -> "logging.LoggerAdapter[logging.Logger]":
         logger = logging.getLogger(self.controller)
-        return logging.LoggerAdapter(logger, {"run_fields": self.log_fields})
+        return logging.LoggerAdapter(
+            logger, {"run_fields": self.log_fields, "run_secrets": self.secrets}
+        )
 
     @property
     def log_fields(self) -> dict[str, str | int]:
@@ -135,6 +148,7 @@ class Session:
         """Make this the state that the handler is given."""
         self.own = self.given = self.seen = entry
         self.generation = entry.generation
+        self.secrets.note_if_secret(entry.json())
 
     def is_own(self, resource: ResourceType, entry: Entry) -> Steps[bool]:
         """Whether this is a state of the handler's object, in the handler's version of its kind."""
@@ -144,24 +158,17 @@ class Session:
 
     def found(self, resource: ResourceType, entry: Entry) -> Steps[Entry]:
         """Every read of one object returns through here, since it may be the handler's own."""
+        if resource.plural == "secrets":
+            self.secrets.note_if_secret(entry.json())
         is_newer = self.own and entry.version > self.own.version
         if is_newer and (yield from self.is_own(resource, entry)):
             self.own = entry
         return entry
 
     def want(self, resource: ResourceType, key: str) -> None:
-        """Name the object of a write that `unnamed_writes` has counted. `prune` will keep it."""
+        """`prune` will keep this object."""
         if not self.lasts:
             self.wanted.add((resource.name, key))
-        self.end_unnamed_write()
-
-    def begin_unnamed_write(self) -> None:
-        if not self.lasts:
-            self.unnamed_writes.append(None)
-
-    def end_unnamed_write(self) -> None:
-        if not self.lasts:
-            self.unnamed_writes.pop()
 
     def check_is_no_review(self) -> None:
         if self.is_review:
@@ -218,6 +225,8 @@ class Session:
         self.check_writable()
         if self.ahead:
             self.ahead.void(resource)
+        if resource.name == "secrets" and request.body:
+            self.secrets.note(request.body)
         try:
             response: Response = yield request
         except BaseException as error:
@@ -227,14 +236,14 @@ class Session:
         if response.status >= 500 or (response.repeated and not response.ok):
             self.report_unknown_write(resource)
         if response.warnings:
-            # A misspelled field is dropped with no more than such a warning.
             for text in warnings_from(request, response):
-                self.warn_once(f"The server warns of a write of {resource.name}: {text}")
+                if not text.startswith("unknown field"):  # Those have been dealt with as errors.
+                    self.warn_once(f"The server warns of a write of {resource.name}: {text}")
         return response
 
-    def warn_once(self, text: str | None) -> None:
-        """Warn of a mistake that every run would repeat. Does nothing for None."""
-        if text and _warnings.is_due((self.controller, text)):
+    def warn_once(self, text: str) -> None:
+        """Warn of something that every run would repeat."""
+        if _warnings.is_due((self.controller, text)):
             self.log.warning("%s", text)
 
     def report_unknown_write(self, resource: ResourceType) -> None:
@@ -244,6 +253,8 @@ class Session:
         self, resource: ResourceType, entry: Entry, base: int | None, *, gone: bool = False
     ) -> None:
         self.host.report(Wrote(self.run, resource, entry, base, gone))
+        if resource.plural == "secrets":
+            self.secrets.note_if_secret(entry.json())
         if self.lasts:
             self._forget_old_writes()
         self.versions[entry.uid] = entry.version

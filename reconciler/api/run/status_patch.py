@@ -2,28 +2,15 @@
 
 from typing import Any
 
-from reconciler.kube.conditions import conditions_in, is_stored_as, merged_conditions
+from reconciler.kube.conditions import is_stored_as
 from reconciler.kube.patches import without_nulls
-from reconciler.objects.entry import Entry
-from reconciler.objects.paths import path
+from reconciler.objects.conditions import conditions_in
 from reconciler.objects.values import Object
 from reconciler.typed.structs import with_unknown
 
-_STATUS = path("status")
 
-
-def status_of(entry: Entry) -> Object:
-    stored = next(iter(entry.values(_STATUS)), None)
-    return stored if isinstance(stored, dict) else {}  # Without a schema, it can be anything.
-
-
-def status_patch(
-    stored: Object, fields: Object, conditions: dict[str, Object], generation: int, built_in: bool
-) -> Object:
+def status_patch(stored: Object, wanted: Object, built_in: bool) -> Object:
     """Empty if there is nothing to write."""
-    wanted = wanted_status(stored, fields)
-    if conditions:
-        wanted["conditions"] = merged_conditions(wanted, stored, conditions, generation, built_in)
     changes = _difference(stored, wanted)
     if built_in and "conditions" in changes:
         ours, theirs = conditions_in(wanted), conditions_in(stored)

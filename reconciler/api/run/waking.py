@@ -12,7 +12,7 @@ from reconciler.objects.names import check_namespaces
 from reconciler.objects.resource import object_key
 from reconciler.objects.values import check_text
 from reconciler.typed.conversion import spelling_in, to_manifest
-from reconciler.typed.spelling import path_warning
+from reconciler.typed.spelling import check_path
 from reconciler.wire import Enqueue, SetNamespaces
 
 
@@ -39,7 +39,7 @@ def track(session: Session, obj: object, on: Filter) -> None:
     )
     checked, kind = check_filter(on), cast(Hashable, type(obj))
     for text in checked if isinstance(checked, tuple) else ():
-        session.warn_once(path_warning(kind, text))
+        check_path(kind, text)
     session.tracked.append((spelling_in(manifest), entry, checked))
 
 

@@ -12,20 +12,24 @@ from typing import Any, Literal, TypeVar, get_args
 
 from msgspec.json import encode
 
+from reconciler.api.run import children
+from reconciler.api.run.additions import has_additions
 from reconciler.api.run.ownership import references_in, set_owner, without_deleted_owners
 from reconciler.api.run.reading import fetch_live, key_for
 from reconciler.api.run.session import Session, Steps, parser_for
-from reconciler.api.run.status_patch import status_of
+from reconciler.api.run.status_patch import is_same
 from reconciler.api.run.wire_forms import for_patching, for_writing
 from reconciler.errors import ApiError, Conflict, NotFound, Unreadable
 from reconciler.kube.http import Request, Response
 from reconciler.kube.patches import JSON_PATCH, MERGE_PATCH
+from reconciler.objects.conditions import status_of
 from reconciler.objects.entry import Entry, version_number
+from reconciler.objects.marks import hide_marks, with_annotations
 from reconciler.objects.paths import canonical, path
 from reconciler.objects.resource import ResourceType, split_key
 from reconciler.objects.values import Object, check_text, shown
 from reconciler.typed.conversion import like, spelling_in, to_builtins, to_manifest
-from reconciler.typed.spelling import keys_warning
+from reconciler.typed.spelling import check_keys
 
 M = TypeVar("M")
 Propagation = Literal["Background", "Foreground", "Orphan"]
@@ -41,8 +45,7 @@ _RESOURCE_VERSION = path("metadata.resourceVersion")
 
 
 def create(session: Session, obj: M, owned: bool) -> Steps[M]:
-    session.begin_unnamed_write()
-    manifest = for_writing(to_manifest(obj))
+    manifest = for_writing(hide_marks(to_manifest(obj)))
     metadata = manifest["metadata"]
     # A review needs no name at all, so whether one is missing is for the server to say.
     fallback_name = metadata.get("generateName") or "object"
@@ -52,15 +55,21 @@ def create(session: Session, obj: M, owned: bool) -> Steps[M]:
         session.want(resource, key)
     if owned and session.own:
         yield from set_owner(session, resource, namespace, metadata)
-    query = {"fieldManager": session.host.operator_name}
-    request = Request("POST", resource.path(namespace), query, encode(manifest))
-    response = yield from session.send(resource, request)
-    if not (is_named or response.ok or response.repeated or response.status >= 500):
-        session.end_unnamed_write()  # Nothing was made.
-    response.raise_for_status(request)
-    entry = _entry_in(session, resource, response)
+    if children.is_child(session, manifest):
+        children.check_may_be_made(session, resource)
+        yield from children.add_owned_labels(session, resource, metadata)
+        manifest = with_annotations(manifest, children.maker_mark(session, None))
+    request = Request("POST", resource.path(namespace), write_query(session), encode(manifest))
     if not is_named:
+        session.unnamed_writes.append(None)
+    try:
+        response = yield from session.send(resource, request)
+        response.raise_for_status(request)
+        entry = _entry_in(session, resource, response)
         session.want(resource, entry.key)
+    finally:
+        if not is_named:
+            session.unnamed_writes.pop()
     if entry.uid:  # Reviews and the like are answered, but never stored.
         session.wrote(resource, entry, 0)
     return like(obj, entry)
@@ -69,7 +78,6 @@ def create(session: Session, obj: M, owned: bool) -> Steps[M]:
 def patch(
     session: Session, obj: M, changes: object, subresource: str | None, if_unchanged: bool
 ) -> Steps[M]:
-    session.begin_unnamed_write()
     manifest = to_manifest(obj)
     resource, key = yield from locate(session, obj, manifest)
     session.want(resource, key)
@@ -80,14 +88,11 @@ def patch(
     if not isinstance(edited, dict):
         raise ValueError(f"metadata in a merge patch must be a dict, not {type(edited).__name__}.")
     subresource = check_text("subresource=", subresource or "")
-    session.warn_once(keys_warning(type(obj), edits))
+    check_keys(type(obj), edits)
     edits = for_patching(resource.group, resource.kind, edits)
     status = _status_set_by(edits)
-    if status and resource.has_status and not subresource:
-        session.warn_once(
-            f"The server ignores the status in this patch of {resource.name}. "
-            "Send it with subresource='status'."
-        )
+    if resource.has_status:
+        _refuse_ignored_part(resource, manifest, edits, subresource)
     uid, version = manifest["metadata"].get("uid"), manifest["metadata"].get("resourceVersion")
     if pinned := edited.get("resourceVersion"):
         version, if_unchanged = check_text("metadata.resourceVersion", pinned), True
@@ -119,10 +124,12 @@ def patch(
         yield from _same_object(session, resource, key, uid)  # Was it our test of the UID?
     raise_if_refused(resource, key, request, response)
     base = version_number(version) if version else None
-    entry = report_result(session, resource, response, base, subresource)
+    entry = report_result(session, resource, response, base, subresource, asked=sent)
     if status and entry and session.own and entry.uid == session.own.uid:
         stored = status_of(entry)
         session.status_patched |= {name: stored.get(name) for name in status}
+        if session.ready:
+            session.ready.take_observed({name: stored.get(name) for name in status}, {})
     return like(obj, entry or response.body)
 
 
@@ -176,6 +183,8 @@ def update(
     decide: Callable[[Entry], Object | None],
     subresource: str | None = None,
     applied: Callable[[], tuple[int, ...]] = tuple,
+    *,
+    is_strict: bool = True,
 ) -> Steps[Entry | None]:
     """Merge-patch an object by a decision on its current state. None if the object is gone.
 
@@ -186,7 +195,7 @@ def update(
         if changes is None:
             return entry
         url = resource.path(*split_key(entry.key), subresource or "")
-        request = _patch_request(session, url, changes, None, version_text(entry))
+        request = _patch_request(session, url, changes, None, version_text(entry), is_strict)
         response = yield from session.send(resource, request)
         if response.status not in (404, 409):
             break
@@ -198,7 +207,9 @@ def update(
             break
         entry = latest
     response.raise_for_status(request)
-    return report_result(session, resource, response, entry.version, subresource, applied())
+    return report_result(
+        session, resource, response, entry.version, subresource, applied(), changes
+    )
 
 
 def digest_of(*parts: object) -> int:
@@ -232,6 +243,33 @@ def locate(
     if resource.namespaced:
         metadata["namespace"] = split_key(key)[0]
     return resource, key
+
+
+def write_query(session: Session, is_strict: bool = True) -> dict[str, str]:
+    """Unless it is strict, the server drops a field that it does not know."""
+    query = {"fieldManager": session.host.operator_name}
+    return query | {"fieldValidation": "Strict"} if is_strict else query
+
+
+def _refuse_ignored_part(
+    resource: ResourceType, manifest: Object, edits: Object | list[Any], subresource: str
+) -> None:
+    """The server takes a status only through its subresource, and a spec only without."""
+    if subresource not in ("", "status"):
+        return
+    part = "spec" if subresource else "status"
+    if isinstance(edits, dict):
+        # An edited copy of the whole object carries both parts.
+        is_ignored = bool(edits.get(part)) and not is_same(edits[part], manifest.get(part))
+    else:
+        steps = (step for step in edits if isinstance(step, dict) and step.get("op") != "test")
+        is_ignored = any(f"{step.get('path')}/".startswith(f"/{part}/") for step in steps)
+    if is_ignored:
+        cure = "without subresource=" if subresource else "with subresource='status'"
+        raise ValueError(
+            f"The server would ignore the {part} in this patch of {resource.name}. "
+            f"Send it in a patch of its own, {cure}."
+        )
 
 
 def _status_set_by(edits: Object | list[Any]) -> list[str]:
@@ -268,9 +306,14 @@ def _same_object(session: Session, resource: ResourceType, key: str, uid: str) -
 
 
 def _patch_request(
-    session: Session, url: str, edits: Object | list[Any], uid: str | None, version: str | None
+    session: Session,
+    url: str,
+    edits: Object | list[Any],
+    uid: str | None,
+    version: str | None,
+    is_strict: bool = True,
 ) -> Request:
-    query = {"fieldManager": session.host.operator_name}
+    query = write_query(session, is_strict)
     if isinstance(edits, dict):
         guards = {"uid": uid, "resourceVersion": version}
         metadata = (edits.get("metadata") or {}) | {name: it for name, it in guards.items() if it}
@@ -320,13 +363,20 @@ def report_result(
     base: int | None,
     subresource: str | None,
     applied: tuple[int, ...] = (),
+    asked: Object | list[Any] | None = None,
 ) -> Entry | None:
-    """Report a successful write. None if the answer is of another kind, as a Scale is."""
+    """Report a successful write. None if the answer is of another kind, as a Scale is.
+
+    `asked` is the manifest or the patch that was sent.
+    """
     entry = _entry_in(session, resource, response)
     if subresource not in (None, "", "status") and _KIND.values(response.body) != [resource.kind]:
         session.report_unknown_write(resource)
         return None
     entry.applied = applied
+    own = session.own
+    if asked and not subresource and own and (own.uid, own.version) == (entry.uid, base):
+        base = None if has_additions(own, entry, asked) else base
     # The answer to the write that removes the last finalizer still shows the object.
     session.wrote(resource, entry, base, gone=entry.deleting and _is_gone(resource, entry))
     return entry

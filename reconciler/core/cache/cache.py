@@ -18,8 +18,9 @@ class Cache:
         self._by_resource: dict[str, list[Store]] = defaultdict(list)
 
     def subscribe(self, scope: WatchScope, subscriber: Subscriber) -> Store:
-        # A status subresource that comes or goes changes nothing for a watch.
-        scope = scope._replace(resource=msgspec.structs.replace(scope.resource, has_status=False))
+        # A subresource that comes or goes changes nothing for a watch.
+        bare = msgspec.structs.replace(scope.resource, has_status=False, has_scale=False)
+        scope = scope._replace(resource=bare)
         store = self.stores.get(scope)
         if store is None:
             store = self.stores[scope] = Store(self._count, scope)

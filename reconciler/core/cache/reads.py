@@ -51,7 +51,7 @@ def get(cache: Cache, reader: Reader, question: Get) -> Answer:
         entry = view.lookup(store, key)
         if entry is not None:
             newest = entry if newest is None or entry.version > newest.version else newest
-        elif not store.scope.filtered:
+        elif not store.scope.filtered or store.scope.is_all_named(split_key(key)[1]):
             absent_at = store.position if absent_at is None else max(absent_at, store.position)
     if newest is not None and (absent_at is None or absent_at < newest.version):
         return Answer(entries=[newest])

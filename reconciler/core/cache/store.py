@@ -11,6 +11,7 @@ from reconciler.core.jobs import Job, Pace
 from reconciler.declared import ALL_NAMESPACES
 from reconciler.objects.entry import Entry
 from reconciler.objects.resource import ResourceType
+from reconciler.objects.selectors import selected_name
 from reconciler.text import watched
 from reconciler.wire import EventType
 
@@ -34,6 +35,10 @@ class WatchScope(NamedTuple):
     @property
     def filtered(self) -> bool:
         return bool(self.labels or self.fields)
+
+    def is_all_named(self, name: str) -> bool:
+        """Whether it has every object of this name, since that is all that it selects by."""
+        return not self.labels and selected_name(self.fields) == name
 
     def keeps(self, entry: Entry) -> bool:
         return not self.finalizer or self.finalizer in entry.finalizers()
@@ -72,6 +77,7 @@ class Store:
         self.synced = False
         self.settling = False  # A list is being merged in, so only single entries can be trusted.
         self.refused = False  # The server says no, so waiting for this store is pointless.
+        self.was_missing = False  # Runs have found its kind absent or forbidden, until this list.
         self.problem: str | None = None
         self.cut_off = False  # Its watch has failed, and nothing has made it current since.
         self.pause_ends: float | None = None  # Set while it is cut off after a 429.

@@ -21,7 +21,7 @@ from reconciler.log_once import LogOnce
 from reconciler.objects.entry import Entry
 from reconciler.objects.filters import group_of
 from reconciler.objects.resource import ResourceType, split_key
-from reconciler.routes import ToOwner, ToSelecting
+from reconciler.routes import ToOwner, ToReferrers, ToSelecting
 from reconciler.wire import Done, Read, Run, Track
 
 MAX_HELD = 10_000
@@ -43,6 +43,10 @@ class Running:
     change: Change | None = None  # What an events handler or a mapping function was given.
     # Triggers that came during the run. Each may yet turn out to be the run's own write.
     held: dict[Origin, tuple[Cause, float]] = field(default_factory=dict)
+    # The trigger of another controller's failure, which counts only if this run succeeds.
+    failure_of_other: Cause | None = None
+    writes_under_way: int = 0  # Only a daemon announces its writes.
+    has_hold_alarm: bool = False
     own: set[Origin] = field(default_factory=set)
     answered_ahead: list[Read] = field(default_factory=list)
     asked: list[Read] = field(default_factory=list)  # Those worth answering ahead next time.
@@ -98,8 +102,8 @@ class Controller(ABC):
         if isinstance(source.route, ToSelecting):
             self._groups.wake(self.groups_woken_by(source.route, change), change, cause, origin)
             return
-        if (path := source.indexed_path) and self.primary:
-            self._referrers.wake(self.primary, path, change, cause, origin)
+        if isinstance(source.route, ToReferrers) and self.primary:
+            self._referrers.wake(self.primary, source.route, change, cause, origin)
             return
         for key in source.keys_woken_by(change, self.primary):
             self.wake(key, cause, urgent=urgent, origin=origin, writer=change.writer)
@@ -107,9 +111,9 @@ class Controller(ABC):
     def groups_woken_by(self, route: ToSelecting, change: Change) -> list[Collection[str]]:
         primary, old, new = self.primary, change.old, change.entry
         assert primary is not None
-        groups = primary.selecting(route.path, new)
+        groups = route.groups(new, primary)
         if old and route.path and old.labels() != new.labels():
-            groups += primary.selecting(route.path, old)
+            groups += route.groups(old, primary)
         if primary.bad_selector:
             (key, why), primary.bad_selector = primary.bad_selector, None
             text = f"Controller {self.name}: {route.path} of {key} selects nothing. {why}"
@@ -149,8 +153,17 @@ class Controller(ABC):
         entry = self.grouped_state(key)
         return group_of(self.spec.group, entry) if entry and self.spec.group else ""
 
-    def hold(self, run: Running) -> None:  # noqa: B027
-        """A trigger is about to be held. By default that lasts until the run ends."""
+    def holds(self, run: Running) -> bool:
+        """Whether a trigger must wait, since the run may yet report it as its own write."""
+        return True
+
+    def write_ended(self, run: Running) -> None:  # noqa: B027
+        """A write that the run announced has been reported, or has failed."""
+
+    def kind_came(self) -> None:
+        """A related kind can be read now. Runs so far have had to do without it."""
+        if self.started and not (self.backlog or self.spec.lasts or self.spec.mode == "hooks"):
+            self.trigger_all()
 
     def shard_of(self, key: str) -> int:
         return self._parts.ownership.shard_of(key)
@@ -213,8 +226,7 @@ class Controller(ABC):
             if writer == (self.name, key) or (run and origin in run.own):
                 self.stats.echoes += 1
                 return
-            if run and len(run.held) < MAX_HELD:
-                self.hold(run)
+            if run and len(run.held) < MAX_HELD and self.holds(run):
                 run.held.setdefault(origin, (cause, self._parts.now))
                 return
         self._request(key, cause, self._parts.now, urgent)

@@ -11,8 +11,8 @@ from reconciler.core.sources import Source
 from reconciler.declared import AGGREGATE_KEY, ControllerSpec
 from reconciler.wire import Run
 
-# A change may be the daemon's own write, whose report is still on its way.
-HOLD_SECONDS = 0.5
+# A daemon whose writes always overlap would otherwise never hear of a change.
+LONGEST_HOLD = 60
 
 
 class LastingController(Controller):
@@ -35,9 +35,24 @@ class LastingController(Controller):
                     self.stop(run)
             yield
 
-    def hold(self, run: Running) -> None:
-        if not run.held:
-            self._parts.alarms.set(self._parts.now + HOLD_SECONDS, run, self._release)
+    def holds(self, run: Running) -> bool:
+        if run.writes_under_way and not run.has_hold_alarm:
+            run.has_hold_alarm = True
+            self._parts.alarms.set(self._parts.now + LONGEST_HOLD, run, self._end_hold)
+        return run.writes_under_way > 0
+
+    def write_ended(self, run: Running) -> None:
+        run.writes_under_way = max(run.writes_under_way - 1, 0)
+        if not run.writes_under_way:
+            self._release(run)
+
+    def _end_hold(self, run: Running) -> None:
+        run.has_hold_alarm = False
+        # What has come only lately may be the echo of a write that is about to be reported.
+        if any(since < self._parts.now - LONGEST_HOLD / 2 for _, since in run.held.values()):
+            self._release(run)
+        elif run.held and self.running.get(run.item.key) is run:
+            self.holds(run)
 
     def _release(self, run: Running) -> None:
         if self.running.get(run.item.key) is run:

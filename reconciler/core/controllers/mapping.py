@@ -14,6 +14,7 @@ from reconciler.core.queue import Item, backoff
 from reconciler.core.shrinking import shrink
 from reconciler.core.sources import Source
 from reconciler.declared import ControllerSpec
+from reconciler.objects.resource import object_key, split_key
 from reconciler.wire import Done, Run
 
 # Before each of the last attempts for an object that has left. No edit can mend it any more, but
@@ -76,6 +77,9 @@ class MappingController(EventsController):
     def go_on_after(self, run: Running, done: Done) -> None:
         change, target, key = run.change, self._target, run.item.key
         assert change is not None
+        own, namespace = target.primary and target.primary.resource, split_key(key)[0]
+        if own and own.namespaced and namespace:  # A name alone is one in the same namespace.
+            done.keys = [one if "/" in one else object_key(namespace, one) for one in done.keys]
         is_known = done.outcome == "success" or not self.has_object(key)
         if is_known and isinstance(target, AggregateController):
             former = set(done.former_keys)

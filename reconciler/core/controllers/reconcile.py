@@ -5,7 +5,9 @@ from reconciler.core.cache.store import Change, Store
 from reconciler.core.controllers.base import Controller, Running
 from reconciler.core.instructions import LogLine
 from reconciler.core.jobs import Job, Pace
+from reconciler.core.queue import Cause
 from reconciler.core.sources import Source
+from reconciler.objects.conditions import only_reports_failure
 from reconciler.objects.entry import Entry
 from reconciler.objects.filters import counts
 from reconciler.objects.selectors import labels_match
@@ -51,11 +53,37 @@ class ReconcileController(Controller):
                 return None
         return source.origin_of(change)
 
+    def receive(self, source: Source, change: Change, cause: Cause) -> None:
+        if self.spec.ready and source is self.primary and self._is_echo_of_failure(change):
+            self.stats.filtered += 1
+            if run := self.running.get(change.entry.key):
+                run.failure_of_other = cause
+        else:
+            super().receive(source, change, cause)
+
+    def _is_echo_of_failure(self, change: Change) -> bool:
+        """Controllers that fail on one object would wake each other in spite of their backoffs."""
+        key, old, new = change.entry.key, change.old, change.entry
+        item = self.queue.items.get(key)
+        may_be_failing = key in self.failed_for_good or (
+            item and (item.failures or item.running_in)
+        )
+        if not (may_be_failing and old and change.type == "MODIFIED") or change.writer == (
+            self.name,
+            key,
+        ):
+            return False
+        return only_reports_failure(old, new)
+
     def passes_filter(self, source: Source, change: Change) -> bool:
         if source.passes_filter(change, self.primary):
             return True
+        # A condition speaks of a generation, and only a run can say that a new one is in order.
+        old, is_own = change.old, source is self.primary
+        if self.spec.ready and is_own and old and old.generation != change.entry.generation:
+            return True
         # A finalizer that someone stripped must be put back.
-        finalizer = self.spec.finalizer if source is self.primary else None
+        finalizer = self.spec.finalizer if is_own else None
         return finalizer is not None and finalizer not in change.entry.finalizers()
 
     def trigger_all(self) -> None:

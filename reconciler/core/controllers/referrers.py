@@ -10,6 +10,7 @@ from reconciler.core.jobs import AT_ONCE, Job, Jobs, steps
 from reconciler.core.queue import Cause
 from reconciler.core.sources import Source
 from reconciler.objects.resource import split_key
+from reconciler.routes import ToReferrers
 
 
 @dataclass(slots=True)
@@ -34,9 +35,15 @@ class Referrers:
         self._owed: dict[tuple[str, str], Owed] = {}  # By path and the changed object's key.
 
     def wake(
-        self, primary: Source, path: str, change: Change, cause: Cause, origin: Origin | None
+        self,
+        primary: Source,
+        route: ToReferrers,
+        change: Change,
+        cause: Cause,
+        origin: Origin | None,
     ) -> None:
-        target, urgent, writer = change.entry.key, not change.initial, change.writer
+        path, target = route.path, route.as_seen(change.entry)
+        urgent, writer = not change.initial, change.writer
         namespace, name = split_key(target)
         found = primary.peek(path, name, namespace)
         if found is not None and sum(map(len, found)) <= AT_ONCE:

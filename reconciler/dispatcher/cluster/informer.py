@@ -337,7 +337,7 @@ class Informer:
         if error.status == 404:
             self._kinds_may_have_changed()
             missing = "The server does not serve this kind. Waiting for it to be installed"
-            self._set_health(problem=missing)
+            self._set_health(problem=missing, is_absent=True)
         elif not expired or self._backoff.failures > 1:  # One expiry is routine.
             self._set_health(problem=str(error).rstrip("."))
         if problem := self.health.problem:
@@ -362,6 +362,6 @@ class Informer:
             log.info("Watching %s again.", self.scope)
         while self._warned_of:
             self._warnings.forget(self._warned_of.pop())
-        self._set_health(problem=None, refused=False, cut_off=False)
+        self._set_health(problem=None, refused=False, cut_off=False, is_absent=False)
         self._stalled, self._poll_at = False, None
         self._step()  # Runs may have waited for this.

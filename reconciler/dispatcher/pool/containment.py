@@ -14,9 +14,9 @@ from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.pool.channel import Channel
 from reconciler.dispatcher.pool.last_words import last_stack, runs_in, without_our_frames
 from reconciler.dispatcher.pool.worker import Worker
-from reconciler.kube.conditions import CRASHED, TIMED_OUT
 from reconciler.kube.events import EventContent
 from reconciler.log_once import LogOnce
+from reconciler.objects.conditions import CRASHED, TIMED_OUT
 from reconciler.objects.entry import Entry
 from reconciler.text import count
 

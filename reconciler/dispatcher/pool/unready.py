@@ -7,9 +7,16 @@ import msgspec
 from reconciler.core.instructions import StartRun
 from reconciler.errors import ApiError, NotFound
 from reconciler.kube.async_client import AsyncClient
-from reconciler.kube.conditions import conditions_in, merged_conditions
+from reconciler.kube.conditions import (
+    Verdict,
+    carried_past,
+    merged_conditions,
+    observed_generation,
+    with_stalled,
+)
 from reconciler.kube.http import Request
 from reconciler.kube.patches import MERGE_PATCH
+from reconciler.objects.conditions import OBSERVED, status_of
 from reconciler.objects.entry import Parser
 from reconciler.objects.paths import path
 from reconciler.objects.resource import is_built_in, split_key
@@ -46,16 +53,21 @@ async def _write(
         current = parser.object(response.body)
         if current.uid != given.uid or current.unreadable:
             return None
-        stored = next((one for one in current.values(path("status")) if type(one) is dict), {})
-        built_in, generation = is_built_in(resource.group), given.generation
+        stored, generation = status_of(current), given.generation
+        built_in = is_built_in(resource.group)
         merged = merged_conditions(stored, stored, {type_: condition}, generation, built_in)
-        if merged == conditions_in(stored):
+        wanted = stored | {"conditions": merged}
+        if all_types := run.message.ready_types:
+            verdict = Verdict(type_, all_types, generation)
+            observed = wanted[OBSERVED] = observed_generation(wanted, verdict)
+            wanted["conditions"] = with_stalled(wanted, stored, verdict, observed)
+        if wanted["conditions"] == stored.get("conditions"):
             return None
-        if not resource.has_status and current.generation == generation > 0:
-            # Without the subresource, this very write makes the next generation.
-            merged = merged_conditions(stored, stored, {type_: condition}, generation + 1, built_in)
+        if not resource.has_status and current.generation:
+            wanted = carried_past(wanted, current.generation, with_observed=bool(all_types))
+        status = {name: it for name, it in wanted.items() if it != stored.get(name)}
         [version] = current.values(path("metadata.resourceVersion"))
-        changes = {"metadata": {"resourceVersion": version}, "status": {"conditions": merged}}
+        changes = {"metadata": {"resourceVersion": version}, "status": status}
         url = resource.path(*place, "status" if resource.has_status else "")
         body = msgspec.json.encode(changes)
         request = Request("PATCH", url, {"fieldManager": operator}, body, MERGE_PATCH)

@@ -14,6 +14,7 @@ import socket
 from reconciler.core.shares import LeaseExpiry, fair_share
 from reconciler.dispatcher import clock
 from reconciler.dispatcher.logs import log
+from reconciler.dispatcher.replicas.installations import OtherInstallation
 from reconciler.dispatcher.replicas.tenure import Holding, ShardRunner, Tenure
 from reconciler.dispatcher.retrying import ThrottledWarnings
 from reconciler.dispatcher.settings import ElectionSettings
@@ -40,7 +41,9 @@ class Election:
         client: AsyncClient,
         runner: ShardRunner,
         tasks: Tasks,
+        scope: str = "",
     ) -> None:
+        operator = settings.name or operator
         self.identity = f"{socket.gethostname()}_{secrets.token_hex(8)}"
         self.namespace = settings.namespace or client.access.namespace
         self.names = [shard_lease_name(operator, shard) for shard in range(settings.shards)]
@@ -57,6 +60,7 @@ class Election:
             operator=operator,
             identity=self.identity,
             shards=self._count,
+            scope=scope,
             duration=settings.lease_duration,
             # A read that hangs must leave time for another. Renewals have a timeout of their own.
             timeout=max(
@@ -67,6 +71,8 @@ class Election:
         self._member_name = member_lease_name(operator, self.identity)
         self._expiry = LeaseExpiry()
         self._warnings = ThrottledWarnings()
+        self._other = OtherInstallation(self.identity, scope, settings.lease_duration)
+        self._has_had_rights = False
         self._standing_by = False
         # No shard is taken until the first Lease has our count, and none with another is held.
         self._count_is_agreed = settings.shards == 1
@@ -81,13 +87,17 @@ class Election:
             started = clock.now()
             try:
                 await self._round()
-                self.problem = None
+                self.problem, self._has_had_rights = None, True
             except Conflict:
                 self.problem = None  # Another replica was faster.
             except ApiError as error:
                 self.problem = self._explain(error)
-                message = f"Cannot use the Leases in {self.namespace}: {self.problem}. Retrying."
-                self._warnings.warn(self.problem, message)
+                message = f"Cannot use the Leases in {self.namespace}: {self.problem}."
+                is_refused = error.status in (403, 404) and not self._has_had_rights
+                if is_refused and self._settings.is_by_default:
+                    # Whoever has not asked for a Lease would not look for one in a log.
+                    raise SetupError(message) from None
+                self._warnings.warn(self.problem, f"{message} Retrying.")
             await asyncio.sleep(started + period * random.uniform(0.8, 1) - clock.now())
 
     def leave(self) -> None:
@@ -114,11 +124,15 @@ class Election:
 
     def _explain(self, error: ApiError) -> str:
         text = str(error).rstrip(".")
+        without = ". Or pass --no-leader-elect, if no two copies can ever run at once"
+        without = without if self._settings.shards == 1 else ""
         if error.status == 403 and "cannot " in error.message:
             verbs = ", ".join(verbs_needed(self._settings.shards))
-            return f"{text}. In all, {_flag(self._count)} needs {verbs} on them"
+            needs = f"In all, {_flag(self._count)} needs {verbs} on them"
+            return f"{text}. {needs}, which `reconciler manifests` grants{without}"
         if error.status == 404:
-            return f"{text}. Create it, or name another with --leader-elect-resource-namespace"
+            cure = "Create it, or name another with --leader-elect-resource-namespace"
+            return f"{text}. {cure}{without}"
         return text
 
     async def _round(self) -> None:
@@ -131,6 +145,11 @@ class Election:
         if not await self._agree_on_count():
             return
         share = fair_share(self.identity, self._members(), self._settings.shards)
+        first, now = self.names[0], clock.now()
+        if self._other.holds(
+            self.seen.get(first) if self._expiry.is_held(first, now) else None, now
+        ):
+            share = 0
         kept = self._keep_at_most(share)
         if kept < share and not self.tenure.fencing:
             await self._take(share - kept, started)
@@ -215,7 +234,9 @@ class Election:
         alive = [
             (lease.spec.get("acquireTime", ""), lease.holder)
             for lease in self._member_leases()
-            if lease.shards == self._count and self._expiry.is_held(lease.name, now)
+            if lease.shards == self._count
+            and lease.scope in (None, self._leases.scope)
+            and self._expiry.is_held(lease.name, now)
         ]
         return [identity for _, identity in sorted(alive)]
 

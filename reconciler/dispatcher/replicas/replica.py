@@ -26,6 +26,7 @@ class Replica:
         settings: ElectionSettings,
         operator: str,
         *,
+        scope: str,
         cluster: Cluster,
         client: AsyncClient,
         engine: Engine,
@@ -37,7 +38,7 @@ class Replica:
     ) -> None:
         self.fenced_at = math.inf
         self._lateness = lateness
-        self.election = Election(settings, operator, client, self, tasks)
+        self.election = Election(settings, operator, client, self, tasks, scope)
         self._engine = engine
         self._pool = pool
         self._watches = cluster.watches

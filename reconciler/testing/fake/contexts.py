@@ -7,8 +7,8 @@ from typing import Any, Generic, TypeVar
 
 from reconciler.api.async_context import AsyncContext
 from reconciler.api.context import Context
-from reconciler.api.run import status
 from reconciler.api.run.session import Session, Steps
+from reconciler.api.run.status_write import flush
 from reconciler.declared import AGGREGATE_KEY
 from reconciler.objects.names import check_operator_name
 from reconciler.objects.values import Object, shown
@@ -94,7 +94,7 @@ class _Fake(Generic[M]):
         session.own_steps = [*session.own_steps]
         host = session.host = copy.copy(self._host)
         host.server, host.failures = copy.deepcopy(host.server), []
-        host.drive(session, status.flush(session))
+        host.drive(session, flush(session))
         return (session.own.decode().get("status") or {}) if session.own else {}
 
     @property

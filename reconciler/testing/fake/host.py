@@ -1,11 +1,12 @@
 """Stands in for the worker and the dispatcher: it carries out a run's steps from memory."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
 from reconciler import wire
-from reconciler.api.run.session import Owned, Session, Step, Steps, parser_for
+from reconciler.api.run.session import Handles, Owned, Session, Step, Steps, parser_for
 from reconciler.declared import ALL_NAMESPACES
 from reconciler.errors import SetupError
 from reconciler.kube.events import EventContent
@@ -38,6 +39,7 @@ class FakeHost:
 
     def __init__(self, operator_name: str, state: Any, api_client: Any) -> None:
         self.operator_name = operator_name
+        self.controllers: Mapping[str, Handles] = {operator_name: Handles(None)}
         self.state = state
         self.kinds: dict[str, ResourceType] = {}
         self.missing_kinds: set[Kind] = set()
@@ -66,10 +68,7 @@ class FakeHost:
     def owns(self, controller: str) -> list[Owned]:
         """A fake has no declaration, so it owns every kind that it holds."""
         kinds = dict.fromkeys(map(spelling_in, self.server.objects.values()))
-        return [Owned(controller, "", kind, "") for kind in kinds]
-
-    def owned_by_others(self, controller: str) -> list[Owned]:
-        return []
+        return [Owned(kind, "") for kind in kinds]
 
     def report(self, message: wire.Report) -> None:
         """Reports keep a cache true, and here every read is live."""

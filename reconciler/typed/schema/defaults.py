@@ -9,7 +9,7 @@ from msgspec.structs import FieldInfo
 from reconciler.objects.values import Object
 from reconciler.typed.conversion import to_builtins
 from reconciler.typed.decoding import decode_custom
-from reconciler.typed.schema.numbers import INT64, may_be_refused
+from reconciler.typed.schema.numbers import may_be_refused
 from reconciler.typed.schema.patterns import may_not_match
 from reconciler.typed.schema.place import KEEP_UNKNOWN, Place
 from reconciler.typed.structs import Struct
@@ -79,8 +79,6 @@ def _objection(value: Any, schema: Any, place: Place) -> str | None:
         return _objection_to_text(value, schema, place)
     elif isinstance(value, int | float) and schema.get("type") == "number":
         return "is too large to be checked" if may_be_refused(value, schema) else None
-    elif isinstance(value, int) and value not in INT64:
-        return "needs more than 64 bits"
     return next(filter(None, (_objection(item, inner, place) for item, inner in parts)), None)
 
 

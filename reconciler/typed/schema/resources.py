@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeVar
 import msgspec
 
 from reconciler.objects.builtin_kinds import plural_of
+from reconciler.objects.paths import path as parsed_path
 from reconciler.objects.resource import ResourceType
 from reconciler.objects.values import Object, Scope, check_scope, shown
 from reconciler.typed.schema.classes import UndefinedName, check_decodable, struct_schema
@@ -18,7 +19,7 @@ from reconciler.typed.schema.metadata import metadata_schema
 from reconciler.typed.schema.place import KEEP_UNKNOWN, RULES, Place
 from reconciler.typed.schema.pointers import Scale, scale_subresource, selectable_fields
 from reconciler.typed.schema.rules import Rule, with_rules_as_meta
-from reconciler.typed.spelling import path_warning
+from reconciler.typed.spelling import as_text, corrected
 from reconciler.typed.structs import Resource, wire_names
 
 C = TypeVar("C", bound=type[Resource])
@@ -101,16 +102,12 @@ class Definition:
             return None, []
         schema, warnings = _root_schema(self.cls, self.rules, namespaced=self.resource.namespaced)
         if len(self.resource.name) > _MAX_CRD_NAME:
-            warnings.append(
-                f"The server will refuse the CRD of {self.cls.__name__}, because its plural and "
+            raise ValueError(
+                f"The server would refuse the CRD of {self.cls.__name__}, because its plural and "
                 f"group are longer than {_MAX_CRD_NAME} characters together. Shorten them."
             )
         for column in self.columns:
-            # Indexes and filters stand for items. Whatever else JSONPath allows is not checked.
-            plain = re.sub(r"\[[^'\"][^]]*\]", "[]", column.path.removeprefix("."))
-            with contextlib.suppress(ValueError):
-                if "*" not in plain and (warning := path_warning(self.cls, plain)):
-                    warnings.append(f"Column {column.name}: {warning.replace('[]', '[*]')}")
+            _check_spelling(self.cls, column)
         return self._crd(schema), warnings
 
     def _crd(self, schema: Object) -> Object:
@@ -170,6 +167,20 @@ class Definition:
 
 
 _built = cache(Definition._build)
+
+
+def _check_spelling(cls: type[Resource], column: Column) -> None:
+    # Indexes and filters stand for items. Whatever else JSONPath allows is not checked.
+    plain = re.sub(r"\[[^'\"][^]]*\]", "[]", column.path.removeprefix("."))
+    try:
+        given = list(parsed_path(plain).steps)
+    except ValueError:
+        return
+    if "*" not in plain and (right := corrected(cls, given)) != given:
+        raise ValueError(
+            f"Column {column.name}: The path {column.path} matches nothing in a {cls.__name__}. "
+            f"Write .{as_text(right).replace('[]', '[*]')}."
+        )
 
 
 def _root_schema(
@@ -276,7 +287,9 @@ def definitions_of(kinds: Iterable[object]) -> list[Definition]:
 def check_together(kinds: Iterable[object]) -> None:
     """What is wrong already, whichever further versions may follow."""
     seen: dict[str, list[Definition]] = {}
-    for one in definitions_of(kinds):
+    definitions = definitions_of(kinds)
+    _check_names(definitions)
+    for one in definitions:
         name, ours = one.resource.name, one.resource
         for other in seen.get(name, ()) if one.crd else ():
             classes, theirs = f"{other.cls.__name__} and {one.cls.__name__}", other.resource
@@ -291,22 +304,23 @@ def check_together(kinds: Iterable[object]) -> None:
             seen.setdefault(name, []).append(one)
 
 
-def warnings_of(kinds: Iterable[object]) -> list[str]:
-    warnings = []
+def _check_names(definitions: list[Definition]) -> None:
     claimed: dict[tuple[str, str], Definition] = {}  # By group and name.
-    for definition in definitions_of(kinds):
-        warnings += definition.warnings
+    for definition in definitions:
         resource, kind = definition.resource, definition.resource.kind
         names = (kind, f"{kind}List", kind.lower(), resource.plural, *definition.short_names)
         for name in names if definition.has_crd else ():
             first = claimed.setdefault((resource.group, name), definition)
             if first.resource.name != resource.name:
-                warnings.append(
+                raise ValueError(
                     f"The CRDs of {first.cls.__name__} and {definition.cls.__name__} both take "
-                    f"the name {name}, so the server will serve only one. Rename the other."
+                    f"the name {name}, so the server would serve only one. Rename the other."
                 )
-                break
-    return warnings
+
+
+def warnings_of(kinds: Iterable[object]) -> list[str]:
+    found = (warning for one in definitions_of(kinds) for warning in one.warnings)
+    return list(dict.fromkeys(found))
 
 
 def _without_descriptions(value: Any) -> Any:

@@ -42,7 +42,7 @@ def start(kubectl, kube, run_operator):
 
 
 def ready_of(obj):
-    [ready] = obj["status"]["conditions"]
+    ready = obj["status"]["conditions"][0]
     return ready["status"], ready["reason"]
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from support.objects import widget
 
-from reconciler.testing.process import OperatorProcess
+from reconciler.testing.process import NO_LEASE, OperatorProcess
 
 _NUMBERS = itertools.count()
 
@@ -59,7 +59,7 @@ class Stage:
         self.operator = OperatorProcess(
             ["run", str(target), f"--kubeconfig={proxy.kubeconfig}", "-n", self.namespace],
             log_file=directory / "operator.log",
-            env={"HANDLER_STYLE": style, "LABEL": self.namespace},
+            env={**NO_LEASE, "HANDLER_STYLE": style, "LABEL": self.namespace},
         )
 
     def begin_run(self, build=widget):

@@ -79,9 +79,9 @@ def test_apply_reaches_the_status_and_scale_subresources(stage, ctx):
 
 @pytest.mark.parametrize("subresource", [None, "status"])
 def test_apply_neither_resurrects_the_own_object_nor_touches_its_successor(stage, ctx, subresource):
-    change = widget(ctx.name, {"a": 1}) | {"status": {"a": 1}}
+    change = widget(ctx.name, {"a": 1}) | ({"status": {"a": 1}} if subresource else {})
     assert owners(ctx.apply(change, subresource=subresource)) == []
-    change = widget(ctx.name, {"a": 2}) | {"status": {"a": 2}}
+    change = widget(ctx.name, {"a": 2}) | ({"status": {"a": 2}} if subresource else {})
     stage.kube.delete("widgets", ctx.name)
     with pytest.raises(NotFound):
         ctx.apply(change, subresource=subresource)
@@ -151,7 +151,7 @@ def test_a_patch_never_touches_a_successor(stage, ctx, build, subresource):
     old = ctx.create(build(f"{ctx.name}-x"))
     successor = replace(stage.kube, old)
     labels = {"a": "b"}
-    merge = {"metadata": {"labels": labels}, "status": {"replicas": 1}}
+    merge = {"metadata": {"labels": labels}} | ({"status": {"replicas": 1}} if subresource else {})
     for changes in (merge, [{"op": "add", "path": "/metadata/labels", "value": labels}]):
         with pytest.raises(Conflict, match="created again"):
             ctx.patch(old, changes, subresource=subresource)
@@ -226,9 +226,10 @@ def test_a_bad_write_names_its_field(ctx):
         ctx.apply(config_map(ctx.name, {"a": 1}))
 
 
-def test_a_field_that_the_server_drops_is_warned_of_once(stage, ctx):
-    for name in ("first", "second"):
-        ctx.create(core_object("ConfigMap", f"misspelled-{name}") | {"dta": {"a": "b"}})
-    ctx.create(core_object("ConfigMap", "misspelled-last") | {"last": 1})
-    stage.operator.wait_for_log('warns of a write of configmaps: unknown field "last"')
-    assert stage.operator.log.count('unknown field "dta"') == 1
+def test_a_warning_of_the_server_is_logged_once(stage, ctx):
+    for name in ("first", "second", "last"):
+        finalizers = ["example.last" if name == "last" else "example.same"]
+        made = ctx.create(widget(f"{ctx.name}-{name}", finalizers=finalizers))
+        ctx.patch(made, {"metadata": {"finalizers": None}})
+    stage.operator.wait_for_log("warns of a write of widgets.example.com: .*example.last")
+    assert stage.operator.log.count("example.same") == 1

@@ -50,7 +50,7 @@ def test_any_text_is_stored_as_given_by_every_kind_of_write(stage, ctx, content,
     finally:
         ctx.delete(ctx.get("widgets", name, live=True))
     assert stored["spec"] == dict.fromkeys(fields, content)
-    assert stored["metadata"]["annotations"] == {"note": note}
+    assert stored["metadata"]["annotations"]["note"] == note
     ctx.set_status({"content": content})
     ctx.set_condition("Ready", True, "Done", note)
     ctx.flush_status()
@@ -143,6 +143,7 @@ def test_a_defaulted_field_that_blocks_an_apply_is_named_with_a_cure_that_works(
     assert "defaulted" not in failure.value.message
 
 
-def test_a_status_that_the_server_would_ignore_in_a_patch_is_warned_of(stage, ctx):
-    ctx.patch(ctx.own, {"status": {"a": 1}})
-    stage.operator.wait_for_log("ignores the status in this patch of widgets.*subresource='status'")
+def test_a_status_that_the_server_would_ignore_in_a_patch_is_refused(ctx):
+    for changes in ({"status": {"a": 1}}, [{"op": "add", "path": "/status", "value": {}}]):
+        with pytest.raises(ValueError, match=r"ignore the status in .*subresource='status'"):
+            ctx.patch(ctx.own, changes)

@@ -136,3 +136,25 @@ def test_races_with_other_clients_lose_nothing_and_revive_nothing(lab, kube, pro
     assert finalizers(kube)["b"] == [OURS]
     assert not lab.records(step="finalize", uid=successor)
     assert "ERROR" not in operator.log
+
+
+def test_a_cleanup_that_was_asked_to_stop_keeps_the_finalizer(lab, kube):
+    source = """
+        from probe import record
+        from reconciler import Operator
+
+        app = Operator("test")
+
+        def clean_up(obj, ctx):
+            record(step="cleaning")
+            ctx.stopping.wait()
+
+        app.reconcile("widgets", finalize=clean_up, name="a")(lambda obj, ctx: record(step="run"))
+    """
+    operator = lab.run(source)
+    kube.create(widget("a"))
+    lab.wait_for_records(step="run")
+    kube.delete("widgets", "a")
+    lab.wait_for_records(step="cleaning")
+    assert operator.stop() == 0
+    assert kube.get("widgets", "a")["metadata"]["finalizers"] == ["test/finalizer"]

@@ -75,7 +75,7 @@ def wait_for(kube, name, status, reason, kind="widgets"):
 
 def test_each_ending_shows_and_its_write_neither_wakes_the_key_nor_shortens_the_backoff(lab, kube):
     endings = {
-        "raise": ("False", "ReconcileFailed", "KeyError: "),
+        "raise": ("False", "ReconcileFailed", "KeyError. "),
         "give up": ("False", "ReconcileFailed", "No use."),
         "huge status": ("False", "ReconcileFailed", "too large"),
         "stop late": ("False", "ReconcileTimedOut", "timed out after 2 s"),

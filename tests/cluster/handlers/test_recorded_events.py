@@ -58,7 +58,7 @@ def test_events_and_conditions_tell_what_happened_without_noise(lab, kube, contr
     assert len(events_about(kube, "a")) == 2
     text = described("widget", "a")
     assert re.search(r"Normal +Scaled .*x15.* test +Now at three\.", text)
-    assert re.search(r"Warning +ReconcileFailed .*RuntimeError: out of paint", text)
+    assert re.search(r"Warning +ReconcileFailed .*RuntimeError. The operator's log", text)
     eventually(lambda: "Now at three." in described("region", kube.namespace))
     kube.delete("regions", kube.namespace)
     assert len(events_about(kube, "flood")) == 25

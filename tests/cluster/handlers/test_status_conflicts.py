@@ -166,17 +166,18 @@ def test_what_the_server_rewrites_is_not_written_again(lab, kube, proxy):
         for obj in ("Pod a", "Pod respelled", "Deployment a", "Service a"):
             lab.wait_for_records(4, object=obj)
         operator.stop()
-        return sorted(
-            "/".join(one.path.split("/")[-3:-1]) for one in proxy.requests("patch")[before:]
-        )
+        # A Deployment's condition has no observedGeneration, which one refusal shows.
+        sent = [one for one in proxy.requests("patch")[before:] if one.status != 422]
+        assert len(proxy.requests("patch", "deployments")) == 2
+        return sorted("/".join(one.path.split("/")[-3:-1]) for one in sent)
 
     assert patches_by_one_operator() == ["deployments/a", "pods/a", "pods/respelled", "services/a"]
     # Only a write can show how a time is respelled, but a condition needs none.
     assert patches_by_one_operator() == ["pods/respelled"]
 
 
-def test_a_pruned_status_is_written_again_once_the_schema_keeps_it(
-    lab, kube, proxy, namespace, control_plane
+def test_a_status_that_would_be_lost_fails_until_the_schema_keeps_it(
+    lab, kube, namespace, control_plane
 ):
     group = f"{namespace}.example.com"
     source = f"""
@@ -198,9 +199,7 @@ def test_a_pruned_status_is_written_again_once_the_schema_keeps_it(
     }
     control_plane.apply_objects([strict])
     kube.create(custom_object("Sprocket", "a", group=group))
-    lab.run(source, kubeconfig=proxy.kubeconfig)
-    lab.wait_for_records(4)
-    assert len(proxy.requests("patch", "sprockets")) == 1
+    lab.run(source).wait_for_log("Failed: The server knows no field status.phase", count=3)
     kube.apply(crd("Sprocket", group=group))
     eventually(lambda: kube.get(f"sprockets.{group}", "a")["status"]["phase"] == "Done")
     kube.delete("customresourcedefinitions", f"sprockets.{group}")

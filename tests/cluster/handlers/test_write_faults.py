@@ -15,7 +15,13 @@ def test_a_write_whose_answer_is_lost_is_repeated_only_where_that_is_safe(lab, k
         ("create", "create", "create", 0, 1),
         ("append", "append", "patch", 0, 1),
         ("by-name", "delete by name", "delete", 0, 1),
-        ("apply", "apply", "patch", "ok", 3),  # The second meets the version that the first made.
+        (
+            "apply",
+            "apply",
+            "patch",
+            "ok",
+            2,
+        ),  # The second meets what the first made, which suffices.
         ("merge", "merge", "patch", "ok", 2),
         ("delete", "delete", "delete", "ok", 2),
     ]:

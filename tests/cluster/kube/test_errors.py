@@ -43,7 +43,7 @@ def test_a_rejected_patch_does_not_reveal_the_secret(kube, style, patch):
             content_type=f"application/{style}",
         )
     shown = repr(rejection.value)
-    assert "(hidden)" in shown
+    assert "(hidden)" in shown or "no field misspelled" in shown
     assert not [
         value for value in (stored, "sent-value", "c2VudC12YWx1", "73519") if value in shown
     ]

@@ -24,7 +24,7 @@ app.reconcile(Thing, name="things")(lambda obj, ctx: None)
 def test_the_command_prints_only_yaml_and_contacts_no_cluster(proxy, tmp_path):
     (tmp_path / "things.py").write_text(SOURCE.format("int"))
     env = {"KUBECONFIG": str(proxy.kubeconfig)}
-    for option, count in (("--crds", 1), ("--image=a", 5)):
+    for option, count in (("--crds", 1), ("--image=a", 7)):
         result = run_command("manifests", "things.py", option, cwd=tmp_path, env=env)
         objects = list(yaml.safe_load_all(result.stdout))
         assert (objects[0]["metadata"]["name"], len(objects)) == ("things.example.com", count)

@@ -46,7 +46,9 @@ def test_the_example_runs_under_its_generated_rbac_alone(
     role = "Role" if fixed else "ClusterRole"
     objects = list(yaml.safe_load_all(printed))
     assert [obj["kind"] for obj in objects] == [
-        *("CustomResourceDefinition", "ServiceAccount", role, f"{role}Binding", "Deployment")
+        *("CustomResourceDefinition", "ServiceAccount", role, f"{role}Binding"),
+        *(() if fixed else ("Role", "RoleBinding")),  # For the Lease.
+        "Deployment",
     ]
 
     # The server warns of a Deployment whose Pods fall short of this standard.

@@ -22,4 +22,7 @@ def test_stored_leases_never_change(fleet, kube, name, label):
     assert set(stored) == {name, f"{name}-shard-1", f"{name}-shard-2", f"{name}-replica-{digest}"}
     for metadata in stored.values():
         assert metadata["labels"] == {"sharded-reconciler/operator": label}
-        assert metadata["annotations"] == {"sharded-reconciler/replica-shards": "3"}
+        assert metadata["annotations"] == {
+            "sharded-reconciler/replica-shards": "3",
+            "sharded-reconciler/scope": f"{identity(replica)} the namespaces {kube.namespace}",
+        }

@@ -54,7 +54,7 @@ TOUR = """
         note(ctx.get, "widgetz", "a")
         for kind in ("Widget", "Gadget"):
             child = note(ctx.create, manifest("c", kind, spec={"n": [1, 2]}, status={"a": 1}))
-            note(ctx.patch, child, {"spec": {"b": 1}, "status": {"b": 1}})
+            note(ctx.patch, child, {"spec": {"b": 1}})
             note(ctx.patch, child, [
                 {"op": "add", "path": "/spec/n/-", "value": 3},
                 {"op": "replace", "path": "/spec/n/0", "value": 0},
@@ -68,7 +68,7 @@ TOUR = """
             note(ctx.get, kind, "c")
             ctx.patch(child, {"metadata": {"finalizers": None}})
             note(ctx.get, kind, "c")
-        note(ctx.patch, obj, {"spec": {"no": 1}, "status": {"yes": 1}}, subresource="status")
+        note(ctx.patch, obj, {"status": {"yes": 1}}, subresource="status")
         ctx.set_status({"seen": [json.dumps(one, sort_keys=True) for one in seen]})
 """
 

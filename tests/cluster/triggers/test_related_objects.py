@@ -238,10 +238,7 @@ def test_a_state_that_cannot_be_mapped_holds_back_no_later_one(lab, kube):
     lab.wait_for_records(3, name="b")
 
 
-def test_a_mapping_to_a_name_without_its_namespace_is_reported_once(lab, kube):
-    to = 'lambda obj, ctx: ["a", "b", ctx.key]'
-    wakes = Wakes(lab, kube, f'watches=[Watch("configmaps", to={to})]')
-    kube.create(config_map("b"))
-    lab.wait_for_records(2, name="b")
-    wakes.operator.wait_for_log(r"'a', which is no key.*namespace/name")
-    assert wakes.operator.log.count("which is no key") == 1
+def test_a_mapping_to_a_name_alone_wakes_that_name_in_the_same_namespace(lab, kube):
+    Wakes(lab, kube, 'watches=[Watch("configmaps", to=lambda obj, ctx: "a")]')
+    kube.create(config_map("any"))
+    lab.wait_for_records(2, name="a")

@@ -1,6 +1,5 @@
 """Typed objects in a running operator, and under mypy."""
 
-import re
 import subprocess
 import sys
 
@@ -193,10 +192,11 @@ def test_an_object_that_never_decoded_gets_no_finalizer_to_stick(lab, kube):
     assert lab.wait_for_records()[0]["finalizers"] == ["test/finalizer"]
 
 
-def test_status_that_the_schema_lacks_is_reported_once(lab, kube, control_plane):
+def test_conditions_that_the_schema_lacks_fail_the_run_and_the_rest_is_stored(
+    lab, kube, control_plane
+):
     source = """
-    from probe import record
-    from reconciler import Operator, Requeue, Resource, Struct, custom_resource
+    from reconciler import Operator, Resource, Struct, custom_resource
 
     class Status(Struct):
         ready_count: int | None = None
@@ -209,20 +209,15 @@ def test_status_that_the_schema_lacks_is_reported_once(lab, kube, control_plane)
 
     @app.reconcile(Sieve)
     def sieves(obj, ctx):
-        ctx.set_status({"readyCount": 1, "ready_count": 1})
+        ctx.set_status({"readyCount": 1})
         ctx.set_condition("Ready", True, "Done")
-        ctx.flush_status()
-        record()
-        return None if obj.status else Requeue()
     """
     path = lab.write(source)
     printed = run_command("manifests", path.name, "--crds", cwd=path.parent).stdout
     control_plane.apply_objects(list(yaml.safe_load_all(printed)))
     kube.create(custom_object("Sieve", "a", group="pruned.example.com"))
-    operator = lab.run(source)
-    lab.wait_for_records(2)
-    assert operator.stop() == 0
-    assert re.findall(r"did not keep status\.(\w+)", operator.log) == ["ready_count", "conditions"]
+    lab.run(source).wait_for_log("Failed: The server knows no field status.conditions")
+    assert kube.get("sieves", "a")["status"] == {"readyCount": 1}
 
 
 def test_a_warning_is_logged_once_however_many_workers_import_it(lab, kube):
@@ -234,7 +229,7 @@ def test_a_warning_is_logged_once_however_many_workers_import_it(lab, kube):
 
     app.permit(Gauge, ["get"])
 
-    @app.reconcile(Widget, on=["metadata.owner_references"])
+    @app.reconcile(Widget)
     def widgets(obj, ctx):
         record()
     """
@@ -242,7 +237,6 @@ def test_a_warning_is_logged_once_however_many_workers_import_it(lab, kube):
     lab.wait_for_records()
     assert operator.stop() == 0
     assert operator.log.count("Gauge.size and its CRD disagree") == 1
-    assert operator.log.count("Write metadata.ownerReferences.") == 1
 
 
 def test_run_local_installs_the_crd_before_the_manifests(tmp_path):

@@ -33,12 +33,12 @@ def pruned(ctx, *kinds, **options):
         lambda ctx: ctx.apply(config_map("a")),
         lambda ctx: ctx.create(config_map("a")),
         lambda ctx: ctx.patch(config_map("a"), {"data": {"a": "b"}}),
-        lambda ctx: ctx.patch(config_map("a"), "no patch"),
-        lambda ctx: (ctx.fail("apply", "configmaps", REFUSED), ctx.apply(config_map("a"))),
+        lambda ctx: ctx.get("configmaps", "a"),
+        lambda ctx: (ctx.get("configmaps", "a"), ctx.get("absent", "a")),
         lambda ctx: ctx._session.outside_writes.add("/api/v1/namespaces/default/configmaps/a"),
     ],
 )
-def test_what_the_run_wrote_or_tried_to_write_stays(want):
+def test_what_the_run_wrote_or_fetched_stays(want):
     ctx = context()
     with contextlib.suppress(ApiError, ValueError):
         want(ctx)
@@ -46,9 +46,9 @@ def test_what_the_run_wrote_or_tried_to_write_stays(want):
     assert pruned(ctx) == []
 
 
-def test_reading_is_not_wanting_and_keep_takes_what_a_read_gives():
+def test_listing_is_not_wanting_and_keep_takes_what_a_read_gives():
     ctx = context(child("a"), child("b"), child("c"))
-    ctx.get("configmaps", "c")
+    assert ctx.list("configmaps") == ctx.children("configmaps")
     keep = [ctx.get("configmaps", "absent"), ctx.get(V1ConfigMap, "a"), config_map("b")]
     assert ctx.prune(V1ConfigMap, keep=iter(keep))[0].metadata.name == "c"
     assert [write.key for write in ctx.writes] == ["default/c"]
@@ -72,14 +72,17 @@ def test_a_child_with_a_generated_name_stays():
     "spoil",
     [
         lambda ctx: ctx.apply(config_map("a", {"key": {"a set"}})),
+        lambda ctx: (ctx.fail("apply", "configmaps", REFUSED), ctx.apply(config_map("a"))),
+        lambda ctx: (ctx.fail("get", "secrets", REFUSED), ctx.get("secrets", "a")),
+        lambda ctx: ctx.patch(config_map("absent"), {"data": {}}),
         lambda ctx: (
             ctx.fail("create", "configmaps", ApiError(0, "NoAnswer", "")),
             ctx.create(config_map(None, generateName="a")),
         ),
     ],
-    ids=["refused before it was sent", "no answer"],
+    ids=["refused before it was sent", "refused", "a read", "not found", "no answer"],
 )
-def test_nothing_goes_after_a_write_whose_object_is_not_known(spoil, caplog):
+def test_nothing_goes_after_a_call_that_failed(spoil):
     ctx = context()
     with pytest.raises((ValueError, ApiError)):
         spoil(ctx)
@@ -121,17 +124,25 @@ def test_a_child_that_changes_just_before_its_deletion_is_judged_again(change, e
     assert len(ctx.list("configmaps")) == 1 - len(expected)
 
 
-def test_the_declarations_narrow_it_and_may_demand_labels():
+def test_nothing_goes_once_the_run_is_asked_to_stop():
+    ctx = context()
+    ctx.stopping.set()
+    assert pruned(ctx) == []
+
+
+def test_a_child_stays_if_its_mark_names_another_controller():
+    ctx = context(child("a"), child("b", annotations={"test/made-by-controller": "other"}))
+    assert pruned(ctx) == ["a"]
+
+
+def test_the_labels_of_owns_narrow_it_and_are_given_to_each_new_child():
     ctx = context(child("a", labels={"part": "a"}), child("b"))
-    ctx._host.owns = lambda name: [Owned(name, "widgets", "cm", "part")]
-    ctx._host.owned_by_others = lambda name: [
-        Owned("of another kind", "secrets", "configmaps", ""),
-        Owned("not installed", "absent", "configmaps", ""),
-        Owned("sibling", "widgets.example.com", V1ConfigMap, ""),
-    ]
-    with pytest.raises(ValueError, match=r"Controller sibling also owns configmaps.*labels="):
-        ctx.prune()
-    assert pruned(ctx, labels="!other") == ["a"]
+    ctx._host.owns = lambda name: [Owned("cm", "part=a"), Owned("absent", "")]
+    assert ctx.apply(config_map("c"))["metadata"]["labels"] == {"part": "a"}
+    assert ctx.create(config_map("d", labels={"x": "y"}))["metadata"]["labels"]["part"] == "a"
+    assert pruned(ctx) == ["a"]
+    with pytest.raises(ValueError, match="lacks the labels that owns= selects: part=a"):
+        ctx.apply(config_map("e", labels={"part": "b"}))
 
 
 def test_wrong_calls_say_what_to_do():

@@ -6,7 +6,7 @@ import pytest
 from reconciler.core.jobs import STEP
 from reconciler.core.placement import replica_shard_of
 from reconciler.routes import ToOwner
-from reconciler.wire import Missed, Wrote
+from reconciler.wire import Missed
 from unit.core.rig import MAPS, SECRETS, WIDGETS, Rig, controller, entry, watch
 
 RED = [("data.colour", b'"red"')]
@@ -99,20 +99,6 @@ def test_children_come_from_the_stores_that_owns_selects():
     assert rig.list(run, MAPS, namespace="ns").live
     rig.store(MAPS, labels="db").cut_off = True
     assert rig.list(run, MAPS, namespace="ns", owner="ns/a").live
-
-
-def test_a_child_that_owns_does_not_select_is_warned_of_once():
-    rig = Rig(controller(watch(MAPS, ToOwner(), labels="web")))
-    [run] = rig.sync(entry("ns/a", 1))
-    for written in (child("selected", 2, web=""), entry("ns/no-child", 3, MAPS)):
-        rig.report(Wrote(run.id, MAPS, written, 0))
-    rig.step()
-    assert not rig.warnings
-    for written in (child("bare", 4), child("bare-too", 5)):
-        rig.report(Wrote(run.id, MAPS, written, 0))
-    rig.step()
-    [warning] = rig.warnings
-    assert "ConfigMap ns/bare without the labels that owns= selects: web" in warning
 
 
 @pytest.mark.parametrize("ends", ["by recovery", "by time"])

@@ -34,7 +34,7 @@ def links(page):
 
 def flags_of(command):
     options = [one for one in command.params if isinstance(one, click.Option)]
-    return {flag for option in options for flag in option.opts}
+    return {flag for option in options for flag in (*option.opts, *option.secondary_opts)}
 
 
 def test_links_lead_somewhere():

@@ -35,6 +35,7 @@ def test_each_declaration_gets_only_what_it_needs():
     assert granted(app) == {
         ("", "widgets.example.com"): "get list patch watch",
         ("", "widgets/status.example.com"): "patch",
+        ("", "widgets/finalizers.example.com"): "update",
         ("", "deployments.apps"): "create delete get list patch watch",
         ("", "pods"): "list watch",
         ("", "events.events.k8s.io"): "create patch",
@@ -91,3 +92,37 @@ def test_a_wrong_permit_is_refused(kind, verbs, message):
 
 def test_strings_that_go_would_misread_are_quoted():
     assert to_yaml([{"y": ["n", "1e3", "0o7"]}]) == '---\n"y":\n- "n"\n- "1e3"\n- "0o7"\n'
+
+
+def test_a_watch_of_one_name_gets_rights_to_that_name_alone():
+    app = Operator("test")
+    app.aggregate([Watch("secrets", fields="metadata.name=login")])(handler)
+    printed = installation(app, target="a.py", image="i", namespace="home", shards=None)
+    [rule] = [rule for obj in printed for rule in obj.get("rules", ())]
+    assert rule["resourceNames"] == ["login"]
+
+
+@pytest.mark.parametrize(
+    ("has_hook", "options", "replicas", "flag"),
+    [
+        (False, {"shards": 1, "is_by_default": True}, 1, None),
+        (True, {"shards": 1, "is_by_default": True}, 2, None),
+        (False, {"shards": 1}, 2, "--leader-elect"),
+        (True, {"shards": None}, 1, "--no-leader-elect"),
+    ],
+)
+def test_a_standby_is_deployed_for_hooks_or_on_request(has_hook, options, replicas, flag):
+    app = Operator("test")
+    app.reconcile("pods")(handler)
+    if has_hook:
+        app.validate("pods")(handler)
+    printed = installation(app, target="a.py", image="i", namespace="home", **options)
+    [spec] = [obj["spec"] for obj in printed if obj["kind"] == "Deployment"]
+    [container] = spec["template"]["spec"]["containers"]
+    assert (spec["replicas"], spec["strategy"]["type"] == "Recreate") == (replicas, replicas == 1)
+    assert [one for one in container["args"] if "leader" in one] == [flag] * bool(flag)
+    assert set(container["resources"]["requests"]) == {"cpu", "memory"}
+    leases = [
+        rule for obj in printed for rule in obj.get("rules", ()) if "leases" in rule["resources"]
+    ]
+    assert len(leases) == bool(options["shards"])

@@ -1,4 +1,4 @@
-"""A Python name where the name on the wire belongs is warned of in every call that takes one."""
+"""A Python name where the name on the wire belongs is refused in every call that takes one."""
 
 import pytest
 
@@ -32,14 +32,11 @@ CALLS = {
 
 
 @pytest.mark.parametrize("call", CALLS)
-def test_the_right_spelling_is_given_once(call, caplog):
-    ctx = FakeContext(site(), operator=f"spelling-{call}")
+def test_the_right_spelling_is_given(call):
+    ctx = FakeContext(site())
     CALLS[call](ctx, "secretName")
-    assert not caplog.messages
-    for _ in range(2):
+    with pytest.raises(ValueError, match=r"secret_name.*\.secretName\.$"):
         CALLS[call](ctx, "secret_name")
-    [warning] = caplog.messages
-    assert "secret_name" in warning and warning.endswith(".secretName.")
 
 
 def test_where_finds_a_whole_float_as_the_server_stores_it():

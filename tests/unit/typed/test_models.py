@@ -86,11 +86,11 @@ def test_every_model_knows_its_names_on_the_wire_and_every_quantity_exists():
         assert model_fields(cls).keys() == set(cls.attribute_map.values())
 
 
-def test_a_python_name_in_a_models_path_is_warned_of():
-    app = Operator("test")
-    app.reconcile(models.V1Pod, name="a", on=["spec.node_name"])(lambda obj, ctx: None)
-    app.reconcile(define(), name="b", on=["spec.pod.node_name"])(lambda obj, ctx: None)
-    assert [one.split()[-1] for one in app._warnings()] == ["spec.nodeName.", "spec.pod.nodeName."]
+def test_a_python_name_in_a_models_path_is_refused():
+    for kind, place in ((models.V1Pod, "spec"), (define(), "spec.pod")):
+        declare = Operator("test").reconcile(kind, name="a", on=[f"{place}.node_name"])
+        with pytest.raises(ValueError, match=f"Write {place}.nodeName"):
+            declare(lambda obj, ctx: None)
 
 
 def test_a_typed_operator_without_models_does_not_import_the_package():

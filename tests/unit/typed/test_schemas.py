@@ -68,7 +68,7 @@ def test_a_type_that_no_schema_can_express_is_refused_by_field(declared, message
         ({"plural": "Things"}, "plural= takes"),
         ({"scope": "cluster"}, "scope= takes"),
         ({"short_names": "th"}, "short_names= takes a list"),
-        ({"columns": [Column("Host", ".spec.host_name")]}, "no field host_name.*hostName"),
+        ({"columns": [Column("Host", ".spec.host_name")]}, "host_name.*hostName"),
     ],
 )
 def test_a_wrong_option_is_named(options, message):

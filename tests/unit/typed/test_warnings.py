@@ -85,12 +85,12 @@ def test_metadata_that_reads_all_that_the_server_stores_gets_no_warning():
     )
 
 
-def test_names_that_the_server_will_not_serve_are_warned_of():
-    [warning] = warnings_for(group="a." * 125 + "com")
-    assert "longer than 253 characters" in warning
+def test_names_that_the_server_will_not_serve_are_refused():
+    with pytest.raises(ValueError, match="longer than 253 characters"):
+        warnings_for(group="a." * 125 + "com")
     first, second = kind_with(short_names=["th"]), kind_with(name="Other", short_names=["th"])
-    [warning] = operator_of(first, second)._warnings()
-    assert "Thing and Other both take the name th" in warning
+    with pytest.raises(ValueError, match="Thing and Other both take the name th"):
+        operator_of(first, second)
 
 
 def test_a_column_that_only_the_server_follows_is_checked_for_python_names():
@@ -99,8 +99,9 @@ def test_a_column_that_only_the_server_follows_is_checked_for_python_names():
         Column("Reason", '.conditions[?(@.type=="Ready")].reason'),
         Column("App", r".metadata.labels.example\.com/app_name"),
     ]
-    [warning] = warnings_for(("conditions", list[Condition]), columns=columns)
-    assert warning.startswith("Column Since: ") and "[*].lastTransitionTime" in warning
+    assert not warnings_for(("conditions", list[Condition]), columns=columns[1:])
+    with pytest.raises(ValueError, match=r"Column Since: .*\[\*\]\.lastTransitionTime"):
+        warnings_for(("conditions", list[Condition]), columns=columns)
 
 
 def test_what_a_factory_happened_to_give_is_no_default():

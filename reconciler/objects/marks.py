@@ -1,0 +1,34 @@
+"""The annotations in which an operator records which of its controllers wrote an object.
+
+They are a stored format, so their names and values can never change. Handlers never see them. So
+a handler that copies or compares annotations works as if they were not there.
+"""
+
+from typing import Any
+
+from reconciler.objects.values import Object
+
+# Each name follows the operator's own, as in `websites/made-by-controller`.
+MADE_BY = "/made-by-controller"  # The controller that may prune this child.
+APPLIED_BY = "/applied-by-controller"  # The controller, a space, and the key that applied it last.
+
+_MARKS = (MADE_BY, APPLIED_BY)
+
+
+def hide_marks(body: Object) -> Object:
+    """Take the marks of every operator out of this object, in place."""
+    metadata = body.get("metadata")
+    if type(metadata) is dict and type(annotations := metadata.get("annotations")) is dict:
+        for name in [name for name in annotations if name.endswith(_MARKS)]:
+            del annotations[name]
+        if not annotations:
+            del metadata["annotations"]
+    return body
+
+
+def with_annotations(manifest: Object, marks: dict[str, str]) -> Object:
+    metadata: dict[str, Any] = manifest["metadata"]
+    given = metadata.get("annotations") or {}
+    if not (marks and isinstance(given, dict)):  # What is no dict is for the server to refuse.
+        return manifest
+    return manifest | {"metadata": metadata | {"annotations": given | marks}}
