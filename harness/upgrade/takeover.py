@@ -62,8 +62,8 @@ def _stored(stage: Stage) -> dict[str, Object]:
 def _expect_fields_taken_over(before: dict[str, Object], after: dict[str, Object]) -> None:
     for role in before:
         old, new = before[role]["metadata"], after[role]["metadata"]
-        for field in ("uid", "ownerReferences"):
-            expect(f"The {field} of the {role}", new.get(field), old.get(field))
+        expect(f"The uid of the {role}", new["uid"], old["uid"])
+        expect(f"The owners of the {role}", _owners(new), _owners(old))
         expect(f"The finalizers of the {role}", new.get("finalizers"), old.get("finalizers"))
         expect(f"The field managers of the {role}", _managers(new), _managers(old))
     expect("The children that it finds", after["parent"]["status"]["children"], [KEPT])
@@ -82,6 +82,10 @@ def _expect_fields_taken_over(before: dict[str, Object], after: dict[str, Object
     conditions = [objects["parent"]["status"]["conditions"] for objects in (after, before)]
     expect("The conditions", *conditions)
     passed("An unchanged condition keeps its time of transition")
+
+
+def _owners(metadata: Object) -> list[tuple[str, bool]]:
+    return [(one["uid"], one["controller"]) for one in metadata.get("ownerReferences", ())]
 
 
 def _managers(metadata: Object) -> set[tuple[str, str]]:

@@ -19,8 +19,9 @@ def hide_marks(body: Object) -> Object:
     """Take the marks of every operator out of this object, in place."""
     metadata = body.get("metadata")
     if type(metadata) is dict and type(annotations := metadata.get("annotations")) is dict:
-        for name in [name for name in annotations if name.endswith(_MARKS)]:
-            del annotations[name]
+        for name in tuple(annotations):
+            if name.endswith(_MARKS):
+                del annotations[name]
         if not annotations:
             del metadata["annotations"]
     return body

@@ -150,7 +150,7 @@ def to_manifest(obj: object) -> Object:
     if not isinstance(manifest.setdefault("metadata", {}), dict):
         raise ValueError(f"The metadata of this {manifest['kind']} must be a dict with a name.")
     metadata = manifest["metadata"]
-    for field in [name for name in metadata if name in _METADATA_TYPES]:
+    for field in metadata.keys() & _METADATA_TYPES:
         value, wanted = metadata[field], _METADATA_TYPES[field]
         if value is None:
             del metadata[field]
@@ -260,7 +260,7 @@ def _plain_dict(value: Mapping[Any, Any]) -> Object:
             plain[name] = item  # Most fields, and the calls below would cost five times as much.
             continue
         try:
-            text = _plain(name)
+            text = name if type(name) is str and name.isascii() else _plain(name)
             if not isinstance(text, str):
                 raise _NotJson(f"a key of type {type(name).__name__}")
             plain[text] = _plain(item)

@@ -48,7 +48,7 @@ def apply(
     subresource = check_text("subresource=", subresource) if subresource else ""
     if subresource == "scale":
         manifest |= _SCALE  # The object's kind gives the URL, but that URL takes only a Scale.
-    is_own = yield from ownership.is_own_object(session, resource, key)
+    is_own = key == session.key and (yield from ownership.is_own_object(session, resource, key))
     owning = owned and session.own is not None and not is_own and not subresource
     if owning:
         yield from ownership.set_owner(session, resource, split_key(key)[0], metadata)

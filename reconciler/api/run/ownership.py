@@ -32,30 +32,40 @@ def set_owner(
     assert session.own is not None
     owner = yield from session.resolve_own()
     owner_namespace, owner_name = split_key(session.key)
-    whose = f"{owner.kind} {session.key}"
     if owner.namespaced and namespace != owner_namespace:
         place = f"in namespace {namespace}" if namespace else "that is cluster-scoped"
         raise ValueError(
-            f"{whose} cannot own a {resource.kind} {place}: Kubernetes keeps ownership within "
+            f"{owner.kind} {session.key} cannot own a {resource.kind} {place}: Kubernetes keeps ownership within "
             "one namespace. Pass owned=False, and delete it in finalize=."
         )
     if session.own_is_gone:
         raise ValueError(
-            f"{whose} is deleted, so a {resource.kind} that it owned would be collected at once. "
-            "Pass owned=False."
+            f"{owner.kind} {session.key} is deleted, so a {resource.kind} that it owned would be "
+            "collected at once. Pass owned=False."
         )
-    references = metadata.get("ownerReferences", ())
+    ours = {
+        "apiVersion": owner.api_version,
+        "kind": owner.kind,
+        "name": owner_name,
+        "uid": session.own.uid,
+        "controller": True,
+        "blockOwnerDeletion": True,
+    }
+    given = metadata.get("ownerReferences")
+    others = _other_owners(resource, given, session.own.uid) if given else ()
+    metadata["ownerReferences"] = [*others, ours]
+
+
+def _other_owners(resource: ResourceType, references: list[Any], own_uid: str) -> list[Object]:
     if not all(isinstance(reference, dict) for reference in references):
         raise ValueError(f"metadata.ownerReferences of this {resource.kind} must hold dicts.")
-    others = [reference for reference in references if reference.get("uid") != session.own.uid]
+    others = [reference for reference in references if reference.get("uid") != own_uid]
     if any(reference.get("controller") for reference in others):
         raise ValueError(
             f"metadata.ownerReferences of this {resource.kind} already names a controller, and "
             "Kubernetes allows only one. Remove it, or pass owned=False."
         )
-    ours = {"apiVersion": owner.api_version, "kind": owner.kind, "name": owner_name}
-    role = {"uid": session.own.uid, "controller": True, "blockOwnerDeletion": True}
-    metadata["ownerReferences"] = [*others, ours | role]
+    return others
 
 
 def is_controller(session: Session, current: Entry) -> bool:

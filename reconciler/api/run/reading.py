@@ -30,7 +30,7 @@ def get(session: Session, kind: Kind, name: str, namespace: str | None, live: bo
     entry = yield from (fetch_live if live else fetch)(session, resource, key)
     if entry is None:
         return None
-    if (yield from session.is_own(resource, entry)):
+    if key == session.key and (yield from session.is_own(resource, entry)):
         session.seen = entry
     return _decoded(resource, entry, kind)
 

@@ -160,7 +160,7 @@ class Session:
         """Every read of one object returns through here, since it may be the handler's own."""
         if resource.plural == "secrets":
             self.secrets.note_if_secret(entry.json())
-        is_newer = self.own and entry.version > self.own.version
+        is_newer = self.own and entry.uid == self.own.uid and entry.version > self.own.version
         if is_newer and (yield from self.is_own(resource, entry)):
             self.own = entry
         return entry
@@ -204,6 +204,8 @@ class Session:
         return answer
 
     def resolve(self, kind: Kind) -> Steps[ResourceType]:
+        if type(kind) is str and (known := self.host.kinds.get(kind)):
+            return known
         spelling = spelling_of(kind)
         resource = self.host.kinds.get(spelling)
         if resource is None:

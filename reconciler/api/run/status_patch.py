@@ -21,6 +21,8 @@ def status_patch(stored: Object, wanted: Object, built_in: bool) -> Object:
 
 def wanted_status(stored: Object, fields: Object) -> Object:
     # The server does not store nulls, so they would look like a change on every run.
+    if not fields:
+        return dict(stored)
     status: Object = stored | without_nulls(with_unknown(fields, stored))
     for name, value in fields.items():
         if value is None:
@@ -30,6 +32,8 @@ def wanted_status(stored: Object, fields: Object) -> Object:
 
 def is_same(one: Any, other: Any) -> bool:
     """Python holds True equal to 1, at any depth, and JSON does not."""
+    if one is other:
+        return True
     if one != other or isinstance(one, bool) != isinstance(other, bool):
         return False
     if isinstance(one, dict):
