@@ -96,7 +96,7 @@ class Answer(_Message):
     error: str | None = None
     unavailable: bool = False  # The error is an outage, so the kind may well exist.
     is_elsewhere: bool = False  # The key that was to be woken is another replica's.
-    is_key: bool = False
+    is_true: bool = False  # For a question of yes or no.
     is_partial: bool = False  # A list of all watched namespaces, while those are not known.
 
     @property
@@ -124,6 +124,7 @@ class Run(_Message):
     group: str = ""  # The one that it has to itself.
     has_daemon: bool = False  # One of its object has not ended, so it must not be finalized yet.
     ready_types: tuple[str, ...] = ()  # The `ready=` of each controller that handles its object.
+    shared_kinds: tuple[str, ...] = ()  # Of the children that another controller may have too.
 
     @property
     def size(self) -> int:
@@ -214,7 +215,14 @@ class IsKey(_Message):
     key: str
 
 
-Question = (
+class MayPrune(_Message):
+    """Whether no other controller of the run's object wants this child."""
+
+    resource: str
+    key: str
+
+
+Question = MayPrune | (
     Resolve
     | Get
     | List
@@ -310,6 +318,8 @@ class Done(_Message):
     former_keys: list[str] = []  # Those of `keys` that it gave for the old state alone.
     unread: list[int] = []  # The places in `Run.ahead` of the answers that were not used.
     group: str | None = None  # Set if the object has turned out to be in another one.
+    # Its children of the `shared_kinds`, by resource and key. None if it may not have named all.
+    wanted: list[tuple[str, str]] | None = None
 
 
 class Reviewed(_Message):

@@ -8,6 +8,7 @@ from reconciler import wire
 from reconciler.api.declaration import Declaration
 from reconciler.api.run import finalizers, readiness
 from reconciler.api.run.ahead import AnswersAhead
+from reconciler.api.run.pruning import wanted_of_shared_kinds
 from reconciler.api.run.reading import fetch_by_listing, fetch_live
 from reconciler.api.run.ready_condition import ReadyCondition
 from reconciler.api.run.session import RunHost, Session, Steps
@@ -50,6 +51,7 @@ class Execution:
         if declaration.spec.ready and run.entry and run.mapper is None:
             subject = run.controller, run.entry.uid
             self.session.ready = ReadyCondition(declaration.spec.ready, run.ready_types, subject)
+        self.session.shared_kinds = run.shared_kinds
         self.session.lasts = self.session.own_may_be_old = run.lasts
         self.timed_out = False  # Or, for a daemon or a task, it has been asked to end.
         self._put_off: wire.Done | None = None  # Set if the handler must not be called now.
@@ -134,13 +136,15 @@ class Execution:
         if self.timed_out:
             return failures.timed_out(session)
         done = done if error is None else failures.failed(session, error, self._is_quiet(error))
+        if session.shared_kinds and error is None:
+            done.wanted = wanted_of_shared_kinds(session, done.outcome == "requeue")
         if session.ahead:
             done.unread = session.ahead.unread()
         return done
 
     def _is_quiet(self, error: BaseException) -> bool:
         # The key will go with its owner or its namespace, unless this very run must let it go.
-        return failures.is_race(self.session, error) or (
+        return failures.is_race(self.session, error, self._declaration.spec.backoff) or (
             failures.is_own_ending(self.session, error) and not self._finalizing
         )
 

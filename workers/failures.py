@@ -21,7 +21,7 @@ from reconciler.objects.resource import split_key
 
 REPEAT_TRACEBACK_AFTER = 600
 MAX_SUMMARY = 2500
-QUIET_CONFLICTS = 10  # Attempts, about five seconds of backoff. After that it is no mere race.
+QUIET_CONFLICTS, QUIET_SECONDS = 10, 5  # After these attempts or this backoff it is no mere race.
 ENDING_DELAY = 30  # No retry can succeed before a deletion has ended, and that takes seconds.
 
 _MEANT_FOR_READERS = (Permanent, Temporary, ApiError, Undecodable, Misspelled)
@@ -58,9 +58,12 @@ def log_error(session: Session, error: BaseException) -> None:
         session.log.error("Failed again: %s", summary)
 
 
-def is_race(session: Session, error: BaseException) -> bool:
-    may_pass = isinstance(error, Conflict) and error.reason != "NotOwned"
-    return may_pass and session.attempt < QUIET_CONFLICTS
+def is_race(session: Session, error: BaseException, backoff: tuple[float, float] | None) -> bool:
+    if not (isinstance(error, Conflict) and error.reason != "NotOwned"):
+        return False
+    first = backoff[0] if backoff else 0
+    is_early = session.attempt < QUIET_CONFLICTS
+    return is_early and first * (2 ** (session.attempt - 1) - 1) < QUIET_SECONDS
 
 
 def is_own_ending(session: Session, error: BaseException) -> bool:

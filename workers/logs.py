@@ -9,6 +9,7 @@ import msgspec
 
 from reconciler.api.run.session import Session
 from reconciler.api.tracebacks import user_traceback
+from reconciler.kube.redact import SecretValues
 from reconciler.wire import LogRecord
 
 MAX_TEXT = 64 * 1024
@@ -31,8 +32,9 @@ class _PipeHandler(logging.Handler):
         fields = getattr(record, "run_fields", None) or (session.log_fields if session else {})
         error = record.exc_info[1] if record.exc_info else None
         trace = user_traceback(error) if error else record.stack_info or ""
-        # `ctx.log` knows its run even in a thread that the handler started.
-        if secrets := getattr(record, "run_secrets", None) or (session and session.secrets):
+        # A thread that a handler started may not know its run, and then it could be any.
+        ours = getattr(record, "run_secrets", None) or (session and session.secrets)
+        for secrets in [ours] if ours else SecretValues.of_all_runs():
             message, trace = secrets.masked(message), secrets.masked(trace)
         line = LogRecord(
             record.created, record.levelno, record.name, _fit(message), fields, _fit(trace)

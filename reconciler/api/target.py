@@ -152,11 +152,20 @@ def _operator_in(module: ModuleType, location: str, attribute: str) -> Operator:
         names = ", ".join(operators)
         choices = f"Its operators are: {names}." if names else 'Add app = Operator("name") to it.'
         raise SetupError(f"{location} has no Operator named {attribute}. {choices}")
-    distinct = set(operators.values())
+    # A main file may only import the modules that hold the operator and its controllers.
+    imported = (vars(one) for one in vars(module).values() if isinstance(one, ModuleType))
+    theirs = (it for names in imported for it in names.values() if isinstance(it, Operator))
+    distinct = set(operators.values() or theirs)
+    if (
+        not distinct
+        and hasattr(module, "__path__")
+        and importlib.util.find_spec(f"{module.__name__}.__main__")
+    ):
+        raise SetupError(f"{location} defines no Operator. Try {module.__name__}.__main__.")
     if not distinct:
         raise SetupError(f'{location} defines no Operator. Add app = Operator("name") to it.')
     if len(distinct) > 1:
-        choices = " or ".join(f"{location}:{name}" for name in operators)
+        choices = " or ".join(f"{location}:{name}" for name in operators) or "the module of one"
         raise SetupError(f"{location} defines several operators. Run {choices}.")
     return distinct.pop()
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from typing import Final, NamedTuple
 
 from reconciler import wire
-from reconciler.core import explain, snapshots
+from reconciler.core import explain, shared_children, snapshots
 from reconciler.core.blame import Death
 from reconciler.core.cache.store import Store, Writer
 from reconciler.core.controllers.base import Controller, Running
@@ -218,6 +218,9 @@ class Engine:
 
     def write_begins(self, run: int) -> None:
         self._asker(run).writes_under_way += 1
+
+    def may_prune(self, run: int, child: wire.MayPrune) -> bool:
+        return shared_children.may_prune(self._wiring, self._asker(run), child)
 
     def is_key(self, name: str, key: str) -> bool:
         """True as well for a controller that does not run here, since it may run elsewhere."""

@@ -4,6 +4,7 @@ import math
 import random
 from typing import cast
 
+from reconciler.core import shared_children
 from reconciler.core.blame import Death
 from reconciler.core.controllers.base import ControllerQueue, Running
 from reconciler.core.controllers.lasting import LastingController
@@ -83,6 +84,11 @@ class Runs:
                 work += self._reading.answer_ahead(run, message)
             if controller.spec.finalizer and self._wiring.daemons:
                 message.has_daemon = self._has_daemon(run)
+            run.version = message.entry.version if message.entry else 0
+            if len(self._wiring.owners) > 1 and message.entry:
+                message.shared_kinds = shared_children.shared_kinds(
+                    self._wiring, controller, message.entry
+                )
             self.running[run.id] = controller.running[key] = run
             controller.stats.waited.observe(now - due)
             timeout = message.timeout = controller.spec.timeout
@@ -138,6 +144,7 @@ class Runs:
             self._reading.finished(run, done)
         elif now - run.started > HEALTHY_SECONDS:
             item.failures = 0
+        shared_children.note_end(self._wiring, run, done)
         if done.group is not None or done.outcome in ("success", "permanent"):
             item.found_in = done.group
         stats = controller.stats
@@ -200,7 +207,7 @@ class Runs:
         self._release(run, succeeded=False)
 
     def _begin_lasting(self, controller: LastingController, run: Running, message: Run) -> None:
-        message.lasts, run.version = True, message.entry.version if message.entry else 0
+        message.lasts = True
         if run.seat < 0:
             # It never ends by itself. To outlive the death that it was in clears it as well.
             term = min(SHORTEST_TERM + 2 * run.item.lived, LONGEST_TERM)

@@ -42,12 +42,14 @@ def tidy(parts: Parts, wiring: Wiring, tracker: Tracker) -> Job[None]:
                 if not (controller.serves(key) and controller.has_object(key)):
                     controller.failed_for_good.pop(key, None)
             yield
-        for keys in steps(list(controller.last_reads)):
-            for key in keys:
-                if not controller.serves(key) or controller.is_gone(key):
-                    controller.last_reads.pop(key, None)
-            yield
-        shrink(controller.failed_for_good, controller.last_reads)
+        tables = (controller.last_reads, controller.last_wanted, controller.awaited_by)
+        for table in tables:
+            for keys in steps(list(table)):
+                for key in keys:
+                    if not controller.serves(key) or controller.is_gone(key):
+                        table.pop(key, None)
+                yield
+        shrink(controller.failed_for_good, *tables)
         shrink(controller.queue.items, controller.queue.spares)
         for lane in controller.queue.lanes.values():
             shrink(lane.high, lane.low)

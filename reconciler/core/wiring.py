@@ -33,7 +33,7 @@ from reconciler.objects.catalog import Catalog, UnknownKind
 from reconciler.objects.conditions import READY
 from reconciler.objects.entry import Entry
 from reconciler.objects.resource import NAMESPACES, ResourceType, is_built_in
-from reconciler.routes import ToFinalize, ToFunction, ToSelecting
+from reconciler.routes import ToFinalize, ToFunction, ToOwner, ToSelecting
 from reconciler.text import count, some
 
 LONGEST_PAUSE = 120  # A kind whose conversion webhook is down gets 429 for ever.
@@ -53,6 +53,7 @@ class Wiring:
         self.controllers: dict[str, Controller] = {}
         self.mappers: list[MappingController] = []  # Those of all controllers.
         self.daemons: list[DaemonController] = []
+        self.owners: list[Controller] = []  # Those with `owns`.
         self.division = Division(parts, self._cover_soon)
         self.starting: list[Controller] = []
         self.namespaces: frozenset[str] | None = None  # None is all of them.
@@ -86,6 +87,11 @@ class Wiring:
                 kept.reloaded()
         self.starting = [one for one in self.controllers.values() if not one.started]
         self.daemons = [it for it in self.controllers.values() if isinstance(it, DaemonController)]
+        self.owners = [
+            it
+            for it in self.controllers.values()
+            if any(type(watch.route) is ToOwner for watch in it.sources)
+        ]
         finish(self._cover())
         # Only now, so that a store which is still wanted is not closed in between.
         remaining = {*self.all_controllers(), *self._sources()}

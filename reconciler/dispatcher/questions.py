@@ -63,7 +63,9 @@ class Questions:
                 self._engine.write_begins(ask.run)
                 return wire.Answer()
             case wire.IsKey(controller, key):
-                return wire.Answer(is_key=self._engine.is_key(controller, key))
+                return wire.Answer(is_true=self._engine.is_key(controller, key))
+            case wire.MayPrune():
+                return wire.Answer(is_true=self._engine.may_prune(ask.run, question))
             case wire.Resolve(kind):
                 self._tasks.start(self._resolve(worker, ask.id, kind))
             case wire.RenewAccess():

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 from reconciler.objects.conditions import (
     FAILURE_REASONS,
     OBSERVED,
+    READY,
+    REQUEUED,
     STALLED,
     condition_of,
     conditions_in,
@@ -43,7 +45,13 @@ def observed_generation(status: Object, verdict: Verdict) -> int:
     others = [condition_of(status, type_) for type_ in verdict.all_types if type_ != verdict.type]
     # A schema may have no place for a condition's generation.
     stamps = [one.get(OBSERVED, verdict.generation) if one else 0 for one in others]
-    return min([verdict.generation, *(stamp for stamp in stamps if type(stamp) is int)])
+    least = min([verdict.generation, *(stamp for stamp in stamps if type(stamp) is int)])
+    # Tools read no condition but Ready and Stalled, so only this field can show another's delay.
+    reasons = (condition_of(status, type_).get("reason") for type_ in verdict.all_types)
+    is_held_up = others and any(reason in (*FAILURE_REASONS, REQUEUED) for reason in reasons)
+    said = (condition_of(status, type_).get("status") for type_ in (READY, STALLED))
+    looks_done = [one == "True" for one in said] == [True, False]
+    return min(least, verdict.generation - 1) if is_held_up and looks_done else least
 
 
 def with_stalled(wanted: Object, stored: Object, verdict: Verdict, generation: int) -> list[Any]:

@@ -7,7 +7,9 @@ import re
 import shlex
 import threading
 from collections.abc import Iterable, Iterator
+from typing import ClassVar
 from urllib.parse import quote, quote_plus
+from weakref import WeakSet
 
 from reconciler.kube.apply_body import as_json
 
@@ -29,7 +31,13 @@ _DECODER_EXCERPT = re.compile(r"error found in #\d+ byte of.*", re.DOTALL)
 class SecretValues:
     """Those that one run has met. They are decoded only if there is something to say of it."""
 
-    _lock = threading.Lock()  # One for all, since few runs ever take it.
+    _lock = threading.Lock()  # One for all, since few runs ever wait for it.
+    in_use: ClassVar["WeakSet[SecretValues]"] = WeakSet()
+
+    @classmethod
+    def of_all_runs(cls) -> "list[SecretValues]":
+        with cls._lock:
+            return list(cls.in_use)
 
     def __init__(self) -> None:
         self._unread: list[bytes] = []
@@ -37,6 +45,9 @@ class SecretValues:
 
     def note(self, body: bytes) -> None:
         """`body` is a Secret, a list of them or a patch of one."""
+        if not (self._unread or self._spellings):
+            with self._lock:
+                self.in_use.add(self)
         self._unread.append(body)
         if len(self._unread) > _MOST_UNREAD:
             self._read()
@@ -130,3 +141,7 @@ def _spellings(value: str) -> Iterator[str]:
         yield json.dumps(text, ensure_ascii=False)[1:-1]
         yield from (quote(encoded), quote(encoded, safe=""), quote_plus(encoded))
         yield base64.b64encode(encoded).decode()
+        for offset in range(3) if len(encoded) >= _SHORT_VALUE else ():
+            # Inside a longer text, as in a Basic header. The ends depend on its neighbours.
+            shifted = base64.b64encode(bytes(offset) + encoded).decode()
+            yield shifted[(0, 2, 3)[offset] : (offset + len(encoded)) * 4 // 3]

@@ -52,7 +52,7 @@ def with_applier(
         owned = managed_fields.fields_applied_by(current, session.host.operator_name, subresource)
         as_theirs = _recorded(session, manifest, other, subresource)
         removed = [it for it in managed_fields.removed_by(as_theirs, owned) if _is_users(it)]
-        if removed and (yield from _is_alive(session, other)):
+        if removed and (yield from _has_a_claim(session, other)):
             yield from _refuse(session, resource, current, other, removed)
         if owned and not (removed or managed_fields.adds_to(as_theirs, owned, subresource)):
             applier = other  # Keys that apply alike would otherwise rewrite the record for ever.
@@ -86,18 +86,21 @@ def _is_users(field: str) -> bool:
     return not field.endswith(APPLIED_BY)
 
 
-def _is_alive(session: Session, applier: Applier) -> Steps[bool]:
+def _has_a_claim(session: Session, applier: Applier) -> Steps[bool]:
+    """Not once it is gone. Nor against a run that has listed all such keys, and speaks for them."""
     kind, labels = session.host.controllers[applier.controller]
     if kind is None:
-        return (yield from session.ask(IsKey(*applier))).is_key
+        return (yield from session.ask(IsKey(*applier))).is_true
     resource = yield from children.served(session, kind)
+    if resource is None or resource.name in session.listed:
+        return False
     try:
-        entry = resource and (yield from reading.fetch(session, resource, applier.key))
+        entry = yield from reading.fetch(session, resource, applier.key)
     except ApiError as error:
         if error.status != 403:
             raise
         return False  # It lies in a namespace that the operator has left.
-    return isinstance(entry, Entry) and not entry.deleting and labels_match(labels, entry.labels())
+    return entry is not None and not entry.deleting and labels_match(labels, entry.labels())
 
 
 def _refuse(

@@ -167,7 +167,7 @@ class _Apply:
             return False
         if self._shares_manager and appliers.other_applier(self.session, current, self.subresource):
             return True
-        return self._omits_replicas() and self._replicas_of(current) not in (None, 1)
+        return self._omits_replicas() and self._replicas_of(current) not in (None, 0, 1)
 
     def _look(self) -> Steps[None]:
         try:
@@ -207,8 +207,9 @@ class _Apply:
             if current is None:
                 children.check_may_be_made(session, self.resource)
             manifest = with_annotations(manifest, children.maker_mark(session, current))
-        if current and self._omits_replicas():
+        if current and self._omits_replicas() and self._replicas_of(current):
             # To give the field up would reset it. So we hold it until someone else writes it.
+            # A 0 is not held, since no autoscaler would ever raise it.
             owned = fields_applied_by(current, self.query["fieldManager"], "")
             if has_field(owned, self.replicas_at):
                 manifest = _with_value(manifest, self.replicas_at, self._replicas_of(current))

@@ -35,8 +35,8 @@ def set_owner(
     if owner.namespaced and namespace != owner_namespace:
         place = f"in namespace {namespace}" if namespace else "that is cluster-scoped"
         raise ValueError(
-            f"{owner.kind} {session.key} cannot own a {resource.kind} {place}: Kubernetes keeps ownership within "
-            "one namespace. Pass owned=False, and delete it in finalize=."
+            f"{owner.kind} {session.key} cannot own a {resource.kind} {place}: Kubernetes keeps "
+            "ownership within one namespace. Pass owned=False, and delete it in finalize=."
         )
     if session.own_is_gone:
         raise ValueError(

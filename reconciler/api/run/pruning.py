@@ -13,7 +13,7 @@ from reconciler.objects.resource import ResourceType, split_key
 from reconciler.objects.selectors import labels_match
 from reconciler.objects.values import shown
 from reconciler.typed.conversion import Kind, from_entry, selector_text, spelling_in, to_manifest
-from reconciler.wire import List
+from reconciler.wire import List, MayPrune
 
 
 class _Search(NamedTuple):
@@ -44,6 +44,7 @@ def prune(
         raise ValueError("Events and daemons may have an old state. Prune from @app.reconcile.")
     searches = yield from _searches(session, kinds, selector_text(labels))
     kept = yield from _keys_of(session, keep)
+    session.has_pruned = True
     if session.own.deleting or session.own_is_gone:
         return []
 
@@ -64,9 +65,20 @@ def prune(
     for search, entry in unwanted:
         if not _may_delete(session):
             break
+        if search.resource.name in session.shared_kinds:
+            answer = yield from session.ask(MayPrune(search.resource.name, entry.key))
+            if not answer.is_true:
+                continue
         if is_unwanted(search.resource, entry) and (yield from _delete(session, search, entry)):
             deleted.append(_decoded(entry, search.kind))
     return deleted
+
+
+def wanted_of_shared_kinds(session: Session, is_requeued: bool) -> list[tuple[str, str]] | None:
+    """For the other controllers' pruning. None if the run may have ended before its children."""
+    wanted = [one for one in session.wanted if one[0] in session.shared_kinds]
+    is_early = is_requeued and not (wanted or session.has_pruned)
+    return None if is_early or session.unfinished or session.is_stopping() else wanted
 
 
 def _may_delete(session: Session) -> bool:

@@ -38,7 +38,8 @@ def note_requeue(session: Session, ready: ReadyCondition) -> None:
     is_current = bool(stored) and stored.get(OBSERVED, session.generation) == session.generation
     stands = is_current and stored.get("reason") not in FAILURE_REASONS
     if not (stands or _is_handlers(session, ready.type)):
-        set_condition(session, ready.type, None, REQUEUED, "")
+        message = "The handler has asked to run again, and has not yet finished this generation."
+        set_condition(session, ready.type, None, REQUEUED, message)
 
 
 def _is_handlers(session: Session, type_: str) -> bool:

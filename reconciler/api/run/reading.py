@@ -59,6 +59,7 @@ def list_(
         is_whole = type(plain) is float and plain.is_integer()  # The server stores 2.0 as 2.
         terms.append((field, canonical(int(plain) if is_whole else plain)))
     question = List(resource, namespace, selector, tuple(terms), live=bool(live))
+    session.listed.add(resource.name)
     return (yield from _list(session, kind, question))
 
 

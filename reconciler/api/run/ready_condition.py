@@ -57,3 +57,7 @@ class ReadyCondition:
         _claimed[self.subject] = value
         if len(_claimed) > MAX_REMEMBERED:
             _claimed.popitem(last=False)
+
+    def withdraw_observed(self) -> None:
+        self.has_own_observed = False
+        _claimed.pop(self.subject, None)

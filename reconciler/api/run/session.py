@@ -122,6 +122,9 @@ class Session:
         self.is_stopping: Callable[[], bool] = bool  # Whether `ctx.stopping` is set.
         self.secrets = SecretValues()
         self.wanted: set[tuple[str, str]] = set()  # What `prune` keeps: resource and key.
+        self.listed: set[str] = set()  # The resources of which it has seen a list.
+        self.has_pruned = False
+        self.shared_kinds: tuple[str, ...] = ()  # Another controller of its object owns these too.
         self.unfinished: str | None = None  # Why `wanted` may lack children, if it may.
         # One item for each create by generateName under way. Threads could miscount a number.
         self.unnamed_writes: list[None] = []

@@ -147,11 +147,10 @@ class _StatusWrite:
         ready = self.session.ready
         observes = bool(verdict and ready and not ready.has_own_observed)
         if verdict:
-            observed = observed_generation(wanted, verdict)
-            if observes and not self._is_unkept(_IN_STATUS, [stored]):
-                wanted[OBSERVED] = observed
             if conditions_in(wanted) and STALLED not in self.session.conditions_given:
-                wanted["conditions"] = with_stalled(wanted, stored, verdict, stamp and observed)
+                wanted["conditions"] = with_stalled(wanted, stored, verdict, stamp)
+            if observes and not self._is_unkept(_IN_STATUS, [stored]):
+                wanted[OBSERVED] = observed_generation(wanted, verdict)
         changes = status_patch(stored, wanted, built_in)
         if not changes:
             return None
@@ -172,6 +171,10 @@ class _StatusWrite:
         if session.lasts:  # Its writes may overlap, and the last one must have the latest values.
             fields = {name: session.status_given[name] for name in fields}
             conditions = {type_: session.conditions_given[type_] for type_ in conditions}
+        elif OBSERVED in fields and (self.outdated or self.lost or session.is_stopping()):
+            del fields[OBSERVED]  # The next run could take that for a reason to skip its work.
+            if ready:
+                ready.withdraw_observed()
         if ready is None:
             return fields, conditions, None
         has_failed = conditions.get(ready.type, {}).get("status") == "False"

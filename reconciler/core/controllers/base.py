@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from reconciler.core.backlog import Backlog
 from reconciler.core.cache.overlay import Origin
@@ -59,6 +60,13 @@ class Running:
         return self.controller.name, self.item.key
 
 
+class Wanted(NamedTuple):
+    """What a key's last whole run wanted of the kinds that it shares with other controllers."""
+
+    version: int  # Of the object that the run was given.
+    children: frozenset[tuple[str, str]]
+
+
 @dataclass(slots=True, eq=False, kw_only=True)
 class ControllerQueue(Queue):
     controller: "Controller"
@@ -83,6 +91,8 @@ class Controller(ABC):
         # Keys whose last run failed and is retried, and a few that have since left without a run.
         self._retried: dict[str, None] = {}
         self.last_reads: dict[str, tuple[Read, ...]] = {}  # By key.
+        self.last_wanted: dict[str, Wanted] = {}
+        self.awaited_by: dict[str, set[str]] = {}  # Who must prune again when that changes.
         self.stats = Stats()
         self.history = History()
         self._parts = parts
@@ -136,6 +146,7 @@ class Controller(ABC):
                 source.replay(shards)
 
     def reloaded(self) -> None:
+        self.last_wanted.clear()
         self.replay()  # New code should see every key.
 
     def trigger_all(self) -> None:
@@ -269,6 +280,10 @@ class Controller(ABC):
         """The sources that `owns` declares for this kind."""
         owned = (one for one in self.sources.values() if isinstance(one.route, ToOwner))
         return [one for one in owned if one.resource and one.resource.name == resource.name]
+
+    def owned_kinds(self) -> set[str]:
+        owned = (one for one in self.sources.values() if isinstance(one.route, ToOwner))
+        return {one.resource.name for one in owned if one.resource}
 
     def owned_stores(self, resource: ResourceType, namespace: str) -> list[Store]:
         found = (

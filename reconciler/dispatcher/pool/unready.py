@@ -59,8 +59,8 @@ async def _write(
         wanted = stored | {"conditions": merged}
         if all_types := run.message.ready_types:
             verdict = Verdict(type_, all_types, generation)
-            observed = wanted[OBSERVED] = observed_generation(wanted, verdict)
-            wanted["conditions"] = with_stalled(wanted, stored, verdict, observed)
+            wanted["conditions"] = with_stalled(wanted, stored, verdict, generation)
+            wanted[OBSERVED] = observed_generation(wanted, verdict)
         if wanted["conditions"] == stored.get("conditions"):
             return None
         if not resource.has_status and current.generation:

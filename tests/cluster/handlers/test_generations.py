@@ -24,14 +24,16 @@ TYPED = """
         url: str
         phase: str = "Pending"
         note: str | None = None
+        volume_id: Annotated[str, Rule("self == oldSelf", "immutable")] = ""
         conditions: list[Condition] | None = None
 
     rule = Rule("!has(self.status) || self.status.url != 'root'", "not root")
+    OF_STATUS = Rule("self.url != 'bad'", "not bad"), Rule("oldSelf.url != 'last'", "the last")
 
     @custom_resource(group="GROUP", version="v1", rules=[rule])
     class Site(Resource):
         spec: Spec
-        status: Annotated[Status, Rule("self.url != 'bad'", "not bad")] | None = None
+        status: Annotated[Status, *OF_STATUS] | None = None
 
     app = Operator("test")
 
@@ -48,7 +50,7 @@ TYPED = """
             case "lose":
                 ctx.set_status({"url": "kept", "volume": "lost"})
             case _:
-                ctx.set_status(Status(url="good"))
+                ctx.set_status(Status(url="good", volume_id="v"))
 """
 
 
@@ -166,6 +168,10 @@ def test_two_controllers_speak_together_and_come_to_rest(lab, kube, make):
         > 100
     )
     assert condition(edit("failed", Ready=None), "Stalled")["message"].startswith("Second: ")
+    assert condition(edit("not seen", Second="fail"), "Second")
+    eventually(lambda: len(kube.get(kind, "a")["status"]["conditions"]) == 2)
+    runs_at_rest()
+    assert judged(kube.get(kind, "a")) == "not seen"
     assert len(edit("done", Second=None)["status"]["conditions"]) == 2
 
 

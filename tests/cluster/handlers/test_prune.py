@@ -144,6 +144,7 @@ OBVIOUS = """
                     break
                 ctx.apply(child(name, data={"not a key" if name == spec.get("fails") else "a": ""}))
         ctx.prune()
+        ctx.set_status({"observedGeneration": obj["metadata"]["generation"]})
         record(step=spec["step"])
 
     @app.reconcile("widgets", name="SECOND")
@@ -223,3 +224,40 @@ def test_a_foreground_deletion_waits_for_a_slow_child_and_gets_no_new_ones(lab, 
     kube.patch("configmaps", "b", {"metadata": {"finalizers": None}})
     eventually(lambda: not kube.list("widgets"))
     assert "ERROR" not in operator.log
+
+
+def test_a_child_whose_code_moves_to_another_controller_stays_for_as_long_as_that_wants_it(
+    lab, kube
+):
+    source = """
+        from probe import gate, record
+        from reconciler import Operator
+
+        app = Operator("test")
+
+        def handler(name):
+            def handle(obj, ctx):
+                if name == "new":
+                    gate()
+                is_wanted = name == "KEEPER" and obj["spec"]["wanted"]
+                if is_wanted and ctx.get("secrets", "password") is None:
+                    secret = {"apiVersion": "v1", "kind": "Secret"}
+                    ctx.create(secret | {"metadata": {"name": "password"}})
+                ctx.prune()
+                record(name=name, keeper="KEEPER")
+            return handle
+
+        for name in ("old", "new"):
+            app.reconcile("widgets", name=name, owns=["secrets"], on="generation")(handler(name))
+    """
+    kube.create(widget("w", {"wanted": True}))
+    first = lab.run(source.replace("KEEPER", "old"))
+    password = eventually(lambda: kube.get("secrets", "password"))
+    first.kill()
+    lab.run(source.replace("KEEPER", "new"))
+    lab.wait_for_records(name="old", keeper="new")
+    lab.gate().open()
+    lab.wait_for_records(2, name="old", keeper="new")
+    assert kube.get("secrets", "password") == password
+    kube.patch("widgets", "w", {"spec": {"wanted": False}})
+    eventually(lambda: not kube.list("secrets"))

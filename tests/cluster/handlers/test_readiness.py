@@ -28,7 +28,7 @@ READY = """
     def handler(obj, ctx):
         record(name=obj.metadata.name, do=obj.spec.do)
         if ctx.attempt > 1 and obj.spec.do == "lose a field":
-            raise Conflict(409, "Conflict", "Lost again")
+            ctx.stopping.wait()  # The test looks at what the first run left.
         match obj.spec.do:
             case "raise":
                 raise KeyError(time.time())
@@ -111,9 +111,8 @@ def test_a_crash_shows_on_the_blamed_key_alone_until_it_is_mended(lab, kube, mak
     wait_for(kube, "b", "True", "Reconciled", kind)
     assert len(lab.records(do="crash")) == 1
 
-    do("race")
-    lab.wait_for_records(do="race")
-    assert kube.get(kind, "a")["status"]["conditions"][1]["reason"] == "Crashed"
+    do("race")  # Behind so long a backoff, a conflict is not kept quiet.
+    assert "Lost" in wait_for(kube, "a", "False", "ReconcileFailed", kind)
     do("requeue")
     wait_for(kube, "a", "Unknown", "Requeued", kind)
     do("return")

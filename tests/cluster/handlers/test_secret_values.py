@@ -10,6 +10,7 @@ from reconciler.testing import eventually
 PASSWORD = "pa'ss\\wörd/42"
 SOURCE = """
     import base64, logging, subprocess
+    from concurrent.futures import ThreadPoolExecutor
     from urllib.parse import quote
     from reconciler import Operator, Permanent, Temporary
 
@@ -35,7 +36,9 @@ SOURCE = """
         password = base64.b64decode(stored["password"]).decode()
         if how == "subprocess":
             subprocess.run(["false", password], check=True)
-        logging.warning("Trying %s", password.encode())
+        with ThreadPoolExecutor() as thread:
+            thread.submit(logging.warning, "Trying %s", password.encode())
+        ctx.log.info("Basic %s", base64.b64encode(f"user:{password}".encode()).decode())
         ctx.event("Trying", f"db://{quote(password, safe='')}")
         raise Temporary(f"Refused: {password} {stored}")
 """
@@ -65,6 +68,7 @@ def test_no_status_event_log_or_explanation_has_a_value(lab, kube, tmp_path):
         "explain", "widgets", f"{kube.namespace}/subprocess", control, cwd=tmp_path
     )
     assert "['false', " in explained.stdout and "from-the-environment" in operator.log
+    assert base64.b64encode(f"user:{PASSWORD}".encode()).decode()[10:-4] not in operator.log
     public = str(kube.list("widgets")) + str(kube.list("events"))
     assert "from-the-environment" not in public
     for part in (

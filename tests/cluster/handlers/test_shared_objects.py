@@ -36,6 +36,10 @@ def test_a_key_removes_another_keys_fields_only_once_that_key_is_gone(stage, beg
     eventually(lambda: first.get("widgets", second.name) is None)
     assert apply(first, "d") == {"c", "d"}
 
+    third = begin_run()
+    third.list("widgets")  # As a key does that builds one directory of all of them.
+    assert apply(third, "e") == {"c", "e"}
+
 
 def test_two_keys_do_not_remove_each_others_status_fields(stage, begin_run):
     first, second = begin_run(), begin_run()
@@ -80,6 +84,7 @@ def test_replicas_that_are_left_to_an_autoscaler_stay_until_it_writes_them(stage
     records = stage.kube.get("deployments", ctx.name)["metadata"]["managedFields"]
     [ours] = [one["fieldsV1"]["f:spec"] for one in records if one["manager"] == "remote"]
     assert "f:replicas" not in ours
+    assert [apply(0, "c"), apply(None, "c")] == [0, 1]
 
 
 def test_a_field_that_the_server_would_drop_is_refused_by_every_write(stage, ctx):

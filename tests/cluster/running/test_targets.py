@@ -58,6 +58,7 @@ FORMS = [
     ("pkg/sub/../op.py", {**package("pkg", "op.py"), "pkg/sub/file": ""}),
     ("pkg/my-op.py", package("pkg", "my-op.py")),
     ("pkg/op.v2.py", package("pkg", "op.v2.py")),
+    ("pkg.__main__", package("pkg", "op.py") | {"pkg/__main__.py": "from . import op"}),
     ("pkg/__init__.py", package("pkg", "__init__.py")),
     ("src/pkg/sub/op.py", {"src/pkg/__init__.py": "", **package("src/pkg/sub", "op.py")}),
     ("operator/main.py", package("operator", "main.py")),
