@@ -84,6 +84,7 @@ class HookSpec(msgspec.Struct, frozen=True, kw_only=True):
     failure_policy: FailurePolicy
     timeout: int
     reads: tuple[WatchSpec, ...]
+    reinvoke: bool = False
 
     @property
     def path(self) -> str:
@@ -101,6 +102,10 @@ class OperatorSpec(msgspec.Struct, frozen=True, kw_only=True):
     controllers: tuple[ControllerSpec, ...] = ()
     hooks: tuple[HookSpec, ...] = ()
     converted: tuple[str, ...] = ()  # The names of the CRDs that have conversions.
+
+    @property
+    def finalizers(self) -> set[str]:
+        return {one.finalizer for one in self.controllers if one.finalizer}
 
     @property
     def webhook_paths(self) -> list[str]:

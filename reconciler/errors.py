@@ -26,6 +26,10 @@ class Undecodable(ValueError):
     """An object does not fit its class, or is too large to be read."""
 
 
+class Unconvertible(Undecodable):
+    """An object cannot be turned into another version of its kind."""
+
+
 class Misspelled(ValueError):
     """A write names a field as Python does. The message holds only the names of fields."""
 

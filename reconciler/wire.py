@@ -324,7 +324,7 @@ class Done(_Message):
 
 class Reviewed(_Message):
     run: int
-    status: int  # For HTTP. Only a 200 has a body.
+    status: int  # For HTTP. Only a 200 or a 400 has a body.
     body: bytes = b""
     outcome: Literal["admitted", "denied", "failed", "crashed"] = "failed"
 

@@ -13,16 +13,18 @@ from reconciler.api.review import Review, User
 from reconciler.api.run.session import RunHost, Session, Steps
 from reconciler.declared import Operation
 from reconciler.errors import Deny
-from reconciler.kube.edits import edits
+from reconciler.hooks.exemptions import only_releases
+from reconciler.kube.edits import edited, patch_between
+from reconciler.objects.marks import hide_marks, marks_in, with_annotations
 from reconciler.objects.resource import object_key
 from reconciler.objects.values import Object
+from reconciler.typed.assignments import Assignments
 from reconciler.typed.conversion import from_dict, to_builtins
 from reconciler.typed.models import type_fields_of
+from reconciler.typed.structs import Struct
 
 from . import failures
 from .execution import Call
-
-_SET_BY_THE_SERVER = ("finalizers", "managedFields", "resourceVersion", "generation")
 
 
 class _UserInfo(msgspec.Struct):
@@ -39,6 +41,7 @@ class _AdmissionRequest(msgspec.Struct, rename="camel"):
     object: Object | None = None
     old_object: Object | None = None
     dry_run: bool | None = None
+    options: Object | None = None
 
 
 class _ConversionRequest(msgspec.Struct):
@@ -71,54 +74,68 @@ class _Answering:
 
     def _failed(self, error: BaseException) -> wire.Reviewed:
         if isinstance(error, _NoReview):
-            return wire.Reviewed(self.run.id, 400)
+            return wire.Reviewed(self.run.id, 400, f"{error}\n".encode())
         if not self.timed_out:  # The dispatcher has told of that.
             failures.log_error(self.session, error)
         return wire.Reviewed(self.run.id, 500)
 
 
 class AdmissionWork(_Answering):
-    def __init__(self, host: RunHost, hook: Hook, run: wire.Run) -> None:
+    def __init__(self, host: RunHost, operator: Operator, hook: Hook, run: wire.Run) -> None:
         super().__init__(host, hook.spec.name, run)
+        self._operator = operator
         self._hook = hook
         self._review: Review[Any] | None = None
         self._before: Any = None
+        self._assignments: Assignments | None = None
+        self._warnings: list[str] = []
 
     def prepare(self) -> Steps[list[Call]]:
         yield from ()
         request = self._request = _parsed(self.run.review, _AdmissionBody).request
         sent = request.old_object if request.operation == "DELETE" else request.object
         if sent is None:
-            raise _NoReview
+            raise _NoReview("The review has no object.")
         self.session.key = object_key(request.namespace, request.name)
         for one in (request.object, request.old_object) if sent.get("kind") == "Secret" else ():
             self.session.secrets.note(msgspec.json.encode(one))
-        if _only_releases(request):
+        is_update = request.operation == "UPDATE" and not self._hook.spec.subresource
+        if is_update and only_releases(sent, request.old_object or {}, _finalizers(self._operator)):
             return []
         try:
             obj = self._decoded(sent)
         except ValueError as error:
             if request.operation == "DELETE":
                 return []
-            raise Deny(f"The object cannot be read: {error}.") from None
+            if self._hook.spec.failure_policy == "Fail":
+                raise Deny(f"The object cannot be read: {error}.") from None
+            self._warnings.append(f"The hook {self._hook.spec.name} was skipped: {error}.")
+            return []
         try:
             old = request.old_object and self._decoded(request.old_object)
         except ValueError:
             old = None
         if self._hook.spec.type == "mutate":
             self._before = to_builtins(obj)
+            if isinstance(obj, Struct):
+                self._assignments = Assignments(obj, sent, self._before)
         self._review = Review(
             object=obj,
             old=old,
             operation=request.operation,
+            # In the deletion of a collection, the request has no name.
+            name=request.name or (sent.get("metadata") or {}).get("name", ""),
             namespace=request.namespace,
             user=User(request.user_info.username, request.user_info.groups or []),
             dry_run=bool(request.dry_run),
+            options=request.options or {},
         )
         return [(self._hook.handler, self._review)]
 
     def conclude(self, results: list[Any], error: BaseException | None) -> Steps[wire.Reviewed]:
         yield from ()
+        if self._assignments:
+            self._assignments.close()
         if error is not None and not isinstance(error, Deny):
             return self._failed(error)
         response: Object = {"uid": self._request.uid, "allowed": error is None}
@@ -134,9 +151,9 @@ class AdmissionWork(_Answering):
                 response |= self._patch()
         except Exception as bad_result:
             return self._failed(bad_result)
-        if self._review and self._review.warnings:
+        if warnings := self._review.warnings if self._review else self._warnings:
             # The server drops a warning that has a line break.
-            lines = (" ".join(self._sendable(text).split()) for text in self._review.warnings)
+            lines = (" ".join(self._sendable(text).split()) for text in warnings)
             response["warnings"] = list(lines)
         body = _enveloped("admission.k8s.io/v1", "AdmissionReview", response)
         return wire.Reviewed(self.run.id, 200, body, "denied" if error else "admitted")
@@ -147,13 +164,17 @@ class AdmissionWork(_Answering):
         after = to_builtins(self._review.object)
         if not isinstance(after, dict):
             raise ValueError("review.object must stay an object. Edit it in place.")
-        if patch := list(edits(self._request.object, self._before, after)):
+        sent = self._request.object or {}
+        result = edited(sent, self._before, after)
+        if isinstance(result.get("metadata"), dict):
+            result = with_annotations(result, marks_in(sent))
+        if patch := list(patch_between(sent, result)):
             encoded = base64.b64encode(msgspec.json.encode(patch)).decode()
             return {"patchType": "JSONPatch", "patch": encoded}
         return {}
 
     def _decoded(self, sent: Object) -> Any:
-        kind, own = self._hook.kind, msgspec.json.decode(msgspec.json.encode(sent))
+        kind, own = self._hook.kind, hide_marks(msgspec.json.decode(msgspec.json.encode(sent)))
         # A subresource may bring another kind, such as a Scale.
         if isinstance(kind, str) or sent.get("kind") != _kind_of(kind):
             return own
@@ -185,10 +206,10 @@ class ConversionWork(_Answering):
 
     def _convert(self, obj: Object, context: object) -> Object:
         group, _, wanted = self._request.wanted.partition("/")
-        metadata = obj.get("metadata")
+        metadata = obj.get("metadata") or {}  # During an apply, any part may be absent.
         versions = _by_kind(self._operator).get((group, str(obj.get("kind"))))
         if not (versions and isinstance(metadata, dict) and type(obj.get("apiVersion")) is str):
-            raise _NoReview
+            raise _NoReview("This operator does not convert that kind.")
         self.session.key = object_key(metadata.get("namespace", ""), metadata.get("name", ""))
         converted: Object = versions.convert(obj, wanted)
         return converted
@@ -208,22 +229,12 @@ def _parsed(body: bytes, type_: Any) -> Any:
     try:
         return msgspec.json.decode(body, type=type_)
     except wire.UNDECODABLE:
-        raise _NoReview from None
+        raise _NoReview("This is no review.") from None
 
 
-def _only_releases(request: _AdmissionRequest) -> bool:
-    """Whether it only takes finalizers off a deleted object, which no hook may prevent."""
-    if not (request.object and request.old_object):
-        return False
-    new: Object = {"metadata": {}} | request.object
-    old: Object = {"metadata": {}} | request.old_object
-    if not old["metadata"].get("deletionTimestamp"):
-        return False
-    left, before = (set(one["metadata"].get("finalizers") or ()) for one in (new, old))
-    for one in (new, old):
-        kept = one["metadata"].items()
-        one["metadata"] = {name: it for name, it in kept if name not in _SET_BY_THE_SERVER}
-    return left < before and new == old
+@cache
+def _finalizers(operator: Operator) -> set[str]:
+    return operator._spec().finalizers
 
 
 def _enveloped(api_version: str, kind: str, response: Object) -> bytes:

@@ -90,7 +90,7 @@ class _Runtime:
         from .reviews import AdmissionWork, ConversionWork
 
         if hook := self._hooks.get(run.controller):
-            return AdmissionWork(self.host, hook, run)
+            return AdmissionWork(self.host, self._operator, hook, run)
         return ConversionWork(self.host, self._operator, run)
 
     def _hand_to_loop(self, executions: list[Work]) -> list[Work]:

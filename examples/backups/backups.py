@@ -10,8 +10,6 @@ The sample is written in v1. In another terminal, with the kubectl that this pri
 
 from typing import Literal
 
-from msgspec.structs import replace
-
 from reconciler import Context, Deny, Operator, Resource, Review, Struct, custom_resource
 
 app = Operator("backups")
@@ -53,8 +51,6 @@ def backup(backup: Backup, ctx: Context) -> None:
 
 # The old version. All that follows can go once `reconciler migrate` has finished.
 
-UNCOMPRESSED = "backups.example.com/uncompressed"  # An annotation, since v1 has no such field.
-
 
 class BackupSpecV1(Struct):
     target: str
@@ -71,16 +67,11 @@ class BackupV1(Resource):
 @app.convert(BackupV1, Backup)
 def up(old: BackupV1) -> Backup:
     bucket, _, folder = old.spec.target.partition("/")
-    spec = BackupSpec(bucket=bucket, folder=folder, keep=old.spec.keep)
-    annotations = dict(old.metadata.annotations)
-    if annotations.pop(UNCOMPRESSED, None):
-        spec.compression = "none"
-    return Backup(metadata=replace(old.metadata, annotations=annotations), spec=spec)
+    return Backup(spec=BackupSpec(bucket=bucket, folder=folder, keep=old.spec.keep))
 
 
 @app.convert(Backup, BackupV1)
 def down(new: Backup) -> BackupV1:
     target = f"{new.spec.bucket}/{new.spec.folder}" if new.spec.folder else new.spec.bucket
-    kept = {UNCOMPRESSED: "true"} if new.spec.compression == "none" else {}
-    metadata = replace(new.metadata, annotations=new.metadata.annotations | kept)
-    return BackupV1(metadata=metadata, spec=BackupSpecV1(target=target, keep=new.spec.keep))
+    # v1 has no place for `compression`, so the runtime keeps that for the way back.
+    return BackupV1(spec=BackupSpecV1(target=target, keep=new.spec.keep))

@@ -3,21 +3,24 @@
 import asyncio
 import contextlib
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import msgspec
 
-from reconciler.errors import ApiError
+from reconciler.errors import ApiError, Conflict, NotFound
 from reconciler.hooks.names import CRDS
 from reconciler.kube.auth.credentials import Credentials
 from reconciler.kube.discovery import discover_sync
 from reconciler.kube.http import Request
 from reconciler.kube.listwatch import Collection, PageSize
+from reconciler.kube.patches import MERGE_PATCH
 from reconciler.kube.sync_client import SyncClient
 from reconciler.objects.catalog import UnknownKind
 from reconciler.objects.resource import ResourceType, is_built_in
 from reconciler.objects.values import Object
+
+ATTEMPTS = 8
 
 
 class Server:
@@ -40,6 +43,24 @@ class Server:
             yield from page.get("items") or ()
             if not (token := page["metadata"].get("continue")):
                 return
+
+    def patch_metadata(
+        self, url: str, query: dict[str, str], decide: Callable[[Object], Object | None]
+    ) -> None:
+        """Only of the very state that was judged, so nobody else's change is lost."""
+        for attempts_left in reversed(range(ATTEMPTS)):
+            try:
+                obj = self.send(Request("GET", url))
+                if (changes := decide(obj)) is not None:
+                    version = {"resourceVersion": obj["metadata"]["resourceVersion"]}
+                    body = msgspec.json.encode({"metadata": changes | version})
+                    self.send(Request("PATCH", url, query, body, MERGE_PATCH, repeatable=True))
+                return
+            except NotFound:
+                return
+            except Conflict:
+                if not attempts_left:
+                    raise
 
     def stored_kind(self, spelling: str) -> ResourceType | None:
         """In the version that needs no conversion. None if the cluster lacks the kind."""

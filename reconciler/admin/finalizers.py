@@ -4,19 +4,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import msgspec
-
 from reconciler.admin.cluster import Server
+from reconciler.admin.managers import managers_patch
 from reconciler.declared import OperatorSpec
-from reconciler.errors import Conflict, NotFound
-from reconciler.kube.http import Request
-from reconciler.kube.patches import MERGE_PATCH
-from reconciler.objects.resource import ResourceType, object_key
+from reconciler.objects.resource import ResourceType, object_key, split_key
 from reconciler.objects.values import Object
+from reconciler.typed.versions.crd_versions import Versions
 
-ATTEMPTS = 8
-
-_METADATA = ("name", "namespace", "uid", "resourceVersion", "finalizers", "deletionTimestamp")
+_METADATA = ("name", "namespace", "uid", "finalizers", "deletionTimestamp")
 
 
 class Held(NamedTuple):
@@ -51,24 +46,19 @@ def find_held(
     return held
 
 
-def release(server: Server, held: Held, manager: str) -> None:
-    """Each write names the version whose list it changes, so nobody else's finalizer is lost."""
-    metadata = held.metadata
-    url = held.resource.path(metadata.get("namespace", ""), metadata["name"])
-    for attempts_left in reversed(range(ATTEMPTS)):
-        present = metadata.get("finalizers") or []
-        if metadata["uid"] != held.metadata["uid"] or held.finalizers.isdisjoint(present):
-            return
+def release(server: Server, held: Held, manager: str, versions: Versions | None) -> None:
+    """`versions` are given if the operator, which is not running, converts this kind."""
+
+    def decide(obj: Object) -> Object | None:
+        present = obj["metadata"].get("finalizers") or []
+        if obj["metadata"]["uid"] != held.metadata["uid"] or held.finalizers.isdisjoint(present):
+            return None
         rest = [name for name in present if name not in held.finalizers]
-        changes = {"resourceVersion": metadata["resourceVersion"], "finalizers": rest}
-        body, query = msgspec.json.encode({"metadata": changes}), {"fieldManager": manager}
-        try:
-            try:
-                server.send(Request("PATCH", url, query, body, MERGE_PATCH, repeatable=True))
-                return
-            except Conflict:
-                if not attempts_left:
-                    raise
-                metadata = server.send(Request("GET", url))["metadata"]
-        except NotFound:
-            return
+        is_known = versions and held.resource.version in versions.classes
+        return {"finalizers": rest} | (
+            managers_patch(versions, obj) if versions and is_known else {}
+        )
+
+    server.patch_metadata(
+        held.resource.path(*split_key(held.key)), {"fieldManager": manager}, decide
+    )

@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import click
@@ -22,6 +22,7 @@ from reconciler.kube.leases import LEASES, OPERATOR_LABEL, operator_label
 from reconciler.objects.resource import NAMESPACES, ResourceType
 from reconciler.objects.values import Object
 from reconciler.text import count, some
+from reconciler.typed.versions.crd_versions import Versions
 
 SETTLE_SECONDS = 1  # For the API server to stop calling a hook that was removed.
 
@@ -29,6 +30,7 @@ SETTLE_SECONDS = 1  # For the API server to stop calling a hook that was removed
 @dataclass(frozen=True, kw_only=True)
 class Release:
     operator: OperatorSpec
+    converted: Mapping[str, Versions]  # By the name of the CRD.
     finalizer: str | None  # If given, this is removed and nothing else.
     namespaces: Sequence[str]
     namespace_selector: str | None
@@ -73,7 +75,7 @@ class Release:
             with contextlib.suppress(NotFound):
                 server.send(Request("DELETE", resource.path("", hook), repeatable=True))
         time.sleep(SETTLE_SECONDS if hooks and held else 0)
-        _remove_finalizers(server, held, name)
+        _remove_finalizers(server, held, name, self.converted)
         for lease in ours:
             _delete(server, lease)
         if hooks:
@@ -131,8 +133,13 @@ def _ask() -> None:
         raise SetupError("Nothing was changed.")
 
 
-def _remove_finalizers(server: Server, held: list[Held], manager: str) -> None:
-    failed = for_each("Releasing", held, lambda one: finalizers.release(server, one, manager))
+def _remove_finalizers(
+    server: Server, held: list[Held], manager: str, converted: Mapping[str, Versions]
+) -> None:
+    def release(one: Held) -> None:
+        finalizers.release(server, one, manager, converted.get(one.resource.name))
+
+    failed = for_each("Releasing", held, release)
     failures = [f"{one.resource.name} {one.key}: {error}" for one, error in failed]
     if failures:
         summary = (

@@ -21,7 +21,7 @@ from reconciler.typed.structs import Resource
 
 if TYPE_CHECKING:
     from reconciler.api.hooks import Hook
-    from reconciler.typed.versions import Versions
+    from reconciler.typed.versions.crd_versions import Versions
 
 Result = Requeue | None
 AnyHandler = Callable[[Any, Any], Result | Awaitable[Result]]
@@ -226,6 +226,7 @@ class Operator:
         failure_policy: FailurePolicy = "Fail",
         timeout: int = 10,
         reads: Sequence[Kind | Watch] = (),
+        reinvoke: bool = False,
     ) -> Callable[[K], K]:
         """Like `validate`, but earlier, and what it changes in `review.object` is stored."""
         return self._hook(
@@ -238,6 +239,7 @@ class Operator:
             failure_policy=failure_policy,
             timeout=timeout,
             reads=reads,
+            reinvoke=reinvoke,
         )
 
     def convert(
@@ -304,10 +306,10 @@ class Operator:
         if not any(hasattr(kind, "_definition") for kind in self._kinds()):
             return {}  # Without loading the schema code into every worker.
         from reconciler.api.versions import check_served
-        from reconciler.typed.versions import versions_of
+        from reconciler.typed.versions.crd_versions import versions_of
 
         check_served(kind for one in self._users_of_kinds() for kind in one.kinds)
-        return versions_of(self._kinds(), self._converters)
+        return versions_of(self._kinds(), self._converters, self._ready_types)
 
     def _crds(self, namespace: str = "default") -> list[dict[str, Any]]:
         """`namespace` is the operator's own, where the server finds its conversions."""
@@ -315,10 +317,7 @@ class Operator:
             return []
         from reconciler.api.versions import crd_of
 
-        return [
-            crd_of(one, self._spec(), namespace, self._ready_types(name))
-            for name, one in found.items()
-        ]
+        return [crd_of(one, self._spec(), namespace) for one in found.values()]
 
     def _ready_types(self, crd: str) -> list[str]:
         """A kind that is spelled as text counts if it is spelled by its plural."""

@@ -29,6 +29,8 @@ class Review(Generic[T]):
     namespace: str
     user: User
     dry_run: bool
+    name: str = ""
+    options: Object = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
     def warn(self, text: str) -> None:

@@ -1,15 +1,13 @@
 """`@app.convert`, and the CRDs that an operator's classes make together."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from reconciler.api.declaration import is_async, takes
 from reconciler.declared import OperatorSpec
-from reconciler.objects.conditions import READY
 from reconciler.objects.values import Object
-from reconciler.typed.schema.ready import for_ready
 from reconciler.typed.structs import Resource
-from reconciler.typed.versions import Converters, Versions
+from reconciler.typed.versions.crd_versions import Converters, Versions
 
 
 def check_conversion(
@@ -43,10 +41,7 @@ def check_served(kinds: Iterable[Any]) -> None:
             )
 
 
-def crd_of(
-    versions: Versions, operator: OperatorSpec, namespace: str, ready_types: Collection[str]
-) -> Object:
-    """`ready_types` are the `ready=` of the operator's controllers of this kind."""
+def crd_of(versions: Versions, operator: OperatorSpec, namespace: str) -> Object:
     crds = {version: one.crd or {} for version, one in sorted(versions.classes.items())}
     crd = crds[versions.stored]
     names = dict(crd["spec"]["names"])
@@ -58,9 +53,8 @@ def crd_of(
         one["spec"]["versions"][0] | {"storage": version == versions.stored}
         for version, one in crds.items()
     ]
-    for version in listed if ready_types else ():
-        schema = for_ready(version["schema"]["openAPIV3Schema"], observes=READY in ready_types)
-        version["schema"] = {"openAPIV3Schema": schema}
+    for version in listed:
+        version["schema"] = {"openAPIV3Schema": versions.schemas[version["name"]]}
     spec = crd["spec"] | {"names": names, "versions": listed}
     if versions.functions:
         from reconciler.hooks.configurations import Registration

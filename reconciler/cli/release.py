@@ -66,9 +66,10 @@ def release(target: str, kubeconfig: str | None, context: str | None, **given: A
     from reconciler.api.target import load_operator
 
     with contextlib.redirect_stdout(sys.stderr):  # What it prints is no part of the plan.
-        operator = load_operator(target)._spec()
+        operator = load_operator(target)
+    converted = {name: one for name, one in operator._versions().items() if one.functions}
     try:
         with connected(kubeconfig, context) as server:
-            Release(operator=operator, **given).carry_out(server)
+            Release(operator=operator._spec(), converted=converted, **given).carry_out(server)
     except ApiError as error:
         raise SetupError(str(error)) from None

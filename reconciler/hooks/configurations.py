@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from reconciler.declared import CONVERSION_PATH, HookSpec, HookType, OperatorSpec
 from reconciler.hooks import names
+from reconciler.hooks.exemptions import match_conditions
 from reconciler.kube.leases import OPERATOR_LABEL, operator_label
 from reconciler.objects.resource import is_built_in
 from reconciler.objects.selectors import label_selector, parse_labels
@@ -40,21 +41,18 @@ class Registration:
         webhook = {"conversionReviewVersions": ["v1"], "clientConfig": self._way(CONVERSION_PATH)}
         return {"strategy": "Webhook", "webhook": webhook}
 
-    def configuration(
-        self, type_: HookType, resolve: Callable[[str], HookedKind | None]
-    ) -> Object | None:
+    def configuration(self, type_: HookType, resolve: Callable[[str], HookedKind | None]) -> Object:
         """Without the hooks whose kinds are not known."""
         hooks = [hook for hook in self.operator.hooks if hook.type == type_]
         webhooks = [self._webhook(hook, kind) for hook in hooks if (kind := resolve(hook.kind))]
         resource = names.CONFIGURATIONS[type_]
         labels = {OPERATOR_LABEL: operator_label(self.operator.name)}
-        configuration = {
+        return {
             "apiVersion": resource.api_version,
             "kind": resource.kind,
             "metadata": {"name": self.name, "labels": labels},
-            "webhooks": webhooks,
+            **({"webhooks": webhooks} if webhooks else {}),
         }
-        return configuration if webhooks else None
 
     def _webhook(self, hook: HookSpec, kind: HookedKind) -> Object:
         rule = {
@@ -63,6 +61,9 @@ class Registration:
             "resources": [f"{kind.plural}/{hook.subresource}".rstrip("/")],
             "operations": list(hook.operations),
         }
+        exempt = list(
+            match_conditions(self.operator, self.namespace, hook, kind.group, kind.plural)
+        )
         return {
             "name": names.webhook_name(self.operator.name, hook.name),
             "clientConfig": self._way(hook.path),
@@ -73,6 +74,8 @@ class Registration:
             "timeoutSeconds": hook.timeout,
             "sideEffects": "None",
             "admissionReviewVersions": ["v1"],
+            **({"matchConditions": exempt} if exempt else {}),
+            **({"reinvocationPolicy": "IfNeeded"} if hook.reinvoke else {}),
         }
 
     def _namespaces(self, kind: HookedKind) -> Object:
@@ -80,9 +83,8 @@ class Registration:
         if self.watched:
             terms.append(f"{_NAMESPACE_LABEL} in ({','.join(self.watched)})")
         if is_built_in(kind.group):
-            # While no replica runs, a hook on Pods would refuse the Pod that is to serve it.
-            own = "" if self.url else f",{self.namespace}"
-            terms.append(f"{_NAMESPACE_LABEL} notin (kube-system{own})")
+            # The operator needs the cluster's own parts, such as its network, in order to start.
+            terms.append(f"{_NAMESPACE_LABEL} notin (kube-system)")
         return label_selector(parse_labels(",".join(terms)))
 
     def _way(self, path: str) -> Object:

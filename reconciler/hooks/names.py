@@ -1,7 +1,7 @@
 """The names of what webhooks leave in a cluster. Installations depend on them: none may change."""
 
 import re
-from hashlib import sha256
+from hashlib import blake2b, sha256
 
 from reconciler.declared import HookType, hook_label
 from reconciler.objects.resource import ResourceType
@@ -23,6 +23,19 @@ CRDS = ResourceType(
     "apiextensions.k8s.io", "v1", "customresourcedefinitions", "CustomResourceDefinition", False
 )
 SECRETS = ResourceType("", "v1", "secrets", "Secret", True)
+SERVICES = ResourceType("", "v1", "services", "Service", True)
+
+
+def labels_of(operator: str) -> dict[str, str]:
+    """Those of every generated object. The Service selects its Pods by them."""
+    if len(operator) > 63:
+        operator = f"{operator[:54]}-{blake2b(operator.encode(), digest_size=4).hexdigest()}"
+    return {"app.kubernetes.io/name": operator}
+
+
+def role_name(operator: str, namespace: str) -> str:
+    """Unique to an installation: an operator named "admin" must not replace that ClusterRole."""
+    return f"reconciler:{namespace}:{operator}"
 
 
 def secret_name(operator: str) -> str:

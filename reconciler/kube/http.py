@@ -238,6 +238,8 @@ def _advice(request: Request, status: int, message: str) -> str | None:
         return 'Grant "delete" on this kind, as owns= does'
     if status == 403 and (permission := _missing_permission(request, message)):
         return f"Grant {permission} to this user, with a Role or ClusterRole and its binding"
+    if "convert CR to an invalid group/version" in message:
+        return "Its managedFields name a version that is gone, which `reconciler migrate` mends"
     if status == 407:
         return "Check the user and password in the proxy's URL"
     if 300 <= status < 400:

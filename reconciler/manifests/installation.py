@@ -1,9 +1,7 @@
 """Every object that runs an operator in a cluster, in the order to apply them."""
 
-from hashlib import blake2b
-
 from reconciler.api.operator import Operator
-from reconciler.hooks.names import PORT
+from reconciler.hooks.names import PORT, labels_of
 from reconciler.kube.leases import verbs_needed
 from reconciler.manifests import webhooks
 from reconciler.manifests.kinds import GroupResource
@@ -62,6 +60,8 @@ def installation(
         "containers": [container],
         "volumes": [{"name": "tmp", "emptyDir": {}}],
     }
+    needs_two = has_hooks and has_standby  # While neither runs, requests are refused.
+    pod |= webhooks.spread(labels) if needs_two else {}
     scraping = {"prometheus.io/scrape": "true", "prometheus.io/port": str(_METRICS_PORT)}
     spec = {
         "replicas": 2 if has_standby else 1,
@@ -70,16 +70,19 @@ def installation(
         "selector": {"matchLabels": labels},
         "template": {"metadata": {"labels": labels, "annotations": scraping}, "spec": pod},
     }
-    return [
+    objects = [
         *(operator._crds(namespace) if crds else ()),
         {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata},
         *permissions.objects(operator.name, labels),
         *([webhooks.service(operator.name, namespace, labels)] if has_hooks else ()),
         {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec},
-        *webhooks.configurations(
-            operator, namespace
-        ),  # Last, so that they refuse none of the rest.
+        *([webhooks.disruption_budget(metadata)] if needs_two else ()),
     ]
+    # Even without hooks, since only an empty configuration takes out the last one that was dropped.
+    # Someone who installs only into namespaces may have no right to make one.
+    if any("namespace" not in one["metadata"] for one in objects):
+        objects += webhooks.configurations(operator, namespace)  # Last, so they refuse nothing.
+    return objects
 
 
 def _container(target: str, image: str, has_hooks: bool) -> Object:
@@ -116,13 +119,3 @@ def _probe(path: str, *, period: int) -> Object:
     # A pod that its workers hold at its CPU limit is throttled as a whole.
     request = {"path": path, "port": "probes"}
     return {"httpGet": request, "periodSeconds": period, "timeoutSeconds": 5}
-
-
-def labels_of(operator: str) -> dict[str, str]:
-    return {"app.kubernetes.io/name": _label_value(operator)}
-
-
-def _label_value(name: str) -> str:
-    if len(name) <= 63:
-        return name
-    return f"{name[:54]}-{blake2b(name.encode(), digest_size=4).hexdigest()}"

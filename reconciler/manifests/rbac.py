@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from reconciler.api.operator import Operator
 from reconciler.declared import ALL_NAMESPACES, OWN_NAMESPACE, ControllerSpec, WatchSpec
 from reconciler.errors import SetupError
+from reconciler.hooks.names import role_name
 from reconciler.manifests.kinds import DeclaredKinds, GroupResource, how_to_state
 from reconciler.objects.selectors import selected_name
 from reconciler.objects.values import Object
@@ -50,8 +51,7 @@ class Permissions:
             self._verbs[namespace].setdefault(resource, set()).update(verbs)
 
     def objects(self, account: str, labels: dict[str, str]) -> Iterator[Object]:
-        # Unique to this installation: an operator named "admin" must not replace that ClusterRole.
-        name = f"reconciler:{self._namespace}:{account}"
+        name = role_name(account, self._namespace)
         subject = {"kind": "ServiceAccount", "name": account, "namespace": self._namespace}
         for namespace in sorted(self._verbs):
             if not (rules := self._rules(namespace)):

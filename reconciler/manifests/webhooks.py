@@ -36,6 +36,25 @@ def service(operator: str, namespace: str, labels: dict[str, str]) -> Object:
     return {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec}
 
 
+def spread(labels: dict[str, str]) -> Object:
+    """For a Pod's spec. On a cluster of one node, both replicas run all the same."""
+    term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": labels}}
+    apart = [{"weight": 100, "podAffinityTerm": term}]
+    return {
+        "affinity": {"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": apart}}
+    }
+
+
+def disruption_budget(metadata: Object) -> Object:
+    spec = {
+        "maxUnavailable": 1,
+        "selector": {"matchLabels": metadata["labels"]},
+        "unhealthyPodEvictionPolicy": "AlwaysAllow",  # Or a broken release would block each drain.
+    }
+    head = {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget"}
+    return head | {"metadata": metadata, "spec": spec}
+
+
 def configurations(operator: Operator, namespace: str) -> Iterator[Object]:
     kinds, spec = DeclaredKinds(operator), operator._spec()
 
@@ -45,5 +64,4 @@ def configurations(operator: Operator, namespace: str) -> Iterator[Object]:
 
     registration = Registration(spec, namespace, watched=spec.namespaces or ())
     for type_ in names.CONFIGURATIONS:
-        if configuration := registration.configuration(type_, resolve):
-            yield configuration
+        yield registration.configuration(type_, resolve)

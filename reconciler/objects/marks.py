@@ -1,4 +1,4 @@
-"""The annotations in which an operator records which of its controllers wrote an object.
+"""The annotations that the runtime keeps on objects, such as which controller made a child.
 
 They are a stored format, so their names and values can never change. Handlers never see them. So
 a handler that copies or compares annotations works as if they were not there.
@@ -11,8 +11,9 @@ from reconciler.objects.values import Object
 # Each name follows the operator's own, as in `websites/made-by-controller`.
 MADE_BY = "/made-by-controller"  # The controller that may prune this child.
 APPLIED_BY = "/applied-by-controller"  # The controller, a space, and the key that applied it last.
+KEPT = ".kept-by-conversion"  # This ends several names. See `typed/versions/kept.py`.
 
-_MARKS = (MADE_BY, APPLIED_BY)
+_MARKS = (MADE_BY, APPLIED_BY, KEPT)
 
 
 def hide_marks(body: Object) -> Object:
@@ -25,6 +26,11 @@ def hide_marks(body: Object) -> Object:
         if not annotations:
             del metadata["annotations"]
     return body
+
+
+def marks_in(body: Object) -> dict[str, str]:
+    annotations = (body.get("metadata") or {}).get("annotations") or {}
+    return {name: value for name, value in annotations.items() if name.endswith(_MARKS)}
 
 
 def with_annotations(manifest: Object, marks: dict[str, str]) -> Object:

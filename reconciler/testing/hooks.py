@@ -22,18 +22,23 @@ def review(
     user: str = "admin",
     groups: Sequence[str] = (),
     dry_run: bool = False,
+    name: str | None = None,
+    options: Object | None = None,
 ) -> Review[T]:
     """What to call a hook with. It holds copies, so look at its `object` after a mutator."""
     if operation not in (None, *get_args(Operation)):
         choices = ", ".join(get_args(Operation))
         raise ValueError(f"{shown(operation)} is no operation. Choose from: {choices}.")
+    metadata = to_builtins(obj).get("metadata", {})
     return Review(
         object=copy.deepcopy(obj),
         old=copy.deepcopy(obj if operation == "DELETE" and old is None else old),
         operation=operation or ("CREATE" if old is None else "UPDATE"),
-        namespace=to_builtins(obj).get("metadata", {}).get("namespace", ""),
+        name=metadata.get("name", "") if name is None else name,
+        namespace=metadata.get("namespace", ""),
         user=User(user, list(groups)),
         dry_run=dry_run,
+        options=dict(options or {}),
     )
 
 

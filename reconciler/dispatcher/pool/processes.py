@@ -76,7 +76,8 @@ class Processes:
 
     async def start(self, worker: Worker) -> None:
         """Hand over the credentials, and wait for the lifespan."""
-        is_throttled = self._settings.kube_api_qps is not None
+        # Someone else's request waits for a review, so that does not queue behind the runs.
+        is_throttled = self._settings.kube_api_qps is not None and not self._for_reviews
         self._channel.send(worker.id, wire.Start(self._credentials.access, is_throttled))
         await self._boot_step(worker, lambda: worker.ready, "in its lifespan")
 

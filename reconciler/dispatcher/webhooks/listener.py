@@ -15,6 +15,7 @@ from aiohttp import web
 
 from reconciler import wire
 from reconciler.declared import CONVERSION_PATH
+from reconciler.dispatcher.retrying import ThrottledWarnings
 from reconciler.dispatcher.settings import Address
 from reconciler.errors import SetupError
 
@@ -55,6 +56,7 @@ class Listener:
         self._has_tls = asyncio.Event()
         self._handshakes: dict[asyncio.Task[None], None] = {}  # Oldest first.
         self._held_bytes = 0
+        self._warnings = ThrottledWarnings()
         self._server = _ReviewServer(self._handle)
 
     def serve_with(self, context: ssl.SSLContext) -> None:
@@ -98,6 +100,9 @@ class Listener:
             status, answer = await self._review(request, body)
         finally:
             self._held_bytes -= max(len(body) - FREE_BYTES, 0)
+        if 400 <= status < 500 and request.method == "POST":  # The server hides our answer.
+            said = f"A request for {request.path[:100]!r} was refused: {answer.decode().strip()}"
+            self._warnings.warn(f"{status} {request.path if status != 404 else ''}", said)
         content_type = "application/json" if status == 200 else "text/plain"
         response = web.Response(status=status, body=answer, content_type=content_type)
         if self.is_closing or 400 <= status < 500:

@@ -33,8 +33,9 @@ class Objects:
 
     async def patch(self, path: str, read: Object, changes: Object) -> Object:
         """Raises Conflict if the object is no longer as it was `read`."""
-        version = {"metadata": {"resourceVersion": read["metadata"]["resourceVersion"]}}
-        body, query = msgspec.json.encode(changes | version), {"fieldManager": self._manager}
+        version = {"resourceVersion": read["metadata"]["resourceVersion"]}
+        body = msgspec.json.encode(changes | {"metadata": changes.get("metadata", {}) | version})
+        query = {"fieldManager": self._manager}
         return await self._send(Request("PATCH", path, query, body, MERGE_PATCH, timeout=PATIENCE))
 
     async def delete(self, path: str) -> None:

@@ -18,9 +18,16 @@ from reconciler.dispatcher.retrying import ThrottledWarnings
 from reconciler.dispatcher.webhooks import certificates
 from reconciler.dispatcher.webhooks.authority import BUNDLE, CERTIFICATE, KEY, Files, expiry_of
 from reconciler.dispatcher.webhooks.objects import Objects
+from reconciler.dispatcher.webhooks.ways import (
+    described,
+    is_ours,
+    service_of,
+    ways_in,
+    without_claims_of,
+)
 from reconciler.errors import ApiError, Conflict, SetupError
 from reconciler.hooks.configurations import HookedKind, Registration
-from reconciler.hooks.names import CONFIGURATIONS, CRDS, service_name
+from reconciler.hooks.names import CONFIGURATIONS, CRDS, SERVICES, service_name
 from reconciler.objects.resource import is_built_in
 from reconciler.objects.values import Object
 
@@ -50,13 +57,11 @@ class Registrar:
         self._objects = Objects(self._cluster.client, operator)
         self._secret = certificates.OwnSecret(self._objects, operator, namespace, host)
         self._files: Files = {}
-        self._published: tuple[bytes, float] = (
-            b"",
-            0,
-        )  # What all had when last read, and since when.
+        self._published = b"", 0.0  # The bundle that all had when last read, and since when.
         self._applied: dict[HookType, tuple[Object | None, str]] = {}  # With its version.
         self._problems: list[str] = []
         self._were_usable: set[str] = set()
+        self._others: set[str] = set()  # The ways of other installations that the log has named.
         self._warnings = ThrottledWarnings()
         self._one_at_a_time = asyncio.Lock()
 
@@ -68,10 +73,10 @@ class Registrar:
     async def declare(self, operator: OperatorSpec, watched: Sequence[str]) -> None:
         async with self._one_at_a_time:
             self.registration = replace(self.registration, operator=operator, watched=watched)
-        await self.make_round()
+        await self.make_round(is_new=True)
 
-    async def make_round(self) -> None:
-        """Raises SetupError only if to go on would destroy data."""
+    async def make_round(self, *, is_new: bool = False) -> None:
+        """Raises SetupError only if to go on would destroy data, or harm another installation."""
         async with self._one_at_a_time:
             self._problems = []
             # Read before the Secret, and written only if unchanged. So a replica with an older
@@ -79,6 +84,8 @@ class Registrar:
             found = await self._read_registrations()
             with self._noting("The webhooks have no new certificate"):
                 await self._renew(found)
+            for name in self.registration.operator.converted if is_new else ():
+                await self._check_url_may_convert(name, found[CRDS.path("", name)])
             for type_, resource in CONFIGURATIONS.items():
                 with self._noting(f"The {resource.kind} {self.registration.name} is not current"):
                     await self._register_hooks(type_, found)
@@ -130,7 +137,8 @@ class Registrar:
             way.get("caBundle") == self.registration.ca_bundle
             for one in found.values()
             if isinstance(one, dict)
-            for way in _ways_in(one)
+            for way in ways_in(one)
+            if is_ours(way, self.registration)
         )
         if not (all_have_it and self._published[0] == bundle):
             self._published = bundle if all_have_it else b"", now
@@ -155,11 +163,16 @@ class Registrar:
         if isinstance(stored, ApiError):
             raise stored
         if not self._files:
-            return
-        if self.registration.url:
+            # One that a killed process left may refuse the very Secret that it takes to serve it.
+            is_in_the_way = any("failed calling webhook" in one for one in self._problems)
+            if stored and self.registration.url and is_in_the_way:
+                await self._objects.delete(path)
+        elif self.registration.url:
             await self._apply_hooks(type_, stored)
         elif path in found and stored is None:
             raise SetupError(f"it does not exist, so no hook is called. {_INSTALL}")
+        elif stored and not stored.get("webhooks"):
+            raise SetupError(f"it is empty, so no hook is called. {_INSTALL}")
         elif stored and (webhooks := self._with_bundle(stored).get("webhooks")):
             await self._objects.patch(path, stored, {"webhooks": webhooks})
 
@@ -169,11 +182,12 @@ class Registrar:
             if hook.type == type_:
                 with self._noting(f"The hook {hook.name} is not registered"):
                     kinds[hook.kind] = await self._reviewed(hook.kind)
-        wanted = self.registration.configuration(type_, kinds.get)
+        made = self.registration.configuration(type_, kinds.get)
+        wanted = made if "webhooks" in made else None
         version = stored["metadata"]["resourceVersion"] if stored else ""
         if self._applied.get(type_) == (wanted, version):
             return
-        if wanted is None:  # A reload has dropped them, or a process that was killed has left them.
+        if wanted is None:  # A reload has dropped them, or a killed process has left them.
             await self._objects.delete(self._path_of(type_))
         else:
             unchanged = {"resourceVersion": version} if version else {}
@@ -195,12 +209,15 @@ class Registrar:
             why = f"cannot be read: {crd}" if crd else "is not installed."
             return None if name in self._were_usable else f"The CRD {name} {why}"
         spec = crd["spec"]
-        was_safe = len(spec["versions"]) == 1 or bool(_ways_in(crd))
+        was_safe = len(spec["versions"]) == 1 or bool(ways_in(crd))
         with self._noting(f"The conversion of {name} is not current"):
-            if self._files and (conversion := self._conversion_for(crd)):
+            if self._files and (conversion := await self._conversion_for(crd)):
                 crd = await self._objects.patch(path, crd, {"spec": {"conversion": conversion}})
                 await asyncio.sleep(0 if was_safe else SETTLE_SECONDS)
-        if was_safe or (_ways_in(crd) and name not in self._were_usable):
+            is_own = any(is_ours(way, self.registration) for way in ways_in(crd))
+            if is_own and (rest := without_claims_of(self.registration.operator.name, crd)):
+                await self._objects.patch(path, crd, {"metadata": {"managedFields": rest}})
+        if was_safe or (ways_in(crd) and name not in self._were_usable):
             self._were_usable.add(name)
             return None
         if name in self._were_usable:  # What is cached may have lost them already.
@@ -211,30 +228,52 @@ class Registrar:
             )
         return f"The CRD {name} has no conversion, so its objects would lose fields. {_INSTALL}"
 
-    def _conversion_for(self, crd: Object) -> Object | None:
-        """None if it is right."""
+    async def _conversion_for(self, crd: Object) -> Object | None:
+        """None if it is right, or another installation's."""
         if not self.registration.url:
             changed = self._with_bundle(crd) if self._injects else {}
             return changed["spec"]["conversion"] if changed else None
         wanted = self.registration.conversion()
         if len(crd["spec"]["versions"]) == 1 or crd["spec"].get("conversion") == wanted:
             return None
+        if other := await self._served_way(crd):
+            self._leave_alone(crd, other)
+            return None
         way = wanted["webhook"]["clientConfig"]
         wanted["webhook"]["clientConfig"] = {"service": None, "caBundle": None} | way
         return wanted
 
+    async def _check_url_may_convert(self, name: str, crd: Object | ApiError | None) -> None:
+        if self.registration.url and isinstance(crd, dict) and (way := await self._served_way(crd)):
+            raise SetupError(
+                f"The CRD {name} is converted by {described(way)}, and --webhook-url would take "
+                "that over for the whole cluster. Drop --webhook-url, or use a cluster of your "
+                "own, as with --local."
+            )
+
+    async def _served_way(self, crd: Object) -> Object | None:
+        """Another installation's. A generated CRD names a Service even if none was installed."""
+        for way in ways_in(crd):
+            if is_ours(way, self.registration):
+                continue
+            if "caBundle" in way or not (service := service_of(way)):
+                return way
+            with contextlib.suppress(ApiError):  # Without a bundle, it is not in use yet.
+                return way if await self._objects.get(SERVICES.path(*service)) else None
+        return None
+
     def _with_bundle(self, stored: Object) -> Object:
-        """Empty if it has the bundle."""
-        bundle = self.registration.ca_bundle
-        if all(way.get("caBundle") == bundle for way in _ways_in(stored)):
-            return {}
+        """Empty if each of our ways has the bundle."""
         changed = copy.deepcopy(stored)
-        for way in _ways_in(changed):
-            way["caBundle"] = bundle
-        return changed
+        for way in ways_in(changed):
+            if is_ours(way, self.registration):
+                way["caBundle"] = self.registration.ca_bundle
+            else:
+                self._leave_alone(stored, way)
+        return {} if changed == stored else changed
 
-
-def _ways_in(registered: Object) -> list[Object]:
-    """Each `clientConfig` of a CRD or of a configuration."""
-    conversion = registered.get("spec", {}).get("conversion", {}).get("webhook")
-    return [one["clientConfig"] for one in registered.get("webhooks") or [conversion] if one]
+    def _leave_alone(self, registered: Object, way: Object) -> None:
+        said = f"The {registered['kind']} {registered['metadata']['name']} calls {described(way)}"
+        if said not in self._others:
+            self._others.add(said)
+            log.warning("%s, which is not this installation's. It is left as it is.", said)

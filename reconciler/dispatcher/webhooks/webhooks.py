@@ -28,7 +28,6 @@ LINGER_SECONDS = 5  # After a stop begins, for the Service to drop this Pod.
 UNREGISTER_SECONDS = 3
 
 _EXCUSES = {
-    400: b"This is no review.\n",
     500: b"The hook failed. The operator's log says why.\n",
     503: b"Too many reviews are waiting.\n",
     504: b"The hook did not answer in time.\n",

@@ -24,7 +24,7 @@ app.reconcile(Thing, name="things")(lambda obj, ctx: None)
 def test_the_command_prints_only_yaml_and_contacts_no_cluster(proxy, tmp_path):
     (tmp_path / "things.py").write_text(SOURCE.format("int"))
     env = {"KUBECONFIG": str(proxy.kubeconfig)}
-    for option, count in (("--crds", 1), ("--image=a", 7)):
+    for option, count in (("--crds", 1), ("--image=a", 9)):
         result = run_command("manifests", "things.py", option, cwd=tmp_path, env=env)
         objects = list(yaml.safe_load_all(result.stdout))
         assert (objects[0]["metadata"]["name"], len(objects)) == ("things.example.com", count)
@@ -70,7 +70,7 @@ def test_the_crds_and_the_user_can_be_left_to_others(tmp_path):
     for user, wanted in (("1000", 1000), ("image", None)):
         objects = list(yaml.safe_load_all(printed("--no-crds", f"--run-as-user={user}").stdout))
         assert objects[0]["kind"] == "ServiceAccount"
-        security = objects[-1]["spec"]["template"]["spec"]["securityContext"]
+        security = objects[-3]["spec"]["template"]["spec"]["securityContext"]
         assert (security.get("runAsUser"), security["runAsNonRoot"]) == (wanted, True)
     assert "other than root's" in printed("--run-as-user=0").stderr
     assert "not both" in printed("--crds", "--no-crds").stderr

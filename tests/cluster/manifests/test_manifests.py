@@ -48,7 +48,7 @@ def test_the_example_runs_under_its_generated_rbac_alone(
     assert [obj["kind"] for obj in objects] == [
         *("CustomResourceDefinition", "ServiceAccount", role, f"{role}Binding"),
         *(() if fixed else ("Role", "RoleBinding")),  # For the Lease.
-        "Deployment",
+        *("Deployment", "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"),
     ]
 
     # The server warns of a Deployment whose Pods fall short of this standard.

@@ -20,14 +20,21 @@ from reconciler.testing import eventually
 
 CONFIGURATIONS = "mutatingwebhookconfigurations"
 SOURCE = """
-    from reconciler import Operator
+    from reconciler import Deny, Operator
 
-    app = Operator("marker", namespaces=[{!r}])
+    app = Operator("marker", namespaces={!r})
 
     # As it stands, this name is legal neither in a path nor for a webhook.
     @app.mutate("configmaps", labels="wanted")
     def _set_Mark(review, ctx):
         review.object["data"] = dict(mark="yes")
+
+    def refuse(review, ctx):
+        raise Deny("Never")
+
+    for kind in ("pods", "deployments.apps", "serviceaccounts", "services", "secrets", "leases"):
+        app.validate(kind, name=kind, labels="!free")(refuse)
+    app.validate("pods", name="binding", subresource="binding")(refuse)
 
     app.reconcile("configmaps", name="a", labels="held", finalize=lambda *_: None)(lambda *_: None)
 """
@@ -35,12 +42,13 @@ SOURCE = """
 
 @pytest.fixture
 def home(kube):
-    """A client for the operator's own namespace, which its hook leaves out."""
+    """A client for the operator's own namespace."""
     name = f"{kube.namespace}-home"
     kube.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
     yield kube.in_namespace(name)
     with contextlib.suppress(ApiError):
         kube.delete(CONFIGURATIONS, f"marker.{name}")
+        kube.delete("validatingwebhookconfigurations", f"marker.{name}")
     kube.delete("namespaces", name)
 
 
@@ -52,8 +60,8 @@ def balancer():
 
 @pytest.fixture
 def start(lab, kube, home, balancer, control_plane, run_operator):
-    target = lab.write(SOURCE.format(kube.namespace))
-    options = ["--image=a", "--leader-elect", "-n", home.namespace]
+    target = lab.write(SOURCE.format([kube.namespace, home.namespace]))
+    options = ["--image=a", "-n", home.namespace]
     printed = run_command("manifests", target, *options, cwd=lab.directory).stdout
     token = create_account_token(home, "marker")
     for obj in yaml.safe_load_all(printed):
@@ -64,6 +72,8 @@ def start(lab, kube, home, balancer, control_plane, run_operator):
         if obj["kind"] == "Deployment":
             [container] = obj["spec"]["template"]["spec"]["containers"]
             assert container["readinessProbe"]["httpGet"]["path"] == "/readyz/webhooks"
+            assert obj["spec"]["replicas"] == 2
+            assert "podAntiAffinity" in obj["spec"]["template"]["spec"]["affinity"]
             obj["spec"]["replicas"] = 0
         home.apply(obj)
     server = {"server": control_plane.server, "ca_file": control_plane.ca_file}
@@ -105,7 +115,8 @@ def test_no_review_fails_in_a_rolling_restart_or_a_rotation(start, balancer, kub
     eventually(lambda: len(balancer.ready) == 2, timeout=60)
     first = served_by(old[0])
     assert served_by(old[1]) == first and bundle().count(b"BEGIN") == 1
-    assert "data" not in create(home, "a")
+    assert create(home, "a")["data"] == {"mark": "yes"}
+    assert home.get("poddisruptionbudgets", "marker")["spec"]["maxUnavailable"] == 1
 
     done = threading.Event()
     with ThreadPoolExecutor() as thread, contextlib.ExitStack() as ending:
@@ -124,6 +135,31 @@ def test_no_review_fails_in_a_rolling_restart_or_a_rotation(start, balancer, kub
     kube.patch(CONFIGURATIONS, f"marker.{home.namespace}", [{"op": "remove", "path": path}])
     eventually(lambda: bundle() == right)
     assert not any("PRIVATE" in one.log for one in balancer.replicas)
+
+
+def test_while_no_replica_runs_only_what_starts_one_is_admitted(start, home):
+    def pod(name, labels):
+        spec = {"containers": [{"name": "a", "image": "a"}], "serviceAccountName": "marker"}
+        head = {"apiVersion": "v1", "kind": "Pod"}
+        return head | {"metadata": {"generateName": name, "labels": labels}, "spec": spec}
+
+    def is_refused(path, body):
+        with pytest.raises(ApiError, match="failed calling webhook"):
+            home.request("POST", path, body, query={"dryRun": "All"}, retry=False)
+        return True
+
+    pods = f"/api/v1/namespaces/{home.namespace}/pods"
+    eventually(lambda: is_refused(pods, pod("marker-", {})))
+    deployment = home.patch("deployments", "marker", {"metadata": {"annotations": {"a": "b"}}})
+    ours = home.create(pod("marker-1-", deployment["spec"]["template"]["metadata"]["labels"]))
+    theirs = home.create(pod("web-", {"free": "yes"}))
+    binding = {"apiVersion": "v1", "kind": "Binding", "target": {"name": "a"}}
+    for one in (theirs, ours):
+        name = one["metadata"]["name"]
+        request = f"{pods}/{name}/binding", binding | {"metadata": {"name": name}}
+        assert is_refused(*request) if one is theirs else home.request("POST", *request)
+    home.patch("pods", name, {"metadata": {"annotations": {"a": "b"}}})
+    home.request("DELETE", pods, query={"gracePeriodSeconds": "0"})
 
 
 def test_release_removes_the_hooks_that_would_refuse_its_writes(start, lab, kube, control_plane):

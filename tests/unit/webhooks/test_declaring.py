@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import pytest
 from msgspec import Meta
+from msgspec.structs import replace
 from support.paths import ROOT
 
 from reconciler import ObjectMeta, Operator, Resource, Struct, custom_resource
@@ -62,17 +63,25 @@ def together(*classes):
 def test_conversions_chain_and_carry_what_the_functions_leave_unset():
     carried = {"metadata": {"name": "a", "labels": {"b": "c"}}, "status": {"d": 1}, "unknown": 2}
     converted = convert(chain()[0], "v3", a=5, **carried)
+    del converted["metadata"]["annotations"]  # The CRD may lack the unknown field, so it is kept.
     assert converted == {"apiVersion": "example.com/v3", "kind": "Thing", "c": 3, **carried}
 
 
-def test_a_result_with_metadata_replaces_only_the_labels_and_annotations():
+@pytest.mark.parametrize(
+    ("made", "annotations"),
+    [
+        (lambda old: ObjectMeta(name="x", labels={"n": "1"}), {"annotations": {"old": "1"}}),
+        (lambda old: replace(old, labels={"n": "1"}, annotations={}), {}),
+    ],
+)
+def test_only_a_copy_of_the_metadata_can_remove_a_label_or_an_annotation(made, annotations):
     one, two = version("v1", "a", storage=True), version("v2", "b", served=False)
     app = Operator("test")
     app.convert(two, one)(lambda new: one(a=1))
-    app.convert(one, two)(lambda old: two(b=1, metadata=ObjectMeta(name="x", labels={"n": "1"})))
+    app.convert(one, two)(lambda old: two(b=1, metadata=made(old.metadata)))
     metadata = {"name": "a", "uid": "1", "annotations": {"old": "1"}}
     converted = convert(app, "v2", a=1, metadata=metadata)
-    assert converted["metadata"] == {"name": "a", "uid": "1", "labels": {"n": "1"}}
+    assert converted["metadata"] == {"name": "a", "uid": "1", "labels": {"n": "1"}, **annotations}
 
 
 def test_a_conversion_ignores_constraints_and_then_tries_the_repair():
@@ -130,7 +139,7 @@ def test_every_right_of_the_webhooks_is_for_one_object():
     assert way == {"service": way["service"] | {"name": "test-webhooks", "namespace": "home"}}
     [webhook] = objects[-1]["webhooks"]
     [left_out] = webhook["namespaceSelector"]["matchExpressions"]
-    assert (left_out["operator"], left_out["values"]) == ("NotIn", ["home", "kube-system"])
+    assert (left_out["operator"], left_out["values"]) == ("NotIn", ["kube-system"])
 
 
 def test_a_review_for_a_test_holds_copies_and_knows_its_operation():
@@ -154,6 +163,11 @@ def test_a_review_for_a_test_holds_copies_and_knows_its_operation():
         (lambda: hook(failure_policy="ignore"), "'Fail' or 'Ignore'"),
         (lambda: hook(labels="size>1"), "List the values"),
         (lambda: hook(subresource="pods/exec"), "like 'status'"),
+        (lambda: hook(subresource="scale", labels="a"), "read the object by review.name"),
+        (lambda: hook(subresource="exec", operations=["CREATE"]), "only in CONNECT"),
+        (lambda: hook(operations=["CONNECT"]), "never be called"),
+        (lambda: hook(subresource="log"), "no hook for a read"),
+        (lambda: hook("mutate", reinvoke="IfNeeded"), "True or False"),
         (lambda: hook(name="a/b"), "Pass name="),
         (lambda: Operator("a").validate(hook), "Name the kind"),
         (lambda: Operator("a").validate("pods", name="a")(lambda obj: None), r"\(review, ctx\)"),

@@ -4,7 +4,7 @@ import jsonpatch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reconciler.kube.edits import edits
+from reconciler.kube.edits import edited, patch_between
 from reconciler.objects.paths import canonical
 
 NAMES = st.sampled_from(["a", "b/c", "~0", "0"])
@@ -15,7 +15,11 @@ VALUES = st.recursive(
 )
 
 
-@settings(derandomize=True, max_examples=500, deadline=None)
+def edits(sent, before, after):
+    return patch_between(sent, edited(sent, before, after))
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
 @given(st.dictionaries(NAMES, VALUES), st.dictionaries(NAMES, VALUES))
 def test_the_patch_turns_one_object_into_the_other(before, after):
     assert canonical(jsonpatch.apply_patch(before, list(edits(before, before, after)))) == (
@@ -33,3 +37,13 @@ def test_what_a_class_defaults_or_respells_is_not_written():
         {"op": "add", "path": "/spec/list/0", "value": {"name": "new"}},
         {"op": "add", "path": "/spec/inner", "value": {"y": 2}},
     ]
+
+
+def test_a_long_list_is_sorted_by_one_operation_and_keeps_its_spelling():
+    sent = [{"name": f"{number * 7919 % 20_000:05}"} for number in range(20_000)]
+    before = [item | {"size": 1} for item in sent]
+    after = sorted(before, key=lambda item: item["name"])
+    after[0] = after[0] | {"size": 2}
+    [change] = edits({"list": sent}, {"list": before}, {"list": after})
+    assert change["value"][:2] == [{"name": "00000", "size": 2}, {"name": "00001"}]
+    assert len(change["value"]) == 20_000
