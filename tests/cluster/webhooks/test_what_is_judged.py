@@ -40,6 +40,8 @@ SOURCE = """
 
     @app.mutate(Widget, labels="late", failure_policy="Ignore")
     def b_add_item(review, ctx):
+        for _ in range(3):  # The runs' budget would not allow this in time.
+            ctx.list("widgets", live=True)
         review.object.spec.items = [Inner(on=True)]
 
     def refuse(review, ctx):
@@ -78,7 +80,7 @@ def is_refused(write, why="Never"):
 
 
 def test_a_mutator_stores_what_it_assigns_and_no_other_default(start, kube):
-    operator = start("--kube-api-qps=5")
+    operator = start("--kube-api-qps=0.01")
     off = {"on": False}
     eventually(lambda: kube.apply(widget("a", {"items": [{}]}))["spec"]["items"] == [off])
     assert kube.get("widgets", "a")["spec"] == {"on": False, "inner": off, "items": [off]}
