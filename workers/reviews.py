@@ -1,6 +1,7 @@
 """One review, around its hook: an AdmissionReview or a ConversionReview in, and its answer out."""
 
 import base64
+import time
 from functools import cache
 from typing import Any
 
@@ -15,6 +16,7 @@ from reconciler.declared import Operation
 from reconciler.errors import Deny
 from reconciler.hooks.exemptions import only_releases
 from reconciler.kube.edits import edited, patch_between
+from reconciler.log_once import LogOnce
 from reconciler.objects.marks import hide_marks, marks_in, with_annotations
 from reconciler.objects.resource import object_key
 from reconciler.objects.values import Object
@@ -25,6 +27,8 @@ from reconciler.typed.structs import Struct
 
 from . import failures
 from .execution import Call
+
+_failed_conversions = LogOnce(every=60)
 
 
 class _UserInfo(msgspec.Struct):
@@ -72,10 +76,13 @@ class _Answering:
     def _sendable(self, text: str) -> str:
         return self.session.secrets.masked(text).encode(errors="backslashreplace").decode()
 
+    def _is_news(self, error: BaseException) -> bool:
+        return True
+
     def _failed(self, error: BaseException) -> wire.Reviewed:
         if isinstance(error, _NoReview):
             return wire.Reviewed(self.run.id, 400, f"{error}\n".encode())
-        if not self.timed_out:  # The dispatcher has told of that.
+        if not self.timed_out and self._is_news(error):  # The dispatcher tells of a timeout.
             failures.log_error(self.session, error)
         return wire.Reviewed(self.run.id, 500)
 
@@ -203,6 +210,12 @@ class ConversionWork(_Answering):
         response["uid"] = self._request.uid
         body = _enveloped("apiextensions.k8s.io/v1", "ConversionReview", response)
         return wire.Reviewed(self.run.id, 200, body, "failed" if error else "admitted")
+
+    def _is_news(self, error: BaseException) -> bool:
+        """The server asks again many times a second for an object that fails."""
+        return _failed_conversions.is_due(
+            (self.session.key, type(error).__name__), time.monotonic()
+        )
 
     def _convert(self, obj: Object, context: object) -> Object:
         group, _, wanted = self._request.wanted.partition("/")

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from reconciler.errors import ApiError
+from reconciler.objects.marks import KEPT
 from reconciler.objects.paths import canonical
 from reconciler.objects.values import Object
 from reconciler.typed.versions.crd_versions import Versions, version_of
@@ -29,7 +30,10 @@ def managers_patch(versions: Versions, obj: Object) -> Object:
         entries = _moved_managers(obj, versions)
     except Exception as error:
         raise ApiError(0, "Unconvertible", f"its conversion raised {error!r}") from None
-    return {"managedFields": entries} if entries else {}
+    # They stood for the fields of managers in other versions, of which none is left.
+    spent = [name for name in obj["metadata"].get("annotations") or () if name.endswith(f".{KEPT}")]
+    annotations = {"annotations": dict.fromkeys(spent)} if spent else {}
+    return annotations | ({"managedFields": entries} if entries else {})
 
 
 def _moved_managers(obj: Object, versions: Versions) -> list[Object] | None:

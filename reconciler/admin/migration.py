@@ -33,7 +33,7 @@ def migrate(server: Server, versions: Versions, manager: str, *, dry_run: bool) 
     for obj in server.list(resource, "", whole=True):
         metadata = obj["metadata"]
         others = {version_of(entry) for entry in metadata.get("managedFields") or ()} - {stored}
-        with_kept += any(name.endswith(KEPT) for name in metadata.get("annotations") or ())
+        with_kept += f"{resource.group}/{KEPT}" in (metadata.get("annotations") or ())
         dropped |= others
         if old or others:
             keys.append(object_key(metadata.get("namespace", ""), metadata["name"]))
@@ -45,8 +45,8 @@ def migrate(server: Server, versions: Versions, manager: str, *, dry_run: bool) 
         say(f"{name} {key} is left as it is: {error}")
     if with_kept:
         say(
-            f"{count(with_kept, 'object')} had values that {stored} cannot hold. They stay in "
-            f"annotations that end in {KEPT}, which only the old version reads."
+            f"{count(with_kept, 'object')} had values that {stored} cannot hold. They stay in the "
+            f"annotation {resource.group}/{KEPT}, which only the old version reads."
         )
     needed = " and ".join(sorted(dropped))
     if failed:

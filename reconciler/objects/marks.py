@@ -11,7 +11,7 @@ from reconciler.objects.values import Object
 # Each name follows the operator's own, as in `websites/made-by-controller`.
 MADE_BY = "/made-by-controller"  # The controller that may prune this child.
 APPLIED_BY = "/applied-by-controller"  # The controller, a space, and the key that applied it last.
-KEPT = ".kept-by-conversion"  # This ends several names. See `typed/versions/kept.py`.
+KEPT = "kept-by-conversion"  # This one follows a CRD's group. See `typed/versions/kept.py`.
 
 _MARKS = (MADE_BY, APPLIED_BY, KEPT)
 

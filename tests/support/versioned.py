@@ -16,6 +16,13 @@ class Limits(Struct):
     low: int = 1
     high: int | None = None
 
+class Variable(Struct):
+    name: str
+    value: str
+
+class Audit(Struct):
+    level: int | None = None
+
 class SpecV1(Struct):
     size: int
     target: str
@@ -25,6 +32,8 @@ class SpecV1(Struct):
     minutes: int | None = None
     legacy: str | None = None
     limits: Limits | None = None
+    env: dict[str, str] | None = None
+    audit: bool = False
 
 class Spec(Struct):
     size: int
@@ -36,6 +45,8 @@ class Spec(Struct):
     seconds: int | None = None
     tls: str | None = None
     bounds: Limits | None = None
+    env: list[Variable] | None = None
+    audit: Audit | None = None
 
 class StatusV1(Struct):
     url: str | None = None
@@ -64,6 +75,8 @@ def up(old):
     seconds = None if it.minutes is None else it.minutes * 60
     spec = Spec(size=it.size, bucket=bucket, folder=folder, picture=it.image, keep=it.keep,
                 style=it.mode, seconds=seconds, bounds=it.limits)
+    spec.env = it.env and [Variable(name=name, value=value) for name, value in it.env.items()]
+    spec.audit = Audit() if it.audit else None
     status = old.status and Status(address=old.status.url, count=old.status.count)
     return Thing(spec=spec, status=status)
 
@@ -73,7 +86,8 @@ def down(new):
     target = f"{it.bucket}/{it.folder}" if it.folder else it.bucket
     minutes = None if it.seconds is None else it.seconds // 60
     spec = SpecV1(size=it.size, target=target, image=it.picture, keep=it.keep, mode=it.style,
-                  minutes=minutes, limits=it.bounds)
+                  minutes=minutes, limits=it.bounds, audit=it.audit is not None)
+    spec.env = it.env and {one.name: one.value for one in it.env}
     status = new.status and StatusV1(url=new.status.address, count=new.status.count)
     return ThingV1(spec=spec, status=status)
 

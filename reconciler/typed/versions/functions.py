@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from reconciler.errors import Unconvertible
+from reconciler.objects.paths import canonical
 from reconciler.objects.values import Object
 from reconciler.typed.conversion import to_builtins, to_manifest
 from reconciler.typed.stand_in_status import RUNTIME_FIELDS, without_stand_in
@@ -61,7 +62,9 @@ def _default_of(cls: type[Resource], name: str) -> Any:
 
 
 def decoded(stored: Object, cls: type[Resource]) -> Resource:
-    text = msgspec.json.encode(stored)  # Each attempt gets a copy, which it may consume.
+    # Each attempt gets a copy, which it may consume. Its keys are sorted as the server would sort
+    # them, since that shows if a function makes a list of a map.
+    text = canonical(stored)
     for decode in (from_json, decode_leniently):
         try:
             return decode(msgspec.json.decode(text), cls)

@@ -1,26 +1,27 @@
-"""The annotations in which an object keeps what one version of it has and another cannot hold.
+"""The annotation in which an object keeps what one version of it has and another cannot hold.
 
-They are a stored format. Each value is JSON, which maps a version to a list of records. A record is
+It is a stored format. Its value is JSON, which maps each version to a list of records. A record is
 `[path, value]`, or `[path]` for a field that was absent. A path's steps are names, or for the item
-of a list an object that says how to find it again after an edit through the other version.
-
-Each field has an annotation of its own, named by a digest of its place. An apply that drops a field
-takes effect only if the server sees something vanish in every version that has a manager.
+of a list an object that says how to find it again after an edit through the other version. A path
+that ends in `{"order": fields}` has the order of a list, as digests of those fields of its items.
 """
 
-import contextlib
 from collections.abc import Iterator
-from hashlib import blake2b
-from itertools import takewhile
 from typing import Any
 
 import msgspec
 
 from reconciler.errors import Unconvertible
-from reconciler.objects.marks import KEPT
 from reconciler.objects.paths import canonical
 from reconciler.objects.values import Object
-from reconciler.typed.versions.trees import ABSENT, HEAD, Place, content_of, schema_of_field
+from reconciler.typed.versions.trees import (
+    ABSENT,
+    HEAD,
+    Location,
+    content_of,
+    digest,
+    schema_of_field,
+)
 
 MAX_BYTES = 64 * 1024
 ALL_ANNOTATIONS_BYTES = 256 * 1024  # The API server's limit.
@@ -28,85 +29,29 @@ TOO_LARGE = "too large"  # In place of the records, in an object that may be rea
 
 Records = list[list[Any]]
 Kept = dict[str, Records | str]
-Location = tuple[str | int, ...]
 
 _decode = msgspec.json.Decoder(Kept).decode
 
 
-def take_out(obj: Object, group: str) -> tuple[Object, Kept]:
-    metadata = dict(obj.get("metadata") or {})
-    annotations, kept = dict(metadata.pop("annotations", None) or {}), Kept()
-    for name in sorted(annotations):
-        if name.startswith(f"{group}/") and name.endswith(KEPT):
-            # Anyone may edit it, and that must not make the object unreadable.
-            with contextlib.suppress(msgspec.DecodeError, RecursionError):
-                for version, records in _decode(annotations.pop(name)).items():
-                    earlier = kept.setdefault(version, [])
-                    if isinstance(earlier, list) and isinstance(records, list):
-                        earlier += records
-                    else:
-                        kept[version] = TOO_LARGE
-    kept = {name: it if isinstance(it, str) else _joined(it) for name, it in kept.items()}
-    return obj | {
-        "metadata": metadata | ({"annotations": annotations} if annotations else {})
-    }, kept
+def take_out(annotations: dict[str, str], name: str) -> Kept:
+    """Removes it in place."""
+    try:
+        return _decode(annotations.pop(name, "{}"))
+    except (msgspec.DecodeError, RecursionError):
+        return {}  # Anyone may edit it, and that must not make the object unreadable.
 
 
-def put_in(obj: Object, group: str, kept: Kept, *, is_stored: bool) -> Object:
+def annotation_for(obj: Object, name: str, kept: Kept, *, is_stored: bool) -> dict[str, str]:
     """Raises Unconvertible if an object that is to be stored would lose something."""
     if not kept:
-        return obj
-    others, ours = obj["metadata"].get("annotations", {}), _annotations(group, kept)
-    if _size(ours) > min(MAX_BYTES, ALL_ANNOTATIONS_BYTES - _size(others)):
+        return {}
+    others = obj["metadata"].get("annotations", {}).items()
+    taken = len(name) + sum(len(f"{other}{text}".encode()) for other, text in others)
+    if len(canonical(kept)) > min(MAX_BYTES, ALL_ANNOTATIONS_BYTES - taken):
         kept = dict.fromkeys(kept, TOO_LARGE)
-        ours = _annotations(group, kept)
     if is_stored and TOO_LARGE in kept.values():
         raise too_large(next(iter(kept)), obj["apiVersion"])
-    return obj | {"metadata": obj["metadata"] | {"annotations": others | ours}}
-
-
-def _annotations(group: str, kept: Kept) -> dict[str, str]:
-    by_name: dict[str, dict[str, Any]] = {}
-    for version, records in kept.items():
-        if isinstance(records, str):
-            by_name[f"{group}/{_digest([version])}{KEPT}"] = {version: records}
-            continue
-        for path, *value in records:
-            names = list(takewhile(lambda step: isinstance(step, str), path))
-            parts = _parts(value[0]) if value and names == path else [((), *value)]
-            for place, *part in parts:
-                name = f"{group}/{_digest([version, *names, *place])}{KEPT}"
-                by_name.setdefault(name, {}).setdefault(version, []).append([path, *part])
-    return {name: canonical(content).decode() for name, content in by_name.items()}
-
-
-def _parts(value: Any) -> Iterator[tuple[Place, Any]]:
-    """Each leaf's place, and the value as it would be with no other leaf."""
-    if not (isinstance(value, dict) and value):
-        yield (), value
-        return
-    for name, inner in value.items():
-        yield from (((name, *place), {name: part}) for place, part in _parts(inner))
-
-
-def _joined(records: Records) -> Records:
-    by_path: dict[bytes, list[Any]] = {}
-    for record in records:
-        if record and isinstance(record[0], list) and len(record) <= 2:
-            earlier = by_path.setdefault(canonical(record[0]), record)
-            if earlier is not record and len(earlier) == len(record) == 2:
-                _add(earlier[1], record[1])
-    return list(by_path.values())
-
-
-def _add(value: Any, part: Any) -> None:
-    for name in part if isinstance(value, dict) and isinstance(part, dict) else ():
-        if value.setdefault(name, part[name]) is not part[name]:
-            _add(value[name], part[name])
-
-
-def _size(annotations: dict[str, str]) -> int:
-    return sum(len(f"{name}{text}".encode()) for name, text in annotations.items())
+    return {name: canonical(kept).decode()}
 
 
 def too_large(version: str, other: str) -> Unconvertible:
@@ -134,58 +79,97 @@ def _records(source: Any, returned: Any, schema: Object, path: list[Any]) -> Ite
             elif "default" not in inner:
                 yield [[*path, name]]
     elif isinstance(source, list) and isinstance(returned, list) and len(source) == len(returned):
-        for at, (item, back) in enumerate(zip(source, returned, strict=True)):
-            if item != back:
-                step = {"at": at, "of": len(source), "was": _digest(back), "name": _name_of(back)}
-                yield from _records(item, back, schema.get("items", {}), [*path, step])
+        yield from _of_items(source, returned, schema, path)
     elif source is not None and (source != returned or bool in (type(source), type(returned))):
         yield [path, source]
 
 
+def _of_items(
+    source: list[Any], returned: list[Any], schema: Object, path: list[Any]
+) -> Iterator[list[Any]]:
+    fields = _key_fields(schema)
+    wanted, found = ([_key_of(item, fields) for item in it] for it in (source, returned))
+    is_unique = len(set(found)) == len(found)
+    if is_unique and wanted != found and set(wanted) == set(found):
+        yield [[*path, {"order": fields}], wanted]
+        returned, found = _in_order(returned, fields, wanted), wanted
+    for at, (item, back) in enumerate(zip(source, returned, strict=True)):
+        if item != back:
+            key = {"key": fields, "is": found[at]} if fields and is_unique else {}
+            step = {"at": at, "was": digest(back), **key}
+            yield from _records(item, back, schema.get("items", {}), [*path, step])
+
+
+def _key_fields(schema: Object) -> list[str]:
+    """Those that tell which item is which. Without any, an item is known only by all of it."""
+    item = schema.get("items", {})
+    named = [name for name in ("name", "type") if name in item.get("required", ())]
+    return list(schema.get("x-kubernetes-list-map-keys") or (named or item.get("required", []))[:1])
+
+
+def _key_of(item: Any, fields: list[str]) -> str:
+    return digest([item.get(it) for it in fields] if fields and isinstance(item, dict) else item)
+
+
+def _in_order(items: list[Any], fields: list[str], keys: list[Any]) -> list[Any]:
+    """New items come last."""
+    ranks = {str(key): rank for rank, key in enumerate(keys)}
+    return sorted(items, key=lambda item: ranks.get(_key_of(item, fields), len(keys)))
+
+
+def orders(records: Records, obj: Object) -> Iterator[tuple[Location, list[Any]]]:
+    """Each list of this object whose order is kept, in that order. Inner lists come first."""
+    finder = _Finder(obj)
+    for record in reversed(records):
+        match record:
+            case [[*path, {"order": list(fields)}], list(keys)] if found := finder.find(path):
+                if isinstance(found[1], list):
+                    yield found[0], _in_order(found[1], list(map(str, fields)), keys)
+
+
 def located(records: Records, obj: Object) -> Iterator[tuple[Location, Any]]:
     """Each record's place in this object, with its value. Some places have been edited away."""
-    digests: dict[int, list[str]] = {}
+    finder = _Finder(obj)
     for record in records:
         match record:
-            case [[str(first), *_] as path, *value] if first not in HEAD and len(value) < 2:
-                if location := _location(path, obj, digests):
-                    yield location, value[0] if value else ABSENT
+            case [list(path), *value] if len(value) < 2 and (found := finder.find(path)):
+                yield found[0], value[0] if value else ABSENT
 
 
-def _location(path: list[Any], value: Any, digests: dict[int, list[str]]) -> Location | None:
-    location: list[str | int] = []
-    for step in path:
-        if isinstance(step, str) and isinstance(value, dict):
-            location.append(step)
-            value = value.get(step)
-        elif isinstance(step, dict) and isinstance(value, list):
-            if id(value) not in digests:
-                digests[id(value)] = list(map(_digest, value))
-            if (at := _item_for(step, value, digests[id(value)])) is None:
+class _Finder:
+    """Follows paths in one object, and reads each of its lists only once for that."""
+
+    def __init__(self, obj: Object) -> None:
+        self._obj = obj
+        self._places: dict[tuple[Any, ...], dict[str, list[int]]] = {}
+
+    def find(self, path: list[Any]) -> tuple[Location, Any] | None:
+        location: list[str | int] = []
+        value: Any = self._obj
+        for step in path:
+            if isinstance(step, str) and isinstance(value, dict) and (location or step not in HEAD):
+                location.append(step)
+                value = value.get(step)
+            elif isinstance(value, list) and (at := self._item_for(step, value)) is not None:
+                location.append(at)
+                value = value[at]
+            else:
                 return None
-            location.append(at)
-            value = value[at]
-        else:
-            return None
-    return tuple(location)
+        return (tuple(location), value) if location else None
 
+    def _item_for(self, step: Any, items: list[Any]) -> int | None:
+        """The unchanged item, else the only one with that key. A position proves nothing."""
+        match step:
+            case {"at": at, "was": str(was)} if alike := self._having(items, []).get(was):
+                return alike[alike.index(at) if at in alike else 0]
+            case {"key": list(fields), "is": str(key)}:
+                alike = self._having(items, list(map(str, fields))).get(key, [])
+                return alike[0] if len(alike) == 1 else None
+        return None
 
-def _item_for(step: Object, items: list[Any], digests: list[str]) -> int | None:
-    """The item that is unchanged, else the one of that name, else the one in that place."""
-    at, was, name = step.get("at"), step.get("was"), step.get("name")
-    at = at if type(at) is int and 0 <= at < len(items) else None
-    if at is not None and digests[at] == was:
-        return at
-    if was in digests:
-        return digests.index(was)
-    if name is not None:
-        return next((at for at, item in enumerate(items) if _name_of(item) == name), None)
-    return at if step.get("of") == len(items) else None
-
-
-def _name_of(item: Any) -> Any:
-    return item.get("name", item.get("type")) if isinstance(item, dict) else None
-
-
-def _digest(item: Any) -> str:
-    return blake2b(canonical(item), digest_size=4).hexdigest()
+    def _having(self, items: list[Any], fields: list[str]) -> dict[str, list[int]]:
+        if (id(items), *fields) not in self._places:
+            places = self._places[id(items), *fields] = {}
+            for at, item in enumerate(items):
+                places.setdefault(_key_of(item, fields), []).append(at)
+        return self._places[id(items), *fields]

@@ -5,13 +5,17 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
+from reconciler.objects.marks import KEPT
 from reconciler.objects.values import Object
 from reconciler.typed.schema.resources import Definition
 from reconciler.typed.stand_in_status import without_stand_in
 from reconciler.typed.versions import functions, kept, parts
+from reconciler.typed.versions.presence import Presence
 from reconciler.typed.versions.trees import (
     ABSENT,
+    Location,
     Place,
+    changed_leaves,
     content_of,
     leaves,
     pruned,
@@ -21,6 +25,7 @@ from reconciler.typed.versions.trees import (
     with_value,
 )
 
+Changes = list[tuple[Location, Any]]
 Managers = list[Object] | None  # An object's `managedFields`. A part may come without.
 
 
@@ -42,26 +47,32 @@ class Step:
     def __init__(self, source: Version, target: Version, function: Callable[[Any], Any]) -> None:
         self.source, self.target = source, target
         self.back: Sequence[Step] = ()  # Empty if the source is no longer served.
-        self._group = source.definition.resource.group
+        self._annotation = f"{source.definition.resource.group}/{KEPT}"
         self._function = function
+        self._of_source = Presence(source.definition.cls.api_version, source.schema, target.schema)
+        self._of_target = Presence(target.definition.cls.api_version, target.schema, source.schema)
         # The server sends the whole object just before its parts, and its values fill them best.
         self._latest_whole: Object = {"metadata": {}}
 
     def convert(self, obj: Object, managers: Managers, *, is_stored: bool) -> Object:
-        source, records = kept.take_out(obj, self._group)
-        ours = records.pop(self.target.name, [])
+        annotations = dict(obj["metadata"].get("annotations") or {})
+        records = kept.take_out(annotations, self._annotation)
+        dropped = self._of_target.take_out(annotations)
+        self._of_source.take_out(annotations)
+        source, ours = _annotated(obj, annotations), records.pop(self.target.name, [])
         if isinstance(ours, str):
             raise kept.too_large(self.target.name, self.source.name)
         outcome = self._outcome(source, is_careful=True)
         is_whole = leaves(outcome.filled).keys() <= leaves(source).keys()
         if is_whole:
             self._latest_whole = source
-        restored = self._restorable(outcome, ours)
-        result = reduce(lambda tree, it: with_value(tree, *it), restored, outcome.result)
-        spared = [location for location, _ in restored]
+        result, spared = self._restored(outcome, ours)
         result = self._trimmed(
             pruned(result, self.target.schema), source, outcome, managers, spared
         )
+        if dropped and managers:
+            locations = self._of_target.located(dropped, result, managers)
+            result = self._without(locations, result, source, managers)
         records.pop(self.source.name, None)
         if self.back:
             returned = self._returned(result, managers)
@@ -69,7 +80,39 @@ class Step:
                 records[self.source.name] = lost
         if pruned(source, self.source.schema) != source:  # The CRD is newer than this code.
             result = unpruned(result, self._unpruned_call(outcome.filled), self.target.schema)
-        return kept.put_in(result, self._group, records, is_stored=is_stored)
+        added = kept.annotation_for(result, self._annotation, records, is_stored=is_stored)
+        if self.back and managers:
+            added |= self._of_source.annotations(source, managers)
+        return _annotated(result, result["metadata"].get("annotations", {}) | added)
+
+    def _restored(self, outcome: _Outcome, records: kept.Records) -> tuple[Object, list[Location]]:
+        """The result with what was kept for it, and where that has gone."""
+        if not (records and self.back):
+            return outcome.result, []
+        for order in kept.orders(records, outcome.result):
+            outcome = outcome._replace(result=_with(outcome.result, self._unseen(outcome, [order])))
+        changes = self._unseen(outcome, list(kept.located(records, outcome.result)))
+        return _with(outcome.result, changes), [location for location, _ in changes]
+
+    def _without(
+        self, dropped: list[Location], result: Object, source: Object, managers: Managers
+    ) -> Object:
+        """Those stay that stand for a field which a manager of the source's version has kept."""
+
+        def shown_without(locations: list[Location]) -> Object:
+            return self._returned(_with(result, [(it, ABSENT) for it in locations]), managers)
+
+        def is_owned(location: Location) -> bool:
+            """It is if it makes such a field appear, or change."""
+            others = [it for it in dropped if it != location[: len(it)]]
+            if owned & leaves(shown_without(others)).keys():
+                return True
+            return bool(owned & changed_leaves(shown_without([]), shown_without([location])))
+
+        if owned := leaves(source).keys() - leaves(shown_without(dropped)).keys():
+            staying = list(filter(is_owned, dropped))
+            dropped = [it for it in dropped if not any(it == one[: len(it)] for one in staying)]
+        return _with(result, [(it, ABSENT) for it in dropped])
 
     def plainly(self, obj: Object) -> Object:
         """What the function alone makes of it."""
@@ -123,21 +166,17 @@ class Step:
             return all(value_at(returned, place) is not ABSENT for place in leaves(obj))
         return False
 
-    def _restorable(
-        self, outcome: _Outcome, records: kept.Records
-    ) -> list[tuple[kept.Location, Any]]:
+    def _unseen(self, outcome: _Outcome, found: Changes) -> Changes:
         """What the other version would not show. If it would, an edit there has overtaken it."""
-        found = list(kept.located(records, outcome.result)) if self.back else []
         if not found:
             return []
         fitting = [content_of(outcome.filled)]
         with contextlib.suppress(Exception):
             fitting.append(content_of(self._backwards(outcome.result)))
 
-        def is_unseen(changes: list[tuple[kept.Location, Any]]) -> bool:
+        def is_unseen(changes: Changes) -> bool:
             with contextlib.suppress(Exception):
-                changed = reduce(lambda tree, it: with_value(tree, *it), changes, outcome.result)
-                return content_of(self._backwards(changed)) in fitting
+                return content_of(self._backwards(_with(outcome.result, changes))) in fitting
             return False
 
         def unseen_of(changes: list[Any], accepted: list[Any]) -> list[Any]:
@@ -156,7 +195,7 @@ class Step:
         source: Object,
         outcome: _Outcome,
         managers: Managers,
-        spared: Sequence[kept.Location] = (),
+        spared: Sequence[Location] = (),
     ) -> Object:
         """Without the fields that stand for nothing in the source, where they would mislead."""
         given = set(leaves(source))
@@ -207,6 +246,15 @@ class Step:
             one.get("fieldsV1") for one in managers or () if one.get("apiVersion") == api_version
         )
         return managers is None or any(value_at(fields, names) is not ABSENT for fields in ours)
+
+
+def _with(obj: Object, changes: Changes) -> Object:
+    return reduce(lambda tree, change: with_value(tree, *change), changes, obj)
+
+
+def _annotated(obj: Object, annotations: dict[str, str]) -> Object:
+    metadata = {name: it for name, it in obj["metadata"].items() if name != "annotations"}
+    return obj | {"metadata": metadata | ({"annotations": annotations} if annotations else {})}
 
 
 def _is_hollow(value: Any) -> bool:

@@ -1,12 +1,15 @@
 """Objects and their schemas as trees of named fields. A list is one leaf."""
 
 from collections.abc import Iterator
+from hashlib import blake2b
 from typing import Any
 
+from reconciler.objects.paths import canonical
 from reconciler.objects.values import Object
 from reconciler.typed.schema.place import KEEP_UNKNOWN
 
 Place = tuple[str, ...]
+Location = tuple[str | int, ...]  # It may lead into a list.
 
 HEAD = ("apiVersion", "kind", "metadata")
 ABSENT: Any = object()
@@ -14,6 +17,10 @@ ABSENT: Any = object()
 
 def content_of(obj: Object) -> Object:
     return {name: value for name, value in obj.items() if name not in HEAD}
+
+
+def digest(value: Any) -> str:
+    return blake2b(canonical(value), digest_size=4).hexdigest()
 
 
 def leaves(obj: Object) -> dict[Place, Any]:
@@ -40,13 +47,15 @@ def value_at(value: Any, place: Place) -> Any:
     return value
 
 
-def with_value(tree: Any, place: tuple[str | int, ...], value: Any) -> Any:
+def with_value(tree: Any, place: Location, value: Any) -> Any:
     """A copy, in which the place's parent must exist. ABSENT removes a field."""
-    step, copy = place[0], tree.copy()
+    step: Any = place[0]
+    copy = tree.copy()
     if place[1:]:
         copy[step] = with_value(tree[step], place[1:], value)
     elif value is ABSENT:
-        copy.pop(step, None)
+        if isinstance(copy, list) or step in copy:
+            del copy[step]
     else:
         copy[step] = value
     return copy

@@ -37,6 +37,21 @@ def test_what_the_stored_version_cannot_hold_reads_back_up_to_a_limit(things):
     assert cluster.get("v1", "a")["spec"]["target"] == "c/b"
     assert "tls" not in cluster.get("v2", "a")["spec"]
 
+    # A field goes when its applier drops it, even if the other version has a manager, and has it
+    # only as a part of another field.
+    for version, other, kept, dropped in (
+        ("v1", "v2", {"target": "a", "env": {"A": "1"}}, {"env": {"A": "1", "B": "2"}}),
+        ("v2", "v1", {"bucket": "a"}, {"folder": "b"}),
+        ("v2", "v1", {"bucket": "a"}, {"audit": {}}),
+        ("v2", "v1", {"bucket": "a", "audit": {}}, {"audit": {"level": 1}}),
+    ):
+        name, spec = f"c{len(str(dropped))}", {"size": 1, **kept}
+        wanted = cluster.write(APPLY, "user", version, name, {"spec": spec})["spec"]
+        cluster.write(APPLY, "user", version, name, {"spec": spec | dropped})
+        cluster.write(MERGE, "other", other, name, {"metadata": {"labels": {"a": "b"}}})
+        assert cluster.write(APPLY, "user", version, name, {"spec": spec})["spec"] == wanted
+        assert "annotations" not in cluster.get(version, name)["metadata"]
+
     labels = {"metadata": {"labels": {"held": "yes"}}}
     cluster.write(APPLY, "user", "v1", "b", labels | {"spec": {"size": 1, "target": "a/b"}})
     eventually(lambda: cluster.get("v1", "b")["status"] == {"url": "a"})

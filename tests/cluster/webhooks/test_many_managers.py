@@ -140,6 +140,7 @@ def test_no_valid_write_is_refused_and_no_value_or_owner_is_lost(things, stored)
             for one in PLACE:
                 thing = cluster.get(one, name)
                 for part in ("spec", "status"):
+                    thing["spec"].pop("audit", None)  # Its default, in v1.
                     assert (thing.get(part) or {}) == spelled(twin.get(part) or {}, one), told
             assert owners(thing) == owners(twin), told
     assert accepted > len(SEEDS) * STEPS / 2

@@ -46,6 +46,7 @@ def chain():
 
 def convert(app, wanted, **fields):
     [versions] = app._versions().values()
+    fields["metadata"] = fields.get("metadata", {}) | {"managedFields": []}
     return versions.convert({"apiVersion": "example.com/v1", "kind": "Thing", **fields}, wanted)
 
 

@@ -11,20 +11,29 @@ from reconciler.errors import Unconvertible
 
 class Port(Struct):
     name: str
+    number: int | None = None
     protocol: str | None = None
+
+
+class Variable(Struct):
+    name: str
+    value: str
 
 
 class PortV1(Struct):
     name: str
+    number: int | None = None
 
 
 class SpecV1(Struct):
     minutes: int
+    env: dict[str, str]
     ports: list[PortV1] = field(default_factory=list)
 
 
 class Spec(Struct):
     seconds: int
+    env: list[Variable]
     tls: dict[str, str] | None = None
     ports: list[Port] = field(default_factory=list)
 
@@ -44,58 +53,74 @@ app = Operator("caches")
 
 @app.convert(CacheV1, Cache)
 def up(old):
-    ports = [Port(name=port.name) for port in old.spec.ports]
-    return Cache(spec=Spec(seconds=old.spec.minutes * 60, ports=ports))
+    ports = [Port(name=port.name, number=port.number) for port in old.spec.ports]
+    env = [Variable(name=name, value=value) for name, value in old.spec.env.items()]
+    return Cache(spec=Spec(env=env, seconds=old.spec.minutes * 60, ports=ports))
 
 
 @app.convert(Cache, CacheV1)
 def down(new):
-    ports = [PortV1(name=port.name) for port in new.spec.ports]
-    return CacheV1(spec=SpecV1(minutes=new.spec.seconds // 60, ports=ports))
+    ports = [PortV1(name=port.name, number=port.number) for port in new.spec.ports]
+    env = {one.name: one.value for one in new.spec.env}
+    return CacheV1(spec=SpecV1(env=env, minutes=new.spec.seconds // 60, ports=ports))
 
 
 [VERSIONS] = app._versions().values()
 PORTS = [{"name": "a"}, {"name": "b", "protocol": "UDP"}]
-SPEC = {"seconds": 90, "tls": {"ca": "1", "key": "2"}, "ports": PORTS}
-ANNOTATIONS = {
-    "example.org/004cc62a.kept-by-conversion": '{"v2":[[["spec","seconds"],90]]}',
-    "example.org/c1ce15dc.kept-by-conversion": '{"v2":[[["spec","tls"],{"ca":"1"}]]}',
-    "example.org/e695eb37.kept-by-conversion": '{"v2":[[["spec","tls"],{"key":"2"}]]}',
-    "example.org/5aea8a72.kept-by-conversion": '{"v2":[[["spec","ports",'
-    '{"at":1,"name":"b","of":2,"was":"72b3f498"},"protocol"],"UDP"]]}',
-}
+ENV = [{"name": "b", "value": ""}, {"name": "a", "value": ""}]
+SPEC = {"env": ENV, "seconds": 90, "tls": {"ca": "1", "key": "2"}, "ports": PORTS}
+MANAGERS = [{"manager": "a", "apiVersion": "example.org/v2", "fieldsV1": {}}]
+KEPT = (
+    '{"v2":[[["spec","env",{"order":["name"]}],["83033359","f95b9f01"]],'
+    '[["spec","ports",{"at":1,"is":"83033359","key":["name"],"was":"72b3f498"},"protocol"],"UDP"],'
+    '[["spec","seconds"],90],[["spec","tls"],{"ca":"1","key":"2"}]]}'
+)
 STORED = {
     "apiVersion": "example.org/v1",
     "kind": "Cache",
-    "metadata": {"name": "a", "annotations": ANNOTATIONS},
-    "spec": {"minutes": 1, "ports": [{"name": "a"}, {"name": "b"}]},
+    "metadata": {"name": "a", "annotations": {"example.org/kept-by-conversion": KEPT}},
+    "spec": {"env": {"a": "", "b": ""}, "minutes": 1, "ports": [{"name": "a"}, {"name": "b"}]},
 }
 
 
 def new(spec):
-    return {
-        "apiVersion": "example.org/v2",
-        "kind": "Cache",
-        "metadata": {"name": "a"},
-        "spec": spec,
-    }
+    head = {"apiVersion": "example.org/v2", "kind": "Cache", "metadata": {"name": "a"}}
+    return head | {"spec": dict(sorted(spec.items()))}
 
 
-def test_the_annotations_are_a_stored_format():
-    """Clusters hold these. A change here needs a migration."""
-    assert VERSIONS.convert(new(SPEC), "v1") == STORED
-    assert VERSIONS.convert(STORED, "v2") == new(SPEC)
+def convert(obj, version):
+    return VERSIONS.convert(
+        obj | {"metadata": obj["metadata"] | {"managedFields": MANAGERS}}, version
+    )
+
+
+def test_the_annotation_is_a_stored_format():
+    """Clusters hold this. A change here needs a migration."""
+    assert convert(new(SPEC), "v1") == STORED
+    assert convert(STORED, "v2") == new(SPEC)
 
 
 def test_an_edit_through_the_other_version_wins_and_spares_the_rest():
-    edited = STORED | {"spec": {"minutes": 2, "ports": [{"name": "b"}, {"name": "c"}]}}
-    ports = [PORTS[1], {"name": "c"}]
-    assert VERSIONS.convert(edited, "v2") == new(SPEC | {"seconds": 120, "ports": ports})
+    env = {"a": "1", "aa": "", "b": ""}
+    edited = {"minutes": 2, "ports": [{"name": "b", "number": 1}, {"name": "c"}], "env": env}
+    read = convert(STORED | {"spec": edited}, "v2")["spec"]
+    assert [(one["name"], one["value"]) for one in read.pop("env")] == [
+        ("b", ""),
+        ("a", "1"),
+        ("aa", ""),
+    ]
+    ports = [PORTS[1] | {"number": 1}, {"name": "c"}]
+    assert read == {"seconds": 120, "ports": ports, "tls": SPEC["tls"]}
+
+
+def test_what_is_kept_for_an_item_never_lands_on_another():
+    edited = STORED["spec"] | {"ports": [{"name": "c"}, {"name": "a"}]}
+    assert convert(STORED | {"spec": edited}, "v2")["spec"]["ports"] == edited["ports"]
 
 
 def test_past_the_limit_it_is_not_stored():
     with pytest.raises(Unconvertible, match="more than 64 KiB"):
-        VERSIONS.convert(new(SPEC | {"tls": {"ca": "x" * 65_536}}), "v1")
+        convert(new(SPEC | {"tls": {"ca": "x" * 65_536}}), "v1")
 
 
 @pytest.mark.parametrize(
@@ -103,15 +128,19 @@ def test_past_the_limit_it_is_not_stored():
     ["", "[]", '{"v2": [[]]}', '{"v2": [[1, 2]]}', '{"v2": [[["metadata", "name"], "b"]]}'],
 )
 def test_a_broken_annotation_does_not_make_the_object_unreadable(text):
-    metadata = {"name": "a", "annotations": {"example.org/a.kept-by-conversion": text}}
-    read = VERSIONS.convert(STORED | {"metadata": metadata}, "v2")
+    metadata = {"name": "a", "annotations": {"example.org/kept-by-conversion": text}}
+    read = convert(STORED | {"metadata": metadata}, "v2")
     assert (read["metadata"], read["spec"]["seconds"]) == ({"name": "a"}, 60)
 
 
 TEXTS = st.sampled_from(["a", "b", ""])
 PORT = st.fixed_dictionaries({"name": TEXTS}, optional={"protocol": TEXTS})
 SPECS = st.fixed_dictionaries(
-    {"seconds": st.integers(-200, 200), "ports": st.lists(PORT, max_size=4)},
+    {
+        "env": st.lists(st.fixed_dictionaries({"name": TEXTS, "value": TEXTS}), max_size=3),
+        "seconds": st.integers(-200, 200),
+        "ports": st.lists(PORT, max_size=4),
+    },
     optional={"tls": st.dictionaries(TEXTS, TEXTS)},
 )
 
@@ -119,4 +148,4 @@ SPECS = st.fixed_dictionaries(
 @settings(derandomize=True, max_examples=100, deadline=None)
 @given(SPECS)
 def test_whatever_is_stored_reads_back(spec):
-    assert VERSIONS.convert(VERSIONS.convert(new(spec), "v1"), "v2") == new(spec)
+    assert convert(convert(new(spec), "v1"), "v2") == new(spec)
