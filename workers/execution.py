@@ -20,6 +20,7 @@ from reconciler.objects.entry import Entry
 from reconciler.objects.filters import group_of
 from reconciler.objects.values import check_text
 from reconciler.typed.conversion import Kind, from_body, from_entry
+from reconciler.wire.work import Endless
 
 from . import failures
 
@@ -48,11 +49,13 @@ class Execution:
         self.session = Session(host, run.id, run.controller, run.key, run.attempt, declaration.kind)
         if run.ahead:
             self.session.ahead = AnswersAhead(run.ahead, run.ahead_until)
-        if declaration.spec.ready and run.entry and run.mapper is None:
+        if declaration.spec.ready and run.entry and getattr(run.work, "mapper", None) is None:
             subject = run.controller, run.entry.uid
-            self.session.ready = ReadyCondition(declaration.spec.ready, run.ready_types, subject)
+            self.session.ready = ReadyCondition(
+                declaration.spec.ready, getattr(run.work, "ready_types", ()), subject
+            )
         self.session.shared_kinds = run.shared_kinds
-        self.session.lasts = self.session.own_may_be_old = run.lasts
+        self.session.lasts = self.session.own_may_be_old = isinstance(run.work, Endless)
         self.timed_out = False  # Or, for a daemon or a task, it has been asked to end.
         self._put_off: wire.Done | None = None  # Set if the handler must not be called now.
         self._declaration = declaration
@@ -62,21 +65,28 @@ class Execution:
 
     def prepare(self) -> Steps[list[Call]]:
         run, declaration = self.run, self._declaration
-        if run.lasts and run.entry is None:
+        if isinstance(run.work, Endless) and run.entry is None:
             task: Callable[..., Any] = declaration.handler
             return [(lambda _, context: task(context), None)]
         if run.entry is None:
             return [(declaration.handler, run.key)]
-        if run.old:
-            self.session.secrets.note_if_secret(run.old.json())
-        if run.mapper is not None:
+        if getattr(run.work, "old", None):
+            self.session.secrets.note_if_secret(getattr(run.work, "old", None).json())
+        if getattr(run.work, "mapper", None) is not None:
             self.session.secrets.note_if_secret(run.entry.json())
-            return self._mapping_calls(run.entry, *declaration.mappers[run.mapper])
+            return self._mapping_calls(
+                run.entry, *declaration.mappers[getattr(run.work, "mapper", None)]
+            )
         # So that a failure before the handler gets its Event too.
         self.session.set_object(run.entry)
-        if run.event is not None:
-            return [(declaration.handler, (yield from self._event(run.entry, run.event)))]
-        entry = (yield from self._read_afresh()) if run.live else run.entry
+        if getattr(run.work, "event", None) is not None:
+            return [
+                (
+                    declaration.handler,
+                    (yield from self._event(run.entry, getattr(run.work, "event", None))),
+                )
+            ]
+        entry = (yield from self._read_afresh()) if getattr(run.work, "live", False) else run.entry
         finalizer, function = declaration.spec.finalizer, declaration.handler
         if entry and finalizer and declaration.finalize:
             self.session.set_object(entry)
@@ -84,12 +94,12 @@ class Execution:
             if entry and entry.deleting:
                 self._finalizing, function = True, declaration.finalize
                 entry = entry if finalizer in entry.finalizers() else None
-        if entry is None or (run.lasts and entry.deleting):
+        if entry is None or (isinstance(run.work, Endless) and entry.deleting):
             return []
         group = declaration.spec.group
-        if self._finalizing and run.has_daemon:
+        if self._finalizing and getattr(run.work, "has_daemon", False):
             self._put_off = wire.Done(run.id, "requeue", after=DAEMON_POLL_SECONDS)
-        elif group and (found := group_of(group, entry)) != run.group:
+        elif group and (found := group_of(group, entry)) != getattr(run.work, "group", ""):
             self._put_off = wire.Done(run.id, "requeue", group=found)
         if self._put_off:
             return []
@@ -129,7 +139,7 @@ class Execution:
             if session.ready:
                 yield from self._report_unready(session.ready, done, error)
         session.ended, session.on_status = True, None
-        if self.timed_out and self.run.lasts:
+        if self.timed_out and isinstance(self.run.work, Endless):
             if isinstance(error, Exception):
                 failures.log_error(session, error)
             return wire.Done(self.run.id, "requeue")
@@ -180,7 +190,7 @@ class Execution:
             yield from flush(self.session)
 
     def _read_results(self, results: list[Any], done: wire.Done) -> None:
-        if self.run.mapper is not None:
+        if getattr(self.run.work, "mapper", None) is not None:
             given = [_keys_in(result) for result in results]
             current = set(given[-1] if self._maps_new_state else ())
             done.keys = list(dict.fromkeys(key for keys in given for key in keys))
@@ -196,10 +206,10 @@ class Execution:
                 )
 
     def _mapping_calls(self, entry: Entry, kind: Kind, function: Any) -> list[Call]:
-        spec = self._declaration.spec.mapper(self.run.mapper or 0)
+        spec = self._declaration.spec.mapper(getattr(self.run.work, "mapper", None) or 0)
         self.session.mapping = spec.mapping_fields(entry.key)
         calls: list[Call] = []
-        for state in (self.run.old, entry):
+        for state in (getattr(self.run.work, "old", None), entry):
             try:
                 calls += [(function, from_entry(state, kind))] if state else []
                 self._maps_new_state = state is entry
@@ -215,10 +225,16 @@ class Execution:
             left_scope = current is not None and current.uid == entry.uid
         session.own_may_be_old, session.own_is_gone = True, event == "DELETED" and not left_scope
         try:
-            old = self._decode(self.run.old) if self.run.old else None
+            old = (
+                self._decode(getattr(self.run.work, "old", None))
+                if getattr(self.run.work, "old", None)
+                else None
+            )
         except Permanent:
             old = None  # The event that mends an unreadable object must get through.
-        return Event(event, self._decode(entry), old, self.run.initial, left_scope)
+        return Event(
+            event, self._decode(entry), old, getattr(self.run.work, "initial", False), left_scope
+        )
 
     def _read_afresh(self) -> Steps[Entry | None]:
         session, spec = self.session, self._declaration.spec

@@ -99,7 +99,7 @@ class AdmissionWork(_Answering):
 
     def prepare(self) -> Steps[list[Call]]:
         yield from ()
-        request = self._request = _parsed(self.run.review, _AdmissionBody).request
+        request = self._request = _parsed(self.run.work.body, _AdmissionBody).request
         sent = request.old_object if request.operation == "DELETE" else request.object
         if sent is None:
             raise _NoReview("The review has no object.")
@@ -195,7 +195,7 @@ class ConversionWork(_Answering):
 
     def prepare(self) -> Steps[list[Call]]:
         yield from ()
-        self._request = _parsed(self.run.review, _ConversionBody).request
+        self._request = _parsed(self.run.work.body, _ConversionBody).request
         return [(self._convert, obj) for obj in self._request.objects]
 
     def conclude(self, results: list[Any], error: BaseException | None) -> Steps[wire.Reviewed]:

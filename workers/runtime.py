@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from reconciler import wire
 from reconciler.api.declaration import is_async
 from reconciler.api.operator import Operator
+from reconciler.wire.work import Endless, Review
 
 from . import lifespan
 from .execution import Execution, Work
@@ -66,7 +67,10 @@ class _Runtime:
         for message in messages:
             if isinstance(message, wire.Run):
                 execution = self._work_for(message)
-                if (message.controller, message.mapper) in self._async_functions:
+                if (
+                    message.controller,
+                    getattr(message.work, "mapper", None),
+                ) in self._async_functions:
                     for_loop.append(execution)
                 else:
                     self._threads.submit(execution)
@@ -84,8 +88,8 @@ class _Runtime:
             self._loop.close()
 
     def _work_for(self, run: wire.Run) -> Work:
-        if not run.review:
-            host = self.host.for_lasting if run.lasts else self.host
+        if not isinstance(run.work, Review):
+            host = self.host.for_lasting if isinstance(run.work, Endless) else self.host
             return Execution(host, self._declarations[run.controller], run)
         from .reviews import AdmissionWork, ConversionWork
 

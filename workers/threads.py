@@ -107,9 +107,11 @@ class ThreadRunner:
         # A context of its own, so that nothing a handler sets reaches the next run.
         execute = named_after(order.id, ThreadRunner._execute)
         call = partial(contextvars.copy_context().run, execute, self, run)
-        if len(self._runs) == 1 or order.lasts:
+        if len(self._runs) == 1 or run.execution.session.lasts:
             return call()
-        return self._staggers[order.controller, order.mapper].call(call, order.timeout)
+        return self._staggers[order.controller, getattr(order.work, "mapper", None)].call(
+            call, order.timeout
+        )
 
     def _execute(self, run: _ThreadRun) -> wire.Ended:
         execution, session = run.execution, run.execution.session

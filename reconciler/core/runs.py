@@ -27,6 +27,7 @@ from reconciler.wire import (
     WriteEnded,
     Wrote,
 )
+from reconciler.wire.work import Reconcile
 
 RESYNC_JITTER = 0.1
 LONGEST_BEAT = 0.25
@@ -66,24 +67,25 @@ class Runs:
             self._count += 1
             run = Running(self._count, controller, item, seat, item.cause, item.urgent, now)
             self._scheduler.begin(item)
-            message = Run(run.id, controller.name, key, item.failures + 1)
             if item.group:
                 self._parts.group_writes.begin(item.group, run.writer, now)
-            if not (controller.may_run(key) and controller.equip(run, message)):
+            task = controller.work_for(run) if controller.may_run(key) else None
+            if task is None:
                 self._tracker.forget(controller, key)
                 controller.failed_for_good.pop(key, None)
                 controller.last_reads.pop(key, None)
                 self._blame.survived(item, is_done=True)
                 self._scheduler.finish(item, now)
                 continue
+            message = Run(run.id, controller.declared_name, key, item.failures + 1, task)
             message.suspected = self._blame.is_suspected(item)
-            run.shard, message.group = controller.shard_of(key), item.group
+            run.shard = controller.shard_of(key)
             if isinstance(controller, LastingController):
-                self._begin_lasting(controller, run, message)
+                self._begin_lasting(controller, run)
             else:
                 work += self._reading.answer_ahead(run, message)
-            if controller.spec.finalizer and self._wiring.daemons:
-                message.has_daemon = self._has_daemon(run)
+            if isinstance(task, Reconcile) and controller.spec.finalizer and self._wiring.daemons:
+                task.has_daemon = self._has_daemon(run)
             run.version = message.entry.version if message.entry else 0
             if len(self._wiring.owners) > 1 and message.entry:
                 message.shared_kinds = shared_children.shared_kinds(
@@ -98,8 +100,8 @@ class Runs:
                 if condition and primary and primary.resource
                 else None
             )
-            if ready and message.entry:
-                message.ready_types = self._wiring.ready_types(ready[1], message.entry)
+            if ready and isinstance(task, Reconcile):
+                task.ready_types = self._wiring.ready_types(ready[1], task.entry)
             order = StartRun(message, seat, now, timeout, controller.mapped, ready)
             self._parts.outbox.append(order)
         return False
@@ -206,8 +208,7 @@ class Runs:
         run.controller.schedule(run.item.key, "repeated", delay=delay, urgent=run.urgent)
         self._release(run, succeeded=False)
 
-    def _begin_lasting(self, controller: LastingController, run: Running, message: Run) -> None:
-        message.lasts = True
+    def _begin_lasting(self, controller: LastingController, run: Running) -> None:
         if run.seat < 0:
             # It never ends by itself. To outlive the death that it was in clears it as well.
             term = min(SHORTEST_TERM + 2 * run.item.lived, LONGEST_TERM)

@@ -13,7 +13,7 @@ from reconciler.core.queue import Cause
 from reconciler.core.sources import Source
 from reconciler.declared import AGGREGATE_KEY, ControllerSpec
 from reconciler.routes import ToKey, ToSelecting
-from reconciler.wire import Run
+from reconciler.wire.work import Aggregate, Work
 
 MAX_ENQUEUED = 10_000
 
@@ -68,8 +68,8 @@ class AggregateController(Controller):
                 )
         super().wake(key, cause, urgent=urgent, origin=origin, writer=writer)
 
-    def equip(self, run: Running, message: Run) -> bool:
-        return True
+    def work_for(self, run: Running) -> Work | None:
+        return Aggregate()
 
     def start(self) -> None:
         super().start()

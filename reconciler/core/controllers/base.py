@@ -23,7 +23,8 @@ from reconciler.objects.entry import Entry
 from reconciler.objects.filters import group_of
 from reconciler.objects.resource import ResourceType, split_key
 from reconciler.routes import ToOwner, ToReferrers, ToSelecting
-from reconciler.wire import Done, Read, Run, Track
+from reconciler.wire import Done, Read, Track
+from reconciler.wire.work import Work
 
 MAX_HELD = 10_000
 MAX_CHECKED_RETRIES = 500
@@ -102,9 +103,14 @@ class Controller(ABC):
 
     # What differs between the kinds of controller.
 
+    @property
+    def declared_name(self) -> str:
+        """The name under which a worker finds the function to call."""
+        return self.name
+
     @abstractmethod
-    def equip(self, run: Running, message: Run) -> bool:
-        """Put what the handler is given in the message. False if there is nothing to run."""
+    def work_for(self, run: Running) -> Work | None:
+        """What the run is to do, or None if there is nothing to run."""
 
     def receive(self, source: Source, change: Change, cause: Cause) -> None:
         """Act on a change that has passed the filter."""

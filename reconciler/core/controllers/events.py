@@ -10,7 +10,8 @@ from reconciler.core.queue import Cause
 from reconciler.core.sources import Source
 from reconciler.declared import ControllerSpec
 from reconciler.objects.entry import Entry
-from reconciler.wire import Done, Run
+from reconciler.wire import Done
+from reconciler.wire.work import Delivery, Work
 
 
 class EventsController(Controller):
@@ -40,12 +41,9 @@ class EventsController(Controller):
             )
             self._parts.outbox.append(LogLine(text))
 
-    def equip(self, run: Running, message: Run) -> bool:
-        change = run.change = self.backlog.begin(message.key)
-        if change:
-            message.entry, message.old = change.entry, change.old
-            message.event, message.initial = change.type, change.initial
-        return change is not None
+    def work_for(self, run: Running) -> Work | None:
+        change = run.change = self.backlog.begin(run.item.key)
+        return Delivery(change.entry, change.old, change.type, change.initial) if change else None
 
     def grouped_state(self, key: str) -> Entry | None:
         change = self.backlog.first(key)

@@ -2,12 +2,12 @@
 
 from reconciler.core.controllers.base import Controller, Running
 from reconciler.core.queue import Item
-from reconciler.wire import Run
+from reconciler.wire.work import Work
 
 
 class HookReads(Controller):
-    def equip(self, run: Running, message: Run) -> bool:
-        return False
+    def work_for(self, run: Running) -> Work | None:
+        return None
 
     def asker(self) -> Running:
         """What stands for a review when it reads."""

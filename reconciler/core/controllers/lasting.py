@@ -9,7 +9,7 @@ from reconciler.core.parts import Parts
 from reconciler.core.queue import Cause
 from reconciler.core.sources import Source
 from reconciler.declared import AGGREGATE_KEY, ControllerSpec
-from reconciler.wire import Run
+from reconciler.wire.work import Daemon, Task, Work
 
 # A daemon whose writes always overlap would otherwise never hear of a change.
 LONGEST_HOLD = 60
@@ -66,8 +66,9 @@ class LastingController(Controller):
 
 
 class DaemonController(LastingController, ReconcileController):
-    def equip(self, run: Running, message: Run) -> bool:
-        return super().equip(run, message) and not (message.entry and message.entry.deleting)
+    def work_for(self, run: Running) -> Work | None:
+        state = self.current_state(run)
+        return Daemon(*state) if state and not state[0].deleting else None
 
     def is_alive(self, key: str) -> bool:
         """Whether its daemon runs, or may yet start because the deletion has not shown here."""
@@ -97,8 +98,8 @@ class TaskController(LastingController):
         super().start()
         self.replay()
 
-    def equip(self, run: Running, message: Run) -> bool:
-        return True
+    def work_for(self, run: Running) -> Work | None:
+        return Task()
 
     def shard_of(self, key: str) -> int:
         is_shared = self.spec.each_replica and self._parts.ownership.shards > 1

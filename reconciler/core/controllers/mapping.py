@@ -15,7 +15,8 @@ from reconciler.core.shrinking import shrink
 from reconciler.core.sources import Source
 from reconciler.declared import ControllerSpec
 from reconciler.objects.resource import object_key, split_key
-from reconciler.wire import Done, Run
+from reconciler.wire import Done
+from reconciler.wire.work import Mapping, Work
 
 # Before each of the last attempts for an object that has left. No edit can mend it any more, but
 # the failure may be a passing one, and the keys should hear of the deletion.
@@ -37,9 +38,13 @@ class MappingController(EventsController):
         self._waiting_results = 0
         self.start()
 
-    def equip(self, run: Running, message: Run) -> bool:
-        message.controller, message.mapper = self._target.name, self._number
-        return super().equip(run, message)
+    def work_for(self, run: Running) -> Work | None:
+        change = run.change = self.backlog.begin(run.item.key)
+        return Mapping(change.entry, change.old, self._number) if change else None
+
+    @property
+    def declared_name(self) -> str:
+        return self._target.name
 
     def serves(self, key: str) -> bool:
         return bool(self._parts.ownership.owned)  # Any object may map to one of our keys.

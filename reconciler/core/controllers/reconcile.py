@@ -12,17 +12,22 @@ from reconciler.objects.entry import Entry
 from reconciler.objects.filters import counts
 from reconciler.objects.selectors import labels_match
 from reconciler.routes import ToFinalize, ToItself
-from reconciler.wire import Run
+from reconciler.wire.work import Reconcile, Work
 
 
 class ReconcileController(Controller):
     primary: Source
 
-    def equip(self, run: Running, message: Run) -> bool:
-        key = message.key
+    def work_for(self, run: Running) -> Work | None:
+        state = self.current_state(run)
+        return Reconcile(*state, run.item.group) if state else None
+
+    def current_state(self, run: Running) -> tuple[Entry, bool] | None:
+        """The key's object, and whether the worker must read it afresh."""
+        key = run.item.key
         store = self.primary.store_for(key)
         if store is None:
-            return False
+            return None
         view, scope = self._parts.overlay.view(run.writer), store.scope
         entry = view.lookup(store, key)
         if entry and scope.filtered and entry is not store.entries.get(key):
@@ -30,11 +35,8 @@ class ReconcileController(Controller):
             entry = entry if labels_match(scope.labels, entry.labels()) else None
         if entry is None:
             leaver = self.unselected(key)
-            message.entry, message.live = leaver if leaver and leaver.deleting else None, True
-        else:
-            is_current = store.follows and store.position >= view.min_version(scope.resource)
-            message.entry, message.live = entry, not is_current
-        return message.entry is not None
+            return (leaver, True) if leaver and leaver.deleting else None
+        return entry, not (store.follows and store.position >= view.min_version(scope.resource))
 
     def grouped_state(self, key: str) -> Entry | None:
         store = self.primary.store_for(key)

@@ -9,6 +9,7 @@ from reconciler.dispatcher import clock
 from reconciler.dispatcher.pool.channel import Channel
 from reconciler.dispatcher.pool.containment import log_failure
 from reconciler.dispatcher.pool.worker import Worker
+from reconciler.wire.work import Endless
 
 WARN_AFTER = 3
 MOST_NAMED = 10  # At a time, in one worker.
@@ -35,7 +36,9 @@ class StopRequests:
                 self._channel.post(worker.id, wire.Stop(run))
 
     def ask_all(self, worker: Worker) -> None:
-        self.ask(worker, (id for id, run in worker.runs.items() if run.message.lasts))
+        self.ask(
+            worker, (id for id, run in worker.runs.items() if isinstance(run.message.work, Endless))
+        )
         self._channel.flush()
 
     def overdue(self, now: float) -> list[Worker]:

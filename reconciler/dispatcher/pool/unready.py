@@ -57,7 +57,7 @@ async def _write(
         built_in = is_built_in(resource.group)
         merged = merged_conditions(stored, stored, {type_: condition}, generation, built_in)
         wanted = stored | {"conditions": merged}
-        if all_types := run.message.ready_types:
+        if all_types := getattr(run.message.work, "ready_types", ()):
             verdict = Verdict(type_, all_types, generation)
             wanted["conditions"] = with_stalled(wanted, stored, verdict, generation)
             wanted[OBSERVED] = observed_generation(wanted, verdict)

@@ -23,6 +23,7 @@ from reconciler.dispatcher.retrying import Backoff, ThrottledWarnings
 from reconciler.dispatcher.settings import Settings
 from reconciler.dispatcher.tasks import Tasks
 from reconciler.errors import SetupError
+from reconciler.wire.work import Review
 
 MAX_WAITING = 256
 GRACE_SECONDS = 0.5  # For a worker to show that it is alive, and for a late hook to end.
@@ -92,8 +93,11 @@ class Reviewers:
             message = f"{MAX_WAITING} reviews are waiting, so further ones fail."
             self._warnings.warn("full", f"{message} Raise --webhook-workers or --threads.")
             return wire.Reviewed(0, 503)
-        loop, run = asyncio.get_running_loop(), wire.Run(next(self._numbers), path, "", 1)
-        run.review, run.timeout = body, seconds
+        loop, run = (
+            asyncio.get_running_loop(),
+            wire.Run(next(self._numbers), path, "", 1, Review(body)),
+        )
+        run.timeout = seconds
         call = _Call(run, loop.create_future())
         call.timer = loop.call_later(seconds, self._expire, call)
         self.waiting.append(call)

@@ -5,6 +5,7 @@ from reconciler.objects.entry import MAX_OBJECT_BYTES, Parser
 from reconciler.objects.filters import counts
 from reconciler.objects.paths import path
 from reconciler.objects.selectors import check_fields, labels_match, name_selector, parse_labels
+from reconciler.wire.work import Reconcile
 from unit.core.rig import PARSERS, WIDGETS, entry
 
 PARSER = PARSERS[WIDGETS]
@@ -37,7 +38,7 @@ def test_an_odd_object_fails_alone_and_by_name(reason):
 
 @pytest.mark.parametrize("version", ["opaque", "9" * 30])
 def test_a_version_that_is_no_64_bit_number_is_opaque_and_can_be_sent(version):
-    run = wire.Run(1, "main", "ns/a", 1, entry("ns/a", version))
+    run = wire.Run(1, "main", "ns/a", 1, Reconcile(entry("ns/a", version)))
     assert wire.decode_for_worker(wire.encode([run]))[0].entry.version < 0
 
 

@@ -4,6 +4,7 @@ from reconciler import wire
 from reconciler.core.cache.reads import MAX_CHUNK_BYTES, in_chunks
 from reconciler.dispatcher.pool.outbox import LISTS_AT_ONCE, WINDOW_BYTES, Outbox
 from reconciler.objects.entry import Entry
+from reconciler.wire.work import Reconcile
 
 ENTRIES = [Entry(f"ns/{number}", "uid", 1, 1, False, bytes(100_000)) for number in range(50)]
 
@@ -34,7 +35,7 @@ def test_a_worker_that_takes_nothing_is_sent_a_bounded_amount_of_any_sort():
     for messages in (
         parts_of_list(1),
         [wire.Answer(number, ENTRIES[:5]) for number in range(100)],
-        [wire.Run(number, "main", "ns/a", 1, ENTRIES[0]) for number in range(100)],
+        [wire.Run(number, "main", "ns/a", 1, Reconcile(ENTRIES[0])) for number in range(100)],
     ):
         outbox = outbox_with(*messages)
         frames = list(iter(outbox.next_frame, None))
@@ -47,7 +48,7 @@ def test_a_worker_that_takes_nothing_is_sent_a_bounded_amount_of_any_sort():
 
 def test_other_messages_keep_their_order_and_wait_for_no_list():
     large = wire.Answer(2, ENTRIES[:1])
-    others = [wire.Run(7, "main", "ns/a", 1, ENTRIES[0]), wire.Answer(3), wire.Cancel(7)]
+    others = [wire.Run(7, "main", "ns/a", 1, Reconcile(ENTRIES[0])), wire.Answer(3), wire.Cancel(7)]
     outbox = outbox_with(*parts_of_list(1), large, *others)
     assert wire.decode_for_worker(outbox.next_frame()) == [*others, large, parts_of_list(1)[0]]
 

@@ -15,11 +15,12 @@ from reconciler.objects.entry import Entry
 from reconciler.objects.filters import On, fingerprint
 from reconciler.objects.packing import Packed
 from reconciler.objects.resource import ResourceType
+from reconciler.wire.work import EventType as EventType
+from reconciler.wire.work import ObjectWork, Work
 
 ANY_REVIEW = -1  # In place of a run, when a review asks the engine.
 RECEIPT_BYTES = 2**19  # A worker sends a receipt each time it has taken this much more.
 
-EventType = Literal["ADDED", "MODIFIED", "DELETED"]
 Outcome = Literal["success", "requeue", "error", "conflict", "permanent", "timeout", "crash"]
 
 
@@ -109,27 +110,20 @@ class Run(_Message):
     controller: str
     key: str
     attempt: int
-    entry: Entry | None = None
-    live: bool = False  # The cache may be older than what this key has seen: read it afresh.
-    event: EventType | None = None
-    old: Entry | None = None
-    initial: bool = False
-    mapper: int | None = None  # Run this mapping function of the controller, not its handler.
+    work: Work
     suspected: bool = False  # It may kill its worker, so its reports must not wait.
     timeout: float | None = None
     ahead: list[tuple[Read, Answer]] = []  # What the key read last time, as it is now.
     ahead_until: float = 0  # By the system's monotonic clock.
-    review: bytes = b""  # If set, this is no run of a key, and `controller` is a hook's path.
-    lasts: bool = False  # A daemon or a task.
-    group: str = ""  # The one that it has to itself.
-    has_daemon: bool = False  # One of its object has not ended, so it must not be finalized yet.
-    ready_types: tuple[str, ...] = ()  # The `ready=` of each controller that handles its object.
     shared_kinds: tuple[str, ...] = ()  # Of the children that another controller may have too.
 
     @property
+    def entry(self) -> Entry | None:
+        return self.work.entry if isinstance(self.work, ObjectWork) else None
+
+    @property
     def size(self) -> int:
-        size = self.entry.size if self.entry else len(self.review)
-        size += self.old.size if self.old else 0
+        size = self.work.size
         return size + sum([answer.size for _, answer in self.ahead]) if self.ahead else size
 
 
