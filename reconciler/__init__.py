@@ -14,9 +14,6 @@ if TYPE_CHECKING:
     from reconciler.api.async_context import AsyncContext as AsyncContext
     from reconciler.api.context import Context as Context
     from reconciler.api.operator import Operator as Operator
-    from reconciler.api.review import Review as Review
-    from reconciler.api.values import Event as Event
-    from reconciler.api.values import Requeue as Requeue
     from reconciler.api.watch import Watch as Watch
     from reconciler.declared import OWN_NAMESPACE as OWN_NAMESPACE
     from reconciler.errors import ApiError as ApiError
@@ -29,6 +26,9 @@ if TYPE_CHECKING:
     from reconciler.routes import FromLabel as FromLabel
     from reconciler.routes import ReferencedBy as ReferencedBy
     from reconciler.routes import SelectedBy as SelectedBy
+    from reconciler.run.review import Review as Review
+    from reconciler.run.values import Event as Event
+    from reconciler.run.values import Requeue as Requeue
     from reconciler.typed.schema.pointers import Scale as Scale
     from reconciler.typed.schema.resources import Column as Column
     from reconciler.typed.schema.resources import custom_resource as custom_resource
@@ -44,8 +44,8 @@ else:
         "api.async_context": ["AsyncContext"],
         "api.context": ["Context"],
         "api.operator": ["Operator"],
-        "api.review": ["Review"],
-        "api.values": ["Event", "Requeue"],
+        "run.review": ["Review"],
+        "run.values": ["Event", "Requeue"],
         "api.watch": ["Watch"],
         "errors": ["ApiError", "Conflict", "Deny", "NotFound", "Permanent", "Temporary"],
         "routes": ["All", "FromLabel", "ReferencedBy", "SelectedBy"],

@@ -9,18 +9,16 @@ import faulthandler
 import os
 import signal
 import threading
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from functools import wraps
 from types import FunctionType
 from typing import Any, NoReturn, TypeVar, cast
 
 from reconciler import wire
-from reconciler.api.run.session import Session, Steps
 
 from .forks import is_forked
 
 F = TypeVar("F", bound=Callable[..., Any])
-T = TypeVar("T")
 
 
 def send_last_words_to(descriptor: int) -> None:
@@ -49,21 +47,3 @@ def named_after(run: int, function: F) -> F:
     """A copy of a function without closure or defaults, whose frame has the name of this run."""
     code = function.__code__.replace(co_name=f"{wire.RUN_FRAME}{run}")
     return cast(F, FunctionType(code, function.__globals__))
-
-
-def confirming(drive: Callable[[Session, Steps[T]], Any]) -> Callable[[Session, Steps[T]], Any]:
-    """Make each call of a context return only once the dispatcher has heard of its writes.
-
-    Otherwise a crash loses the report, and the write's echo wakes the key in spite of its backoff.
-    """
-    return lambda session, steps: drive(session, _then_confirm(steps))
-
-
-def _then_confirm(steps: Steps[T]) -> Generator[Any, Any, T]:
-    try:
-        result = yield from steps
-    except Exception:
-        yield wire.Confirm()
-        raise
-    yield wire.Confirm()
-    return result

@@ -6,8 +6,8 @@ import logging
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from reconciler.api.tracebacks import user_traceback
 from reconciler.errors import SetupError
+from reconciler.run.tracebacks import user_traceback
 
 from .ending import abandon
 

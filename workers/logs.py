@@ -7,9 +7,9 @@ from contextvars import ContextVar
 
 import msgspec
 
-from reconciler.api.run.session import Session
-from reconciler.api.tracebacks import user_traceback
 from reconciler.kube.redact import SecretValues
+from reconciler.run.session import Session
+from reconciler.run.tracebacks import user_traceback
 from reconciler.wire import LogRecord
 
 MAX_TEXT = 64 * 1024

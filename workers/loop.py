@@ -12,19 +12,19 @@ from typing import Any, TypeVar
 
 from reconciler import wire
 from reconciler.api.async_context import AsyncContext
-from reconciler.api.run.session import Session, Step, Steps
-from reconciler.api.tracebacks import is_plumbing
 from reconciler.kube.access import Access
 from reconciler.kube.async_client import AsyncClient
 from reconciler.kube.http import Request, Response
 from reconciler.kube.steps import drive_async
+from reconciler.run.effects import Call, Step, Steps
+from reconciler.run.session import Session
+from reconciler.run.tracebacks import is_plumbing
+from reconciler.run.work.base import Execution
 
-from .daemon_status import DaemonStatus
 from .ending import abandon
-from .execution import Work
 from .forks import exit_if_forked, refuse_if_forked
 from .host import MAX_CONNECTIONS, WorkerHost
-from .last_words import confirming, named_after
+from .last_words import named_after
 from .logs import current_session
 
 T = TypeVar("T")
@@ -36,7 +36,7 @@ LISTS_PER_RUN = 4  # So that one run cannot take all of them.
 
 @dataclass(slots=True)
 class _LoopRun:
-    execution: Work
+    execution: Execution
     stopping: asyncio.Event
     task: asyncio.Task[None] | None = None  # Set once it has begun, and can take a cancellation.
     lists: asyncio.Semaphore = field(default_factory=partial(asyncio.Semaphore, LISTS_PER_RUN))
@@ -54,12 +54,14 @@ class LoopRunner:
         self._client: AsyncClient | None = None
         self._lists = asyncio.Semaphore(LISTS_PER_WORKER)
         # Runs and daemons have a share each, so that no crowd of daemons holds up a run.
-        self._connections = [asyncio.Semaphore(MAX_CONNECTIONS) for _ in range(2)]
+        self._connections = {
+            id(one): asyncio.Semaphore(MAX_CONNECTIONS) for one in (host, host.for_endless)
+        }
         self._flush_is_queued = False
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._serve, name="loop", daemon=True).start()
 
-    def submit(self, executions: list[Work]) -> None:
+    def submit(self, executions: list[Execution]) -> None:
         self._loop.call_soon_threadsafe(self._begin, executions)
 
     def cancel(self, run: int) -> None:
@@ -86,7 +88,7 @@ class LoopRunner:
             except (SystemExit, KeyboardInterrupt) as error:  # From a task that a handler started.
                 exit_if_forked(error)
 
-    def _begin(self, executions: list[Work]) -> None:
+    def _begin(self, executions: list[Execution]) -> None:
         for execution in executions:
             run = self._runs[execution.run.id] = _LoopRun(execution, asyncio.Event())
             execute = named_after(execution.run.id, LoopRunner._execute)
@@ -101,7 +103,7 @@ class LoopRunner:
 
     def _cancel(self, run_id: int, tell: bool = True) -> None:
         if run := self._runs.get(run_id):
-            is_repeat, run.execution.timed_out = run.execution.timed_out, True
+            is_repeat, run.execution.is_interrupted = run.execution.is_interrupted, True
             run.stopping.set()
             if tell:
                 self._link.send(wire.Cancelled(run_id, _stack_of(run.task) if run.task else ""))
@@ -116,16 +118,15 @@ class LoopRunner:
         execution, session = run.execution, run.execution.session
         run.task = asyncio.current_task()
         current_session.set(session)
-        driver = confirming(self._drive) if execution.run.suspected else self._drive
-        context = AsyncContext(session, driver, run.stopping)
-        if session.lasts:
-            session.on_status = DaemonStatus(session, partial(self._write_status_soon, session)).set
+        context = AsyncContext(session, self._drive, run.stopping)
         results: list[Any] = []
         failure = None
         try:
-            if execution.timed_out:
+            if execution.is_interrupted:
                 raise asyncio.CancelledError  # The timeout came before the task had begun.
-            for function, argument in await self._drive(session, execution.prepare()):
+            for function, argument in await self._drive(
+                session, execution.prepare(self._run_later)
+            ):
                 results.append(await function(argument, context))
         except BaseException as error:
             failure = error
@@ -136,7 +137,7 @@ class LoopRunner:
             self._flush_is_queued = True
             self._loop.call_soon(self._flush)
 
-    def _write_status_soon(self, session: Session, delay: float, steps: Steps[None]) -> None:
+    def _run_later(self, session: Session, delay: float, steps: Steps[None]) -> None:
         def begin() -> None:
             task = self._loop.create_task(self._drive(session, steps))
             self._tasks.add(task)
@@ -150,8 +151,8 @@ class LoopRunner:
 
     def _perform(self, session: Session, step: Step) -> Awaitable[object]:
         refuse_if_forked()
-        if isinstance(step, Request):
-            return self._send(step, self._connections[session.lasts])
+        if isinstance(step, Call):
+            return self._send(step.request, self._connections[id(session.host)])
         if isinstance(step, wire.List) and (run := self._runs.get(session.run)):
             return self._list(run, step)
         return self._ask(session.run, step)

@@ -3,15 +3,19 @@
 import inspect
 import sys
 import sysconfig
+from collections.abc import Callable
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from reconciler import wire
 from reconciler.api.declaration import is_async
-from reconciler.api.operator import Operator
+from reconciler.api.operator import Operator, registry_of
+from reconciler.api.registry import Registry
+from reconciler.run.work.base import Execution
+from reconciler.run.work.choosing import handling_of
 from reconciler.wire.work import Endless, Review
 
 from . import lifespan
-from .execution import Execution, Work
 from .host import WorkerHost
 from .link import Link
 from .threads import ThreadRunner
@@ -21,15 +25,15 @@ if TYPE_CHECKING:
 
 
 def serve(boot: wire.Boot, link: Link, operator: Operator) -> None:
-    spec, crds = operator._spec(), operator._crds()
-    link.send(wire.Declared(spec, crds, _source_files(), operator._warnings()))
+    registry = registry_of(operator)
+    link.send(wire.Declared(registry.spec(), registry.crds(), _source_files(), registry.warnings()))
     start = link.wait_for(wire.Start)
     if start is None:
         return
     if boot.interactive:
         _announce_breakpoints(link)
-    runtime = _Runtime(WorkerHost(link, operator, start), operator)
-    with lifespan.running(operator._lifespan, runtime.loop) as runtime.host.state:
+    runtime = _Runtime(WorkerHost(link, registry, start), registry)
+    with lifespan.running(registry.lifespan, runtime.loop) as runtime.host.state:
         link.send(wire.Ready())
         while runtime.handle(link.receive()):
             pass
@@ -37,22 +41,18 @@ def serve(boot: wire.Boot, link: Link, operator: Operator) -> None:
 
 
 class _Runtime:
-    def __init__(self, host: WorkerHost, operator: Operator) -> None:
+    """Gives each run to the threads or to the event loop, by the kind of its function."""
+
+    def __init__(self, host: WorkerHost, registry: Registry) -> None:
         self.host = host
-        self._declarations = operator._declarations
         self._threads = ThreadRunner(host)
         self._loop: LoopRunner | None = None
-        self._async_functions: set[tuple[str, int | None]] = set()
-        for name, declaration in self._declarations.items():
-            mappers = ((number, mapper) for number, (_, mapper) in enumerate(declaration.mappers))
-            for number, function in ((None, declaration.handler), *mappers):
-                if is_async(function):
-                    self._async_functions.add((name, number))
-        self._operator = operator
-        self._hooks = {hook.spec.path: hook for hook in operator._hooks}
-        for path, hook in self._hooks.items():
-            if is_async(hook.handler):
-                self._async_functions.add((path, None))
+        self._registry = registry
+        declared = registry.declarations.values()
+        functions = [one.handler for one in declared] + [hook.handler for hook in registry.hooks]
+        functions += [mapper for one in declared for _, mapper in one.mappers]
+        # By identity, since a callable object need not be hashable.
+        self._async_functions = {id(one) for one in functions if is_async(one)}
 
     def loop(self) -> "LoopRunner":
         if self._loop is None:
@@ -63,14 +63,11 @@ class _Runtime:
 
     def handle(self, messages: list[wire.ToWorker]) -> bool:
         """False once it is time to exit."""
-        for_loop: list[Work] = []
+        for_loop: list[Execution] = []
         for message in messages:
             if isinstance(message, wire.Run):
-                execution = self._work_for(message)
-                if (
-                    message.controller,
-                    getattr(message.work, "mapper", None),
-                ) in self._async_functions:
+                execution = self._execution_of(message)
+                if id(execution.function) in self._async_functions:
                     for_loop.append(execution)
                 else:
                     self._threads.submit(execution)
@@ -87,17 +84,28 @@ class _Runtime:
         if self._loop:
             self._loop.close()
 
-    def _work_for(self, run: wire.Run) -> Work:
-        if not isinstance(run.work, Review):
-            host = self.host.for_lasting if isinstance(run.work, Endless) else self.host
-            return Execution(host, self._declarations[run.controller], run)
-        from .reviews import AdmissionWork, ConversionWork
+    def _execution_of(self, run: wire.Run) -> Execution:
+        if isinstance(run.work, Review):
+            return self._reviews(run)
+        host = self.host.for_endless if isinstance(run.work, Endless) else self.host
+        return handling_of(host, run)
 
-        if hook := self._hooks.get(run.controller):
-            return AdmissionWork(self.host, self._operator, hook, run)
-        return ConversionWork(self.host, self._operator, run)
+    @cached_property
+    def _reviews(self) -> Callable[[wire.Run], Execution]:
+        """It is loaded on first use, since most workers never get a review."""
+        from reconciler.run.work.reviews import Admitting, Converting
 
-    def _hand_to_loop(self, executions: list[Work]) -> list[Work]:
+        host, registry = self.host, self._registry
+        hooks, finalizers = {it.spec.path: it for it in registry.hooks}, registry.spec().finalizers
+        stored = ((it.classes[it.stored].resource, it) for it in registry.versions().values())
+        versions = {(resource.group, resource.kind): it for resource, it in stored}
+        return lambda run: (
+            Admitting(host, hooks[run.controller], finalizers, run)
+            if run.controller in hooks
+            else Converting(host, versions, run)
+        )
+
+    def _hand_to_loop(self, executions: list[Execution]) -> list[Execution]:
         if executions:
             self.loop().submit(executions)
         return []

@@ -9,35 +9,37 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import partial
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, cast
 
 from reconciler import wire
 from reconciler.api.context import Context
-from reconciler.api.run.session import Session, Step, Steps
-from reconciler.api.tracebacks import is_plumbing
 from reconciler.kube.steps import drive
+from reconciler.run.effects import Step, Steps
+from reconciler.run.session import Session
+from reconciler.run.tracebacks import is_plumbing
+from reconciler.run.work.base import Execution
+from reconciler.wire.work import Endless
 
-from .daemon_status import DaemonStatus
 from .ending import abandon
-from .execution import Work
 from .forks import exit_if_forked, refuse_if_forked
 from .host import WorkerHost
-from .last_words import confirming, named_after
+from .last_words import named_after
 from .logs import current_session
 from .stagger import Stagger
 
 
 @dataclass(slots=True)
 class _ThreadRun:
-    execution: Work
+    execution: Execution
     context: Context
     thread: int | None = None
 
 
 class ThreadRunner:
+    """The public methods are for the main thread. Each run has a thread to itself."""
+
     def __init__(self, host: WorkerHost) -> None:
         self._link = host.link
-        self._host = host
         self._drive = partial(drive, self._perform)
         # There are never fewer threads than runs, so no run waits for another to end.
         self._runs: dict[int, _ThreadRun] = {}
@@ -46,11 +48,10 @@ class ThreadRunner:
         self._queue: SimpleQueue[_ThreadRun | None] = SimpleQueue()
         self._flush_is_queued = False
         self._threads = 0
-        self._staggers: dict[tuple[str, int | None], Stagger] = defaultdict(Stagger)
+        self._staggers: dict[tuple[str, int], Stagger] = defaultdict(Stagger)
 
-    def submit(self, execution: Work) -> None:
-        driver = confirming(self._drive) if execution.run.suspected else self._drive
-        run = _ThreadRun(execution, Context(execution.session, driver))
+    def submit(self, execution: Execution) -> None:
+        run = _ThreadRun(execution, Context(execution.session, self._drive))
         self._runs[execution.run.id] = run
         if self._threads < len(self._runs):
             self._threads += 1
@@ -64,13 +65,13 @@ class ThreadRunner:
         frame = sys._current_frames().get(run.thread or 0)
         frames = traceback.extract_stack(frame) if frame else traceback.StackSummary()
         ours = [one for one in frames[3:] if not is_plumbing(one.filename)]  # After Thread.run.
-        run.execution.timed_out = True
+        run.execution.is_interrupted = True
         run.context.stopping.set()
         self._link.send(wire.Cancelled(run_id, "".join(traceback.format_list(ours))))
 
     def end(self, run_id: int) -> None:
         if run := self._runs.get(run_id):
-            run.execution.timed_out = True
+            run.execution.is_interrupted = True
             run.context.stopping.set()
 
     def stop(self) -> None:
@@ -107,20 +108,18 @@ class ThreadRunner:
         # A context of its own, so that nothing a handler sets reaches the next run.
         execute = named_after(order.id, ThreadRunner._execute)
         call = partial(contextvars.copy_context().run, execute, self, run)
-        if len(self._runs) == 1 or run.execution.session.lasts:
+        if len(self._runs) == 1 or isinstance(order.work, Endless):
             return call()
-        return self._staggers[order.controller, getattr(order.work, "mapper", None)].call(
+        return self._staggers[order.controller, id(run.execution.function)].call(
             call, order.timeout
         )
 
     def _execute(self, run: _ThreadRun) -> wire.Ended:
         execution, session = run.execution, run.execution.session
         current_session.set(session)
-        if session.lasts:
-            session.on_status = DaemonStatus(session, partial(self._write_status_soon, session)).set
         results: list[Any] = []
         try:
-            for function, argument in self._drive(session, execution.prepare()):
+            for function, argument in self._drive(session, execution.prepare(self._run_later)):
                 result = function(argument, run.context)
                 results.append(result if result is None else _finished(result))
         except BaseException as error:
@@ -129,14 +128,14 @@ class ThreadRunner:
         exit_if_forked(None)
         return self._drive(session, execution.conclude(results, None))
 
-    def _write_status_soon(self, session: Session, delay: float, steps: Steps[None]) -> None:
+    def _run_later(self, session: Session, delay: float, steps: Steps[None]) -> None:
         timer = threading.Timer(delay, self._drive, (session, steps))
         timer.daemon = True
         timer.start()
 
     def _perform(self, session: Session, step: Step) -> object:
         refuse_if_forked()
-        return self._host.perform(session, step)
+        return cast(WorkerHost, session.host).perform(session.run, step)
 
 
 def _finished(result: Any) -> Any:

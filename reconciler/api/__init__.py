@@ -1,4 +1,4 @@
 """What operator authors touch: `Operator`, `Watch` and the contexts. It runs in the workers.
 
-It may import `typed`, `wire` and what lies below them, but not the dispatcher's side.
+It may import `run` and what lies below it, but not the dispatcher's side.
 """

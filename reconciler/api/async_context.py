@@ -7,11 +7,19 @@ from collections.abc import Awaitable, Generator, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
 
 from reconciler.api.context import ApplyOptions, BaseContext, Driver, ListOptions, SameKind
-from reconciler.api.run import applying, pruning, reading, waking, writing
-from reconciler.api.run.session import Session
-from reconciler.api.run.status_write import flush
 from reconciler.kube.patches import Patch
 from reconciler.objects.values import Object
+from reconciler.run.operations import (
+    applying,
+    deleting,
+    patching,
+    pruning,
+    reading,
+    waking,
+    writing,
+)
+from reconciler.run.operations.status_write import flush
+from reconciler.run.session import Session
 from reconciler.typed.conversion import AnyObject, Kind, Selector, Untyped
 from reconciler.typed.models import Model
 from reconciler.typed.structs import Resource
@@ -141,19 +149,19 @@ class AsyncContext(BaseContext[Awaitable[None]]):
         subresource: str | None = None,
         if_unchanged: bool = False,
     ) -> Any:
-        steps = writing.patch(self._session, obj, changes, subresource, if_unchanged)
+        steps = patching.patch(self._session, obj, changes, subresource, if_unchanged)
         return await self._drive_write(steps)
 
     async def delete(
-        self, obj: AnyObject, *, propagation: writing.Propagation = "Background"
+        self, obj: AnyObject, *, propagation: deleting.Propagation = "Background"
     ) -> None:
-        await self._drive(writing.delete(self._session, obj, propagation))
+        await self._drive(deleting.delete(self._session, obj, propagation))
 
     async def prune(
         self, *kinds: Kind, keep: Iterable[AnyObject | None] = (), labels: Selector = ""
     ) -> builtins.list[Any]:
         steps = pruning.prune(self._session, kinds, keep, labels)
-        deleted: builtins.list[Any] = await self._driver(self._session, steps)
+        deleted: builtins.list[Any] = await self._drive_prune(steps)
         return deleted
 
     async def flush_status(self) -> None:

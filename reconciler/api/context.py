@@ -8,14 +8,23 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar, Unpack, overload
 
-from reconciler.api.run import applying, events, pruning, reading, waking, writing
-from reconciler.api.run.calls import announced, noting_failure
-from reconciler.api.run.session import Session, Steps
-from reconciler.api.run.status import set_condition, set_status
-from reconciler.api.run.status_write import flush
 from reconciler.kube.patches import Patch
 from reconciler.objects.filters import Filter
 from reconciler.objects.values import Object
+from reconciler.run.effects import Steps
+from reconciler.run.operations import (
+    applying,
+    deleting,
+    events,
+    patching,
+    pruning,
+    reading,
+    waking,
+    writing,
+)
+from reconciler.run.operations.status import set_condition, set_status
+from reconciler.run.operations.status_write import flush
+from reconciler.run.session import Session
 from reconciler.typed.conversion import AnyObject, Kind, Selector, Untyped
 from reconciler.typed.models import Model
 from reconciler.typed.structs import Resource, Struct
@@ -54,11 +63,18 @@ class BaseContext(Generic[N]):
         self._session = session
         self._driver = drive
 
-    def _drive(self, steps: Steps[Any]) -> Any:
-        return self._driver(self._session, noting_failure(self._session, steps))
+    def _drive(self, operation: Steps[Any], *, may_change_own: bool = False) -> Any:
+        session = self._session
+        noted = pruning.noting_failure(session, operation)
+        return self._driver(session, session.effects.around(noted, may_change_own=may_change_own))
 
-    def _drive_write(self, steps: Steps[Any]) -> Any:
-        return self._drive(announced(self._session, steps))
+    def _drive_write(self, operation: Steps[Any]) -> Any:
+        return self._drive(operation, may_change_own=True)
+
+    def _drive_prune(self, operation: Steps[Any]) -> Any:
+        """Its own failure hides no wanted child, so it may be called again."""
+        session = self._session
+        return self._driver(session, session.effects.around(operation, may_change_own=False))
 
     @property
     def key(self) -> str:
@@ -228,19 +244,19 @@ class Context(BaseContext[None]):
     ) -> Any:
         """A dict is a merge patch, a list a JSON patch. Never touches a successor of `obj`."""
         return self._drive_write(
-            writing.patch(self._session, obj, changes, subresource, if_unchanged)
+            patching.patch(self._session, obj, changes, subresource, if_unchanged)
         )
 
-    def delete(self, obj: AnyObject, *, propagation: writing.Propagation = "Background") -> None:
+    def delete(self, obj: AnyObject, *, propagation: deleting.Propagation = "Background") -> None:
         """Delete this very object, never a successor. Already gone is success."""
-        self._drive(writing.delete(self._session, obj, propagation))
+        self._drive(deleting.delete(self._session, obj, propagation))
 
     def prune(
         self, *kinds: Kind, keep: Iterable[AnyObject | None] = (), labels: Selector = ""
     ) -> builtins.list[Any]:
         """Delete this controller's children that the run has neither written nor fetched."""
         steps = pruning.prune(self._session, kinds, keep, labels)
-        deleted: builtins.list[Any] = self._driver(self._session, steps)
+        deleted: builtins.list[Any] = self._drive_prune(steps)
         return deleted
 
     def flush_status(self) -> None:

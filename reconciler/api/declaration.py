@@ -1,38 +1,24 @@
-"""One controller as declared: its data for the dispatcher, and its functions for a worker."""
+"""Checking the arguments of a controller's decorator."""
 
 import inspect
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from typing import Any, cast
 
 from msgspec.structs import replace
 
 from reconciler import routes
-from reconciler.api.run.session import Owned
 from reconciler.api.watch import Mapper, Watch, as_watches, watch_spec
 from reconciler.declared import AGGREGATE_KEY, ControllerSpec, Mode
 from reconciler.objects.paths import path
 from reconciler.objects.selectors import check_label_name
 from reconciler.objects.values import check_seconds, check_text, shown
+from reconciler.run.declarations import Declaration, Handler, Owned
 from reconciler.typed.conversion import Kind, spelling_of
 from reconciler.typed.models import is_model_class
 from reconciler.typed.spelling import check_path
 
-Handler = Callable[[Any, Any], Any]
-
 _FIRST_ARGUMENT = {"reconcile": "obj", "daemon": "obj", "aggregate": "key", "events": "event"}
-
-
-@dataclass
-class Declaration:
-    spec: ControllerSpec
-    handler: Handler
-    kind: Kind | None = None
-    finalize: Handler | None = None
-    mappers: list[tuple[Kind, Mapper]] = field(default_factory=list)
-    kinds: list[Kind] = field(default_factory=list)  # Every kind that it names.
-    owned: list[Owned] = field(default_factory=list)
 
 
 def declare(

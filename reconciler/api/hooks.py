@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, get_args
 
 from reconciler import routes
@@ -11,6 +10,7 @@ from reconciler.api.watch import Watch, as_watches, watch_spec
 from reconciler.declared import FailurePolicy, HookSpec, HookType, Operation, hook_label
 from reconciler.objects.selectors import label_selector, parse_labels
 from reconciler.objects.values import check_selector, shown
+from reconciler.run.declarations import Hook
 from reconciler.typed.conversion import Kind, spelling_of
 
 LONGEST_TIMEOUT = 30  # The API server's.
@@ -35,14 +35,6 @@ _WITHOUT_LABELS = (
     "token",
     "scale",
 )
-
-
-@dataclass(frozen=True)
-class Hook:
-    spec: HookSpec
-    handler: Callable[[Any, Any], Any]
-    kind: Kind
-    kinds: list[Kind]  # Every kind that it names.
 
 
 def declare_hook(

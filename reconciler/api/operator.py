@@ -2,30 +2,25 @@
 
 import contextlib
 import inspect
-import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import Any, TypeVar, overload
 
-from reconciler.api.declaration import Declaration, declare, refuse_shared_ready, takes
-from reconciler.api.permits import RbacRule, permit
+from reconciler.api.declaration import declare, takes
+from reconciler.api.permits import permit
+from reconciler.api.registry import Lifespan, Registry
 from reconciler.api.script import modules_being_run, run_as_script
-from reconciler.api.values import Requeue
 from reconciler.api.watch import Watch
-from reconciler.declared import FailurePolicy, HookType, Operation, OperatorSpec
+from reconciler.declared import FailurePolicy, HookType, Operation
 from reconciler.objects.filters import Filter
 from reconciler.objects.names import check_namespaces, check_operator_name
 from reconciler.objects.selectors import check_label_name
 from reconciler.objects.values import Scope
+from reconciler.run.values import Requeue
 from reconciler.typed.conversion import Kind
 from reconciler.typed.structs import Resource
 
-if TYPE_CHECKING:
-    from reconciler.api.hooks import Hook
-    from reconciler.typed.versions.crd_versions import Versions
-
 Result = Requeue | None
 AnyHandler = Callable[[Any, Any], Result | Awaitable[Result]]
-Lifespan = Callable[[], Iterator[Any] | AsyncIterator[Any]]
 H = TypeVar("H", bound=AnyHandler)
 L = TypeVar("L", bound=Lifespan)
 T = TypeVar("T", bound=Callable[[Any], Result | Awaitable[Result]])
@@ -42,13 +37,8 @@ class Operator:
 
     def __init__(self, name: str, namespaces: Iterable[str] | None = None) -> None:
         self.name = check_operator_name(name)
-        self._namespaces = None if namespaces is None else tuple(check_namespaces(namespaces))
-        self._declarations: dict[str, Declaration] = {}
-        self._permits: list[RbacRule] = []
-        self._lifespan: Lifespan | None = None
-        self._hooks: list[Hook] = []
-        self._modules: dict[str, None] = {}  # Those whose import has declared something.
-        self._converters: dict[tuple[type[Resource], type[Resource]], Callable[[Any], Any]] = {}
+        watched = None if namespaces is None else tuple(check_namespaces(namespaces))
+        self._registry = Registry(self.name, watched)
 
     def reconcile(
         self,
@@ -188,7 +178,7 @@ class Operator:
     def run(self, argv: Sequence[str] | None = None) -> None:
         """Become `reconciler run` on this file. It does nothing while the file is imported."""
         if set(modules_being_run()) <= {"__main__"}:
-            run_as_script(self, self._spec(), self._modules, argv)
+            run_as_script(self, self._registry.spec(), self._registry.modules, argv)
 
     def validate(
         self,
@@ -246,13 +236,9 @@ class Operator:
         self, source: type[A], target: type[B]
     ) -> Callable[[Callable[[A], B]], Callable[[A], B]]:
         """Register the function that turns one version of a custom resource into another."""
-        from reconciler.api.versions import check_conversion
 
         def register(function: Callable[[A], B]) -> Callable[[A], B]:
-            check_conversion(source, target, function, self._converters)
-            _check_together([*self._kinds(), source, target])
-            self._converters[source, target] = function
-            self._note_module()
+            self._registry.add_converter(source, target, function)
             return function
 
         return register
@@ -265,10 +251,7 @@ class Operator:
                 "@app.lifespan needs a function without arguments that sets up, "
                 "yields the state once, and then tears down."
             )
-        if self._lifespan is not None:
-            raise ValueError(f"Operator {self.name} already has a lifespan. Merge the two.")
-        self._lifespan = function
-        self._note_module()
+        self._registry.add_lifespan(function)
         return function
 
     def permit(
@@ -283,71 +266,7 @@ class Operator:
 
         A subresource is spelled `pods/log`. `scope` states what only a cluster could tell.
         """
-        added = permit(kind, verbs, namespace, scope)
-        _check_together([*self._kinds(), added.kind])
-        self._permits.append(added)
-
-    def _note_module(self) -> None:
-        self._modules |= dict.fromkeys(modules_being_run()[:1])
-
-    def _spec(self) -> OperatorSpec:
-        controllers = tuple(declaration.spec for declaration in self._declarations.values())
-        versions = self._versions() if self._converters else {}
-        return OperatorSpec(
-            name=self.name,
-            namespaces=self._namespaces,
-            controllers=controllers,
-            hooks=tuple(hook.spec for hook in self._hooks),
-            converted=tuple(name for name, one in versions.items() if one.functions),
-        )
-
-    def _versions(self) -> "dict[str, Versions]":
-        """By CRD. Raises ValueError for a gap, which shows only once everything is declared."""
-        if not any(hasattr(kind, "_definition") for kind in self._kinds()):
-            return {}  # Without loading the schema code into every worker.
-        from reconciler.api.versions import check_served
-        from reconciler.typed.versions.crd_versions import versions_of
-
-        check_served(kind for one in self._users_of_kinds() for kind in one.kinds)
-        return versions_of(self._kinds(), self._converters, self._ready_types)
-
-    def _crds(self, namespace: str = "default") -> list[dict[str, Any]]:
-        """`namespace` is the operator's own, where the server finds its conversions."""
-        if not (found := self._versions()):
-            return []
-        from reconciler.api.versions import crd_of
-
-        return [crd_of(one, self._spec(), namespace) for one in found.values()]
-
-    def _ready_types(self, crd: str) -> list[str]:
-        """A kind that is spelled as text counts if it is spelled by its plural."""
-        plural, _, group = crd.partition(".")
-        spelled = re.compile(rf"{plural}((\.v\w+)?\.{re.escape(group)})?")
-        specs = (one.spec for one in self._declarations.values())
-        return [
-            it.ready
-            for it in specs
-            if it.ready and it.primary and spelled.fullmatch(it.primary.kind)
-        ]
-
-    def _warnings(self) -> list[str]:
-        """What is declared, but will not work as its author expects.
-
-        Returned, not emitted: every worker imports the operator, and the user should be told once.
-        """
-        if all(isinstance(kind, str) for kind in self._kinds()):
-            return []
-        from reconciler.typed.schema.resources import warnings_of
-
-        return warnings_of(self._kinds())
-
-    def _kinds(self) -> list[Kind]:
-        declared = [kind for one in self._users_of_kinds() for kind in one.kinds]
-        converted = [cls for pair in self._converters for cls in pair]
-        return [*declared, *converted, *(one.kind for one in self._permits)]
-
-    def _users_of_kinds(self) -> "list[Declaration | Hook]":
-        return [*self._declarations.values(), *self._hooks]
+        self._registry.add_permit(permit(kind, verbs, namespace, scope))
 
     def _hook(self, type_: HookType, kind: Kind, **options: Any) -> Callable[[K], K]:
         from reconciler.api.hooks import declare_hook
@@ -355,27 +274,15 @@ class Operator:
         _kind(type_, kind)
 
         def register(handler: K) -> K:
-            hook = declare_hook(type_, handler, kind, self._hooks, **options)
-            _check_together(self._kinds() + hook.kinds)
-            self._hooks.append(hook)
-            self._note_module()
+            registry = self._registry
+            registry.add_hook(declare_hook(type_, handler, kind, registry.hooks, **options))
             return handler
 
         return register
 
     def _decorator(self, mode: Any, primary: Watch | None, **options: Any) -> Callable[[H], H]:
         def register(handler: H) -> H:
-            declaration = declare(mode, handler, primary, **options)
-            name = declaration.spec.name
-            if name in self._declarations:
-                raise ValueError(
-                    f"Two controllers are named {name}. Rename one function, or pass name=."
-                )
-            for other in self._declarations.values():
-                refuse_shared_ready(other.spec, declaration.spec)
-            _check_together(self._kinds() + declaration.kinds)
-            self._declarations[name] = declaration
-            self._note_module()
+            self._registry.add_controller(declare(mode, handler, primary, **options))
             return handler
 
         return register
@@ -397,12 +304,8 @@ class Operator:
         )
 
 
-def _check_together(kinds: list[Kind]) -> None:
-    """At each declaration, so that a fault has a line number."""
-    if not all(isinstance(kind, str) for kind in kinds):
-        from reconciler.typed.schema.resources import check_together
-
-        check_together(kinds)
+def registry_of(operator: Operator) -> Registry:
+    return operator._registry
 
 
 def _kind(decorator: str, kind: Kind) -> Kind:

@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
-from reconciler.api.operator import Operator
-from reconciler.api.tracebacks import is_raised_by_us, user_frames, user_traceback
+from reconciler.api.operator import Operator, registry_of
 from reconciler.errors import SetupError
+from reconciler.run.tracebacks import is_raised_by_us, user_frames, user_traceback
 from reconciler.script import Script, script_of
 
 _ALIAS = "__operator__"
@@ -39,10 +39,14 @@ def load_operator(target: str) -> Operator:
         raise SetupError(_explain(location, error)) from None
     operator = _operator_in(module, location, attribute)
     try:
-        operator._versions()
+        registry_of(operator).versions()
     except ValueError as error:
         raise SetupError(f"{location}: {error}") from None
-    if not (operator._declarations or operator._hooks or operator._converters):
+    if not (
+        registry_of(operator).declarations
+        or registry_of(operator).hooks
+        or registry_of(operator).converters
+    ):
         raise SetupError(
             f"Operator {operator.name} in {location} has no controllers. "
             'Add one with @app.reconcile("kind").'

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from reconciler.api.operator import registry_of
 from reconciler.cli import options
 from reconciler.cli.options import TEXT, Parsed, utf8
 from reconciler.errors import SetupError
@@ -89,7 +90,7 @@ def manifests(
 
     with contextlib.redirect_stdout(sys.stderr):  # What it prints must not end up in the YAML.
         operator = load_operator(target)
-    for warning in operator._warnings():
+    for warning in registry_of(operator).warnings():
         click.echo(f"Warning: {printable(warning)}", err=True)
     if image and not crds:
         objects = installation(
@@ -104,7 +105,7 @@ def manifests(
             is_by_default=is_by_default,
         )
     else:
-        objects = operator._crds(namespace)
+        objects = registry_of(operator).crds(namespace)
     if not objects:
         raise SetupError(
             f"Operator {operator.name} defines no CRD. Name a @custom_resource class in a "

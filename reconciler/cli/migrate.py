@@ -5,6 +5,7 @@ import sys
 
 import click
 
+from reconciler.api.operator import registry_of
 from reconciler.cli.options import TEXT
 from reconciler.cli.run import option
 from reconciler.errors import ApiError, SetupError
@@ -26,7 +27,7 @@ def migrate(target: str, dry_run: bool, kubeconfig: str | None, context: str | N
 
     with contextlib.redirect_stdout(sys.stderr):  # What it prints is no part of the report.
         operator = load_operator(target)
-    if not (crds := operator._versions().values()):
+    if not (crds := registry_of(operator).versions().values()):
         raise SetupError(f"Operator {operator.name} defines no CRD with @custom_resource.")
     try:
         with connected(kubeconfig, context) as server:

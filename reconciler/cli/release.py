@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from reconciler.api.operator import registry_of
 from reconciler.cli import options
 from reconciler.cli.options import TEXT, Parsed
 from reconciler.cli.run import option
@@ -67,9 +68,13 @@ def release(target: str, kubeconfig: str | None, context: str | None, **given: A
 
     with contextlib.redirect_stdout(sys.stderr):  # What it prints is no part of the plan.
         operator = load_operator(target)
-    converted = {name: one for name, one in operator._versions().items() if one.functions}
+    converted = {
+        name: one for name, one in registry_of(operator).versions().items() if one.functions
+    }
     try:
         with connected(kubeconfig, context) as server:
-            Release(operator=operator._spec(), converted=converted, **given).carry_out(server)
+            Release(operator=registry_of(operator).spec(), converted=converted, **given).carry_out(
+                server
+            )
     except ApiError as error:
         raise SetupError(str(error)) from None

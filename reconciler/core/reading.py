@@ -2,7 +2,7 @@
 
 A key reads nearly the same on every run. So its questions are remembered, and their answers leave
 with its next run. They come from the same rules as an answer that is asked for at that moment.
-The worker sees to it that none is used once the run may know better (`api/run/ahead.py`).
+The worker sees to it that none is used once the run may know better (`run/interceptors/ahead.py`).
 """
 
 from collections.abc import Sequence

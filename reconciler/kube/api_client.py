@@ -14,15 +14,14 @@ from reconciler.kube.endpoint import SOCKET_OPTIONS, USER_AGENT, Address, tls_co
 
 if TYPE_CHECKING:
     from kubernetes.client import ApiClient, Configuration
+    from kubernetes.client.rest import RESTClientObject
 
 
 class Observer(Protocol):
-    """Hears of each call, in the thread that makes it."""
+    """Stands between the client and the server, in the thread that makes a call."""
 
-    def sending(self, method: str, url: str, body: object) -> None: ...
-
-    def answered(self, method: str, status: int) -> None:
-        """`status` is 0 if no answer came."""
+    def call(self, method: str, url: str, body: object, send: Callable[[str], Any]) -> Any:
+        """It returns the response, which `send(url)` fetches."""
 
     def read(self, body: bytes) -> None: ...
 
@@ -35,19 +34,11 @@ def make_api_client(
     """`renew` is called after a 401, and returns once `current_access` has the best there is."""
     # Here, because it costs a worker 0.6 s and 34 MiB.
     from kubernetes.client import ApiClient, Configuration
-    from kubernetes.client.rest import RESTClientObject, RESTResponse
+    from kubernetes.client.rest import RESTResponse
 
     def renew_token(settings: Configuration) -> None:
         """Keeps even a copy of the configuration fresh."""
         _set_token(settings, current_access())
-
-    def connect(settings: Configuration, access: Access) -> RESTClientObject:
-        """With our own TLS settings: from Python 3.13, urllib3's refuse many clusters' CAs."""
-        client = RESTClientObject(settings)
-        client.pool_manager.connection_pool_kw.update(
-            ssl_context=tls_context(access), ca_certs=None, cert_file=None, key_file=None
-        )
-        return client
 
     class RotatingApiClient(ApiClient):
         def __init__(self) -> None:
@@ -58,7 +49,7 @@ def make_api_client(
             settings.refresh_api_key_hook = renew_token  # type: ignore[assignment]
             super().__init__(settings)
             self.user_agent = USER_AGENT
-            self.rest_client = connect(settings, self._access)
+            self.rest_client = _connect(settings, self._access)
 
         def call_api(
             self,
@@ -69,16 +60,10 @@ def make_api_client(
             *args: Any,
             **kwargs: Any,
         ) -> RESTResponse:
-            if observer:
-                observer.sending(method, url.partition("?")[0], body)
-            status = 0
-            try:
-                response = self._call(method, url, header_params, body, *args, **kwargs)
-                status = response.status
-                return response
-            finally:
-                if observer:
-                    observer.answered(method, status)
+            def send(url: str) -> RESTResponse:
+                return self._call(method, url, header_params, body, *args, **kwargs)
+
+            return observer.call(method, url, body, send) if observer else send(url)
 
         def response_deserialize(self, response_data: Any, *args: Any, **kwargs: Any) -> Any:
             if observer and isinstance(response_data.data, bytes):
@@ -114,10 +99,21 @@ def make_api_client(
                 _configure(self.configuration, access)
                 old = msgspec.structs.replace(self._access, authorization=access.authorization)
                 if access != old:  # Open connections still speak for the old certificate.
-                    self.rest_client = connect(self.configuration, access)
+                    self.rest_client = _connect(self.configuration, access)
                 self._access = access
 
     return RotatingApiClient()
+
+
+def _connect(settings: Configuration, access: Access) -> RESTClientObject:
+    """With our own TLS settings: from Python 3.13, urllib3's refuse many clusters' CAs."""
+    from kubernetes.client.rest import RESTClientObject
+
+    client = RESTClientObject(settings)
+    client.pool_manager.connection_pool_kw.update(
+        ssl_context=tls_context(access), ca_certs=None, cert_file=None, key_file=None
+    )
+    return client
 
 
 def _set_token(settings: Configuration, access: Access) -> None:

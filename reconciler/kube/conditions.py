@@ -25,7 +25,29 @@ class Verdict(NamedTuple):
     is_permanent: bool = False
 
 
-def merged_conditions(
+def with_conditions(
+    wanted: Object,
+    stored: Object,
+    conditions: dict[str, Object],
+    verdict: Verdict | None,
+    generation: int,
+    *,
+    built_in: bool,
+    keeps_stalled: bool = True,
+    observes: bool = True,
+) -> Object:
+    """The `wanted` status with these conditions, and with what follows from the verdict."""
+    status = dict(wanted)
+    if conditions:
+        status["conditions"] = _merged_conditions(status, stored, conditions, generation, built_in)
+    if verdict and keeps_stalled and conditions_in(status):
+        status["conditions"] = _with_stalled(status, stored, verdict, generation)
+    if verdict and observes:
+        status[OBSERVED] = _observed_generation(status, verdict)
+    return status
+
+
+def _merged_conditions(
     wanted: Object, stored: Object, conditions: dict[str, Object], generation: int, built_in: bool
 ) -> list[Any]:
     """Those of the `wanted` status, with these in place of the ones of the same type."""
@@ -40,7 +62,7 @@ def merged_conditions(
     return merged
 
 
-def observed_generation(status: Object, verdict: Verdict) -> int:
+def _observed_generation(status: Object, verdict: Verdict) -> int:
     """The latest generation that every controller has reported on."""
     others = [condition_of(status, type_) for type_ in verdict.all_types if type_ != verdict.type]
     # A schema may have no place for a condition's generation.
@@ -54,7 +76,7 @@ def observed_generation(status: Object, verdict: Verdict) -> int:
     return min(least, verdict.generation - 1) if is_held_up and looks_done else least
 
 
-def with_stalled(wanted: Object, stored: Object, verdict: Verdict, generation: int) -> list[Any]:
+def _with_stalled(wanted: Object, stored: Object, verdict: Verdict, generation: int) -> list[Any]:
     """The conditions, with `Stalled` for exactly as long as some controller has failed for good.
 
     Its message quotes each such controller's condition, which is how the others know of them.
@@ -75,7 +97,7 @@ def with_stalled(wanted: Object, stored: Object, verdict: Verdict, generation: i
         return [one for one in listed if not is_of_type(one, STALLED)]
     reason, message = next(iter(quotes.values())), " ".join(quotes)
     condition = {"type": STALLED, "status": "True", "reason": reason, "message": message}
-    return merged_conditions(wanted, stored, {STALLED: condition}, generation, built_in=False)
+    return _merged_conditions(wanted, stored, {STALLED: condition}, generation, built_in=False)
 
 
 def carried_past(status: Object, generation: int, *, with_observed: bool) -> Object:

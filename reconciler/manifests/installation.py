@@ -1,6 +1,6 @@
 """Every object that runs an operator in a cluster, in the order to apply them."""
 
-from reconciler.api.operator import Operator
+from reconciler.api.operator import Operator, registry_of
 from reconciler.hooks.names import PORT, labels_of
 from reconciler.kube.leases import verbs_needed
 from reconciler.manifests import webhooks
@@ -32,14 +32,14 @@ def installation(
 
     `is_by_default` says that nobody has asked for the Lease, and so nobody for a standby.
     """
-    for controller in operator._spec().controllers:
+    for controller in registry_of(operator).spec().controllers:
         controller.check_shards(shards or 1, by_namespace)
     permissions = Permissions(operator, namespace)
     if shards:
         permissions.allow(_LEASES, verbs_needed(shards), namespace)
-    if by_namespace and not operator._namespaces:
+    if by_namespace and not registry_of(operator).namespaces:
         permissions.allow(_NAMESPACES, ["list", "watch"])
-    labels, has_hooks = labels_of(operator.name), bool(operator._spec().webhook_paths)
+    labels, has_hooks = labels_of(operator.name), bool(registry_of(operator).spec().webhook_paths)
     if has_hooks:
         webhooks.allow_webhooks(permissions, operator, namespace)
     metadata = {"name": operator.name, "namespace": namespace, "labels": labels}
@@ -71,7 +71,7 @@ def installation(
         "template": {"metadata": {"labels": labels, "annotations": scraping}, "spec": pod},
     }
     objects = [
-        *(operator._crds(namespace) if crds else ()),
+        *(registry_of(operator).crds(namespace) if crds else ()),
         {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata},
         *permissions.objects(operator.name, labels),
         *([webhooks.service(operator.name, namespace, labels)] if has_hooks else ()),

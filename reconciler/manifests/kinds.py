@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from reconciler.api.operator import Operator
+from reconciler.api.operator import Operator, registry_of
 from reconciler.errors import SetupError
 from reconciler.objects.builtin_kinds import builtin_kinds
 from reconciler.objects.catalog import Catalog, ServedKind, UnknownKind
@@ -34,18 +34,20 @@ class DeclaredKinds:
     def __init__(self, operator: Operator) -> None:
         kinds = list(builtin_kinds())
         self._builtin_groups = {served.type.group for served in kinds}
-        for one in definitions_of(operator._kinds()):
+        for one in definitions_of(registry_of(operator).kinds()):
             # A class for someone else's kind may leave out a status that the kind has.
             resource = one.resource if one.has_crd else replace(one.resource, has_status=True)
             kinds.append(ServedKind(resource, short_names=one.short_names))
         self._catalog = Catalog(kinds)
         self._stated = {
             _unversioned(spelling_of(permit.kind)): permit.scope == "Namespaced"
-            for permit in operator._permits
+            for permit in registry_of(operator).permits
             if permit.scope
         }
         # An unqualified name may also mean a kind that is spelled in full elsewhere.
-        self._spelled = {_unversioned(kind) for kind in operator._kinds() if isinstance(kind, str)}
+        self._spelled = {
+            _unversioned(kind) for kind in registry_of(operator).kinds() if isinstance(kind, str)
+        }
 
     def resolve(self, spelling: str) -> GroupResource:
         name = _unversioned(spelling)

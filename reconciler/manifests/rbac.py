@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from reconciler.api.operator import Operator
+from reconciler.api.operator import Operator, registry_of
 from reconciler.declared import ALL_NAMESPACES, OWN_NAMESPACE, ControllerSpec, WatchSpec
 from reconciler.errors import SetupError
 from reconciler.hooks.names import role_name
@@ -25,16 +25,16 @@ class Permissions:
         self._kinds = DeclaredKinds(operator)
         self._namespace = namespace
         # An operator that starts with none picks them as it runs, so they could be any.
-        self._watched = operator._namespaces or (ALL_NAMESPACES,)
+        self._watched = registry_of(operator).namespaces or (ALL_NAMESPACES,)
         self._verbs: dict[str, dict[tuple[str, str, str], set[str]]] = defaultdict(dict)
         self._permits_writes = any(
-            {"create", "patch", "*"} & {*it.verbs} for it in operator._permits
+            {"create", "patch", "*"} & {*it.verbs} for it in registry_of(operator).permits
         )
-        for controller in operator._spec().controllers:
+        for controller in registry_of(operator).spec().controllers:
             self._allow_controller(controller)
-        for watch in (watch for hook in operator._hooks for watch in hook.spec.reads):
+        for watch in (watch for hook in registry_of(operator).hooks for watch in hook.spec.reads):
             self._allow_reading(watch)
-        for permit in operator._permits:
+        for permit in registry_of(operator).permits:
             kind = self._kinds.resolve(spelling_of(permit.kind))
             self.allow(kind, permit.verbs, permit.namespace, permit.subresource)
 

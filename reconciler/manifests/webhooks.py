@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from reconciler.api.operator import Operator
+from reconciler.api.operator import Operator, registry_of
 from reconciler.hooks import names
 from reconciler.hooks.configurations import HookedKind, Registration
 from reconciler.manifests.kinds import DeclaredKinds, GroupResource
@@ -20,7 +20,7 @@ def allow_webhooks(permissions: Permissions, operator: Operator, namespace: str)
         kind = GroupResource(resource.group, resource.plural, resource.namespaced, False)
         permissions.allow(kind, verbs, namespace, name=name)
 
-    spec = operator._spec()
+    spec = registry_of(operator).spec()
     allow(names.SECRETS, ["get", "create", "patch"], names.secret_name(spec.name))
     for hook in spec.hooks:
         configuration = names.configuration_name(spec.name, namespace)
@@ -56,7 +56,7 @@ def disruption_budget(metadata: Object) -> Object:
 
 
 def configurations(operator: Operator, namespace: str) -> Iterator[Object]:
-    kinds, spec = DeclaredKinds(operator), operator._spec()
+    kinds, spec = DeclaredKinds(operator), registry_of(operator).spec()
 
     def resolve(spelling: str) -> HookedKind:
         kind = kinds.resolve(spelling)

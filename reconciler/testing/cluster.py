@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from reconciler.api.operator import registry_of
+
 if TYPE_CHECKING:
     from reconciler.api.operator import Operator
     from reconciler.local.client import Client
@@ -42,7 +44,7 @@ class ControlPlane:
 
     def install_crds(self, operator: "Operator") -> None:
         """Apply the CRDs of the operator's typed resources, and wait until they are served."""
-        self._plane.apply_objects(operator._crds())
+        self._plane.apply_objects(registry_of(operator).crds())
 
     def restart_api_server(self) -> None:
         """Break every watch and connection, and return once it serves again."""

@@ -4,10 +4,10 @@ import copy
 from collections.abc import Sequence
 from typing import TypeVar, get_args
 
-from reconciler.api.operator import Operator
-from reconciler.api.review import Review, User
+from reconciler.api.operator import Operator, registry_of
 from reconciler.declared import Operation
 from reconciler.objects.values import Object, shown
+from reconciler.run.review import Review, User
 from reconciler.typed.conversion import to_builtins, to_manifest
 from reconciler.typed.structs import Resource
 
@@ -46,7 +46,7 @@ def round_trip(app: Operator, obj: Resource | Object) -> None:
     """Raises AssertionError, naming the field, unless it comes back whole from every version."""
     __tracebackhide__ = True
     manifest = to_manifest(obj)
-    for versions in app._versions().values():
+    for versions in registry_of(app).versions().values():
         names = {one.resource.api_version: version for version, one in versions.classes.items()}
         own = names.get(manifest["apiVersion"])
         if own and versions.classes[own].resource.kind == manifest["kind"] and len(names) > 1:

@@ -185,19 +185,8 @@ def _plain(value: object) -> Any:
         return value
     if isinstance(value, Enum):
         return _plain(value.value)
-    if isinstance(value, str):
-        try:
-            return value.encode().decode()
-        except UnicodeEncodeError:
-            raise _NotJson("a string with a lone surrogate") from None
-    if isinstance(value, int):
-        if not -(2**63) <= value < 2**63:  # The server would round it.
-            raise _NotJson("an integer of more than 64 bits")
-        return int(value)
-    if isinstance(value, float):
-        if not math.isfinite(value):
-            raise _NotJson(repr(value))
-        return float(value)
+    if isinstance(value, str | int | float):
+        return _plain_scalar(value)
     if isinstance(value, dict | Mapping):
         return _plain_dict(value)
     if isinstance(value, list | tuple):
@@ -214,6 +203,21 @@ def _plain(value: object) -> Any:
         return _plain(msgspec.to_builtins(_prepared(value)))  # Times, UUIDs, bytes as base64.
     except TypeError:
         raise _NotJson(f"of type {type(value).__name__}") from None
+
+
+def _plain_scalar(value: str | float) -> str | float:
+    if isinstance(value, str):
+        try:
+            return value.encode().decode()
+        except UnicodeEncodeError:
+            raise _NotJson("a string with a lone surrogate") from None
+    if isinstance(value, int):
+        if not -(2**63) <= value < 2**63:  # The server would round it.
+            raise _NotJson("an integer of more than 64 bits")
+        return int(value)
+    if not math.isfinite(value):
+        raise _NotJson(repr(value))
+    return float(value)
 
 
 def _prepared(value: Any) -> Any:

@@ -6,6 +6,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from reconciler import Condition, Operator, Resource, Struct, custom_resource
+from reconciler.api.operator import registry_of
 from reconciler.testing import eventually
 
 
@@ -39,7 +40,7 @@ def operator_of(*classes):
 @contextlib.contextmanager
 def installed(kube, cls):
     """Quicker than the control plane's own way, which also restarts the garbage collector."""
-    [crd] = operator_of(cls)._crds()
+    [crd] = registry_of(operator_of(cls)).crds()
     kube.apply(crd)
     try:
         eventually(lambda: kube.serves(crd["metadata"]["name"]))

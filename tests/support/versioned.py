@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from reconciler.api.operator import registry_of
 from reconciler.api.target import load_operator
 from reconciler.local.control_plane import LocalControlPlane
 from support.webhooks import port_of
@@ -111,7 +112,7 @@ class Things:
         self.plane, self.group, self.target = plane, group, folder / f"{group.split('.')[0]}.py"
         self.kube = plane.client.in_namespace("default")
         self.target.write_text(SOURCE.replace("GROUP", group).replace("STORED", stored))
-        [self.crd] = load_operator(str(self.target))._crds()
+        [self.crd] = registry_of(load_operator(str(self.target))).crds()
         self.kube.apply(self.crd)
         self.operator = run_operator(self.target, kubeconfig=plane.kubeconfig, scoped=False)
         port_of(self.operator)

@@ -10,17 +10,16 @@ from reconciler.kube.async_client import AsyncClient
 from reconciler.kube.conditions import (
     Verdict,
     carried_past,
-    merged_conditions,
-    observed_generation,
-    with_stalled,
+    with_conditions,
 )
 from reconciler.kube.http import Request
 from reconciler.kube.patches import MERGE_PATCH
-from reconciler.objects.conditions import OBSERVED, status_of
+from reconciler.objects.conditions import status_of
 from reconciler.objects.entry import Parser
 from reconciler.objects.paths import path
 from reconciler.objects.resource import is_built_in, split_key
 from reconciler.wire import Wrote
+from reconciler.wire.work import Reconcile
 
 PATIENCE = 5  # The run holds its slot meanwhile.
 ATTEMPTS = 3
@@ -42,8 +41,9 @@ async def mark_unready(
 async def _write(
     client: AsyncClient, operator: str, run: StartRun, reason: str, message: str
 ) -> Wrote | None:
-    assert run.ready and run.message.entry
-    (type_, resource), given = run.ready, run.message.entry
+    work = run.message.work
+    assert run.ready and isinstance(work, Reconcile)
+    (type_, resource), given, all_types = run.ready, work.entry, work.ready_types
     parser, place = Parser(resource), split_key(given.key)
     condition = {"type": type_, "status": "False", "reason": reason, "message": message}
     for _ in range(ATTEMPTS):
@@ -54,13 +54,15 @@ async def _write(
         if current.uid != given.uid or current.unreadable:
             return None
         stored, generation = status_of(current), given.generation
-        built_in = is_built_in(resource.group)
-        merged = merged_conditions(stored, stored, {type_: condition}, generation, built_in)
-        wanted = stored | {"conditions": merged}
-        if all_types := getattr(run.message.work, "ready_types", ()):
-            verdict = Verdict(type_, all_types, generation)
-            wanted["conditions"] = with_stalled(wanted, stored, verdict, generation)
-            wanted[OBSERVED] = observed_generation(wanted, verdict)
+        verdict = Verdict(type_, all_types, generation) if all_types else None
+        wanted = with_conditions(
+            stored,
+            stored,
+            {type_: condition},
+            verdict,
+            generation,
+            built_in=is_built_in(resource.group),
+        )
         if wanted["conditions"] == stored.get("conditions"):
             return None
         if not resource.has_status and current.generation:

@@ -2,18 +2,29 @@
 
 import asyncio
 import copy
-from collections.abc import Iterable
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, TypeVar, cast
 
+from reconciler import wire
 from reconciler.api.async_context import AsyncContext
 from reconciler.api.context import Context
-from reconciler.api.run.session import Session, Steps
-from reconciler.api.run.status_write import flush
+from reconciler.api.declaration import is_async
+from reconciler.api.operator import Operator, registry_of
 from reconciler.declared import AGGREGATE_KEY
+from reconciler.objects.entry import Entry
 from reconciler.objects.names import check_operator_name
+from reconciler.objects.resource import ResourceType
 from reconciler.objects.values import Object, shown
+from reconciler.run.effects import Effects, Steps
+from reconciler.run.operations.status_write import flush
+from reconciler.run.session import Session
+from reconciler.run.values import Requeue
+from reconciler.run.work.base import Calls
+from reconciler.run.work.choosing import handling_of
+from reconciler.run.work.handling import Handling
 from reconciler.testing.fake.host import Failure, FakeHost, RecordedEvent
 from reconciler.testing.fake.server import Write
+from reconciler.testing.fake.work import FakeDispatcher
 from reconciler.typed.conversion import Kind, like, spelling_in, to_manifest
 from reconciler.typed.structs import Resource
 
@@ -24,6 +35,8 @@ _VERBS = ("get", "list", "create", "apply", "patch", "delete")
 
 
 class _Fake(Generic[M]):
+    """What both fakes add to their context: a cluster to set up, a run, and results to look at."""
+
     _session: Session
 
     def __init__(
@@ -52,16 +65,20 @@ class _Fake(Generic[M]):
             host.learn_kind(type(one))
         for manifest in manifests:
             host.seed(manifest)
-        self._object = None
+        self._object, resource = None, None
         if obj is None:
             session = Session(host, 0, operator, key or AGGREGATE_KEY, attempt, None)
         else:
             manifest = to_manifest(obj)
-            entry = host.seed(manifest)
+            entry, resource = (
+                host.seed(manifest),
+                host.known.of(manifest["apiVersion"], manifest["kind"]),
+            )
             kind = type(obj) if isinstance(obj, Resource) else spelling_in(manifest)
             session = Session(host, 0, operator, entry.key, attempt, kind)
             session.set_object(entry)
             self._object = like(obj, entry)
+        self._dispatcher = FakeDispatcher(resource, self._resolve)
         self._connect(session)
 
     def _connect(self, session: Session) -> None:
@@ -75,12 +92,60 @@ class _Fake(Generic[M]):
             raise ValueError("fail takes an exception, such as ApiError(500, 'InternalError', '').")
         if type(times) is not int or not 0 <= times <= 1_000_000:
             raise ValueError(f"times= takes a whole number up to a million, not {shown(times)}.")
-        resource = self._host.drive(self._session, self._session.resolve(kind))
-        self._host.failures += [Failure(verb, resource.name, error)] * times
+        self._host.failures += [Failure(verb, self._resolve(kind).name, error)] * times
+
+    def _resolve(self, kind: Kind) -> ResourceType:
+        return self._host.drive(self._session, self._session.resolve(kind))
+
+    def _begin(self, app: Operator, handler: Callable[..., Any]) -> Handling[Any] | None:
+        """Make this the context of a new run. None if its object has gone."""
+        if not isinstance(app, Operator):
+            raise ValueError("run takes the operator and a handler. Write ctx.run(app, handler).")
+        host, registry, before = self._host, registry_of(app), self._session
+        for kind in registry.kinds():
+            host.learn_kind(kind)
+        controller = self._dispatcher.controller_of(registry, handler)
+        if is_async(handler) != isinstance(self, AsyncContext):
+            fake = "FakeAsyncContext" if is_async(handler) else "FakeContext"
+            raise ValueError(f"Controller {controller.spec.name} needs a {fake}.")
+        work = self._dispatcher.work_for(registry, controller, self._stored())
+        if work is None:
+            return None
+        host.operator_name, host.controllers = registry.name, registry.declarations
+        run = wire.Run(0, controller.spec.name, before.key, before.attempt, work)
+        handling = handling_of(host, run)
+        self._before_run = before
+        self._connect(handling.session)
+        return handling
+
+    def _prepare(self, handling: Handling[Any]) -> Calls:
+        # A daemon's status is written when it ends, since no time passes here.
+        return self._host.drive(handling.session, handling.prepare(lambda *later: None))
+
+    def _end(self, handling: Handling[Any], results: list[Any], error: BaseException | None) -> Any:
+        """Conclude the run, and leave a context through which the test can look and edit."""
+        __tracebackhide__ = True
+        ended, before = handling.session, self._before_run
+        self._host.drive(ended, handling.conclude(results, error))
+        attempt = 1 if handling.failure is None else ended.attempt + 1
+        session = Session(self._host, 0, ended.controller, ended.key, attempt, before.kind)
+        session.tracked = ended.tracked
+        if entry := self._stored() or ended.own:
+            session.set_object(entry)
+            self._object = like(self._object, entry)
+        self._connect(session)
+        if handling.failure is not None:
+            raise handling.failure
+        self._dispatcher.note_success(ended.controller, handling.work)
+        return results[0] if results else None
+
+    def _stored(self) -> Entry | None:
+        resource = self._dispatcher.resource
+        return self._host.stored(resource, self._session.key) if resource else None
 
     @property
     def object(self) -> M:
-        """What to call the handler with: `obj` as stored, with a UID and a version."""
+        """`obj` as stored, with a UID and a version. After `run`, as that has left it."""
         if self._object is None:
             raise ValueError("This context has no object. Call an aggregate with ctx.key.")
         return self._object
@@ -90,9 +155,9 @@ class _Fake(Generic[M]):
         """The object's status as it would be stored if the run ended now."""
         # On a copy, so that a debugger that shows this property changes nothing.
         session = copy.copy(self._session)
-        session.versions, session.own_changes = {}, {}
-        session.own_steps = [*session.own_steps]
+        session.status, session.writes = copy.copy(session.status), copy.deepcopy(session.writes)
         host = session.host = copy.copy(self._host)
+        session.effects = Effects(host)
         host.server, host.failures = copy.deepcopy(host.server), []
         host.drive(session, flush(session))
         return (session.own.decode().get("status") or {}) if session.own else {}
@@ -129,18 +194,46 @@ class _Fake(Generic[M]):
 
 
 class FakeContext(_Fake[M], Context):
-    """Call a handler with no cluster: `handler(ctx.object, ctx)`, then look at `ctx`."""
+    """Run a handler with no cluster: `ctx.run(app, handler)`, then look at `ctx`."""
+
+    def run(self, app: Operator, handler: Callable[..., Any]) -> Requeue | None:
+        """Run the handler once as a worker would, with all that its decorator declares."""
+        __tracebackhide__ = True
+        if (handling := self._begin(app, handler)) is None:
+            return None
+        results, failure = [], None
+        try:
+            results = [function(argument, self) for function, argument in self._prepare(handling)]
+        except BaseException as error:
+            failure = error
+        return cast(Requeue | None, self._end(handling, results, failure))
 
     def _connect(self, session: Session) -> None:
+        stopping = self.stopping if hasattr(self, "_session") else None
         Context.__init__(self, session, self._host.drive)
+        if stopping:
+            self._stopping[None] = stopping
 
 
 class FakeAsyncContext(_Fake[M], AsyncContext):
     """`FakeContext` for an `async def` handler."""
+
+    async def run(self, app: Operator, handler: Callable[..., Any]) -> Requeue | None:
+        __tracebackhide__ = True
+        if (handling := self._begin(app, handler)) is None:
+            return None
+        results, failure = [], None
+        try:
+            calls = self._prepare(handling)
+            results = [await function(argument, self) for function, argument in calls]
+        except BaseException as error:
+            failure = error
+        return cast(Requeue | None, self._end(handling, results, failure))
 
     def _connect(self, session: Session) -> None:
         async def drive(session: Session, steps: Steps[T], /) -> T:
             await asyncio.sleep(0)  # Other tasks get their turn, as during a real request.
             return self._host.drive(session, steps)
 
-        AsyncContext.__init__(self, session, drive, asyncio.Event())
+        stopping = self.stopping if hasattr(self, "_session") else asyncio.Event()
+        AsyncContext.__init__(self, session, drive, stopping)

@@ -6,15 +6,17 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from reconciler import wire
-from reconciler.api.run.session import Handles, Owned, Session, Step, Steps, parser_for
 from reconciler.declared import ALL_NAMESPACES
 from reconciler.errors import SetupError
 from reconciler.kube.events import EventContent
-from reconciler.kube.http import Request, Response
+from reconciler.kube.http import Response
 from reconciler.kube.steps import drive
 from reconciler.objects.entry import Entry
 from reconciler.objects.resource import ResourceType, object_key
 from reconciler.objects.values import Object
+from reconciler.run.declarations import Declaration, Owned
+from reconciler.run.effects import Call, Step, Steps
+from reconciler.run.session import Session, parser_for
 from reconciler.testing.fake.kinds import FakeKinds
 from reconciler.testing.fake.server import FakeServer
 from reconciler.typed.conversion import Kind, spelling_in
@@ -35,11 +37,13 @@ class Failure(NamedTuple):
 
 
 class FakeHost:
+    """The `RunHost` of a unit test. It knows no controller until one is run."""
+
     has_every_object = False
 
     def __init__(self, operator_name: str, state: Any, api_client: Any) -> None:
         self.operator_name = operator_name
-        self.controllers: Mapping[str, Handles] = {operator_name: Handles(None)}
+        self.controllers: Mapping[str, Declaration] = {}
         self.state = state
         self.kinds: dict[str, ResourceType] = {}
         self.missing_kinds: set[Kind] = set()
@@ -62,11 +66,16 @@ class FakeHost:
         key = object_key(namespace, metadata["name"])
         if (resource.name, key) in self.server.objects:
             raise ValueError(f"{resource.kind} {key} is given twice. Leave it out of objects=.")
-        stored = self.server.seed(resource, key, manifest)
-        return parser_for(resource).object(msgspec.json.encode(stored))
+        return _entry(resource, self.server.seed(resource, key, manifest))
+
+    def stored(self, resource: ResourceType, key: str) -> Entry | None:
+        found = self.server.objects.get((resource.name, key))
+        return _entry(resource, found) if found else None
 
     def owns(self, controller: str) -> list[Owned]:
-        """A fake has no declaration, so it owns every kind that it holds."""
+        """A handler that a test calls by itself owns every kind that the fake holds."""
+        if controller in self.controllers:
+            return self.controllers[controller].owned
         kinds = dict.fromkeys(map(spelling_in, self.server.objects.values()))
         return [Owned(kind, "") for kind in kinds]
 
@@ -90,19 +99,17 @@ class FakeHost:
 
     def _perform(self, session: Session, step: Step) -> Response | wire.Answer:
         match step:
-            case Request():
+            case Call(verb, resource):
                 for failure in self.failures:
-                    if failure[:2] == self.server.verb_and_resource(step):
+                    if failure[:2] == (verb, resource.name):
                         self.failures.remove(failure)
                         raise failure.error
                 return self.server.send(step)
             case wire.Resolve(spelling):
                 try:
-                    resource = self.known.resolve(spelling)
+                    return wire.Answer(resource=self.known.resolve(spelling))
                 except SetupError as error:
                     return wire.Answer(error=str(error))
-                self.server.serve(resource)
-                return wire.Answer(resource=resource)
             case wire.Get():
                 return wire.Answer(live=[ALL_NAMESPACES])
             case wire.List(_, namespace):
@@ -112,3 +119,7 @@ class FakeHost:
             case wire.SetNamespaces(names):
                 self.namespaces = names
         return wire.Answer()
+
+
+def _entry(resource: ResourceType, obj: Object) -> Entry:
+    return parser_for(resource).object(msgspec.json.encode(obj))

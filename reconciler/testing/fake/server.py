@@ -3,7 +3,6 @@
 import time
 import uuid
 from typing import Any, NamedTuple
-from urllib.parse import unquote
 
 import msgspec
 
@@ -14,6 +13,7 @@ from reconciler.kube.patches import JSON_PATCH, MERGE_PATCH
 from reconciler.objects.resource import ResourceType, object_key, split_key
 from reconciler.objects.selectors import labels_match
 from reconciler.objects.values import Object
+from reconciler.run.effects import Call
 from reconciler.testing.fake import patches
 
 _SET_BY_SERVER = (
@@ -30,16 +30,14 @@ class Write(NamedTuple):
 
 
 class FakeServer:
+    """It has no validation, defaults or garbage collector, and no subresource but the status."""
+
     def __init__(self) -> None:
         # A stored object is never changed in place, and each new state raises `version`.
         self.objects: dict[tuple[str, str], Object] = {}  # By the resource's name and the key.
         self.writes: list[Write] = []
         self.version = 1  # An apply that must only create counts on no object having this one.
-        self._resources: dict[str, ResourceType] = {}  # By path.
         self._applied: dict[tuple[str, str, str], Object] = {}  # By UID, manager, subresource.
-
-    def serve(self, resource: ResourceType) -> None:
-        self._resources[resource.path()] = resource
 
     def seed(self, resource: ResourceType, key: str, obj: Object) -> Object:
         """Store it with its status, and with whichever of the server's own fields it has."""
@@ -49,41 +47,30 @@ class FakeServer:
         metadata = patches.merged(fresh | obj["metadata"], place)
         return self._store(resource, key, obj | {"metadata": metadata})
 
-    def send(self, request: Request) -> Response:
+    def send(self, call: Call) -> Response:
         try:
-            status, body = self._answer(request, *self._parse_path(request.path))
+            status, body = self._answer(call)
         except ApiError as refusal:
             status, body = refusal.status, {"reason": refusal.reason, "message": refusal.message}
         return Response(status, msgspec.json.encode(body))
 
-    def verb_and_resource(self, request: Request) -> tuple[str, str]:
-        resource, _, name, _ = self._parse_path(request.path)
-        return "list" if request.method == "GET" and not name else _verb(request), resource.name
-
-    def _parse_path(self, path: str) -> tuple[ResourceType, str, str, str]:
-        parts = path.split("/")
-        length = 3 if parts[1] == "api" else 4
-        root, rest, namespace = "/".join(parts[:length]), list(map(unquote, parts[length:])), ""
-        if len(rest) > 2 and rest[0] == "namespaces" and f"{root}/{rest[2]}" in self._resources:
-            namespace, rest = rest[1], rest[2:]
-        plural, name, subresource = [*rest, "", ""][:3]
-        return self._resources[f"{root}/{plural}"], namespace, name, subresource
-
-    def _answer(
-        self, request: Request, resource: ResourceType, namespace: str, name: str, subresource: str
-    ) -> tuple[int, Object]:
-        if request.method == "GET" and not name:
+    def _answer(self, call: Call) -> tuple[int, Object]:
+        verb, resource, request, subresource = (
+            call.verb,
+            call.resource,
+            call.request,
+            call.subresource,
+        )
+        namespace, name = split_key(call.key)
+        if verb == "list":
             return 200, self._list(resource, namespace, request.query.get("labelSelector", ""))
         if subresource not in ("", "status"):
             raise ValueError(f"A fake context has no {subresource} subresource. Use run_operator.")
         body = msgspec.json.decode(as_json(request.body or b"{}"))
-        verb = _verb(request)
-        if verb == "create":
-            name, stem = body["metadata"].get("name"), body["metadata"].get("generateName")
-            if not (name or stem):
-                message = "metadata.name: name or generateName is required"
-                raise ApiError(422, "Invalid", message)
-            name = name or f"{stem}{self.version:05}"
+        if not name:
+            if not (stem := body["metadata"].get("generateName")):
+                raise ApiError(422, "Invalid", "metadata.name: name or generateName is required")
+            name = f"{stem}{self.version:05}"
         key = object_key(namespace, name)
         old = self.objects.get((resource.name, key))
         if old is None and (verb not in ("create", "apply") or subresource):
@@ -126,7 +113,7 @@ class FakeServer:
                 return patches.edited(old, body)
             except (LookupError, TypeError, ValueError) as error:
                 raise ApiError(422, "Invalid", f"The JSON patch does not fit: {error!r}") from None
-        if _verb(request) == "apply":
+        if request.content_type != MERGE_PATCH:
             # What the manager applied before and now leaves out is removed.
             manager = (old["metadata"]["uid"], request.query["fieldManager"], subresource)
             old = patches.without(old, self._applied.get(manager, {}))
@@ -171,12 +158,6 @@ class FakeServer:
         obj = obj | {"metadata": obj["metadata"] | {"resourceVersion": str(self.version)}}
         self.objects[resource.name, key] = obj
         return obj
-
-
-def _verb(request: Request) -> str:
-    if request.method == "PATCH" and request.content_type not in (MERGE_PATCH, JSON_PATCH):
-        return "apply"
-    return "create" if request.method == "POST" else request.method.lower()
 
 
 def _check_uid(obj: Object, uid: str | None) -> None:

@@ -141,9 +141,7 @@ def schema_of(type_: types.Type, place: Place) -> Object:
         case types.FloatType():
             return number_schema(type_, place)
         case types.EnumType():
-            if issubclass(type_.cls, enum.Flag):
-                place.warn("the server refuses combined flags", "Use a list of an Enum")
-            return _choice([member.value for member in type_.cls], place)
+            return _enum(type_.cls, place)
         case types.LiteralType():
             return _choice(list(type_.values), place)
         case types.UnionType():
@@ -164,6 +162,12 @@ def schema_of(type_: types.Type, place: Place) -> Object:
         return schema
     name = getattr(getattr(type_, "cls", None), "__name__", type(type_).__name__)
     raise place.refusal(f"it is a {name}", "Use JSON's types, or derive from reconciler.Struct")
+
+
+def _enum(cls: type[enum.Enum], place: Place) -> Object:
+    if issubclass(cls, enum.Flag):
+        place.warn("the server refuses combined flags", "Use a list of an Enum")
+    return _choice([member.value for member in cls], place)
 
 
 def _list(type_: types.ListType | types.VarTupleType, place: Place) -> Object:

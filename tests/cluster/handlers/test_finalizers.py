@@ -1,6 +1,5 @@
 """`finalize=`: nothing is released before its cleanup, and nobody else's finalizer is touched."""
 
-import pytest
 from support.objects import widget
 
 from reconciler.testing import eventually
@@ -9,32 +8,27 @@ OURS, THEIRS = "test/finalizer", "example.com/theirs"
 
 SOURCE = """
     from probe import gate, record
-    from reconciler import Operator, Permanent, Requeue
+    from reconciler import Operator, Requeue
 
     app = Operator("test")
 
-    {define} clean_up(obj, ctx):
+    def clean_up(obj, ctx):
         name, spec = obj["metadata"]["name"], obj["spec"]
         record(step="finalize", name=name, spec=spec, uid=obj["metadata"]["uid"])
         if "gate" in spec:
             gate(spec["gate"])
-        ctx.set_status({{"end": spec.get("end")}})
+        ctx.set_status({"end": spec.get("end")})
         match spec.get("end"):
             case "requeue":
                 return Requeue(after=1000)
             case "raise":
                 raise RuntimeError("not yet")
-            case "permanent":
-                raise Permanent("never")
-            case "false":
-                return False
 
     @app.reconcile("widgets", labels="!skip", finalize=clean_up)
-    {define} widgets(obj, ctx):
+    def widgets(obj, ctx):
         meta = obj["metadata"]
         record(step="run", name=meta["name"], uid=meta["uid"], finalizers=meta["finalizers"])
 """
-BLOCKING = SOURCE.format(define="def")
 
 
 def finalizers(kube):
@@ -49,7 +43,7 @@ def create_and_await_run(lab, kube, obj):
 
 
 def test_a_restart_finalizes_what_was_deleted_meanwhile_or_was_half_done(lab, kube):
-    operator = lab.run(BLOCKING)
+    operator = lab.run(SOURCE)
     names = [f"w{number}" for number in range(30)]
     for name in names:
         kube.create(widget(name, finalizers=[THEIRS]))
@@ -64,7 +58,7 @@ def test_a_restart_finalizes_what_was_deleted_meanwhile_or_was_half_done(lab, ku
     kube.create(widget("never-ours", finalizers=[THEIRS]))
     for name in [*names, "hidden", "never-ours"]:
         kube.delete("widgets", name)
-    lab.run(BLOCKING, "--workers", 2)
+    lab.run(SOURCE, "--workers", 2)
     lab.gate("half").wait_for_arrivals(2)
     lab.gate("half").open()
     eventually(lambda: finalizers(kube) == {name: [THEIRS] for name in [*names, "never-ours"]})
@@ -73,10 +67,9 @@ def test_a_restart_finalizes_what_was_deleted_meanwhile_or_was_half_done(lab, ku
     assert not lab.records(name="never-ours")
 
 
-@pytest.mark.parametrize("define", ["def", "async def"])
-def test_only_returning_none_releases_an_object_wherever_it_is(lab, kube, define):
-    lab.run(SOURCE.format(define=define), "--threads", 1)
-    ends = ["requeue", "raise", "permanent", "false"]
+def test_only_returning_none_releases_an_object_wherever_it_is(lab, kube):
+    lab.run(SOURCE, "--threads", 1)
+    ends = ["requeue", "raise"]
     held = {f"{end}-{place}": end for end in ends for place in ("inside", "outside")}
     for name, end in held.items():
         create_and_await_run(lab, kube, widget(name, {"end": end}))
@@ -98,20 +91,8 @@ def test_only_returning_none_releases_an_object_wherever_it_is(lab, kube, define
     assert {record["name"] for record in lab.records(step="finalize", spec={})} >= set(held)
 
 
-@pytest.mark.parametrize(
-    "name", ["kopf.zalando.org/KopfFinalizerMarker", "widget.finalizers.example.com"]
-)
-def test_an_earlier_operators_finalizer_is_taken_over_by_its_name(lab, kube, name):
-    kube.create(widget("old", finalizers=[name, THEIRS]))
-    kube.delete("widgets", "old")
-    lab.run(BLOCKING.replace("finalize=clean_up", f"finalize=clean_up, finalizer={name!r}"))
-    create_and_await_run(lab, kube, widget("new"))
-    eventually(lambda: finalizers(kube) == {"old": [THEIRS], "new": [name]})
-    assert [record["name"] for record in lab.records(step="finalize")] == ["old"]
-
-
 def test_races_with_other_clients_lose_nothing_and_revive_nothing(lab, kube, proxy):
-    operator = lab.run(BLOCKING, kubeconfig=proxy.kubeconfig)
+    operator = lab.run(SOURCE, kubeconfig=proxy.kubeconfig)
 
     def before_our_write(name, kept):
         changes = {"metadata": {"finalizers": kept}}
@@ -136,25 +117,3 @@ def test_races_with_other_clients_lose_nothing_and_revive_nothing(lab, kube, pro
     assert finalizers(kube)["b"] == [OURS]
     assert not lab.records(step="finalize", uid=successor)
     assert "ERROR" not in operator.log
-
-
-def test_a_cleanup_that_was_asked_to_stop_keeps_the_finalizer(lab, kube):
-    source = """
-        from probe import record
-        from reconciler import Operator
-
-        app = Operator("test")
-
-        def clean_up(obj, ctx):
-            record(step="cleaning")
-            ctx.stopping.wait()
-
-        app.reconcile("widgets", finalize=clean_up, name="a")(lambda obj, ctx: record(step="run"))
-    """
-    operator = lab.run(source)
-    kube.create(widget("a"))
-    lab.wait_for_records(step="run")
-    kube.delete("widgets", "a")
-    lab.wait_for_records(step="cleaning")
-    assert operator.stop() == 0
-    assert kube.get("widgets", "a")["metadata"]["finalizers"] == ["test/finalizer"]

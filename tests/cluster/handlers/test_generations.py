@@ -7,6 +7,7 @@ import pytest
 from support.objects import crd, custom_object, gadget, widget
 
 from reconciler import ApiError
+from reconciler.api.operator import registry_of
 from reconciler.testing import eventually
 
 TYPED = """
@@ -80,7 +81,7 @@ def test_a_typed_object_is_judged_rightly_at_each_step_of_its_life(
     monkeypatch.syspath_prepend(lab.directory)
     spec = importlib.util.spec_from_file_location("sites", lab.write(source))
     spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
-    control_plane.apply_objects(module.app._crds())
+    control_plane.apply_objects(registry_of(module.app).crds())
 
     def edit(verdict, **changes):
         kube.patch(kind, "a", {"spec": changes})

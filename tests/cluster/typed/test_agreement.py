@@ -12,6 +12,7 @@ from support.inexact_fields import WARNED
 from support.typed_tools import installed, kind_with, limited, operator_of, ready, struct_with
 
 from reconciler import ApiError, Column, Condition, ObjectMeta, Resource, Struct, custom_resource
+from reconciler.api.operator import registry_of
 from reconciler.testing import eventually
 from reconciler.typed.conversion import to_builtins, to_manifest
 from reconciler.typed.structs import from_json
@@ -107,7 +108,7 @@ def test_the_server_stores_what_the_class_accepts_and_nothing_else(case, every_c
 
 
 def test_none_of_those_cases_is_warned_of(every_case):
-    assert not operator_of(every_case)._warnings()
+    assert not registry_of(operator_of(every_case)).warnings()
 
 
 def test_the_server_accepts_the_crd_of_a_class_that_is_warned_of(kube, group):
@@ -137,7 +138,7 @@ def test_nested_metadata_is_stored_without_its_empty_fields(kube, group):
 def test_a_constraint_on_the_name_is_kept(kube, group):
     columns = [Column("Namespace", ".metadata.namespace")]
     thing = kind_with(("metadata", ShortName), group=group, columns=columns)
-    assert not operator_of(thing)._warnings()
+    assert not registry_of(operator_of(thing)).warnings()
     with installed(kube, thing):
         kube.apply(body(thing, "short"))
         with pytest.raises(ApiError, match=r"metadata\.name: Too long"):
@@ -149,7 +150,7 @@ def test_an_object_from_before_a_stricter_crd_can_still_be_changed(kube, group):
     after = kind_with(("metadata", ShortName), ("since", datetime), ("size", int), group=group)
     with installed(kube, before):
         kube.apply(body(before, "longer", since="0000-01-01T00:00:00Z", size=1))
-        kube.apply(*operator_of(after)._crds())
+        kube.apply(*registry_of(operator_of(after)).crds())
 
         def is_stricter():
             probe = body(after, f"probe-{uuid.uuid4()}", since="2020-01-01T00:00:00Z", size=1)

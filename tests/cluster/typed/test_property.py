@@ -12,6 +12,7 @@ from support.generated_classes import Generator
 from support.typed_tools import installed, kind_with, operator_of, struct_with
 
 from reconciler import ApiError, ObjectMeta
+from reconciler.api.operator import registry_of
 from reconciler.typed.conversion import to_builtins, to_manifest
 from reconciler.typed.structs import from_json
 
@@ -29,7 +30,7 @@ def test_the_server_stores_what_a_class_accepts_and_the_class_reads_what_is_stor
     thing = kind_with(("spec", spec), group=f"{kube.namespace}.example.com")
 
     # The server must accept the CRD in any case, but a warning lifts the other two promises.
-    for warning in operator_of(thing)._warnings():
+    for warning in registry_of(operator_of(thing)).warnings():
         parts.pop(re.match(r"Thing\.spec\.(\w+)", warning)[1], None)
     assert len(parts) > PARTS * 0.7
 

@@ -10,6 +10,7 @@ import pytest
 from msgspec import Meta, field
 
 from reconciler import ApiError, Column, Condition, Operator, Resource, Struct, custom_resource
+from reconciler.api.operator import registry_of
 from reconciler.typed.conversion import to_manifest
 from reconciler.typed.structs import ObjectMeta, from_json
 
@@ -71,7 +72,7 @@ def crds(*classes):
     app = Operator("test")
     for cls in classes:
         app.permit(cls, ["get"])
-    return app._crds()
+    return registry_of(app).crds()
 
 
 @pytest.fixture(scope="module")

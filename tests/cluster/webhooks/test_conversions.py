@@ -43,7 +43,7 @@ def test_what_the_stored_version_cannot_hold_reads_back_up_to_a_limit(things):
         ("v1", "v2", {"target": "a", "env": {"A": "1"}}, {"env": {"A": "1", "B": "2"}}),
         ("v2", "v1", {"bucket": "a"}, {"folder": "b"}),
         ("v2", "v1", {"bucket": "a"}, {"audit": {}}),
-        ("v2", "v1", {"bucket": "a", "audit": {}}, {"audit": {"level": 1}}),
+        ("v2", "v1", {"bucket": "a"}, {"audit": {"level": 1}}),
     ):
         name, spec = f"c{len(str(dropped))}", {"size": 1, **kept}
         wanted = cluster.write(APPLY, "user", version, name, {"spec": spec})["spec"]

@@ -10,6 +10,7 @@ import pytest
 from support.versioned import APPLY, MERGE
 
 from reconciler import ApiError, Operator, Resource, Struct, custom_resource
+from reconciler.api.operator import registry_of
 from reconciler.testing import eventually
 
 SEEDS = range(int(os.environ.get("MANAGER_SEEDS", "2")))
@@ -60,7 +61,7 @@ def install_twin(cluster):
 
     app = Operator("twin")
     app.permit(Twin, ["get"])
-    cluster.kube.apply(app._crds()[0])
+    cluster.kube.apply(registry_of(app).crds()[0])
     eventually(lambda: cluster.kube.serves(Twin))
 
 

@@ -5,6 +5,7 @@ import enum
 import pytest
 
 from reconciler import OWN_NAMESPACE, FromLabel, Operator, ReferencedBy, Requeue, Watch, wire
+from reconciler.api.operator import registry_of
 
 
 def handler(obj, ctx):
@@ -134,5 +135,5 @@ def test_whatever_is_accepted_reaches_the_dispatcher():
     )
     options = {"name": Text("c"), "finalize": handler, "finalizer": Text("a.b/c")}
     app.reconcile(Text("pods"), watches=[watch], timeout=Seconds(1), **options)(handler)
-    message = wire.Declared(app._spec(), [], [])
+    message = wire.Declared(registry_of(app).spec(), [], [])
     assert wire.decode_for_dispatcher(wire.encode((0, [message]))) == (0, [message])

@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 from hypothesis.stateful import run_state_machine_as_test as run_machine
 
-from reconciler.api.run.ahead import AnswersAhead
 from reconciler.core.blame import Death
 from reconciler.core.cache import compression
 from reconciler.core.jobs import finish
 from reconciler.core.placement import CULPRITS, SPARE_SEATS, worker_of
 from reconciler.routes import ToFunction, ToOwner
+from reconciler.run.interceptors.ahead import AnswersAhead
 from reconciler.wire import Done, Get, List, Saw, Track, UnknownWrite, Wrote
 from unit.core.model_cluster import Cluster
 from unit.core.rig import KINDS, MAPS, SECRETS, SERVICES, WIDGETS, Rig, controller, watch

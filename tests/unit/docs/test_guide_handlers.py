@@ -14,6 +14,7 @@ from support.manual import Examples, core_object, service, shown_tests
 from support.objects import custom_object
 
 from reconciler import Conflict, ObjectMeta, Permanent, Requeue
+from reconciler.api.operator import registry_of
 from reconciler.testing import FakeAsyncContext, FakeContext
 
 
@@ -130,8 +131,11 @@ def test_typed_handlers_get_instances_and_only_our_own_kind_has_a_crd(examples, 
     ctx = FakeContext(deployment(3))
     shops.size(ctx.get(shops.Deployment, "web"), ctx)
     assert "It wants 3 replicas." in caplog.text
-    assert [crd["spec"]["names"]["kind"] for crd in shops.app._crds()] == ["Shop", "Till"]
-    assert not shops.app._warnings()
+    assert [crd["spec"]["names"]["kind"] for crd in registry_of(shops.app).crds()] == [
+        "Shop",
+        "Till",
+    ]
+    assert not registry_of(shops.app).warnings()
 
     ctx = FakeContext(objects=[custom_object("Stall", "a", {"goods": "figs"})], key="all")
     assert ctx.get(shops.Stall, "a", "default").spec.goods == ["figs"]

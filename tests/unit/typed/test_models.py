@@ -21,6 +21,7 @@ from reconciler import (
     Watch,
     custom_resource,
 )
+from reconciler.run.values import seconds_until
 from reconciler.testing import FakeContext
 from reconciler.typed.conversion import from_dict, spelling_of, to_builtins
 from reconciler.typed.model_decoding import _QUANTITIES, model_fields
@@ -105,7 +106,9 @@ class Widget(Resource):
 
 app = Operator("test")
 app.reconcile(Widget, name="a", owns=["pods"], on=["spec"])(lambda obj, ctx: None)
-assert app._crds() and not app._warnings() and not {"kubernetes", "pydantic"} & set(sys.modules)
+from reconciler.api.operator import registry_of
+assert registry_of(app).crds() and not registry_of(app).warnings()
+assert not {"kubernetes", "pydantic"} & set(sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
 
@@ -136,8 +139,8 @@ def test_a_rule_goes_into_the_schema_at_any_depth():
 def test_a_requeue_takes_a_timedelta_or_a_time_and_the_past_is_now():
     now = datetime.now(UTC)
     assert Requeue(timedelta(minutes=1)) == Requeue(after=60)
-    assert Requeue(after=-timedelta(1)).after == Requeue(at=now)._seconds_from_now() == 0
-    assert 3000 < Requeue(at=now + timedelta(hours=1))._seconds_from_now() <= 3600
+    assert Requeue(after=-timedelta(1)).after == seconds_until(Requeue(at=now)) == 0
+    assert 3000 < seconds_until(Requeue(at=now + timedelta(hours=1))) <= 3600
 
 
 def declare(kind="pods", **options):

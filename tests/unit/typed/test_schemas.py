@@ -8,6 +8,7 @@ from msgspec import Meta, field
 from support.typed_tools import kind_with, operator_of
 
 from reconciler import Column, Condition, Struct
+from reconciler.api.operator import registry_of
 
 
 class Limits(Struct):
@@ -78,7 +79,7 @@ def test_a_wrong_option_is_named(options, message):
 
 def test_only_one_class_may_define_a_crd():
     first, view = kind_with(("spec", Limits)), kind_with(("spec", Tree), version="v2", crd=False)
-    [crd] = operator_of(first, view, first)._crds()
+    [crd] = registry_of(operator_of(first, view, first)).crds()
     assert "subresources" not in crd["spec"]["versions"][0]
     with pytest.raises(ValueError, match=r"both define things\.example\.com"):
-        operator_of(first, kind_with(("spec", Spec)))._crds()
+        registry_of(operator_of(first, kind_with(("spec", Spec)))).crds()

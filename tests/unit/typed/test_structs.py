@@ -131,6 +131,7 @@ import sys, reconciler.workers.runtime
 from reconciler import Operator
 app = Operator("a")
 app.reconcile("pods", name="a")(lambda obj, ctx: None)
-print(app._crds(), {"kubernetes", "yaml", "reconciler.typed.schema"} & sys.modules.keys())
+crds = reconciler.api.operator.registry_of(app).crds()
+print(crds, {"kubernetes", "yaml", "reconciler.typed.schema"} & sys.modules.keys())
 """
     assert subprocess.check_output([sys.executable, "-c", source], text=True) == "[] set()\n"

@@ -10,10 +10,11 @@ from support.inexact_fields import WARNED, Checked, extra
 from support.typed_tools import kind_with, limited, operator_of, struct_with
 
 from reconciler import Column, Condition, ObjectMeta, OwnerReference
+from reconciler.api.operator import registry_of
 
 
 def warnings_for(*fields, **options):
-    return operator_of(kind_with(*fields, **options))._warnings()
+    return registry_of(operator_of(kind_with(*fields, **options))).warnings()
 
 
 def metadata_with(*fields):
@@ -43,7 +44,7 @@ def test_ordinary_fields_get_no_warning():
 
 
 def test_a_keyword_that_is_none_is_left_out():
-    [crd] = operator_of(kind_with(("key", extra(uuid.UUID, format=None))))._crds()
+    [crd] = registry_of(operator_of(kind_with(("key", extra(uuid.UUID, format=None))))).crds()
     schema = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
     assert "format" not in schema["properties"]["key"]
 
@@ -107,6 +108,8 @@ def test_a_column_that_only_the_server_follows_is_checked_for_python_names():
 def test_what_a_factory_happened_to_give_is_no_default():
     inner = struct_with(("token", uuid.UUID, field(default_factory=uuid.uuid4)), ("size", int, 1))
     outer = struct_with(("inner", inner, field(default_factory=inner)))
-    [crd] = operator_of(kind_with(("spec", outer, field(default_factory=outer))))._crds()
+    [crd] = registry_of(
+        operator_of(kind_with(("spec", outer, field(default_factory=outer))))
+    ).crds()
     spec = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]
     assert spec["default"] == {"inner": {"size": 1}}

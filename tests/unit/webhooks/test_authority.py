@@ -6,6 +6,7 @@ import pytest
 from cryptography import x509
 
 from reconciler import Operator
+from reconciler.api.operator import registry_of
 from reconciler.dispatcher.webhooks.authority import renewed
 from reconciler.hooks import names
 
@@ -71,4 +72,4 @@ def test_what_webhooks_store_never_changes():
 def test_a_hooks_path_never_changes():
     app = Operator("shop")
     app.validate("pods", name="Same_host")(lambda review, ctx: None)
-    assert app._spec().webhook_paths == ["/validate/same-host"]
+    assert registry_of(app).spec().webhook_paths == ["/validate/same-host"]

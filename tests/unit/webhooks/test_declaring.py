@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from support.paths import ROOT
 
 from reconciler import ObjectMeta, Operator, Resource, Struct, custom_resource
+from reconciler.api.operator import registry_of
 from reconciler.api.target import load_operator
 from reconciler.errors import SetupError
 from reconciler.manifests.installation import installation
@@ -45,7 +46,7 @@ def chain():
 
 
 def convert(app, wanted, **fields):
-    [versions] = app._versions().values()
+    [versions] = registry_of(app).versions().values()
     fields["metadata"] = fields.get("metadata", {}) | {"managedFields": []}
     return versions.convert({"apiVersion": "example.com/v1", "kind": "Thing", **fields}, wanted)
 
@@ -58,7 +59,7 @@ def together(*classes):
     app = Operator("test")
     for cls in classes:
         app.permit(cls, ["get"])
-    return app._crds()
+    return registry_of(app).crds()
 
 
 def test_conversions_chain_and_carry_what_the_functions_leave_unset():
@@ -120,7 +121,7 @@ def test_the_same_schema_is_no_short_cut_past_the_functions():
     app.convert(one, two)(lambda old: two(b=old.a * 1024))
     app.convert(two, three)(lambda old: three(a=old.b))
     with pytest.raises(ValueError, match="from v3 to v1"):
-        app._versions()
+        registry_of(app).versions()
     app.convert(three, two)(lambda new: two(b=new.a))
     app.convert(two, one)(lambda new: one(a=new.b // 1024))
     assert convert(app, "v3", a=2)["a"] == 2048

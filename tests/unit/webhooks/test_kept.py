@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from msgspec import field
 
 from reconciler import Operator, Resource, Struct, custom_resource
+from reconciler.api.operator import registry_of
 from reconciler.errors import Unconvertible
 
 
@@ -65,7 +66,7 @@ def down(new):
     return CacheV1(spec=SpecV1(env=env, minutes=new.spec.seconds // 60, ports=ports))
 
 
-[VERSIONS] = app._versions().values()
+[VERSIONS] = registry_of(app).versions().values()
 PORTS = [{"name": "a"}, {"name": "b", "protocol": "UDP"}]
 ENV = [{"name": "b", "value": ""}, {"name": "a", "value": ""}]
 SPEC = {"env": ENV, "seconds": 90, "tls": {"ca": "1", "key": "2"}, "ports": PORTS}

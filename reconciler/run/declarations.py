@@ -1,0 +1,36 @@
+"""Controllers and hooks as declared: data for the dispatcher, and functions for a run."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from reconciler.declared import ControllerSpec, HookSpec
+from reconciler.typed.conversion import Kind
+
+Handler = Callable[[Any, Any], Any]
+
+
+class Owned(NamedTuple):
+    """One entry of a controller's `owns`."""
+
+    kind: Kind
+    labels: str
+
+
+@dataclass
+class Declaration:
+    spec: ControllerSpec
+    handler: Handler
+    kind: Kind | None = None  # An aggregate or a task has none.
+    finalize: Handler | None = None
+    mappers: list[tuple[Kind, Handler]] = field(default_factory=list)
+    kinds: list[Kind] = field(default_factory=list)  # Every kind that it names.
+    owned: list[Owned] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Hook:
+    spec: HookSpec
+    handler: Handler
+    kind: Kind
+    kinds: list[Kind]  # Every kind that it names.

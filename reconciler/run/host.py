@@ -1,0 +1,32 @@
+"""What a run needs from the process that it runs in: a worker, or a unit test."""
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from reconciler.kube.events import EventContent
+from reconciler.objects.entry import Entry
+from reconciler.objects.resource import ResourceType
+from reconciler.run.declarations import Declaration, Owned
+from reconciler.typed.conversion import Kind
+from reconciler.wire import Report
+
+
+class RunHost(Protocol):
+    operator_name: str
+    controllers: Mapping[str, Declaration]  # All that the operator declares, by name.
+    own_namespace: str
+    state: Any
+    kinds: dict[str, ResourceType]  # Resolved spellings.
+    missing_kinds: set[Kind]  # Declared, and not installed when last asked.
+    has_every_object: bool  # False in a unit test, where an object that was not given may exist.
+
+    def learn_kind(self, kind: object) -> None:
+        """Called before a kind is resolved, since a fake host knows kinds only by their classes."""
+
+    def owns(self, controller: str) -> list[Owned]: ...
+
+    def report(self, message: Report) -> None: ...
+
+    def record_event(self, subject: Entry, content: EventContent) -> None: ...
+
+    def api_client(self) -> Any: ...

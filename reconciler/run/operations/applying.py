@@ -1,0 +1,320 @@
+"""`apply`: server-side apply that takes over nothing unasked, and is sent only when needed."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import msgspec
+
+from reconciler.errors import ApiError, Conflict
+from reconciler.kube.apply_body import APPLY_PATCH, encode_apply
+from reconciler.kube.http import ApiStatus, Request, Response, error_from
+from reconciler.kube.patches import MERGE_PATCH
+from reconciler.objects.entry import Entry, version_number
+from reconciler.objects.marks import hide_marks, with_annotations
+from reconciler.objects.paths import path
+from reconciler.objects.resource import ResourceType, split_key
+from reconciler.objects.values import Object, check_text
+from reconciler.run.effects import Call, SkippedApply, Steps, Verb
+from reconciler.run.operations import appliers, children, ownership, writing
+from reconciler.run.operations.managed_fields import fields_applied_by, has_field, is_applied
+from reconciler.run.operations.reading import fetch_live, resolve_answer
+from reconciler.run.operations.wire_forms import for_writing
+from reconciler.run.operations.writing import ATTEMPTS, version_text
+from reconciler.run.session import Session, parser_for
+from reconciler.typed.conversion import like, to_manifest
+from reconciler.wire import Get, Unchanged
+
+M = TypeVar("M")
+
+# No object has this version. The server ignores it on creating and refuses it on updating.
+_ONLY_IF_ABSENT = "1"
+_SCALE = {"apiVersion": "autoscaling/v1", "kind": "Scale"}
+
+
+def apply(
+    session: Session,
+    obj: M,
+    owned: bool,
+    adopt: bool,
+    force: bool,
+    field_manager: str | None,
+    subresource: str | None,
+) -> Steps[M]:
+    manifest = to_manifest(obj)
+    metadata = manifest["metadata"]
+    metadata.pop("managedFields", None)
+    resource, key = yield from writing.locate(session, obj, manifest)
+    session.want(resource, key)
+    subresource = check_text("subresource=", subresource) if subresource else ""
+    if subresource == "scale":
+        manifest |= _SCALE  # The object's kind gives the URL, but that URL takes only a Scale.
+    is_own = key == session.key and (yield from ownership.is_own_object(session, resource, key))
+    owning = owned and session.own is not None and not is_own and not subresource
+    if owning:
+        yield from ownership.set_owner(session, resource, split_key(key)[0], metadata)
+    if is_own and session.own:
+        _refuse_ignored_status(resource, manifest, subresource)
+        metadata["uid"] = session.own.uid  # Else an apply would bring it back from deletion.
+    manager = (
+        check_text("field_manager=", field_manager) if field_manager else session.host.operator_name
+    )
+    query = {"fieldManager": manager, "force": "true"} if force else {"fieldManager": manager}
+    url = resource.path(*split_key(key), subresource)
+    digest = writing.digest_of(url, query, manifest, session.controller)
+
+    answer = yield from session.ask(Get(resource, key))
+    cached = None if answer.live else (yield from resolve_answer(session, resource, key, answer))
+    if cached and digest in cached.applied and _may_skip(metadata.get("resourceVersion"), cached):
+        yield from session.effects.perform(SkippedApply(resource, key))
+        return like(obj, cached)
+    write = _Apply(
+        session,
+        resource,
+        key,
+        for_writing(hide_marks(manifest)),
+        subresource,
+        query,
+        digest,
+        owning=owning,
+        adopt=adopt,
+        replicas_at=_replicas_path(resource, obj) if not subresource else (),
+        current=cached,
+        is_known=not answer.live,
+    )
+    if answer.live and (owning or "uid" in metadata):
+        write.learn((yield from resolve_answer(session, resource, key, answer)))
+    return like(obj, (yield from write.carry_out()))
+
+
+@dataclass
+class _Apply:
+    """One apply that the cache could not answer, and what is known of its object so far."""
+
+    session: Session
+    resource: ResourceType
+    key: str
+    manifest: Object
+    subresource: str
+    query: dict[str, str]
+    digest: int
+    owning: bool
+    adopt: bool
+    replicas_at: tuple[str, ...]  # The field that an autoscaler writes, if the kind has one.
+    current: Entry | None
+    is_known: bool  # If it is, a `current` of None means that there is no such object.
+    is_fresh: bool = False  # `current` was read from the server, with its `managedFields`.
+
+    def learn(self, current: Entry | None) -> None:
+        self.current, self.is_known, self.is_fresh = current, True, True
+
+    def carry_out(self) -> Steps[Entry | bytes]:
+        session, resource, metadata = self.session, self.resource, self.manifest["metadata"]
+        pinned = metadata.get("resourceVersion")
+        if not self.subresource and children.is_child(session, self.manifest):
+            yield from children.add_owned_labels(session, resource, metadata)
+        if not self.is_fresh and self._needs_a_look(pinned):
+            yield from self._look()
+        for attempts_left in reversed(range(ATTEMPTS)):
+            yield from self._check_identity()
+            current, sent = self.current, (yield from self._completed())
+            manager = self.query["fieldManager"]
+            if (
+                current
+                and _may_skip(pinned, current)
+                and is_applied(sent, current, manager, self.subresource)
+            ):
+                news = Unchanged(session.run, resource, self.key, current.version, self.digest)
+                yield from session.effects.perform(SkippedApply(resource, self.key, news))
+                return current
+            expected = pinned
+            if self.is_known and not pinned:
+                expected = version_text(current) if current else _ONLY_IF_ABSENT
+                sent = sent | {"metadata": sent["metadata"] | {"resourceVersion": expected}}
+            sent = yield from ownership.without_deleted_owners(session, resource, current, sent)
+            call = self._call("apply", self.query, encode_apply(sent), APPLY_PATCH)
+            response = yield from session.send(call)
+            if not (writing.is_outdated(response) and self.is_known and attempts_left) or pinned:
+                break
+            yield from self._look()
+        yield from self._raise_if_refused(call, response)
+        base = 0 if response.status == 201 else version_number(expected) if expected else None
+        result = writing.report_result(
+            session, resource, response, base, self.subresource, (self.digest,), sent
+        )
+        return result or response.body
+
+    def _call(self, verb: Verb, query: dict[str, str], body: bytes, content_type: str) -> Call:
+        options = {"query": query, "body": body, "content_type": content_type, "repeatable": True}
+        return Call.of(verb, self.resource, self.key, self.subresource, **options)
+
+    @property
+    def _shares_manager(self) -> bool:
+        """Whether every key of the operator applies under this field manager."""
+        is_default = self.query["fieldManager"] == self.session.host.operator_name
+        return is_default and self.subresource in ("", "status")
+
+    def _needs_a_look(self, pinned: str | None) -> bool:
+        current = self.current
+        names_owners = not self.subresource and self.manifest["metadata"].get("ownerReferences")
+        if not self.is_known:
+            return bool(names_owners or self._shares_manager or self._omits_replicas())
+        # Which owners it has must be known for the very version that is written.
+        if names_owners and pinned and not (current and version_text(current) == pinned):
+            return True
+        if current is None or current.managed_fields():
+            return False
+        if self._shares_manager and appliers.other_applier(self.session, current, self.subresource):
+            return True
+        return self._omits_replicas() and self._replicas_of(current) not in (None, 0, 1)
+
+    def _look(self) -> Steps[None]:
+        try:
+            self.learn((yield from fetch_live(self.session, self.resource, self.key)))
+            return
+        except ApiError as error:
+            if error.status != 403:
+                raise
+        # An operator that may only write sees the object in the answer to an empty dry run.
+        call = self._call("patch", {"dryRun": "All"}, b"{}", MERGE_PATCH)
+        response: Response = yield from self.session.effects.perform(call)
+        parser = parser_for(self.resource, self.session.host.operator_name)
+        if response.ok or response.status == 404:
+            self.learn(parser.object(response.body) if response.ok else None)
+        else:
+            self.is_known = False
+
+    def _check_identity(self) -> Steps[None]:
+        """Raises unless this is the object that the handler means, and may write."""
+        session, resource, current = self.session, self.resource, self.current
+        problem = writing.identity_error(
+            resource, self.key, current, self.manifest["metadata"].get("uid")
+        )
+        is_foreign = bool(current and self.owning and not ownership.is_controller(session, current))
+        if (problem or (is_foreign and not self.adopt)) and not self.is_fresh:
+            self.learn((yield from fetch_live(session, resource, self.key)))
+            yield from self._check_identity()
+        elif problem:
+            raise problem
+        elif current and is_foreign:
+            yield from ownership.check_takeover(session, resource, current, self.adopt)
+
+    def _completed(self) -> Steps[Object]:
+        """The manifest with what the runtime adds, which depends on the stored object."""
+        session, current, manifest = self.session, self.current, self.manifest
+        if not self.subresource and children.is_child(session, manifest):
+            if current is None:
+                children.check_may_be_made(session, self.resource)
+            manifest = with_annotations(manifest, children.maker_mark(session, current))
+        if current and self._omits_replicas() and self._replicas_of(current):
+            # To give the field up would reset it. So we hold it until someone else writes it.
+            # A 0 is not held, since no autoscaler would ever raise it.
+            owned = fields_applied_by(current, self.query["fieldManager"], "")
+            if has_field(owned, self.replicas_at):
+                manifest = _with_value(manifest, self.replicas_at, self._replicas_of(current))
+        if self._shares_manager:
+            return (
+                yield from appliers.with_applier(
+                    session, self.resource, current, manifest, self.subresource
+                )
+            )
+        return manifest
+
+    def _omits_replicas(self) -> bool:
+        value: Any = self.manifest
+        for name in self.replicas_at:
+            value = value.get(name) if isinstance(value, dict) else value
+        return value is None
+
+    def _replicas_of(self, entry: Entry) -> Any:
+        return next(iter(entry.values(path(".".join(self.replicas_at)))), None)
+
+    def _raise_if_refused(self, call: Call, response: Response) -> Steps[None]:
+        if response.status == 422:
+            if not self.is_known:
+                yield from self._look()
+            if self.current:
+                _refuse_second_controller(self.resource, self.current, response)
+                _refuse_field_in_the_way(self.manifest, self.current, call.request, response)
+        writing.raise_if_refused(call, response)
+
+
+def _may_skip(pinned: str | None, current: Entry) -> bool:
+    """An apply that moved the object past the version that it names would now be refused."""
+    return not pinned or pinned == version_text(current)
+
+
+def _replicas_path(resource: ResourceType, obj: object) -> tuple[str, ...]:
+    if not resource.has_scale:
+        return ()
+    scale = getattr(getattr(obj, "_definition", None), "scale", None)
+    return tuple(scale.spec_path.lstrip(".").split(".")) if scale else ("spec", "replicas")
+
+
+def _with_value(fields: Object | None, names: tuple[str, ...], value: Any) -> Object:
+    first, fields = names[0], fields or {}
+    return fields | {
+        first: _with_value(fields.get(first), names[1:], value) if names[1:] else value
+    }
+
+
+def _refuse_ignored_status(resource: ResourceType, manifest: Object, subresource: str) -> None:
+    """A copy of the stored object carries its status along, but one that was built means it."""
+    is_built = "resourceVersion" not in manifest["metadata"]
+    if resource.has_status and not subresource and is_built and manifest.get("status"):
+        raise ValueError(
+            f"The server would ignore the status in this apply of {resource.name}. "
+            "Call ctx.set_status, or leave it out."
+        )
+
+
+def _refuse_second_controller(resource: ResourceType, current: Entry, response: Response) -> None:
+    other = current.controller()
+    if other and b"Only one reference can have Controller" in response.body:
+        raise Conflict(
+            409,
+            "NotOwned",
+            f"{resource.kind} {current.key} cannot be adopted while {other.get('kind')} "
+            f"{other.get('name')} controls it. Remove that owner reference first",
+        )
+
+
+def _refuse_field_in_the_way(
+    manifest: Object, current: Entry, request: Request, response: Response
+) -> None:
+    """The server objects to a field that the handler never wrote, so its message would mislead."""
+    try:
+        details = msgspec.json.decode(response.body, type=ApiStatus).details
+        stored = current.decode()
+    except ValueError:
+        return
+    for cause in details.causes if details else ():
+        is_unwanted = cause.reason in ("FieldValueForbidden", "FieldValueInvalid")
+        if not is_unwanted or "immutable" in cause.message:
+            continue
+        if _has(stored, cause.field) and not _has(manifest, cause.field):
+            error = error_from(request, response)
+            cure = (
+                "Patch it out: in one ctx.patch, set it to None and make the change that it blocks"
+            )
+            if cause.reason == "FieldValueInvalid":  # The server may only default it again.
+                cure = f"Give it a value that fits. If there is none: {cure}"
+            raise ApiError(
+                error.status,
+                error.reason,
+                f"{error.message.rstrip('.')}. {cause.field} is not in this manifest: it was "
+                "defaulted by the server or set by another write, and is in the way, since an "
+                f"apply cannot remove it. {cure}",
+            )
+
+
+def _has(value: Any, field: str) -> bool:
+    """`field` is spelled as in the server's errors: spec.containers[0].ports."""
+    for step in re.findall(r"[^.\[\]]+", field):
+        if isinstance(value, list) and step.isdecimal() and int(step) < len(value):
+            value = value[int(step)]
+        elif isinstance(value, dict) and step in value:
+            value = value[step]
+        else:
+            return False
+    return True

@@ -1,0 +1,172 @@
+"""`prune`: deleting the children that a run does not want. In any doubt, a child stays."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from reconciler.errors import ApiError
+from reconciler.objects.entry import Entry
+from reconciler.objects.marks import hide_marks
+from reconciler.objects.resource import ResourceType, split_key
+from reconciler.objects.selectors import labels_match
+from reconciler.objects.values import shown
+from reconciler.run.effects import Steps, T
+from reconciler.run.operations import deleting, ownership, reading, writing
+from reconciler.run.operations.children import is_kind, is_made_here, served
+from reconciler.run.session import Session
+from reconciler.typed.conversion import Kind, from_entry, selector_text, spelling_in, to_manifest
+from reconciler.wire import List, MayPrune
+
+_NOT_SERVED = ("the server could not find the requested resource", "404 page not found")
+
+
+class _Search(NamedTuple):
+    """The children of one kind that may be pruned."""
+
+    kind: Kind
+    resource: ResourceType
+    labels: str
+    owned_labels: list[str]  # Those of `owns`, of which a child has one. "" is any child.
+
+    def finds(self, session: Session, entry: Entry) -> bool:
+        if entry.deleting or not ownership.is_controller(session, entry):
+            return False
+        if not is_made_here(session, entry):
+            return False
+        labels = entry.labels()
+        is_owned = any(labels_match(selector, labels) for selector in self.owned_labels)
+        return is_owned and labels_match(self.labels, labels)
+
+
+def prune(
+    session: Session, kinds: Sequence[Kind], keep: Iterable[object], labels: object
+) -> Steps[list[Any]]:
+    session.check_writable()
+    if session.own is None:
+        raise ValueError("This run has no object of its own, so it has no children to prune.")
+    if session.own_may_be_old:
+        raise ValueError("Events and daemons may have an old state. Prune from @app.reconcile.")
+    searches = yield from _searches(session, kinds, selector_text(labels))
+    kept = yield from _keys_of(session, keep)
+    session.wanted.has_pruned = True
+    if session.own.deleting or session.own_is_gone:
+        return []
+
+    def is_unwanted(resource: ResourceType, entry: Entry) -> bool:
+        return (resource.name, entry.key) not in kept and not session.wanted.has(
+            resource, entry.key
+        )
+
+    # Every list comes first, so that one which fails leaves all children alone.
+    unwanted: list[tuple[_Search, Entry]] = []
+    for search in searches:
+        question = List(search.resource, split_key(session.key)[0] or None, owner=session.own.uid)
+        for entry in (yield from reading.list_entries(session, question)):
+            if is_unwanted(search.resource, entry) and search.finds(session, entry):
+                unwanted.append((search, entry))
+    # The cache may not show yet that the owner is being deleted, with its children orphaned.
+    if not unwanted or (yield from ownership.is_own_deleted(session)):
+        return []
+    deleted = []
+    for search, entry in unwanted:
+        if not _may_delete(session):
+            break
+        if search.resource.name in session.wanted.shared_kinds:
+            answer = yield from session.ask(MayPrune(search.resource.name, entry.key))
+            if not answer.is_true:
+                continue
+        if is_unwanted(search.resource, entry) and (yield from _delete(session, search, entry)):
+            deleted.append(_decoded(entry, search.kind))
+    return deleted
+
+
+def wanted_of_shared_kinds(session: Session, is_requeued: bool) -> list[tuple[str, str]] | None:
+    """For the other controllers' pruning. None if the run may have ended before its children."""
+    wanted = session.wanted
+    keys = [one for one in wanted.keys if one[0] in wanted.shared_kinds]
+    is_early = is_requeued and not (keys or wanted.has_pruned)
+    return None if is_early or wanted.incomplete_since or session.is_stopping() else keys
+
+
+def noting_failure(session: Session, operation: Steps[T]) -> Steps[T]:
+    """A handler that catches a failure may skip the writes of children that it still wants."""
+    try:
+        return (yield from operation)
+    except BaseException as error:
+        if not _is_routine(error):
+            session.wanted.incomplete_since = "one of its calls of ctx failed"
+        raise
+
+
+def _is_routine(error: BaseException) -> bool:
+    """Handlers catch these around one call, to make a child only once or only where they can."""
+    if not isinstance(error, ApiError):
+        return False
+    is_unserved = error.status == 404 and error.message.startswith(_NOT_SERVED)
+    return is_unserved or error.reason in ("AlreadyExists", "UnknownKind")
+
+
+def _may_delete(session: Session) -> bool:
+    """Only a run that has got through all its writes knows which children are wanted."""
+    if cause := session.wanted.incomplete_since:
+        session.warn_once(f"ctx.prune deletes nothing in this run, since {cause}.")
+    return not (cause or session.wanted.unnamed or session.is_stopping())
+
+
+def _searches(session: Session, kinds: Sequence[Kind], labels: str) -> Steps[list[_Search]]:
+    owns = session.host.owns(session.controller)
+    if not (kinds or owns) and session.host.has_every_object:
+        raise ValueError(
+            "This controller owns no kind. Add owns=[...], or name the kinds to prune."
+        )
+    searches: dict[str, _Search] = {}
+    for kind in kinds or [one.kind for one in owns]:
+        resource = yield from (session.resolve(kind) if kinds else served(session, kind))
+        if resource is None or resource.name in searches:
+            continue
+        owned_labels = []
+        for one in owns:
+            if (yield from is_kind(session, one.kind, resource)):
+                owned_labels.append(one.labels)
+        searches[resource.name] = _Search(kind, resource, labels, owned_labels or [""])
+    return list(searches.values())
+
+
+def _keys_of(session: Session, keep: Any) -> Steps[set[tuple[str, str]]]:
+    if isinstance(keep, dict | str) or not isinstance(keep, list | tuple | Iterable):
+        raise ValueError(f"keep= takes a list of objects, not {shown(keep)}. Write keep=[obj].")
+    keys = set()
+    for obj in keep:
+        if obj is not None:  # What `get` returns for a child that is not made yet.
+            manifest = to_manifest(obj)
+            session.host.learn_kind(type(obj))
+            resource = yield from session.resolve(spelling_in(manifest))
+            name, namespace = map(manifest["metadata"].get, ("name", "namespace"))
+            keys.add((resource.name, reading.key_for(session, resource, name, namespace)))
+    return keys
+
+
+def _delete(session: Session, search: _Search, entry: Entry) -> Steps[bool]:
+    """Only the very state that was judged is deleted. False if it is gone, or no longer ours."""
+    resource = search.resource
+    for _ in range(writing.ATTEMPTS):
+        conditions = {"uid": entry.uid, "resourceVersion": writing.version_text(entry)}
+        call = deleting.delete_call(resource, entry.key, conditions, "Background")
+        response = yield from session.send(call)
+        if response.status != 409:
+            deleting.report_deletion(session, call, response, entry.identity_only())
+            return response.ok
+        latest = yield from reading.fetch_live(session, resource, entry.key)
+        if latest is None or latest.uid != entry.uid or not search.finds(session, latest):
+            return False
+        if session.wanted.has(resource, latest.key):  # By another task of this run, meanwhile.
+            return False
+        entry = latest
+    response.raise_for_status(call.request)
+    return False
+
+
+def _decoded(entry: Entry, kind: Kind) -> Any:
+    try:
+        return from_entry(entry, kind)
+    except ValueError:  # It is deleted all the same, so the caller must hear of it.
+        return hide_marks(entry.outline())

@@ -1,0 +1,205 @@
+"""`get`, `list` and `children`: from the dispatcher's cache, or live where it cannot answer."""
+
+import gc
+from collections.abc import Mapping
+from typing import Any
+
+from reconciler.declared import OWN_NAMESPACE
+from reconciler.errors import Undecodable
+from reconciler.kube.http import Response
+from reconciler.objects.entry import Entry, version_number
+from reconciler.objects.names import check_namespace
+from reconciler.objects.paths import canonical, path
+from reconciler.objects.query import matches
+from reconciler.objects.resource import ResourceType, check_segment, object_key, split_key
+from reconciler.objects.selectors import name_selector
+from reconciler.objects.values import check_text, shown
+from reconciler.run.effects import Call, Steps
+from reconciler.run.session import Session, parser_for
+from reconciler.typed.conversion import Kind, from_entry, selector_text, to_builtins
+from reconciler.typed.spelling import check_path
+from reconciler.wire import Answer, Get, List, Missed, Saw
+
+PAGE_SIZE = "500"
+MANY_OBJECTS = 200
+
+
+def get(session: Session, kind: Kind, name: str, namespace: str | None, live: bool) -> Steps[Any]:
+    resource = yield from session.resolve(kind)
+    key = key_for(session, resource, name, namespace)
+    session.want(resource, key)
+    entry = yield from (fetch_live if live else fetch)(session, resource, key)
+    if entry is None:
+        return None
+    if key == session.key and (yield from session.is_own(resource, entry)):
+        session.seen = entry
+    return _decoded(resource, entry, kind)
+
+
+def list_(
+    session: Session,
+    kind: Kind,
+    namespace: str | None,
+    labels: object,
+    where: Mapping[str, Any] | None,
+    live: bool,
+) -> Steps[list[Any]]:
+    resource = yield from session.resolve(kind)
+    namespace = _spelled_out(session, namespace)
+    namespace = check_namespace(namespace) if namespace not in (None, "") else None
+    selector = selector_text(labels)
+    if not isinstance(where, Mapping | None):
+        raise ValueError(f"where= takes a dict of paths and values, not {shown(where)}.")
+    terms = []
+    for text, value in (where or {}).items():
+        if value is None:
+            raise ValueError(f"where= cannot look for a missing {text}. Filter the list yourself.")
+        field = path(check_text("A path in where=", text)).text
+        check_path(kind, field)
+        plain = to_builtins(value)
+        is_whole = type(plain) is float and plain.is_integer()  # The server stores 2.0 as 2.
+        terms.append((field, canonical(int(plain) if is_whole else plain)))
+    question = List(resource, namespace, selector, tuple(terms), live=bool(live))
+    session.listed.add(resource.name)
+    return (yield from _list(session, kind, question))
+
+
+def children(session: Session, kind: Kind) -> Steps[list[Any]]:
+    if session.own is None:
+        raise ValueError("This run has no object of its own, so it has no children. Use ctx.list.")
+    resource = yield from session.resolve(kind)
+    question = List(resource, split_key(session.key)[0] or None, owner=session.own.uid)
+    return (yield from _list(session, kind, question))
+
+
+def key_for(session: Session, resource: ResourceType, name: object, namespace: str | None) -> str:
+    if not name:
+        raise ValueError(f"This {resource.kind} has no name. Set metadata.name.")
+    name = check_text(f"The name of a {resource.kind}", name)
+    if not resource.namespaced:
+        namespace = ""
+    elif not (namespace := _spelled_out(session, namespace) or split_key(session.key)[0]):
+        raise ValueError(
+            f"{resource.kind} {name} needs a namespace, and the key {session.key} has none "
+            "to lend. Name the namespace."
+        )
+    namespace = check_text("A namespace", namespace)
+    check_segment(namespace)
+    check_segment(name)
+    return object_key(namespace, name)
+
+
+def fetch(session: Session, resource: ResourceType, key: str) -> Steps[Entry | None]:
+    answer = yield from session.ask(Get(resource, key))
+    return (yield from resolve_answer(session, resource, key, answer))
+
+
+def resolve_answer(
+    session: Session, resource: ResourceType, key: str, answer: Answer
+) -> Steps[Entry | None]:
+    if not answer.live:
+        return (yield from session.found(resource, answer.entries[0])) if answer.entries else None
+    if answer.needs_list:
+        return (yield from fetch_by_listing(session, resource, key))
+    return (yield from fetch_live(session, resource, key))
+
+
+def fetch_live(session: Session, resource: ResourceType, key: str) -> Steps[Entry | None]:
+    call = Call.of("get", resource, key)
+    response: Response = yield from session.effects.perform(call)
+    if response.status == 404:
+        session.host.report(Missed(session.run, resource, key))
+        return None
+    response.raise_for_status(call.request)
+    entry = parser_for(resource, session.host.operator_name).object(response.body)
+    session.host.report(Saw(session.run, resource, entry.version))
+    return (yield from session.found(resource, entry))
+
+
+def fetch_by_listing(
+    session: Session, resource: ResourceType, key: str, labels: str = "", fields: str = ""
+) -> Steps[Entry | None]:
+    """Unlike a get, a list says as of which version an object is missing or unchanged."""
+    namespace, name = split_key(key)
+    fields = ",".join(filter(None, (name_selector(name), fields)))
+    entries, version = yield from _list_live(session, resource, namespace, labels, fields)
+    seen = entries[0].version if entries else version
+    session.host.report(Saw(session.run, resource, seen, version))
+    return (yield from session.found(resource, entries[0])) if entries else None
+
+
+def _decoded(resource: ResourceType, entry: Entry, kind: Kind) -> Any:
+    try:
+        return from_entry(entry, kind)
+    except ValueError as error:
+        raise Undecodable(f"{resource.kind} {entry.key} cannot be read: {error}.") from None
+
+
+def _spelled_out(session: Session, namespace: str | None) -> str | None:
+    return session.host.own_namespace if namespace == OWN_NAMESPACE else namespace
+
+
+def list_entries(session: Session, question: List) -> Steps[list[Entry]]:
+    resource = question.resource
+    answer = yield from session.ask(question)
+    entries = answer.entries
+    if answer.is_partial:
+        session.wanted.incomplete_since = "it listed objects while no namespace was watched"
+    for namespace in answer.live:
+        listed, version = yield from _list_live(session, resource, namespace, question.labels, "")
+        listed = [one for one in listed if matches(one, "", question.where, question.owner)]
+        newest = max((entry.version for entry in listed), default=0)
+        session.host.report(Saw(session.run, resource, newest, version))
+        entries = entries + listed
+    if answer.live:
+        entries.sort(key=lambda entry: entry.key)
+    return entries
+
+
+def _list(session: Session, kind: Kind, question: List) -> Steps[list[Any]]:
+    resource, entries = question.resource, (yield from list_entries(session, question))
+    if resource.name == "secrets":
+        for entry in entries:
+            session.secrets.note(entry.json())
+    found = []
+    # Python's garbage collector would scan the growing list again and again. JSON has no cycles.
+    pausing = len(entries) > MANY_OBJECTS and gc.isenabled()
+    try:
+        if pausing:
+            gc.disable()
+        if question.owner:  # A child that was left out would be made a second time.
+            return [_decoded(resource, entry, kind) for entry in entries]
+        for entry in entries:
+            try:
+                found.append(from_entry(entry, kind))
+            except ValueError as error:
+                session.wanted.incomplete_since = "one of its lists left out an object"
+                message = "The list leaves out %s %s: %s."
+                session.log.warning(message, resource.kind, entry.key, error)
+    finally:
+        if pausing:
+            gc.enable()
+    return found
+
+
+def _list_live(
+    session: Session, resource: ResourceType, namespace: str, labels: str, fields: str
+) -> Steps[tuple[list[Entry], int]]:
+    selectors = {"labelSelector": labels, "fieldSelector": fields, "limit": PAGE_SIZE}
+    query = {name: value for name, value in selectors.items() if value}
+    entries: list[Entry] = []
+    while True:
+        call = Call.of("list", resource, object_key(namespace, ""), query=query, timeout=60)
+        response: Response = yield from session.effects.perform(call)
+        if response.status == 410 and "continue" in query:
+            entries = []
+            query = {name: query[name] for name in query if name not in ("continue", "limit")}
+            continue
+        response.raise_for_status(call.request)
+        page = parser_for(resource, session.host.operator_name if fields else "").page(
+            response.body
+        )
+        entries += page.entries
+        if not page.next:
+            return entries, version_number(page.resource_version)
+        query = {**query, "continue": page.next}

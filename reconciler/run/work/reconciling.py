@@ -1,0 +1,96 @@
+"""A run of `@app.reconcile`, with its finalizer and its `ready=` condition."""
+
+import contextlib
+from typing import Any
+
+from reconciler import wire
+from reconciler.errors import Permanent
+from reconciler.objects.conditions import FAILED, TIMED_OUT, UNREADABLE
+from reconciler.objects.filters import group_of
+from reconciler.run.effects import Steps
+from reconciler.run.operations import finalizers
+from reconciler.run.operations.status_write import flush
+from reconciler.run.ready_condition import ReadyCondition
+from reconciler.run.work import failures, ready
+from reconciler.run.work.base import Calls, RunLater
+from reconciler.run.work.handling import Handling
+from reconciler.wire import work
+
+DAEMON_POLL_SECONDS = 0.25
+
+
+class Reconciling(Handling[work.Reconcile]):
+    """Adds the finalizer before the handler's first call, and removes it after `finalize=`."""
+
+    _put_off: wire.Done | None = None  # It is set if the handler must not be called now.
+    _is_finalizing = False
+    _was_called = False  # It is not for an object that has gone.
+
+    def prepare(self, run_later: RunLater) -> Steps[Calls]:
+        session, spec, given = self.session, self.declaration.spec, self.work
+        if spec.ready:
+            subject = spec.name, given.entry.uid
+            session.status.ready = ReadyCondition(spec.ready, given.ready_types, subject)
+        session.set_object(given.entry)  # A failure before the handler gets its Event too.
+        entry = (yield from self.read_afresh()) if given.live else given.entry
+        function, finalize = self.function, self.declaration.finalize
+        if entry and spec.finalizer and finalize:
+            session.set_object(entry)
+            entry = yield from finalizers.add(session, entry, spec.finalizer)
+            if entry and entry.deleting:
+                self._is_finalizing, function = True, finalize
+                entry = entry if spec.finalizer in entry.finalizers() else None
+        if entry is None:
+            return []
+        if self._is_finalizing and given.has_daemon:
+            self._put_off = wire.Done(self.run.id, "requeue", after=DAEMON_POLL_SECONDS)
+        elif spec.group and (found := group_of(spec.group, entry)) != given.group:
+            self._put_off = wire.Done(self.run.id, "requeue", group=found)
+        if self._put_off:
+            return []
+        if entry is not session.given:
+            session.set_object(entry)
+        self._was_called = True
+        return [(function, self.decode(entry))]
+
+    def conclude(self, results: list[Any], error: BaseException | None) -> Steps[wire.Done]:
+        return self._put_off or (yield from super().conclude(results, error))
+
+    def write_last(self, done: wire.Done, error: BaseException | None) -> Steps[None]:
+        session = self.session
+        if session.status.ready:
+            self._note_readiness(session.status.ready, done, error)
+        if session.status.ready or session.status.is_pending:
+            yield from flush(session)
+        has_succeeded = error is None and done.outcome == "success"
+        if self._is_finalizing and has_succeeded and not session.may_be_cut_short():
+            yield from finalizers.remove(session, self.declaration.spec.finalizer or "")
+
+    def after_failed_write(self, done: wire.Done, error: BaseException) -> Steps[None]:
+        """What the handler put in the status may be the cause, so the condition goes alone."""
+        if condition := self.session.status.ready:
+            self._note_readiness(condition, done, error)
+            with contextlib.suppress(Exception):  # The first failure is the one to tell.
+                yield from flush(self.session)
+
+    def ends_anyway(self, error: BaseException) -> bool:
+        """The key will not go if this very run must let it go."""
+        return not self._is_finalizing and super().ends_anyway(error)
+
+    def _note_readiness(
+        self, condition: ReadyCondition, done: wire.Done, error: BaseException | None
+    ) -> None:
+        session, condition.is_concluded = self.session, False
+        if self.is_interrupted:
+            message = f"The run timed out after {self.run.timeout:g} s."
+            ready.note_failure(session, condition, TIMED_OUT, message)
+        elif error is not None:
+            if not self.is_quiet(error):
+                reason = UNREADABLE if self._is_unreadable else FAILED
+                message = failures.public_summary(session, error)
+                is_permanent = isinstance(error, Permanent)
+                ready.note_failure(session, condition, reason, message, is_permanent)
+        elif done.outcome == "requeue":
+            ready.note_requeue(session, condition)
+        elif self._was_called:
+            ready.note_success(session, condition)
