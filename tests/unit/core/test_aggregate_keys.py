@@ -5,6 +5,7 @@ import pytest
 from reconciler.core.controllers import aggregate
 from reconciler.routes import ToFunction, ToKey, ToLabelled
 from reconciler.wire import Track, Wrote
+from reconciler.wire.work import Mapping
 from unit.core.rig import MAPS, SERVICES, Rig, controller, entry, watch
 
 FUNCTION, LABEL = ToFunction(0, "f"), ToLabelled("part")
@@ -20,7 +21,7 @@ def member(name, version, part, namespace="ns"):
 
 
 def map_by_label(rig, run):
-    new, old = (LABEL.keys(state, None) if state else [] for state in (run.entry, run.old))
+    new, old = (LABEL.keys(state, None) if state else [] for state in (run.entry, run.work.old))
     former = [key for key in old if key not in new]
     rig.end([run], keys=former + new, former_keys=former)
 
@@ -31,7 +32,7 @@ def handled(rig, after=0):
     ran = []
     while runs := rig.start():
         for run in runs:
-            if run.mapper is None:
+            if not isinstance(run.work, Mapping):
                 ran += [one.key for one in rig.end([run])]
             else:
                 map_by_label(rig, run)

@@ -44,9 +44,9 @@ def test_a_group_runs_one_key_at_a_time_in_one_seat_and_every_change_gets_its_ru
             assert (run.controller, run.key) not in [(one.controller, one.key) for one in others]
             if not run.lasts:
                 value = run.entry.decode()["spec"]["db"]
-                assert run.group == (f'ns/"{value}"' if value else "")
-                assert not run.group or run.group not in [one.group for one in others]
-                assert rig.seats[run.id] in (worker_of(run.group or run.key, workers), *SPARE_SEATS)
+                assert run.work.group == (f'ns/"{value}"' if value else "")
+                assert not run.work.group or run.work.group not in [one.group for one in others]
+                assert rig.seats[run.id] in (worker_of(run.work.group or run.key, workers), *SPARE_SEATS)
             running[run.id] = run
             seen[run.controller, run.key] = run.entry.version
 
@@ -116,10 +116,10 @@ def test_a_key_moves_to_the_group_that_its_worker_has_found():
     stale, other = sorted(
         rig.sync(member("ns/a", 1, "x"), member("ns/b", 1, "y")), key=lambda it: it.key
     )
-    rig.end([stale], "requeue", group=other.group)
+    rig.end([stale], "requeue", group=other.work.group)
     assert not rig.start()
     rig.end([other])
-    assert [run.group for run in rig.start()] == [other.group]
+    assert [run.work.group for run in rig.start()] == [other.work.group]
 
 
 def test_a_daemon_that_has_crashed_keeps_no_other_culprit_from_running():

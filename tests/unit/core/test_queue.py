@@ -164,7 +164,7 @@ def test_a_collapse_keeps_the_deletion_of_an_object_whose_addition_was_attempted
     rig.event(WIDGETS, "MODIFIED", entry("ns/a", 2))
     rig.event(WIDGETS, "DELETED", entry("ns/a", 3))
     rig.now = 1
-    assert [run.event for run in rig.drain()] == ["ADDED", "DELETED"]
+    assert [run.work.event for run in rig.drain()] == ["ADDED", "DELETED"]
     assert "net change" in rig.warnings[0]
 
 
@@ -193,5 +193,5 @@ def test_a_failing_event_holds_back_its_object_until_the_retries_are_used_up():
     rig.event(WIDGETS, "MODIFIED", entry("ns/a", 2))
     rig.event(WIDGETS, "ADDED", entry("ns/b", 3))
     assert keys(rig.drain()) == ["ns/b"]
-    assert [run.event for run in rig.end(rig.start(1), "error")] == ["ADDED"]
-    assert [(run.event, run.attempt) for run in rig.start()] == [("MODIFIED", 1)]
+    assert [run.work.event for run in rig.end(rig.start(1), "error")] == ["ADDED"]
+    assert [(run.work.event, run.attempt) for run in rig.start()] == [("MODIFIED", 1)]

@@ -97,7 +97,7 @@ def test_a_crash_does_not_forget_how_new_an_object_the_key_has_seen():
     rig.event(WIDGETS, "DELETED", entry("ns/a", 2))
     assert rig.start() == rig.start(100) == []
     rig.event(WIDGETS, "ADDED", entry("ns/a", 10, uid="next"))
-    assert [run.live for run in rig.start()] == [True]
+    assert [run.work.live for run in rig.start()] == [True]
 
 
 def test_the_retry_of_a_crashed_deletion_event_reads_live():

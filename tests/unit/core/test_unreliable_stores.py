@@ -56,7 +56,7 @@ def test_the_handlers_own_object_is_read_afresh_while_its_watch_fails(rig, run):
     rig.end([run])
     rig.store(WIDGETS).cut_off = True
     rig.engine.enqueue("main", "ns/a", 0)
-    assert [again.live for again in rig.start()] == [True]
+    assert [again.work.live for again in rig.start()] == [True]
 
 
 @pytest.mark.parametrize("listed_again", [False, True])
@@ -125,5 +125,5 @@ def test_a_shard_that_comes_while_the_cache_is_cleared_gets_no_event_of_what_tha
     rig.store(WIDGETS).clear()
     rig.engine.own(frozenset([0, 1]), rig.now)
     rig.relist(WIDGETS, 9, entry(gained, 8, uid="successor"))
-    events = {(run.key, run.event, run.entry.version) for run in rig.start()}
+    events = {(run.key, run.work.event, run.entry.version) for run in rig.start()}
     assert events == {(held, "DELETED", 1), (gained, "ADDED", 8)}

@@ -47,7 +47,7 @@ def test_a_relist_announces_only_what_differs_by_uid():
     rig = Rig(controller(mode="events"))
     rig.end(rig.sync(entry("ns/same", 1), entry("ns/gone", 1), entry("ns/new", 1)))
     rig.relist(WIDGETS, 9, entry("ns/same", 1), entry("ns/new", 5, uid="next"))
-    events = [(run.key, run.event) for run in rig.drain()]
+    events = [(run.key, run.work.event) for run in rig.drain()]
     assert events == [("ns/gone", "DELETED"), ("ns/new", "DELETED"), ("ns/new", "ADDED")]
 
 
