@@ -9,20 +9,21 @@ from collections.abc import Iterable, Sequence
 from typing import Final, NamedTuple
 
 from reconciler import wire
-from reconciler.core import explain, shared_children, snapshots
-from reconciler.core.blame import Death
 from reconciler.core.cache.store import Store, Writer
 from reconciler.core.controllers.base import Controller, Running
+from reconciler.core.controllers.endless import LastingController
 from reconciler.core.controllers.hook_reads import HookReads
-from reconciler.core.controllers.lasting import LastingController
+from reconciler.core.controllers.parts import Parts
+from reconciler.core.controllers.wiring import Wiring
 from reconciler.core.instructions import Instruction, Merged, StartWatch, StopWatch
-from reconciler.core.jobs import STEP, Job, Pace, finish, steps
-from reconciler.core.parts import Parts
-from reconciler.core.reading import Reading
-from reconciler.core.runs import Runs
-from reconciler.core.tidying import tidy
-from reconciler.core.tracking import Tracker
-from reconciler.core.wiring import Wiring
+from reconciler.core.pacing.jobs import STEP, Job, Pace, finish, steps
+from reconciler.core.reporting import explain, snapshots
+from reconciler.core.running import shared_children
+from reconciler.core.running.reading import Reading
+from reconciler.core.running.runs import Runs
+from reconciler.core.running.tidying import tidy
+from reconciler.core.scheduling.blame import Death
+from reconciler.core.watching.tracking import Tracker
 from reconciler.declared import HOOK_READS, ControllerSpec
 from reconciler.errors import BadRequest
 from reconciler.objects.catalog import Catalog

@@ -3,7 +3,7 @@
 import asyncio
 from collections import deque
 
-from reconciler.core.stats import Histogram
+from reconciler.core.scheduling.stats import Histogram
 from reconciler.dispatcher import clock
 from reconciler.dispatcher.retrying import ThrottledWarnings
 

@@ -6,8 +6,8 @@ from collections.abc import Awaitable
 from dataclasses import dataclass
 
 from reconciler import wire
-from reconciler.core.budget import Budget
 from reconciler.core.engine import Engine
+from reconciler.core.scheduling.budget import Budget
 from reconciler.dispatcher.cluster.cluster import Cluster
 from reconciler.dispatcher.pool.channel import Channel
 from reconciler.dispatcher.settings import Settings

@@ -3,7 +3,7 @@
 import itertools
 from collections import Counter
 
-from reconciler.core.placement import replica_shard_of
+from reconciler.core.scheduling.placement import replica_shard_of
 from reconciler.kube.leases import OPERATOR_LABEL, SHARDS_ANNOTATION
 from reconciler.testing import eventually
 from support.objects import widget

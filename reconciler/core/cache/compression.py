@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from reconciler.core.cache.cache import Cache
 from reconciler.core.cache.store import Store
-from reconciler.core.jobs import Job, Pace
+from reconciler.core.pacing.jobs import Job, Pace
 from reconciler.objects.entry import Entry
 from reconciler.objects.packing import SAMPLES, Packer
 

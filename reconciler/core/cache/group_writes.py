@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from reconciler.core.cache.overlay import Overlay
 from reconciler.core.cache.store import Writer
-from reconciler.core.jobs import Job, steps
+from reconciler.core.pacing.jobs import Job, steps
 
 DOUBT_SECONDS = 70  # By then a watch has shown the write, or is known to have stalled.
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Set
 from typing import NamedTuple
 
-from reconciler.core.jobs import Job, Pace
+from reconciler.core.pacing.jobs import Job, Pace
 from reconciler.objects.entry import Entry
 from reconciler.objects.paths import path
 from reconciler.objects.resource import split_key

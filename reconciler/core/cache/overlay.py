@@ -20,7 +20,7 @@ from dataclasses import dataclass, field
 
 from reconciler.core.cache.cache import Cache
 from reconciler.core.cache.store import Store, Writer
-from reconciler.core.shrinking import shrink
+from reconciler.core.pacing.shrinking import shrink
 from reconciler.objects.entry import Entry
 from reconciler.objects.resource import ResourceType, split_key
 from reconciler.wire import Missed, Saw, Wrote

@@ -9,7 +9,7 @@ from reconciler.core.cache.cache import Cache
 from reconciler.core.cache.indexes import EVERY_LABEL, IndexName, label_term
 from reconciler.core.cache.overlay import KeyView
 from reconciler.core.cache.store import Store
-from reconciler.core.jobs import Job, Pace
+from reconciler.core.pacing.jobs import Job, Pace
 from reconciler.objects.entry import Entry
 from reconciler.objects.paths import canonical, label_path
 from reconciler.objects.query import matches

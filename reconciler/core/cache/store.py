@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 from reconciler.core.cache.indexes import Index, IndexName
 from reconciler.core.cache.selections import SelectorIndex
-from reconciler.core.jobs import Job, Pace
+from reconciler.core.pacing.jobs import Job, Pace
 from reconciler.declared import ALL_NAMESPACES
 from reconciler.objects.entry import Entry
 from reconciler.objects.resource import ResourceType

@@ -1,1 +1,1 @@
-"""A class for each kind of controller. `wiring.py`, which they may not import, makes them."""
+"""A class for each mode of controller, which has all its policy. `wiring.py` makes them."""

@@ -7,10 +7,10 @@ from reconciler.core.cache.overlay import Origin
 from reconciler.core.cache.store import Change, Store, Writer
 from reconciler.core.controllers.base import Controller, Running
 from reconciler.core.controllers.members import Members
-from reconciler.core.jobs import Job, steps
-from reconciler.core.parts import Parts
-from reconciler.core.queue import Cause
-from reconciler.core.sources import Source
+from reconciler.core.controllers.parts import Parts
+from reconciler.core.pacing.jobs import Job, steps
+from reconciler.core.scheduling.queue import Cause
+from reconciler.core.watching.sources import Source
 from reconciler.declared import AGGREGATE_KEY, ControllerSpec
 from reconciler.routes import ToKey, ToSelecting
 from reconciler.wire.work import Aggregate, Work

@@ -5,17 +5,17 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from reconciler.core.backlog import Backlog
 from reconciler.core.cache.overlay import Origin
 from reconciler.core.cache.store import Change, Store, Writer
+from reconciler.core.controllers.backlog import Backlog
 from reconciler.core.controllers.groups import Groups
+from reconciler.core.controllers.parts import Parts
 from reconciler.core.controllers.referrers import Referrers
 from reconciler.core.instructions import LogLine
-from reconciler.core.jobs import Job, steps
-from reconciler.core.parts import Parts
-from reconciler.core.queue import Cause, Item, Queue, backoff
-from reconciler.core.sources import Source
-from reconciler.core.stats import History, Stats
+from reconciler.core.pacing.jobs import Job, steps
+from reconciler.core.scheduling.queue import Cause, Item, Queue, backoff
+from reconciler.core.scheduling.stats import History, Stats
+from reconciler.core.watching.sources import Source
 from reconciler.declared import ALL_NAMESPACES, ControllerSpec, WatchSpec
 from reconciler.errors import BadRequest
 from reconciler.log_once import LogOnce

@@ -1,13 +1,13 @@
 """`@app.events`: a key is an object, and it stays queued until each of its events has had a run."""
 
-from reconciler.core.backlog import Backlog
 from reconciler.core.cache.store import Change
+from reconciler.core.controllers.backlog import Backlog
 from reconciler.core.controllers.base import Controller, Running
+from reconciler.core.controllers.parts import Parts
 from reconciler.core.instructions import LogLine
-from reconciler.core.jobs import Job, finish
-from reconciler.core.parts import Parts
-from reconciler.core.queue import Cause
-from reconciler.core.sources import Source
+from reconciler.core.pacing.jobs import Job, finish
+from reconciler.core.scheduling.queue import Cause
+from reconciler.core.watching.sources import Source
 from reconciler.declared import ControllerSpec
 from reconciler.objects.entry import Entry
 from reconciler.wire import Done

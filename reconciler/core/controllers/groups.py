@@ -6,8 +6,8 @@ from functools import partial
 from reconciler.core.cache.overlay import Origin
 from reconciler.core.cache.store import Change
 from reconciler.core.controllers.referrers import Owed
-from reconciler.core.jobs import AT_ONCE, Job, Jobs, steps
-from reconciler.core.queue import Cause
+from reconciler.core.pacing.jobs import AT_ONCE, Job, Jobs, steps
+from reconciler.core.scheduling.queue import Cause
 
 
 class Groups:

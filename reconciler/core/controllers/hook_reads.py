@@ -1,7 +1,7 @@
 """The `reads=` of all hooks. It has watches as a controller does, but no key, so it never runs."""
 
 from reconciler.core.controllers.base import Controller, Running
-from reconciler.core.queue import Item
+from reconciler.core.scheduling.queue import Item
 from reconciler.wire.work import Work
 
 

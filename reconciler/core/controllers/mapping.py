@@ -1,18 +1,18 @@
 """A `to=` function: a hidden events controller, whose runs return keys for another to wake."""
 
-from reconciler.core.backlog import MappingBacklog
 from reconciler.core.cache.overlay import Origin
 from reconciler.core.cache.store import Change, Writer
 from reconciler.core.controllers.aggregate import AggregateController
+from reconciler.core.controllers.backlog import MappingBacklog
 from reconciler.core.controllers.base import Controller, Running
 from reconciler.core.controllers.events import EventsController
 from reconciler.core.controllers.members import has_left
+from reconciler.core.controllers.parts import Parts
 from reconciler.core.instructions import LogLine
-from reconciler.core.jobs import STEP, Job, steps
-from reconciler.core.parts import Parts
-from reconciler.core.queue import Item, backoff
-from reconciler.core.shrinking import shrink
-from reconciler.core.sources import Source
+from reconciler.core.pacing.jobs import STEP, Job, steps
+from reconciler.core.pacing.shrinking import shrink
+from reconciler.core.scheduling.queue import Item, backoff
+from reconciler.core.watching.sources import Source
 from reconciler.declared import ControllerSpec
 from reconciler.objects.resource import object_key, split_key
 from reconciler.wire import Done

@@ -2,9 +2,9 @@
 
 from collections.abc import Container, Sequence
 
-from reconciler.core.jobs import Job, steps
-from reconciler.core.shrinking import shrink
-from reconciler.core.sources import Source
+from reconciler.core.pacing.jobs import Job, steps
+from reconciler.core.pacing.shrinking import shrink
+from reconciler.core.watching.sources import Source
 
 
 class Members:

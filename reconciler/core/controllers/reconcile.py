@@ -4,9 +4,9 @@ from reconciler.core.cache.overlay import Origin
 from reconciler.core.cache.store import Change, Store
 from reconciler.core.controllers.base import Controller, Running
 from reconciler.core.instructions import LogLine
-from reconciler.core.jobs import Job, Pace
-from reconciler.core.queue import Cause
-from reconciler.core.sources import Source
+from reconciler.core.pacing.jobs import Job, Pace
+from reconciler.core.scheduling.queue import Cause
+from reconciler.core.watching.sources import Source
 from reconciler.objects.conditions import only_reports_failure
 from reconciler.objects.entry import Entry
 from reconciler.objects.filters import counts

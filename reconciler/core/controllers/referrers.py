@@ -6,9 +6,9 @@ from functools import partial
 
 from reconciler.core.cache.overlay import Origin
 from reconciler.core.cache.store import Change
-from reconciler.core.jobs import AT_ONCE, Job, Jobs, steps
-from reconciler.core.queue import Cause
-from reconciler.core.sources import Source
+from reconciler.core.pacing.jobs import AT_ONCE, Job, Jobs, steps
+from reconciler.core.scheduling.queue import Cause
+from reconciler.core.watching.sources import Source
 from reconciler.objects.resource import split_key
 from reconciler.routes import ToReferrers
 

@@ -6,7 +6,7 @@ from typing import Any, Literal, cast
 
 from reconciler.core.engine import Engine, Health
 from reconciler.core.instructions import StartWatch
-from reconciler.core.snapshots import WatchSnapshot
+from reconciler.core.reporting.snapshots import WatchSnapshot
 from reconciler.dispatcher import clock
 from reconciler.dispatcher.cluster.pacing import Pacing
 from reconciler.dispatcher.cluster.watch_length import WatchLength

@@ -3,8 +3,8 @@
 import time
 
 from reconciler.control.reports import Explanation
-from reconciler.core.explain import KeySnapshot, Outside
-from reconciler.core.placement import CULPRITS, WAITING_ROOM, seat_name
+from reconciler.core.reporting.explain import KeySnapshot, Outside
+from reconciler.core.scheduling.placement import CULPRITS, WAITING_ROOM, seat_name
 from reconciler.dispatcher import clock
 from reconciler.dispatcher.dispatcher import Dispatcher
 

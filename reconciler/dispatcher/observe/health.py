@@ -1,8 +1,8 @@
 """Whether the dispatcher is able to work, check by check."""
 
 from reconciler.control.reports import Check
-from reconciler.core.placement import seat_name
-from reconciler.core.snapshots import Overview
+from reconciler.core.reporting.snapshots import Overview
+from reconciler.core.scheduling.placement import seat_name
 from reconciler.dispatcher.dispatcher import Dispatcher
 from reconciler.text import count, some
 

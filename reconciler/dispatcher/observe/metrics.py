@@ -15,8 +15,8 @@ from prometheus_client.core import (
 )
 
 from reconciler.control.reports import ControllerStatus, Status, WatchState, WatchStatus
-from reconciler.core.snapshots import ControllerSnapshot
-from reconciler.core.stats import BUCKETS, Histogram
+from reconciler.core.reporting.snapshots import ControllerSnapshot
+from reconciler.core.scheduling.stats import BUCKETS, Histogram
 from reconciler.dispatcher import clock
 from reconciler.dispatcher.dispatcher import Dispatcher
 from reconciler.dispatcher.observe.status import status

@@ -3,9 +3,9 @@
 import os
 
 from reconciler.control import reports
-from reconciler.core.placement import seat_name
-from reconciler.core.snapshots import ControllerSnapshot
-from reconciler.core.stats import BUCKETS, FAILURES
+from reconciler.core.reporting.snapshots import ControllerSnapshot
+from reconciler.core.scheduling.placement import seat_name
+from reconciler.core.scheduling.stats import BUCKETS, FAILURES
 from reconciler.dispatcher import clock
 from reconciler.dispatcher.cluster.informer import Informer
 from reconciler.dispatcher.dispatcher import Dispatcher

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from reconciler import wire
-from reconciler.core.blame import Death
 from reconciler.core.engine import Engine
 from reconciler.core.instructions import StartRun
+from reconciler.core.scheduling.blame import Death
 from reconciler.dispatcher import clock
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.pool.channel import Channel

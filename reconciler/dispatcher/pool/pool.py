@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from reconciler.core.engine import Engine
-from reconciler.core.placement import CULPRITS, SPARE_SEATS, TRIAL_SEATS, seat_name
+from reconciler.core.scheduling.placement import CULPRITS, SPARE_SEATS, TRIAL_SEATS, seat_name
 from reconciler.dispatcher import clock
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.pool.processes import MIN_TEARDOWN, Processes

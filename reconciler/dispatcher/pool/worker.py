@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from reconciler import wire
 from reconciler.core.instructions import StartRun
-from reconciler.core.placement import seat_name
+from reconciler.core.scheduling.placement import seat_name
 from reconciler.dispatcher import clock
 from reconciler.dispatcher.launcher import Launched
 from reconciler.dispatcher.logs import LogWriter

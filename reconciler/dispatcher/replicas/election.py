@@ -11,7 +11,7 @@ import random
 import secrets
 import socket
 
-from reconciler.core.shares import LeaseExpiry, fair_share
+from reconciler.core.scheduling.shares import LeaseExpiry, fair_share
 from reconciler.dispatcher import clock
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.replicas.installations import OtherInstallation

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from reconciler import wire
 from reconciler.control.reports import Check
-from reconciler.core.stats import Histogram
+from reconciler.core.scheduling.stats import Histogram
 from reconciler.declared import OperatorSpec
 from reconciler.dispatcher import clock
 from reconciler.dispatcher.cluster.cluster import Cluster

@@ -17,7 +17,7 @@ from cluster.containment.containment_tools import (
     create_many,
     edit,
 )
-from reconciler.core.queue import backoff
+from reconciler.core.scheduling.queue import backoff
 from reconciler.testing import eventually
 
 # `spec.do` is an expression here, whose value is awaited.

@@ -7,7 +7,7 @@ from support.objects import widget
 
 from cluster.operations.oncall import SOURCE
 from reconciler.control.client import call
-from reconciler.core.placement import worker_of
+from reconciler.core.scheduling.placement import worker_of
 from reconciler.testing import eventually
 
 

@@ -5,7 +5,7 @@ import itertools
 from support.objects import config_map, gadget, region, widget
 
 from cluster.triggers.trigger_tools import ONE_SLOT, new_namespace, runs_by_name
-from reconciler.core.placement import worker_of
+from reconciler.core.scheduling.placement import worker_of
 from reconciler.testing import eventually
 
 WATCHER = """

@@ -10,7 +10,7 @@ from support.objects import gadget, widget
 from support.operators import RECORDER
 
 from cluster.triggers.trigger_tools import ONE_SLOT, create_all
-from reconciler.core.placement import worker_of
+from reconciler.core.scheduling.placement import worker_of
 from reconciler.testing import eventually
 
 TWO_KINDS = """

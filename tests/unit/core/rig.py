@@ -4,7 +4,7 @@ import json
 
 from reconciler.core.engine import Engine
 from reconciler.core.instructions import LogLine, Reply, StartRun
-from reconciler.core.jobs import finish
+from reconciler.core.pacing.jobs import finish
 from reconciler.declared import ControllerSpec, WatchSpec
 from reconciler.objects.entry import Parser
 from reconciler.objects.resource import ResourceType, split_key

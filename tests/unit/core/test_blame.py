@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reconciler.core.blame import MAX_LOSSES, REMEMBER_SECONDS, Death
-from reconciler.core.placement import CULPRITS, SPARE_SEATS, TRIAL_SEATS
+from reconciler.core.scheduling.blame import MAX_LOSSES, REMEMBER_SECONDS, Death
+from reconciler.core.scheduling.placement import CULPRITS, SPARE_SEATS, TRIAL_SEATS
 from reconciler.wire import Done, Wrote
 from unit.core.rig import WIDGETS, Rig, controller, entry, keys
 

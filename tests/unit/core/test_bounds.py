@@ -6,10 +6,10 @@ import pytest
 
 from reconciler.core.cache import overlay
 from reconciler.core.controllers.mapping import LAST_DELAYS
-from reconciler.core.jobs import STEP
-from reconciler.core.placement import replica_shard_of
-from reconciler.core.queue import Queue, Scheduler
-from reconciler.core.shrinking import SMALL_BYTES
+from reconciler.core.pacing.jobs import STEP
+from reconciler.core.pacing.shrinking import SMALL_BYTES
+from reconciler.core.scheduling.placement import replica_shard_of
+from reconciler.core.scheduling.queue import Queue, Scheduler
 from reconciler.routes import ToFunction, ToOwner
 from reconciler.wire import Missed, Wrote
 from unit.core.rig import MAPS, SECRETS, WIDGETS, Rig, controller, entry, keys, watch

@@ -5,7 +5,7 @@ import pytest
 from reconciler import wire
 from reconciler.core.cache import compression
 from reconciler.core.engine import TIDY_SECONDS
-from reconciler.core.jobs import finish
+from reconciler.core.pacing.jobs import finish
 from reconciler.objects.packing import MAX_PACKED_BYTES
 from unit.core.rig import MAPS, Rig, controller, entry, keys, watch
 

@@ -1,6 +1,6 @@
 """`--shard-by namespace`: what a replica watches."""
 
-from reconciler.core.placement import shard_of_namespace
+from reconciler.core.scheduling.placement import shard_of_namespace
 from reconciler.kube.leases import recorded_count
 from reconciler.objects.resource import NAMESPACES as NAMESPACE_KIND
 from reconciler.routes import ToFunction, ToKey, ToOwner

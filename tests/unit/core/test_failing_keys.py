@@ -2,7 +2,7 @@
 
 import pytest
 
-from reconciler.core.stats import HISTORY_KEYS
+from reconciler.core.scheduling.stats import HISTORY_KEYS
 from reconciler.routes import ToFunction
 from unit.core.rig import SECRETS, WIDGETS, Rig, controller, entry, watch
 

@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from reconciler.core.blame import Death
 from reconciler.core.instructions import StopRun
-from reconciler.core.placement import SPARE_SEATS, worker_of
+from reconciler.core.scheduling.blame import Death
+from reconciler.core.scheduling.placement import SPARE_SEATS, worker_of
 from reconciler.wire import Done, Get, Wrote
 
 from .rig import MAPS, WIDGETS, Rig, controller, entry, keys, watch

@@ -1,6 +1,6 @@
 """What is remembered of past runs, for `reconciler explain`."""
 
-from reconciler.core.stats import HISTORY_KEYS, History
+from reconciler.core.scheduling.stats import HISTORY_KEYS, History
 
 
 def test_the_history_is_bounded_and_keeps_the_latest_keys():

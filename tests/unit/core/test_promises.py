@@ -12,10 +12,10 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from hypothesis.stateful import run_state_machine_as_test as run_machine
 
 from reconciler.api.run.ahead import AnswersAhead
-from reconciler.core.blame import Death
 from reconciler.core.cache import compression
-from reconciler.core.jobs import finish
-from reconciler.core.placement import CULPRITS, SPARE_SEATS, worker_of
+from reconciler.core.pacing.jobs import finish
+from reconciler.core.scheduling.blame import Death
+from reconciler.core.scheduling.placement import CULPRITS, SPARE_SEATS, worker_of
 from reconciler.routes import ToFunction, ToOwner
 from reconciler.wire import Done, Get, List, Saw, Track, UnknownWrite, Wrote
 from unit.core.model_cluster import Cluster
@@ -107,7 +107,7 @@ class Promises(RuleBasedStateMachine):
             self.relist(store)
         elif store in self.merging:
             self.justified.update(KEYS)
-            with patch("reconciler.core.jobs.STEP", 1):
+            with patch("reconciler.core.pacing.jobs.STEP", 1):
                 if next(self.merging[store], "ended"):
                     del self.merging[store]
         elif pending := self.cluster.after(store.scope.resource, self.cursors[store]):

@@ -2,11 +2,11 @@ from collections import Counter
 
 import pytest
 
-from reconciler.core.backlog import Backlog
-from reconciler.core.budget import Budget
 from reconciler.core.cache.store import Change
-from reconciler.core.placement import replica_shard_of, worker_of
-from reconciler.core.queue import Queue, Scheduler, backoff
+from reconciler.core.controllers.backlog import Backlog
+from reconciler.core.scheduling.budget import Budget
+from reconciler.core.scheduling.placement import replica_shard_of, worker_of
+from reconciler.core.scheduling.queue import Queue, Scheduler, backoff
 from unit.core.rig import WIDGETS, Rig, controller, entry, keys
 
 CAUSE = ("test", "", "")

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from reconciler.core.jobs import STEP
+from reconciler.core.pacing.jobs import STEP
 from reconciler.objects.selectors import Requirement, as_text, labels_match, requirements_of
 from reconciler.routes import ToKey, ToSelecting
 from reconciler.wire import Wrote

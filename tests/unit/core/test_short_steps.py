@@ -4,17 +4,17 @@ from collections import Counter
 
 import pytest
 
-from reconciler.core import placement
 from reconciler.core.cache.store import MAX_UNPINNED_INDEXES, Store
 from reconciler.core.controllers.base import MAX_CHECKED_RETRIES, Controller
 from reconciler.core.controllers.mapping import MAX_WAITING_RESULTS
 from reconciler.core.engine import Health
 from reconciler.core.instructions import Reply, StartRun, StartWatch
-from reconciler.core.jobs import AT_ONCE, READS_PER_STEP, STEP
-from reconciler.core.placement import replica_shard_of
-from reconciler.core.snapshots import MOST_CANDIDATES
-from reconciler.core.stats import KeyHistory
-from reconciler.core.tracking import Baseline
+from reconciler.core.pacing.jobs import AT_ONCE, READS_PER_STEP, STEP
+from reconciler.core.reporting.snapshots import MOST_CANDIDATES
+from reconciler.core.scheduling import placement
+from reconciler.core.scheduling.placement import replica_shard_of
+from reconciler.core.scheduling.stats import KeyHistory
+from reconciler.core.watching.tracking import Baseline
 from reconciler.objects.paths import Path
 from reconciler.objects.resource import NAMESPACES
 from reconciler.routes import ToFunction, ToReferrers

@@ -3,8 +3,8 @@
 import msgspec
 import pytest
 
-from reconciler.core.jobs import STEP
-from reconciler.core.placement import replica_shard_of
+from reconciler.core.pacing.jobs import STEP
+from reconciler.core.scheduling.placement import replica_shard_of
 from reconciler.routes import ToOwner
 from reconciler.wire import Missed
 from unit.core.rig import MAPS, SECRETS, WIDGETS, Rig, controller, entry, watch

@@ -1,6 +1,6 @@
 import pytest
 
-from reconciler.core.placement import replica_shard_of
+from reconciler.core.scheduling.placement import replica_shard_of
 from reconciler.routes import ToFunction, ToKey, ToLabelled, ToReferrers
 from unit.core.rig import MAPS, SECRETS, WIDGETS, Rig, controller, entry, keys, watch
 

@@ -1,6 +1,6 @@
 """Replicas of different releases must agree on all of this. Never change an expected value."""
 
-from reconciler.core.placement import replica_shard_of
+from reconciler.core.scheduling.placement import replica_shard_of
 from reconciler.kube.leases import member_lease_name, operator_label
 
 LONGEST_NAME = f"{'a' * 63}.{'b' * 62}.c"

@@ -6,8 +6,8 @@ from support.large_objects import MIB, as_event, as_list, nested, padded
 from support.objects import widget
 
 from reconciler import ApiError
-from reconciler.core.backlog import Backlog
 from reconciler.core.cache.store import Change
+from reconciler.core.controllers.backlog import Backlog
 from reconciler.kube.listwatch import Lines
 from reconciler.objects.entry import Parser
 from reconciler.objects.resource import ResourceType

@@ -10,7 +10,7 @@ import msgspec
 import pytest
 
 from reconciler import wire
-from reconciler.core.jobs import finish
+from reconciler.core.pacing.jobs import finish
 from reconciler.dispatcher.logs import MAX_BUFFERED_BYTES, LogWriter
 from reconciler.dispatcher.pool import output as rules
 from reconciler.dispatcher.pool.line_pipe import CUT, LinePipe

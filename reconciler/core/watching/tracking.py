@@ -6,8 +6,8 @@ from functools import partial
 
 from reconciler.core.cache.store import Change, Store, WatchScope
 from reconciler.core.controllers.base import Controller, Running
-from reconciler.core.jobs import AT_ONCE, SMALL_OBJECT_BYTES, Job, Pace
-from reconciler.core.parts import Parts
+from reconciler.core.controllers.parts import Parts
+from reconciler.core.pacing.jobs import AT_ONCE, SMALL_OBJECT_BYTES, Job, Pace
 from reconciler.declared import ALL_NAMESPACES
 from reconciler.objects.entry import Entry
 from reconciler.objects.filters import On, fingerprint

@@ -10,8 +10,8 @@ from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
 
-from reconciler.core.jobs import STEP, Job, steps
-from reconciler.core.placement import worker_of
+from reconciler.core.pacing.jobs import STEP, Job, steps
+from reconciler.core.scheduling.placement import worker_of
 
 # While keys of high priority wait, every fifth start still goes to one of low priority.
 LOW_PRIORITY_TURN = 5

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections import Counter, OrderedDict
 from dataclasses import dataclass, field
 
-from reconciler.core.queue import Cause
+from reconciler.core.scheduling.queue import Cause
 from reconciler.wire import Outcome
 
 HISTORY_KEYS = 2000

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from reconciler.core.cache.store import Store
 from reconciler.core.controllers.base import Controller
-from reconciler.core.queue import Scheduler
-from reconciler.core.stats import Stats
-from reconciler.core.wiring import Wiring
+from reconciler.core.controllers.wiring import Wiring
+from reconciler.core.scheduling.queue import Scheduler
+from reconciler.core.scheduling.stats import Stats
 from reconciler.objects.resource import ResourceType
 
 MOST_NOTABLE = 10

@@ -2,12 +2,12 @@
 
 from reconciler.core.cache.store import Change, Store
 from reconciler.core.controllers.base import Controller, Running
+from reconciler.core.controllers.parts import Parts
 from reconciler.core.controllers.reconcile import ReconcileController
 from reconciler.core.instructions import StopRun
-from reconciler.core.jobs import Job, steps
-from reconciler.core.parts import Parts
-from reconciler.core.queue import Cause
-from reconciler.core.sources import Source
+from reconciler.core.pacing.jobs import Job, steps
+from reconciler.core.scheduling.queue import Cause
+from reconciler.core.watching.sources import Source
 from reconciler.declared import AGGREGATE_KEY, ControllerSpec
 from reconciler.wire.work import Daemon, Task, Work
 

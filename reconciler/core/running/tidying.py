@@ -8,12 +8,12 @@ from reconciler.core.cache.store import Store
 from reconciler.core.controllers.aggregate import AggregateController
 from reconciler.core.controllers.base import ControllerQueue
 from reconciler.core.controllers.events import EventsController
-from reconciler.core.jobs import Job, steps
-from reconciler.core.parts import Parts
-from reconciler.core.queue import Queue
-from reconciler.core.shrinking import shrink
-from reconciler.core.tracking import Tracker
-from reconciler.core.wiring import Wiring
+from reconciler.core.controllers.parts import Parts
+from reconciler.core.controllers.wiring import Wiring
+from reconciler.core.pacing.jobs import Job, steps
+from reconciler.core.pacing.shrinking import shrink
+from reconciler.core.scheduling.queue import Queue
+from reconciler.core.watching.tracking import Tracker
 
 
 def tidy(parts: Parts, wiring: Wiring, tracker: Tracker) -> Job[None]:

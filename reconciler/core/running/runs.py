@@ -4,16 +4,16 @@ import math
 import random
 from typing import cast
 
-from reconciler.core import shared_children
-from reconciler.core.blame import Death
 from reconciler.core.controllers.base import ControllerQueue, Running
-from reconciler.core.controllers.lasting import LastingController
+from reconciler.core.controllers.endless import LastingController
+from reconciler.core.controllers.parts import Parts
+from reconciler.core.controllers.wiring import Wiring
 from reconciler.core.instructions import StartRun
-from reconciler.core.jobs import STEP
-from reconciler.core.parts import Parts
-from reconciler.core.reading import Reading
-from reconciler.core.tracking import Tracker
-from reconciler.core.wiring import Wiring
+from reconciler.core.pacing.jobs import STEP
+from reconciler.core.running import shared_children
+from reconciler.core.running.reading import Reading
+from reconciler.core.scheduling.blame import Death
+from reconciler.core.watching.tracking import Tracker
 from reconciler.objects.resource import split_key
 from reconciler.wire import (
     Done,

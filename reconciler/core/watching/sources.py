@@ -8,8 +8,8 @@ from reconciler.core.cache.indexes import IndexName
 from reconciler.core.cache.overlay import Origin
 from reconciler.core.cache.selections import SelectorIndex
 from reconciler.core.cache.store import Change, Store, WatchScope
-from reconciler.core.jobs import Job, Pace, finish
-from reconciler.core.parts import Parts
+from reconciler.core.controllers.parts import Parts
+from reconciler.core.pacing.jobs import Job, Pace, finish
 from reconciler.declared import ALL_NAMESPACES, WatchSpec
 from reconciler.objects.entry import Entry
 from reconciler.objects.filters import counts

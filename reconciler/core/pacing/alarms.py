@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from reconciler.core.jobs import STEP
+from reconciler.core.pacing.jobs import STEP
 
 T = TypeVar("T")
 

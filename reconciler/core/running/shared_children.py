@@ -5,7 +5,7 @@ where controllers own the same kind, each run reports what it wanted.
 """
 
 from reconciler.core.controllers.base import Controller, Running, Wanted
-from reconciler.core.wiring import Wiring
+from reconciler.core.controllers.wiring import Wiring
 from reconciler.objects.entry import Entry
 from reconciler.wire import Done, MayPrune
 

@@ -14,9 +14,9 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from reconciler.core.jobs import Job, steps
-from reconciler.core.placement import CULPRITS, TRIAL_SEATS, WAITING_ROOM
-from reconciler.core.queue import Item, Queue, Scheduler
+from reconciler.core.pacing.jobs import Job, steps
+from reconciler.core.scheduling.placement import CULPRITS, TRIAL_SEATS, WAITING_ROOM
+from reconciler.core.scheduling.queue import Item, Queue, Scheduler
 
 # A long run could be cut short for ever by one new culprit after another. After this many
 # losses in a row, it runs in a trial.

@@ -1,15 +1,15 @@
 """The parts of the engine that every controller uses."""
 
-from reconciler.core.alarms import Alarms
-from reconciler.core.blame import Blame
 from reconciler.core.cache.cache import Cache
 from reconciler.core.cache.compression import Compression
 from reconciler.core.cache.group_writes import GroupWrites
 from reconciler.core.cache.overlay import Overlay
 from reconciler.core.instructions import Instruction
-from reconciler.core.jobs import Jobs
-from reconciler.core.placement import Ownership
-from reconciler.core.queue import Scheduler
+from reconciler.core.pacing.alarms import Alarms
+from reconciler.core.pacing.jobs import Jobs
+from reconciler.core.scheduling.blame import Blame
+from reconciler.core.scheduling.placement import Ownership
+from reconciler.core.scheduling.queue import Scheduler
 
 
 class Parts:

@@ -13,11 +13,11 @@ import msgspec
 from reconciler import wire
 from reconciler.core.cache import reads
 from reconciler.core.controllers.base import Running
+from reconciler.core.controllers.parts import Parts
+from reconciler.core.controllers.wiring import Wiring
 from reconciler.core.instructions import Reply
-from reconciler.core.jobs import STEP, Job, Pace
-from reconciler.core.parts import Parts
-from reconciler.core.tracking import Tracker
-from reconciler.core.wiring import Wiring
+from reconciler.core.pacing.jobs import STEP, Job, Pace
+from reconciler.core.watching.tracking import Tracker
 from reconciler.declared import ALL_NAMESPACES
 from reconciler.objects.paths import path
 from reconciler.objects.resource import ResourceType

@@ -5,12 +5,12 @@ from itertools import islice
 from typing import NamedTuple
 
 from reconciler.core.controllers.base import Controller
+from reconciler.core.controllers.parts import Parts
 from reconciler.core.controllers.reconcile import ReconcileController
-from reconciler.core.parts import Parts
-from reconciler.core.placement import Ownership, seat_name, worker_of
-from reconciler.core.queue import Cause, Item, Lane
-from reconciler.core.stats import HISTORY_KEYS, REPEATS
-from reconciler.core.wiring import Wiring
+from reconciler.core.controllers.wiring import Wiring
+from reconciler.core.scheduling.placement import Ownership, seat_name, worker_of
+from reconciler.core.scheduling.queue import Cause, Item, Lane
+from reconciler.core.scheduling.stats import HISTORY_KEYS, REPEATS
 from reconciler.errors import BadRequest
 from reconciler.objects.resource import split_key
 from reconciler.text import count, some, span

@@ -10,16 +10,16 @@ from reconciler.core.cache.indexes import IndexName
 from reconciler.core.cache.store import Change, Store, Subscriber, WatchScope
 from reconciler.core.controllers.aggregate import AggregateController
 from reconciler.core.controllers.base import Controller
+from reconciler.core.controllers.endless import DaemonController, TaskController
 from reconciler.core.controllers.events import EventsController
 from reconciler.core.controllers.hook_reads import HookReads
-from reconciler.core.controllers.lasting import DaemonController, TaskController
 from reconciler.core.controllers.mapping import MappingController
+from reconciler.core.controllers.parts import Parts
 from reconciler.core.controllers.reconcile import ReconcileController
-from reconciler.core.division import Division
 from reconciler.core.instructions import LogLine
-from reconciler.core.jobs import Job, Pace, finish
-from reconciler.core.parts import Parts
-from reconciler.core.sources import Source
+from reconciler.core.pacing.jobs import Job, Pace, finish
+from reconciler.core.watching.namespace_shards import Division
+from reconciler.core.watching.sources import Source
 from reconciler.declared import (
     ALL_NAMESPACES,
     HOOK_READS,

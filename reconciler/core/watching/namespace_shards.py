@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from reconciler.core.cache.store import Change, Store, WatchScope
-from reconciler.core.parts import Parts
-from reconciler.core.placement import shard_of_namespace
+from reconciler.core.controllers.parts import Parts
+from reconciler.core.scheduling.placement import shard_of_namespace
 from reconciler.declared import ALL_NAMESPACES, ControllerSpec, WatchSpec
 from reconciler.objects.resource import NAMESPACES, ResourceType, split_key
 from reconciler.routes import ToFunction, ToKey, ToNothing

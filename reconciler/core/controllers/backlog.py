@@ -8,8 +8,8 @@ from collections import deque
 from collections.abc import Callable, Iterable
 
 from reconciler.core.cache.store import Change
-from reconciler.core.jobs import STEP, Job
-from reconciler.core.shrinking import shrink
+from reconciler.core.pacing.jobs import STEP, Job
+from reconciler.core.pacing.shrinking import shrink
 
 MAX_BACKLOG_BYTES = 64 * 2**20
 MAX_FAILED_STATES = 8  # Of one object, kept for a mapping function to try again.

@@ -1,0 +1,1 @@
+"""What `status`, `top`, `explain` and the metrics are told. It changes nothing."""

@@ -1,0 +1,1 @@
+"""A run from its start to its end, and the upkeep of what runs leave behind."""
