@@ -15,9 +15,8 @@ OWN_NAMESPACE = "<own namespace>"
 
 AGGREGATE_KEY = "all"
 CONVERSION_PATH = "/convert"
-HOOK_READS = "<hooks>"  # The controller that has the hooks' watches. No user's can have this name.
 
-Mode = Literal["reconcile", "aggregate", "events", "daemon", "task", "hooks"]
+Mode = Literal["reconcile", "aggregate", "events", "daemon", "task"]
 HookType = Literal["mutate", "validate"]
 Operation = Literal["CREATE", "UPDATE", "DELETE", "CONNECT"]
 FailurePolicy = Literal["Fail", "Ignore"]
@@ -31,6 +30,7 @@ class WatchSpec(msgspec.Struct, frozen=True, kw_only=True):
     fields: str = ""
     on: On = "any"
     metadata_only: bool = False
+    in_members: bool = False  # It is watched in each member cluster, and not at home.
 
     def mapping_fields(self, key: str) -> dict[str, str]:
         """How a log line names a run of the to= function, whose key is not the controller's."""
@@ -106,6 +106,11 @@ class OperatorSpec(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def finalizers(self) -> set[str]:
         return {one.finalizer for one in self.controllers if one.finalizer}
+
+    @property
+    def hook_reads(self) -> list[WatchSpec] | None:
+        """None if it serves no webhook."""
+        return [one for hook in self.hooks for one in hook.reads] if self.webhook_paths else None
 
     @property
     def webhook_paths(self) -> list[str]:

@@ -9,7 +9,7 @@ depend on what an update can change. If users choose it with `Watch(to=...)`, al
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import ClassVar, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 import msgspec
 
@@ -20,16 +20,33 @@ from reconciler.objects.selectors import check_label_name
 from reconciler.objects.values import check_text
 
 
+class KeySet(NamedTuple):
+    """One of the cache's collections of object keys. It is no copy, so its `id` identifies it."""
+
+    prefix: str  # That of their cluster, which makes them keys of a queue.
+    keys: Collection[str]
+
+    def among(self, queued: Collection[str]) -> set[str]:
+        """Those of these keys of a queue that are in the set."""
+        prefix, keys = self
+        if len(keys) < len(queued):
+            return {prefix + key for key in keys if prefix + key in queued}
+        return {key for key in queued if key.startswith(prefix) and key[len(prefix) :] in keys}
+
+
 class Primary(Protocol):
-    """The controller's own objects, whose keys a route wakes. An aggregate has none."""
+    """The objects that are the controller's keys, which a route wakes. An aggregate has none."""
 
     resource: ResourceType | None
 
     def find(self, path: str, value: str, namespace: str) -> list[str]:
         """The keys of the objects that have this value at an `indexed_path`."""
 
-    def selecting(self, path: str, watched: Entry, namespace: str) -> list[Collection[str]]:
-        """Groups of the keys whose selector at this path matches that object."""
+    def referring(self, path: str, name: str, namespace: str) -> list[KeySet]:
+        """The keys of the objects that have this name at this path."""
+
+    def selecting(self, path: str, watched: Entry, namespace: str) -> list[KeySet]:
+        """The keys of the objects whose selector at this path matches that object."""
 
 
 class _Route(msgspec.Struct, frozen=True, tag=True):
@@ -148,8 +165,8 @@ class ToLabelled(_ToNamed, frozen=True):
         return sorted(primary.find("metadata.name", name, "")) if name else []
 
 
-class _ToSearched(_Route, frozen=True):
-    """The keys are found by a path in our own objects."""
+class ToSearched(_Route, frozen=True):
+    """The keys are found by a path in the primary objects, and there may be any number."""
 
     path: str = ""
     # A watch of one namespace is for what all the others share, such as the operator's settings.
@@ -159,27 +176,36 @@ class _ToSearched(_Route, frozen=True):
     def indexed_path(self) -> str:
         return self.path
 
-    def as_seen(self, entry: Entry) -> str:
-        """The watched object's key. It has no namespace if the object concerns all of them."""
-        return split_key(entry.key)[1] if self.is_pinned else entry.key
+    def key_sets(self, entry: Entry, primary: Primary) -> list[KeySet]:
+        raise NotImplementedError
+
+    def former_key_sets(self, old: Entry, new: Entry, primary: Primary) -> list[KeySet]:
+        """Those that an update may have taken the object away from."""
+        return []
+
+    def _namespace_of(self, entry: Entry) -> str:
+        """Empty if the watched object concerns all of them."""
+        return "" if self.is_pinned else split_key(entry.key)[0]
 
 
-class ToReferrers(_ToSearched, frozen=True):
-    def keys(self, entry: Entry, primary: Primary | None) -> list[str]:
-        namespace, name = split_key(self.as_seen(entry))
-        return primary.find(self.path, name, namespace) if primary else []
+class ToReferrers(ToSearched, frozen=True):
+    def key_sets(self, entry: Entry, primary: Primary) -> list[KeySet]:
+        return primary.referring(self.path, split_key(entry.key)[1], self._namespace_of(entry))
 
 
-class ToSelecting(_ToSearched, frozen=True):
+class ToSelecting(ToSearched, frozen=True):
     """The keys whose label selector at this path matches. Without a path, all of them."""
 
-    def groups(self, entry: Entry, primary: Primary) -> list[Collection[str]]:
-        return primary.selecting(self.path, entry, split_key(self.as_seen(entry))[0])
+    def key_sets(self, entry: Entry, primary: Primary) -> list[KeySet]:
+        return primary.selecting(self.path, entry, self._namespace_of(entry))
+
+    def former_key_sets(self, old: Entry, new: Entry, primary: Primary) -> list[KeySet]:
+        return self.key_sets(old, primary) if self.path and old.labels() != new.labels() else []
 
     def has_moved(self, old: Entry, new: Entry, primary: Primary | None) -> bool:
         if not (primary and self.path) or old.labels() == new.labels():
             return False
-        before, after = (set(map(id, self.groups(one, primary))) for one in (old, new))
+        before, after = ({id(it.keys) for it in self.key_sets(one, primary)} for one in (old, new))
         return before != after
 
 

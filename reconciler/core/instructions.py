@@ -15,7 +15,7 @@ class StartRun(NamedTuple):
     seat: int
     at: float
     timeout: float | None
-    mapped: WatchSpec | None  # The watch whose to= function this runs, if it is no handler.
+    mapped: WatchSpec | None = None  # The watch whose to= function this runs, if it runs one.
     ready: tuple[str, ResourceType] | None = None  # The condition that a crash makes false.
 
 

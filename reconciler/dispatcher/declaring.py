@@ -41,7 +41,7 @@ async def prepare(
     def install(workers: int) -> None:
         access = cluster.client.access
         _choose_namespaces(settings, engine, operator, earlier.operator if earlier else None)
-        engine.declare(specs, access.namespace, clock.now())
+        engine.declare(specs, access.namespace, clock.now(), operator.hook_reads)
         cluster.bind_kinds()
         log.info(
             "Operator %s (sharded-reconciler %s) watches %s on %s, with %s of %s.",
@@ -49,8 +49,7 @@ async def prepare(
             *(count(workers, "worker"), count(settings.threads, "thread")),
         )
         for spec in specs:
-            if spec.mode != "hooks":
-                log.info("Controller %s %s.", spec.name, _describe(spec))
+            log.info("Controller %s %s.", spec.name, _describe(spec))
 
     return install
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from reconciler.declared import HOOK_READS, ControllerSpec, OperatorSpec
+from reconciler.declared import ControllerSpec, OperatorSpec
 from reconciler.errors import SetupError
 from reconciler.objects.resource import ResourceType
 
@@ -114,9 +114,6 @@ def configured_controllers(
                 resync=None if spec.mode == "events" else resync or None,
             )
         )
-    if operator.webhook_paths:
-        reads = tuple(watch for hook in operator.hooks for watch in hook.reads)
-        configured.append(ControllerSpec(name=HOOK_READS, mode="hooks", watches=reads))
     return configured
 
 

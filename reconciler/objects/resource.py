@@ -26,6 +26,7 @@ class ResourceType(msgspec.Struct, frozen=True, array_like=True, cache_hash=True
     has_status: bool = False
     can_watch: bool = True
     has_scale: bool = False
+    cluster: str = ""  # The name of the member cluster that serves it. Empty at home.
 
     @property
     def api_version(self) -> str:
@@ -35,6 +36,12 @@ class ResourceType(msgspec.Struct, frozen=True, array_like=True, cache_hash=True
     def name(self) -> str:
         """As kubectl prints it. Every version of one resource has the same name."""
         return f"{self.plural}.{self.group}" if self.group else self.plural
+
+    @property
+    def id(self) -> str:
+        """The name with its cluster, as `east:pods`. Tables of resources use this as their key."""
+        name = f"{self.plural}.{self.group}" if self.group else self.plural
+        return f"{self.cluster}:{name}" if self.cluster else name
 
     def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
         root = f"/apis/{self.group}" if self.group else "/api"
@@ -65,6 +72,25 @@ def object_key(namespace: str, name: str) -> str:
 
 
 def split_key(key: str) -> tuple[str, str]:
-    """The namespace, empty for a cluster-scoped object, and the name."""
+    """The namespace, empty for a cluster-scoped object, and the name.
+
+    An object's key never holds a cluster, since its resource does. A queue's key may, so it goes
+    through `split_cluster` first.
+    """
     namespace, _, name = key.rpartition("/")
     return namespace, name
+
+
+def cluster_prefix(cluster: str) -> str:
+    """What stands before an object's key in a queue: `east:` in `east:shop/blog`. Empty at home."""
+    return f"{cluster}:" if cluster else ""
+
+
+def split_cluster(key: str) -> tuple[str, str]:
+    """The cluster and the object's key, of a key that is known to be in a member cluster.
+
+    The text alone cannot tell, because `system:basic-user` is a name at home. So the keys of one
+    controller are all at home, or all in members.
+    """
+    cluster, colon, rest = key.partition(":")
+    return (cluster, rest) if colon else ("", key)

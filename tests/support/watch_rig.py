@@ -47,6 +47,7 @@ class WatchRig:
         self.crashes = []
         self._loop = loop
         self._engine = Engine(workers=1)
+        self._parts, _ = self._engine.insides()
         self._client = AsyncClient(access)
         self._tasks = Tasks(self.crashes.append)
 
@@ -59,7 +60,7 @@ class WatchRig:
         return found
 
     def store(self, plural):
-        return self._engine._watched[self.informer(plural).watch]
+        return self._parts.demand.started[self.informer(plural).watch]
 
     def cached(self, plural):
         """The version of each object, by name."""
@@ -90,8 +91,8 @@ class WatchRig:
             clock.now(),
         )
         self._cluster.bind_kinds()
-        for scope in list(self._engine._parts.cache.stores):
-            self._engine._parts.cache.subscribe(scope, self)
+        for scope in list(self._parts.cache.stores):
+            self._parts.demand.subscribe(scope, self)
         self._step()
 
     async def stop(self):

@@ -19,9 +19,11 @@ WORK_OF_PACKING = 4  # As many as this look at an object in the time that it tak
 
 
 class Compression:
+    """Keeps one dictionary for each large kind, and packs that kind's entries with it."""
+
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
-        self._packers: dict[str, Packer] = {}  # By resource.
+        self.packers: dict[str, Packer] = {}  # By the resource's id.
         # Each store's latest change at the last two sweeps.
         self._marks: dict[Store, tuple[float, float]] = {}
 
@@ -29,7 +31,7 @@ class Compression:
         """`fetched` counts the objects of this list so far, which are not in the store yet."""
         page = [entry for entry in page if not entry.is_packed]
         if len(page) >= LEAST_FOR_OWN_DICTIONARY:
-            self._packers.pop(store.resource_name, None)
+            self.packers.pop(store.resource_id, None)
         if packer := self._packer_for(store, page, fetched):
             pace = Pace()
             for entry in page:
@@ -40,8 +42,8 @@ class Compression:
     def sweep(self) -> Job[None]:
         """Compress what has not changed since the last sweep."""
         stores, pace = list(self._cache.stores.values()), Pace()
-        watched = {store.resource_name for store in stores}
-        self._packers = {name: one for name, one in self._packers.items() if name in watched}
+        watched = {store.resource_id for store in stores}
+        self.packers = {name: one for name, one in self.packers.items() if name in watched}
         earlier, self._marks = self._marks, {}
         for store in stores:
             done_until, quiet_until = earlier.get(store, (-1, -1))
@@ -67,9 +69,9 @@ class Compression:
 
     def _packer_for(self, store: Store, entries: Sequence[Entry], fetched: int) -> Packer | None:
         resource = store.scope.resource
-        if resource.name not in self._packers and entries:
+        if resource.id not in self.packers and entries:
             samples = entries[:: max(len(entries) // SAMPLES, 1)][:SAMPLES]
             count = fetched + sum(len(one.entries) for one in self._cache.stores_of(resource))
             if count * sum(one.size for one in samples) / len(samples) > SMALL_KIND_BYTES:
-                self._packers[resource.name] = Packer([one.as_sample() for one in samples])
-        return self._packers.get(resource.name)
+                self.packers[resource.id] = Packer([one.as_sample() for one in samples])
+        return self.packers.get(resource.id)

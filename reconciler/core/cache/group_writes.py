@@ -6,13 +6,13 @@ from reconciler.core.cache.overlay import Overlay
 from reconciler.core.cache.store import Writer
 from reconciler.core.pacing.jobs import Job, steps
 
-DOUBT_SECONDS = 70  # By then a watch has shown the write, or is known to have stalled.
+UNKNOWN_WRITE_SECONDS = 70  # By then a watch has shown the write, or is known to have stalled.
 
 
 @dataclass(slots=True)
 class _Recent:
     writers: set[Writer] = field(default_factory=set)  # Their writes may not be cached yet.
-    doubt_ends: float = 0  # Until then, a write of unknown outcome may not be either.
+    unknown_until: float = 0  # Until then, a write of unknown outcome may not be either.
 
 
 class GroupWrites:
@@ -24,7 +24,7 @@ class GroupWrites:
         """The key reads live whatever the cache may not show yet."""
         if recent := self._groups.get(group):
             self._forget_cached(recent)
-            if now < recent.doubt_ends:
+            if now < recent.unknown_until:
                 self._overlay.require_all_lists(reader)
             for writer in recent.writers - {reader}:
                 self._overlay.require_writes_of(writer, reader)
@@ -33,15 +33,15 @@ class GroupWrites:
         if self._overlay.view(writer).written:
             self._groups.setdefault(group, _Recent()).writers.add(writer)
 
-    def doubt(self, group: str, now: float) -> None:
-        self._groups.setdefault(group, _Recent()).doubt_ends = now + DOUBT_SECONDS
+    def note_unknown_write(self, group: str, now: float) -> None:
+        self._groups.setdefault(group, _Recent()).unknown_until = now + UNKNOWN_WRITE_SECONDS
 
     def tidy(self, now: float) -> Job[None]:
         for groups in steps(list(self._groups)):
             for group in groups:
                 recent = self._groups[group]
                 self._forget_cached(recent)
-                if not recent.writers and now >= recent.doubt_ends:
+                if not recent.writers and now >= recent.unknown_until:
                     del self._groups[group]
             yield
 

@@ -4,7 +4,7 @@ The rule: a key never reads a state that is older than one which it has written 
 Three means keep it, and each costs more than the one before.
 
 1. A *pending write* is served to its key in place of the cached object, until every store
-   that covers the object has reached its version. For a deletion it is a tombstone, which
+   that may hold the object has reached its version. For a deletion it is a tombstone, which
    lasts until that UID has left those stores.
 2. A *minimum version* comes from a live read. A store below it does not answer this key.
 3. When we cannot tell which version to wait for, as after a crash or a write that got no
@@ -25,7 +25,7 @@ from reconciler.objects.entry import Entry
 from reconciler.objects.resource import ResourceType, split_key
 from reconciler.wire import Missed, Saw, Wrote
 
-Origin = tuple[str, int]  # A resource's name and a version: one change in the cluster.
+Origin = tuple[str, int]  # A resource's id and a version: one change in one cluster.
 
 MAX_AWAITED = 50_000  # Pending writes, counted once for each store that lacks them.
 ALWAYS_AWAITED = 100  # For each store, so that one stalled watch does not cost the others theirs.
@@ -37,13 +37,13 @@ class PendingWrite:
     resource: ResourceType
     entry: Entry
     gone: bool
-    own: bool  # Its echo holds nobody else's change.
+    is_sole_change: bool  # Its echo holds nobody else's change.
     lagging: int = 0  # Stores that do not show it yet.
 
 
 @dataclass(slots=True, eq=False)
 class KeyView:
-    """How one key's picture of the cluster is ahead of the cache."""
+    """How one key's picture of the cluster is newer than the cache."""
 
     # By resource, then key.
     written: dict[str, dict[str, PendingWrite]] = field(default_factory=dict)
@@ -54,14 +54,14 @@ class KeyView:
     rest_need_list: bool = False  # For the resources that `list_needed` does not name.
 
     def min_version(self, resource: ResourceType) -> float:
-        known = self.min_versions.get(resource.name, -math.inf)
+        known = self.min_versions.get(resource.id, -math.inf)
         return math.inf if self.needs_list(resource) else known
 
     def needs_list(self, resource: ResourceType) -> bool:
-        return self.list_needed.get(resource.name, self.rest_need_list)
+        return self.list_needed.get(resource.id, self.rest_need_list)
 
     def require_version(self, resource: ResourceType, version: int) -> None:
-        name = resource.name
+        name = resource.id
         self.min_versions[name] = max(self.min_versions.get(name, version), version)
 
     def lookup(self, store: Store, key: str) -> Entry | None:
@@ -69,7 +69,7 @@ class KeyView:
         cached = store.entries.get(key)
         if not self.written:
             return cached
-        written = self.written.get(store.resource_name, {}).get(key)
+        written = self.written.get(store.resource_id, {}).get(key)
         if written is None:
             return cached
         ours = written.entry
@@ -85,6 +85,8 @@ _PLAIN_VIEW = KeyView()
 
 
 class Overlay:
+    """The view of each key that knows more than the cache, and the echoes that are yet to come."""
+
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
         self.views: dict[Writer, KeyView] = {}
@@ -94,20 +96,20 @@ class Overlay:
         self._tombstones: dict[Store, dict[str, list[PendingWrite]]] = {}
         self._count = 0
         self._sizes: Counter[Store] = Counter()  # Its writes in `_awaited` and `_tombstones`.
-        self._size = 0  # Their sum.
+        self.pending = 0  # Their sum.
         self._unkept: dict[Store, int] = {}  # The latest version that the bound kept out.
 
     def view(self, writer: Writer) -> KeyView:
         return self.views.get(writer, _PLAIN_VIEW)
 
-    def writer_of(self, resource: ResourceType, version: int) -> Writer | None:
-        return self._echoes.get((resource.name, version)) if self._echoes else None
+    def writer_of(self, resource_id: str, version: int) -> Writer | None:
+        return self._echoes.get((resource_id, version)) if self._echoes else None
 
     def wrote(self, writer: Writer, report: Wrote) -> Store | None:
         """Returns the store that is too far behind for one more pending write, if there is one."""
         resource, entry = report.resource, report.entry
-        stores = self._cache.covering(resource, split_key(entry.key)[0])
-        full = self._size >= MAX_AWAITED and [
+        stores = self._cache.stores_in(resource, split_key(entry.key)[0])
+        full = self.pending >= MAX_AWAITED and [
             store for store in stores if self._sizes[store] >= ALWAYS_AWAITED and not store.refused
         ]
         if not full:
@@ -116,7 +118,7 @@ class Overlay:
         if report.gone or entry.version < 0:
             self.require_list(writer, resource)
         else:
-            self._own_view(writer).require_version(resource, entry.version)
+            self._view_to_change(writer).require_version(resource, entry.version)
         for store in stores:
             self._unkept[store] = max(self._unkept.get(store, 0), entry.version)
         return full[0]
@@ -128,7 +130,7 @@ class Overlay:
         if entry.version < 0:
             self.require_list(writer, resource)
             return
-        view = self._own_view(writer)
+        view = self._view_to_change(writer)
         if any(one.refused or one.scope.resource.version != resource.version for one in stores):
             if report.gone:
                 self.require_list(writer, resource)
@@ -138,23 +140,24 @@ class Overlay:
             stores = [store for store in stores if not store.refused]
             if not stores:
                 return
-        by_key = view.written.setdefault(resource.name, {})
+        by_key = view.written.setdefault(resource.id, {})
         earlier = by_key.get(entry.key)
         if report.gone and earlier and earlier.entry.uid == entry.uid:
             # A deletion knows only the version that its caller held, which may be older.
             entry.version = max(entry.version, earlier.entry.version)
-        own = report.is_own_change
-        written = PendingWrite(writer, resource, entry, report.gone, own, lagging=len(stores))
+        written = PendingWrite(
+            writer, resource, entry, report.gone, report.is_own_change, len(stores)
+        )
         # Concurrent writes of one async run may be reported out of order.
         if earlier is None or _supersedes(written, earlier):
             by_key[entry.key] = written
             if earlier:  # It is never served again, yet a quiet watch may await it for a minute.
                 earlier.entry = earlier.entry.identity_only()
-        if own:
-            self._echoes[resource.name, entry.version] = writer
+        if written.is_sole_change:
+            self._echoes[resource.id, entry.version] = writer
         for store in stores:
             self._count += 1
-            self._size += 1
+            self.pending += 1
             self._sizes[store] += 1
             heap = self._awaited.setdefault(store, [])
             heapq.heappush(heap, (entry.version, self._count, written))
@@ -164,17 +167,17 @@ class Overlay:
         resource, listed = report.resource, report.list_version
         if not self._cache.watches(resource):
             return
-        view = self._own_view(writer)
+        view = self._view_to_change(writer)
         if report.version < 0:
-            view.list_needed[resource.name] = True
+            view.list_needed[resource.id] = True
         elif view.needs_list(resource) and listed is not None and listed >= 0:
-            view.min_versions[resource.name], view.list_needed[resource.name] = listed, False
+            view.min_versions[resource.id], view.list_needed[resource.id] = listed, False
         else:
             view.require_version(resource, report.version)
 
     def missed(self, writer: Writer, report: Missed) -> None:
         """The cache must not bring back an object that this key has seen to be gone."""
-        stores = self._cache.covering(report.resource, split_key(report.key)[0])
+        stores = self._cache.stores_in(report.resource, split_key(report.key)[0])
         # A write that was not kept may have made the object, which a store would yet come to show.
         may_come = any(
             store.position < self._unkept.get(store, -math.inf) and not store.refused
@@ -185,7 +188,7 @@ class Overlay:
 
     def require_list(self, writer: Writer, resource: ResourceType) -> None:
         if self._cache.watches(resource):
-            self._own_view(writer).list_needed[resource.name] = True
+            self._view_to_change(writer).list_needed[resource.id] = True
 
     def require_writes_of(self, writer: Writer, reader: Writer) -> None:
         for by_key in self.view(writer).written.values():
@@ -193,16 +196,18 @@ class Overlay:
                 if written.gone:
                     self.require_list(reader, written.resource)
                 else:
-                    self._own_view(reader).require_version(written.resource, written.entry.version)
+                    self._view_to_change(reader).require_version(
+                        written.resource, written.entry.version
+                    )
 
     def require_all_lists(self, writer: Writer) -> None:
         """A run died, and may have written anything without telling."""
-        view = self._own_view(writer)
+        view = self._view_to_change(writer)
         view.list_needed, view.rest_need_list = {}, True
 
-    def ahead_of(self, store: Store) -> list[Writer]:
+    def who_saw_more_than(self, store: Store) -> list[Writer]:
         """The keys that may know of an object which this store has not held."""
-        name = store.resource_name
+        name = store.resource_id
         writers = [
             writer
             for writer, view in self.views.items()
@@ -261,10 +266,15 @@ class Overlay:
         }
         self._drop_if_plain(writer, view)
 
+    def check_invariants(self) -> None:
+        tombstones = (len(some) for by_uid in self._tombstones.values() for some in by_uid.values())
+        kept = sum(map(len, self._awaited.values())) + sum(tombstones)
+        assert len(self._echoes) <= kept == self.pending == self._sizes.total()
+
     def _forget_versions(self, store: Store) -> None:
         """The server went back in time, so the versions that we hold will never be reached."""
         self._release(store)
-        name = store.resource_name
+        name = store.resource_id
         for view in self.views.values():
             if view.min_versions.pop(name, None) is not None:
                 view.list_needed[name] = True
@@ -279,13 +289,13 @@ class Overlay:
         self._unkept.pop(store, None)
 
     def _caught_up(self, store: Store, written: PendingWrite) -> None:
-        self._size -= 1
+        self.pending -= 1
         self._sizes[store] -= 1
         written.lagging -= 1
         if written.lagging:
             return
-        name, key = written.resource.name, written.entry.key
-        if written.own:
+        name, key = written.resource.id, written.entry.key
+        if written.is_sole_change:
             self._echoes.pop((name, written.entry.version), None)
         view = self.views.get(written.writer)
         if view and view.written.get(name, {}).get(key) is written:
@@ -294,7 +304,7 @@ class Overlay:
                 del view.written[name]
             self._drop_if_plain(written.writer, view)
 
-    def _own_view(self, writer: Writer) -> KeyView:
+    def _view_to_change(self, writer: Writer) -> KeyView:
         view = self.views.get(writer)
         if view is None:
             view = self.views[writer] = KeyView()

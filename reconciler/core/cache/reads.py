@@ -107,7 +107,7 @@ def _sorted(entries: list[Entry], pace: Pace) -> Job[list[Entry]]:
 
 
 def _live(cache: Cache, view: KeyView, resource: ResourceType, namespaces: list[str]) -> Answer:
-    watched = any(cache.covering(resource, namespace) for namespace in namespaces)
+    watched = any(cache.stores_in(resource, namespace) for namespace in namespaces)
     return Answer(live=namespaces, needs_list=watched and view.needs_list(resource))
 
 
@@ -116,11 +116,11 @@ def _usable_stores(
 ) -> list[Store]:
     min_version = reader.view.min_version(resource)
     # A run must see the change that woke it, even if that came through another watch.
-    covering = cache.covering(resource, namespace)
-    others = covering if namespace else cache.stores_of(resource)
+    stores = cache.stores_in(resource, namespace)
+    others = stores if namespace else cache.stores_of(resource)
     return [
         store
-        for store in covering
+        for store in stores
         if (store.synced or store.settling)
         and store.follows
         and not store.scope.metadata_only
@@ -180,7 +180,7 @@ def _search(
         return None
 
     # No yield from here until the snapshot is taken.
-    written = view.written.get(question.resource.name, {})
+    written = view.written.get(question.resource.id, {})
     if lookup:
         index, place = store.index(lookup.name), within if lookup.name.by_namespace else ""
         keys = (key for term in lookup.terms for key in index.find(place, term))

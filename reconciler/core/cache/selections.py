@@ -23,23 +23,23 @@ Leftovers = frozenset[Requirement]
 @dataclass(slots=True)
 class _Node:
     branches: dict[Edge, "_Node"] = field(default_factory=dict)
-    groups: dict[Leftovers, set[str]] = field(default_factory=dict)
+    ends: dict[Leftovers, set[str]] = field(default_factory=dict)
 
 
 class SelectorIndex(Index):
     def __init__(self, name: IndexName, keys: Iterable[str]) -> None:
         super().__init__(name, keys)
-        self._root = _Node()  # Its branches are the namespaces.
+        self.root = _Node()  # Its branches are the namespaces.
         self.spoilt: tuple[str, str] | None = None  # The latest key with a bad selector, and why.
 
     def selecting(self, namespace: str, labels: Mapping[str, str]) -> list[Set[str]]:
         """The index's own sets of keys. A key is in at most one of them."""
         edges = [(label, value) for label in labels for value in (labels[label], None)]
-        start = self._root.branches.get((namespace, None))
+        start = self.root.branches.get((namespace, None))
         nodes, found = [start] if start else [], list[Set[str]]()
         while nodes:
             node = nodes.pop()
-            for leftovers, keys in node.groups.items():
+            for leftovers, keys in node.ends.items():
                 if all(one.holds(labels) for one in leftovers):
                     found.append(keys)
             if node.branches:
@@ -51,12 +51,12 @@ class SelectorIndex(Index):
         place: Edge = (split_key(key)[0] if self._by_namespace else "", None)
         if before is not None and before != after:
             for edges, leftovers in _ways_to(before):
-                _remove(self._root, (place, *edges), leftovers, key)
+                _remove(self.root, (place, *edges), leftovers, key)
         for edges, leftovers in _ways_to(after) if after is not None else ():
-            node = self._root
+            node = self.root
             for edge in (place, *edges):
                 node = node.branches.get(edge) or node.branches.setdefault(edge, _Node())
-            node.groups.setdefault(leftovers, set()).add(key)
+            node.ends.setdefault(leftovers, set()).add(key)
 
     def _selector_of(self, entry: Entry | None, *, note: bool = False) -> Leftovers | None:
         """None selects nothing."""
@@ -88,9 +88,9 @@ def _remove(node: _Node, edges: tuple[Edge, ...], leftovers: Leftovers, key: str
     if edges:
         if branch := node.branches.get(edges[0]):
             _remove(branch, edges[1:], leftovers, key)
-            if not (branch.branches or branch.groups):
+            if not (branch.branches or branch.ends):
                 del node.branches[edges[0]]
-    elif keys := node.groups.get(leftovers):
+    elif keys := node.ends.get(leftovers):
         keys.discard(key)
         if not keys:
-            del node.groups[leftovers]
+            del node.ends[leftovers]

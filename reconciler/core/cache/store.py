@@ -3,19 +3,21 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from reconciler.core.cache.indexes import Index, IndexName
 from reconciler.core.cache.selections import SelectorIndex
 from reconciler.core.pacing.jobs import Job, Pace
 from reconciler.declared import ALL_NAMESPACES
 from reconciler.objects.entry import Entry
-from reconciler.objects.resource import ResourceType
+from reconciler.objects.resource import ResourceType, cluster_prefix
 from reconciler.objects.selectors import selected_name
 from reconciler.text import watched
 from reconciler.wire import EventType
 
 Writer = tuple[str, str]  # A controller's name and a key.
+# A watch's kind is not served, its first list is awaited, it has listed, or the server says no.
+WatchState = Literal["absent", "syncing", "ready", "refused"]
 
 # Every change updates every index. So those that no route needs are few, and go when unused.
 MAX_UNPINNED_INDEXES = 16
@@ -44,7 +46,7 @@ class WatchScope(NamedTuple):
         return not self.finalizer or self.finalizer in entry.finalizers()
 
     def __str__(self) -> str:
-        return watched(self.resource.name, self.namespace, self.labels, self.fields)
+        return watched(self.resource.id, self.namespace, self.labels, self.fields)
 
 
 @dataclass(slots=True, eq=False)
@@ -56,6 +58,12 @@ class Change:
     initial: bool = False
     writer: Writer | None = None  # Whose write this is the echo of.
     forgotten: bool = False  # A deletion of what the store held before it was cleared.
+    prefix: str = ""  # That of its store.
+
+    @property
+    def key(self) -> str:
+        """The object's key, with its cluster."""
+        return self.prefix + self.entry.key
 
 
 class Subscriber(Protocol):
@@ -70,13 +78,16 @@ class Store:
     def __init__(self, number: int, scope: WatchScope) -> None:
         self.number = number  # Never used again, so a late word from a closed watch finds nothing.
         self.scope = scope
-        self.resource_name = scope.resource.name  # One string for every waiting key's cause.
+        self.resource_id = scope.resource.id  # One string for every waiting key's cause.
+        self.prefix = cluster_prefix(scope.resource.cluster)  # The keys of `entries` lack it.
+        self.place = self.prefix + scope.namespace
         self.entries: dict[str, Entry] = {}
         self.position: float = -math.inf  # Every change up to this version has been applied.
         self.changed_at: float = -math.inf  # The version of the latest change announced.
         self.synced = False
         self.settling = False  # A list is being merged in, so only single entries can be trusted.
         self.refused = False  # The server says no, so waiting for this store is pointless.
+        self.is_absent = False  # Its reason is that it does not serve the kind.
         self.was_missing = False  # Runs have found its kind absent or forbidden, until this list.
         self.problem: str | None = None
         self.cut_off = False  # Its watch has failed, and nothing has made it current since.
@@ -86,6 +97,12 @@ class Store:
         self._indexes: dict[IndexName, Index] = {}
         self._pins: dict[Subscriber, frozenset[IndexName]] = {}
         self._cleared: dict[str, Entry] = {}  # The next list must still announce their deletion.
+
+    @property
+    def state(self) -> WatchState:
+        if self.refused:
+            return "absent" if self.is_absent else "refused"
+        return "ready" if self.synced else "syncing"
 
     @property
     def follows(self) -> bool:
@@ -227,6 +244,7 @@ class Store:
         self._announce(Change("DELETED", last, self.entries.pop(last.key), listed), None)
 
     def _announce(self, change: Change, current: Entry | None) -> None:
+        change.prefix = self.prefix
         for index in self._indexes.values():
             index.update(change.entry.key, change.old, current)
         for subscriber in self.subscribers:

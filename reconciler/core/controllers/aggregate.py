@@ -1,7 +1,7 @@
 """`@app.aggregate`: a key is only a name, which the routes of many objects lead to."""
 
 from collections import OrderedDict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from reconciler.core.cache.overlay import Origin
 from reconciler.core.cache.store import Change, Store, Writer
@@ -12,7 +12,8 @@ from reconciler.core.pacing.jobs import Job, steps
 from reconciler.core.scheduling.queue import Cause
 from reconciler.core.watching.sources import Source
 from reconciler.declared import AGGREGATE_KEY, ControllerSpec
-from reconciler.routes import ToKey, ToSelecting
+from reconciler.objects.resource import ResourceType, split_key
+from reconciler.routes import KeySet, ToKey, ToSearched, ToSelecting
 from reconciler.wire.work import Aggregate, Work
 
 MAX_ENQUEUED = 10_000
@@ -26,21 +27,25 @@ class AggregateController(Controller):
         self.members = Members()
         # Keys that no object gives, so that nothing tells when their use ends. Oldest first.
         self._enqueued: OrderedDict[str, None] = OrderedDict()
-        self._fixed: list[str] = []  # One list for good, since a group is known by its identity.
+        self._fixed: list[
+            str
+        ] = []  # One list for good, since a set of keys is known by its identity.
 
     def receive(self, source: Source, change: Change, cause: Cause) -> None:
         super().receive(source, change, cause)
         if not isinstance(source.route, ToKey | ToSelecting):
             self.note_member(source, change, source.route.keys(change.entry, None))
 
-    def groups_woken_by(self, route: ToSelecting, change: Change) -> list[Collection[str]]:
+    def key_sets(self, route: ToSearched, change: Change) -> list[KeySet]:
+        if not isinstance(route, ToSelecting):
+            return []
         self._fixed[:] = self._fixed_keys()
-        return [self.members.counts, self._enqueued, self._fixed]
+        return [KeySet("", keys) for keys in (self.members.counts, self._enqueued, self._fixed)]
 
     def note_member(self, source: Source, change: Change, keys: Sequence[str]) -> None:
         """The state that this change brought gives these keys."""
         entry, keys = change.entry, () if change.type == "DELETED" else keys
-        for key in self.members.note(source, entry.key, entry.version, keys):
+        for key in self.members.note(source, change.key, entry.version, keys):
             self._enqueued.pop(key, None)
             # A key that wrote its own first member is not woken by that.
             if self.spec.resync and change.writer == (self.name, key):
@@ -87,6 +92,14 @@ class AggregateController(Controller):
             for entry in step:
                 source.announce(store, entry)
             yield
+
+    def tidy(self) -> Job[None]:
+        yield from self.members.tidy(self.sources.values())
+        yield from super().tidy()
+
+    def has_namespaced_keys(self, primary: ResourceType | None) -> bool:
+        routes = (source.route for source in self.sources.values() if source.wakes)
+        return any(not isinstance(one, ToKey) or split_key(one.key)[0] for one in routes)
 
     def has_object(self, key: str) -> bool:
         return key in self.members.counts or key in self._enqueued or key in self._fixed_keys()

@@ -6,6 +6,7 @@ net change, except one that a handler has been given.
 
 from collections import deque
 from collections.abc import Callable, Iterable
+from functools import partial
 
 from reconciler.core.cache.store import Change
 from reconciler.core.pacing.jobs import STEP, Job
@@ -16,6 +17,8 @@ MAX_FAILED_STATES = 8  # Of one object, kept for a mapping function to try again
 
 
 class Backlog:
+    """The changes of each key that have yet to be handled, oldest first."""
+
     def __init__(self, limit: int = MAX_BACKLOG_BYTES) -> None:
         self.limit = limit
         self.size = 0
@@ -29,7 +32,7 @@ class Backlog:
 
     def append(self, change: Change) -> bool:
         """True if it is now the key's only change."""
-        key = change.entry.key
+        key = change.key
         self.size += _weight(change)
         waiting = self.changes.get(key)
         if waiting is None:
@@ -95,21 +98,21 @@ class MappingBacklog(Backlog):
     def __init__(self) -> None:
         super().__init__()
         self.failed: dict[str, deque[Change]] = {}
-        self._retrying: dict[str, Change] = {}
+        self.retrying: dict[str, Change] = {}
 
     def first(self, key: str) -> Change | None:
         failed = self.failed.get(key)
-        return self._retrying.get(key) or super().first(key) or (failed[0] if failed else None)
+        return self.retrying.get(key) or super().first(key) or (failed[0] if failed else None)
 
     def begin(self, key: str) -> Change | None:
-        if key not in self._retrying and key not in self.changes and key in self.failed:
-            self._retrying[key] = self.failed[key].popleft()
+        if key not in self.retrying and key not in self.changes and key in self.failed:
+            self.retrying[key] = self.failed[key].popleft()
             if not self.failed[key]:
                 del self.failed[key]
-        return self._retrying.get(key) or super().begin(key)
+        return self.retrying.get(key) or super().begin(key)
 
     def pop(self, key: str) -> bool:
-        if self._retrying.pop(key, None) is None:
+        if self.retrying.pop(key, None) is None:
             super().pop(key)
         return self.first(key) is not None
 
@@ -120,7 +123,7 @@ class MappingBacklog(Backlog):
         self.pop(key)
         if change.old:  # Only one of its two states may be at fault.
             for state in (change.old, change.entry):
-                self.append(Change("ADDED", state, listed=True))
+                self.append(Change("ADDED", state, listed=True, prefix=change.prefix))
         else:
             failed = self.failed.setdefault(key, deque(maxlen=MAX_FAILED_STATES))
             if all(other.entry.version != change.entry.version for other in failed):
@@ -142,15 +145,16 @@ def _net_changes(changes: list[Change]) -> Iterable[Change]:
         by_uid.setdefault(change.entry.uid, []).append(change)
     for first, *rest in by_uid.values():
         last = rest[-1] if rest else first
+        net = partial(Change, listed=True, prefix=first.prefix)
         if first is last:
             yield first
         elif first.type == "ADDED":
             if last.type != "DELETED":
-                yield Change("ADDED", last.entry, listed=True, initial=first.initial)
+                yield net("ADDED", last.entry, initial=first.initial)
         elif last.type == "DELETED":
-            yield Change("DELETED", last.entry, first.old, listed=True)
+            yield net("DELETED", last.entry, first.old)
         elif first.type == "DELETED":  # It left the selectors and came back.
             yield first
-            yield Change("ADDED", last.entry, listed=True)
+            yield net("ADDED", last.entry)
         else:
-            yield Change("MODIFIED", last.entry, first.old, listed=True)
+            yield net("MODIFIED", last.entry, first.old)

@@ -1,37 +1,42 @@
-"""What every kind of controller has: its sources, its queue, and the gate between the two."""
+"""What every kind of controller has: its sources, its queue, and the way from one to the other."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from reconciler.core.cache.overlay import Origin
 from reconciler.core.cache.store import Change, Store, Writer
 from reconciler.core.controllers.backlog import Backlog
-from reconciler.core.controllers.groups import Groups
+from reconciler.core.controllers.fanout import Fanout
 from reconciler.core.controllers.parts import Parts
-from reconciler.core.controllers.referrers import Referrers
-from reconciler.core.instructions import LogLine
+from reconciler.core.instructions import LogLine, StartRun
 from reconciler.core.pacing.jobs import Job, steps
-from reconciler.core.scheduling.queue import Cause, Item, Queue, backoff
+from reconciler.core.pacing.shrinking import shrink
+from reconciler.core.scheduling.failing import FailingKeys
+from reconciler.core.scheduling.queue import Cause, Gate, Item, Queue, backoff
 from reconciler.core.scheduling.stats import History, Stats
 from reconciler.core.watching.sources import Source
-from reconciler.declared import ALL_NAMESPACES, ControllerSpec, WatchSpec
+from reconciler.core.watching.watcher import Watcher
+from reconciler.declared import ControllerSpec
 from reconciler.errors import BadRequest
 from reconciler.log_once import LogOnce
 from reconciler.objects.entry import Entry
 from reconciler.objects.filters import group_of
-from reconciler.objects.resource import ResourceType, split_key
-from reconciler.routes import ToOwner, ToReferrers, ToSelecting
-from reconciler.wire import Done, Read, Track
+from reconciler.objects.resource import ResourceType, cluster_prefix, split_cluster, split_key
+from reconciler.routes import KeySet, ToFinalize, ToOwner, ToSearched
+from reconciler.text import span
+from reconciler.wire import Done, Read, Run, Track
 from reconciler.wire.work import Work
 
-MAX_HELD = 10_000
-MAX_CHECKED_RETRIES = 500
+MAX_DEFERRED = 10_000
+MAX_READS_AHEAD = 32
 
 
 @dataclass(slots=True, eq=False)
 class Running:
+    """One run, from its start until its end."""
+
     id: int
     controller: "Controller"
     item: Item
@@ -41,19 +46,16 @@ class Running:
     started: float
     shard: int = 0
     version: int = 0  # Of the object that it was given.
-    is_stopping: bool = False
     change: Change | None = None  # What an events handler or a mapping function was given.
     # Triggers that came during the run. Each may yet turn out to be the run's own write.
-    held: dict[Origin, tuple[Cause, float]] = field(default_factory=dict)
+    deferred: dict[Origin, tuple[Cause, float]] = field(default_factory=dict)
     # The trigger of another controller's failure, which counts only if this run succeeds.
     failure_of_other: Cause | None = None
-    writes_under_way: int = 0  # Only a daemon announces its writes.
-    has_hold_alarm: bool = False
-    own: set[Origin] = field(default_factory=set)
+    own_writes: set[Origin] = field(default_factory=set)
     answered_ahead: list[Read] = field(default_factory=list)
     asked: list[Read] = field(default_factory=list)  # Those worth answering ahead next time.
     tracks: list[Track] = field(default_factory=list)
-    # By a resource's name and an object's key. Kept only for a key that tracks objects.
+    # By a resource's id and an object's key. Kept only for a key that tracks objects.
     written: dict[tuple[str, str], Entry] = field(default_factory=dict)
 
     @property
@@ -73,24 +75,19 @@ class ControllerQueue(Queue):
     controller: "Controller"
 
 
-class Controller(ABC):
+class Controller(Watcher, ABC):
+    """Turns changes into runs of keys. Each mode overrides the policies in which it differs."""
+
     backlog: Backlog | None = None  # If it has one, only an event can wake a key.
-    mapped: WatchSpec | None = None  # The watch whose to= function it runs, if it has no handler.
 
     def __init__(self, spec: ControllerSpec, parts: Parts) -> None:
+        super().__init__(spec.name, parts.clock.now)
         self.spec = spec
-        self.name = spec.name
-        self.created = parts.now
-        self.started = False
-        self.queue = ControllerQueue(controller=self)
-        self.sources: dict[WatchSpec, Source] = {}
-        self.primary: Source | None = None  # The source of its own objects, if it has any.
+        self.queue = ControllerQueue(controller=self, gates={Gate.SYNCING})
+        self.peers: Sequence[Controller] = ()  # All that are declared, itself too.
         self.mappers: dict[Source, Controller] = {}  # For each source with a to= function.
         self.running: dict[str, Running] = {}
-        # The error of each key whose last run failed and is not retried. The queue knows the rest.
-        self.failed_for_good: dict[str, str] = {}
-        # Keys whose last run failed and is retried, and a few that have since left without a run.
-        self._retried: dict[str, None] = {}
+        self.failing = FailingKeys(self.queue)
         self.last_reads: dict[str, tuple[Read, ...]] = {}  # By key.
         self.last_wanted: dict[str, Wanted] = {}
         self.awaited_by: dict[str, set[str]] = {}  # Who must prune again when that changes.
@@ -98,43 +95,31 @@ class Controller(ABC):
         self.history = History()
         self._parts = parts
         self._warned = LogOnce()
-        self._referrers = Referrers(parts.jobs, self.running, self.wake)
-        self._groups = Groups(parts.jobs, self.running, self.wake)
+        self._fanout = Fanout(parts.jobs, self.running, self.wake)
 
-    # What differs between the kinds of controller.
-
-    @property
-    def declared_name(self) -> str:
-        """The name under which a worker finds the function to call."""
-        return self.name
-
-    @abstractmethod
-    def work_for(self, run: Running) -> Work | None:
-        """What the run is to do, or None if there is nothing to run."""
+    # What wakes a key.
 
     def receive(self, source: Source, change: Change, cause: Cause) -> None:
         """Act on a change that has passed the filter."""
         origin, urgent = self.origin_of(source, change), not change.initial
-        if isinstance(source.route, ToSelecting):
-            self._groups.wake(self.groups_woken_by(source.route, change), change, cause, origin)
+        if isinstance(source.route, ToSearched):
+            self._fanout.wake(self.key_sets(source.route, change), change, cause, origin)
             return
-        if isinstance(source.route, ToReferrers) and self.primary:
-            self._referrers.wake(self.primary, source.route, change, cause, origin)
-            return
+        prefix = self.prefix_for(change)
         for key in source.keys_woken_by(change, self.primary):
-            self.wake(key, cause, urgent=urgent, origin=origin, writer=change.writer)
+            self.wake(prefix + key, cause, urgent=urgent, origin=origin, writer=change.writer)
 
-    def groups_woken_by(self, route: ToSelecting, change: Change) -> list[Collection[str]]:
+    def key_sets(self, route: ToSearched, change: Change) -> list[KeySet]:
         primary, old, new = self.primary, change.old, change.entry
         assert primary is not None
-        groups = route.groups(new, primary)
-        if old and route.path and old.labels() != new.labels():
-            groups += route.groups(old, primary)
+        sets = route.key_sets(new, primary)
+        sets += route.former_key_sets(old, new, primary) if old else []
         if primary.bad_selector:
             (key, why), primary.bad_selector = primary.bad_selector, None
             text = f"Controller {self.name}: {route.path} of {key} selects nothing. {why}"
             self.warn_once(f"selector {key}", text)
-        return groups
+        prefix = self.prefix_for(change)  # An object at home concerns the keys of every member.
+        return [one for one in sets if one.prefix == prefix] if prefix else sets
 
     def origin_of(self, source: Source, change: Change) -> Origin | None:
         return source.origin_of(change)
@@ -143,7 +128,12 @@ class Controller(ABC):
         return source.passes_filter(change, self.primary)
 
     def start(self) -> None:
-        self.started = self.queue.active = True
+        super().start()
+        self.queue.set_gate(Gate.SYNCING, is_shut=False)
+
+    def may_start(self, syncing: Iterable[Watcher]) -> bool:
+        mapping = (item for one in self.mappers.values() for item in one.queue.items.values())
+        return all(item.failures for item in mapping)
 
     def replay(self, shards: frozenset[int] | None = None) -> None:
         """Wake its keys as at its start, in all or some replica shards."""
@@ -158,9 +148,69 @@ class Controller(ABC):
     def trigger_all(self) -> None:
         self.replay()
 
-    def stopped_watching(self, source: Source, store: Store) -> Job[None]:
-        """A namespace has left. That deletes nothing, so by default nothing runs."""
-        yield
+    def kind_came(self) -> None:
+        if self.started:
+            self.trigger_all()
+
+    def shards_lost(self) -> None:
+        """Some keys belong to another replica now."""
+
+    def resized(self) -> None:
+        """Some keys belong to another worker now."""
+
+    def defers(self, run: Running) -> bool:
+        """Whether a trigger must wait, since the run may yet report it as its own write."""
+        return True
+
+    # What a run is given, and what its end means.
+
+    @abstractmethod
+    def work_for(self, run: Running) -> Work | None:
+        """What the run is to do, or None if there is nothing to run."""
+
+    def begin(self, run: Running, message: Run) -> StartRun:
+        return StartRun(message, run.seat, run.started, message.timeout)
+
+    def end(self, run: Running) -> None:
+        del self.running[run.item.key]
+        if run.deferred:
+            self._release_deferred(run)
+
+    def note_own_write(self, run: Running, origin: Origin) -> None:
+        run.own_writes.add(origin)
+
+    def write_begins(self, run: Running) -> None:
+        """Only endless runs announce their writes."""
+
+    def write_ended(self, run: Running) -> None:
+        """A write that the run announced has been reported, or has failed."""
+
+    def accepts_enqueue(self, target: "Controller", key: str) -> bool:
+        """False if its run's `ctx.enqueue` of this key is to be passed over without an error."""
+        return True
+
+    def note_outcome(self, run: Running, done: Done) -> None:
+        """Remember what the key read, to answer that ahead of its next run."""
+        if run.asked or done.unread:
+            used = [one for at, one in enumerate(run.answered_ahead) if at not in done.unread]
+            if questions := tuple(dict.fromkeys(used + run.asked))[:MAX_READS_AHEAD]:
+                self.last_reads[run.item.key] = questions
+            else:
+                self.last_reads.pop(run.item.key, None)
+
+    def note_death(self, run: Running) -> None:
+        """Its worker has died, and nobody has been blamed yet."""
+
+    def retry_delay(self, item: Item) -> float:
+        return backoff(item.failures, *self.spec.backoff or ())
+
+    def gives_up(self, run: Running, done: Done) -> bool:
+        return False
+
+    def go_on_after(self, run: Running, done: Done) -> None:
+        """The run will not be repeated."""
+
+    # Its keys.
 
     def grouped_state(self, key: str) -> Entry | None:
         """The state of the object that the key's next run would get."""
@@ -168,25 +218,25 @@ class Controller(ABC):
 
     def group_of(self, key: str) -> str:
         entry = self.grouped_state(key)
-        return group_of(self.spec.group, entry) if entry and self.spec.group else ""
+        group = group_of(self.spec.group, entry) if entry and self.spec.group else ""
+        return group and self.prefix_of(key) + group
 
-    def holds(self, run: Running) -> bool:
-        """Whether a trigger must wait, since the run may yet report it as its own write."""
-        return True
+    def prefix_of(self, key: str) -> str:
+        in_members = self.primary and self.primary.spec.in_members
+        return cluster_prefix(split_cluster(key)[0]) if in_members else ""
 
-    def write_ended(self, run: Running) -> None:  # noqa: B027
-        """A write that the run announced has been reported, or has failed."""
+    def prefix_for(self, change: Change) -> str:
+        """That of the keys which this change names: a member's object names keys of that member."""
+        return change.prefix and self.prefix_of(change.prefix)
 
-    def kind_came(self) -> None:
-        """A related kind can be read now. Runs so far have had to do without it."""
-        if self.started and not (self.backlog or self.spec.lasts or self.spec.mode == "hooks"):
-            self.trigger_all()
+    def has_namespaced_keys(self, primary: ResourceType | None) -> bool:
+        return primary is not None and primary.namespaced
 
     def shard_of(self, key: str) -> int:
-        return self._parts.ownership.shard_of(key)
+        return self._parts.shards.shard_of(key)
 
     def serves(self, key: str) -> bool:
-        return self._parts.ownership.owns(key)
+        return self._parts.shards.serves(key)
 
     def may_run(self, key: str) -> bool:
         return self.serves(key)
@@ -198,16 +248,29 @@ class Controller(ABC):
         """Whether what is remembered for this key can be dropped."""
         return key not in self.queue.items and not (self.primary and self.primary.entry(key))
 
-    def retry_delay(self, item: Item) -> float:
-        return backoff(item.failures, *self.spec.backoff or ())
+    def unselected(self, key: str) -> Entry | None:
+        """The metadata of an object that carries our finalizer, even outside the selectors."""
+        sources = (one for one in self.sources.values() if isinstance(one.route, ToFinalize))
+        return next((source.entry(key) for source in sources), None)
 
-    def gives_up(self, run: Running, done: Done) -> bool:
+    def delays_finalizing(self, objects: Source, key: str) -> bool:
         return False
 
-    def go_on_after(self, run: Running, done: Done) -> None:  # noqa: B027
-        """The run will not be repeated."""
+    def tidy(self) -> Job[None]:
+        """Drop what is remembered for keys that left without a last run."""
+        yield from self.failing.tidy(lambda key: self.serves(key) and self.has_object(key))
+        tables = (self.last_reads, self.last_wanted, self.awaited_by)
+        for table in tables:
+            for keys in steps(list(table)):
+                for key in keys:
+                    if not self.serves(key) or self.is_gone(key):
+                        table.pop(key, None)
+                yield
+        shrink(*tables, self.queue.items, self.queue.spares)
+        for lane in self.queue.lanes.values():
+            shrink(lane.high, lane.low)
 
-    # The gate between "something happened" and the queue.
+    # From "something happened" to the queue.
 
     def changed(self, source: Source, store: Store, change: Change) -> None:
         is_filtered = change.type == "MODIFIED" and source.spec.on != "any"
@@ -217,7 +280,7 @@ class Controller(ABC):
             return  # Before it starts, each of its keys is waiting anyway.
         else:
             what = "listed" if change.initial else change.type.lower()
-            cause = (what, store.resource_name, change.entry.key)
+            cause = (what, store.resource_id, change.entry.key)
             self.mappers.get(source, self).receive(source, change, cause)
 
     def wake(
@@ -240,26 +303,27 @@ class Controller(ABC):
             return
         if origin is not None:
             run = self.running.get(key)
-            if writer == (self.name, key) or (run and origin in run.own):
+            if writer == (self.name, key) or (run and origin in run.own_writes):
                 self.stats.echoes += 1
                 return
-            if run and len(run.held) < MAX_HELD and self.holds(run):
-                run.held.setdefault(origin, (cause, self._parts.now))
+            if run and len(run.deferred) < MAX_DEFERRED and self.defers(run):
+                run.deferred.setdefault(origin, (cause, self._parts.clock.now))
                 return
-        self._request(key, cause, self._parts.now, urgent)
+        self._request(key, cause, self._parts.clock.now, urgent)
 
-    def release_held(self, run: Running) -> None:
-        """The run has reported all its writes, so what is still held came from someone else."""
-        for cause, since in run.held.values():
+    def _release_deferred(self, run: Running) -> None:
+        """The run has reported all its writes, so what is still deferred came from someone else."""
+        for cause, since in run.deferred.values():
             self._request(run.item.key, cause, since, True)
+        run.deferred.clear()
 
     def schedule(self, key: str, why: str, *, delay: float = 0, urgent: bool = True) -> None:
         """Ask for a run that is no trigger, so it is neither debounced nor counted."""
-        now, scheduler = self._parts.now, self._parts.scheduler
+        now, scheduler = self._parts.clock.now, self._parts.scheduler
         scheduler.request(self.queue, key, (why, "", ""), at=now + delay, now=now, urgent=urgent)
 
     def _request(self, key: str, cause: Cause, since: float, urgent: bool) -> None:
-        at, now = since + self.spec.debounce if urgent else since, self._parts.now
+        at, now = since + self.spec.debounce if urgent else since, self._parts.clock.now
         if self._parts.scheduler.request(self.queue, key, cause, at=at, now=now, urgent=urgent):
             self.stats.adds += 1
         else:
@@ -278,6 +342,10 @@ class Controller(ABC):
     def _expected_form(self, key: str) -> str | None:
         """What its keys look like, if this one looks otherwise."""
         resource = self.primary and self.primary.resource
+        if resource and resource.cluster:
+            cluster, key = split_cluster(key)
+            if not cluster:
+                return "a cluster's name, a colon and an object's key"
         if not resource or resource.namespaced == bool(split_key(key)[0]):
             return None
         return "namespace/name" if resource.namespaced else "a name without a namespace"
@@ -285,53 +353,29 @@ class Controller(ABC):
     def owning(self, resource: ResourceType) -> list[Source]:
         """The sources that `owns` declares for this kind."""
         owned = (one for one in self.sources.values() if isinstance(one.route, ToOwner))
-        return [one for one in owned if one.resource and one.resource.name == resource.name]
+        return [one for one in owned if resource.id in one.resources]
 
     def owned_kinds(self) -> set[str]:
         owned = (one for one in self.sources.values() if isinstance(one.route, ToOwner))
-        return {one.resource.name for one in owned if one.resource}
+        return {kind for one in owned for kind in one.resources}
 
     def owned_stores(self, resource: ResourceType, namespace: str) -> list[Store]:
-        found = (
-            source.stores.get(ALL_NAMESPACES) or source.stores.get(namespace)
-            for source in self.owning(resource)
-        )
+        found = (source.store_in(resource.cluster, namespace) for source in self.owning(resource))
         return list(dict.fromkeys(filter(None, found)))
 
-    def failing(self) -> Iterator[tuple[str, int, str]]:
-        """Each key whose last run failed, with its failures in a row and its error."""
-        for key in self._retried:
-            if item := self._retry_of(key):
-                yield key, item.failures, item.error
-        for key, error in self.failed_for_good.items():
-            yield key, 1, error
-
-    def count_failing(self) -> int:
-        """Of very many, some may have left since `forget_dropped_retries`."""
-        retried = len(self._retried)
-        if retried <= MAX_CHECKED_RETRIES:
-            retried = sum(1 for key in self._retried if self._retry_of(key))
-        return retried + len(self.failed_for_good)
-
-    def note_end(self, key: str, *, is_retried: bool) -> None:
-        if is_retried:
-            self._retried[key] = None
-        else:
-            self._retried.pop(key, None)
-
-    def forget_dropped_retries(self) -> Job[None]:
-        for keys in steps(list(self._retried)):
-            for key in keys:
-                if not self._retry_of(key):
-                    self._retried.pop(key, None)
-            yield
-
-    def _retry_of(self, key: str) -> Item | None:
-        item = self.queue.items.get(key)
-        return item if item and item.failures else None
-
     def is_woken_by(self, store: Store) -> bool:
-        namespace = store.scope.namespace
-        return any(
-            one.wakes and one.stores.get(namespace) is store for one in self.sources.values()
-        )
+        return any(it.wakes and it.stores.get(store.place) is store for it in self.sources.values())
+
+    def describe_run(self, run: Running, now: float, is_stopping: bool) -> str:
+        """For `explain`. `is_stopping` if the operator is."""
+        text = f"Attempt {run.item.failures + 1} has run for {span(now - run.started)}."
+        if run.item.due is not None and not is_stopping:
+            return f"{text} It was woken meanwhile, so one more run follows."
+        if run.deferred and not is_stopping:
+            return (
+                f"{text} Something changed meanwhile. Unless it wrote that, one more run follows."
+            )
+        return text
+
+    def describe_idle(self, key: str) -> str:
+        return "Nothing has woken it since its last run."

@@ -15,6 +15,8 @@ from reconciler.wire.work import Delivery, Work
 
 
 class EventsController(Controller):
+    """Delivers each object's changes in order, each until it succeeds or is given up."""
+
     backlog: Backlog
 
     def __init__(self, spec: ControllerSpec, parts: Parts) -> None:
@@ -24,7 +26,7 @@ class EventsController(Controller):
         self._came_while_cleared: dict[tuple[int, int], frozenset[int]] = {}
 
     def receive(self, source: Source, change: Change, cause: Cause) -> None:
-        backlog, key, now = self.backlog, change.entry.key, self._parts.now
+        backlog, key, now = self.backlog, change.key, self._parts.clock.now
         if not self.serves(key) or (change.forgotten and self._is_old_news(source, key)):
             return
         collapsed = backlog.collapsed
@@ -65,7 +67,14 @@ class EventsController(Controller):
         return self.shard_of(key) in shards
 
     def tidy(self) -> Job[None]:
-        return self.backlog.sweep()
+        yield from self.backlog.sweep()
+        yield from super().tidy()
+
+    def shards_lost(self) -> None:
+        self.backlog.keep_only(self.serves)
+
+    def kind_came(self) -> None:
+        pass  # Only an event runs a key.
 
     def reloaded(self) -> None:
         pass  # No event is delivered twice.

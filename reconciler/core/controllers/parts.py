@@ -5,25 +5,28 @@ from reconciler.core.cache.compression import Compression
 from reconciler.core.cache.group_writes import GroupWrites
 from reconciler.core.cache.overlay import Overlay
 from reconciler.core.instructions import Instruction
-from reconciler.core.pacing.alarms import Alarms
+from reconciler.core.pacing.clock import Clock
 from reconciler.core.pacing.jobs import Jobs
 from reconciler.core.scheduling.blame import Blame
-from reconciler.core.scheduling.placement import Ownership
+from reconciler.core.scheduling.placement import ReplicaShards
 from reconciler.core.scheduling.queue import Scheduler
+from reconciler.core.watching.declared import DeclaredWatches
+from reconciler.core.watching.demand import Demand
+from reconciler.core.watching.tracking import Tracker
 
 
 class Parts:
-    def __init__(
-        self, workers: int, replica_shards: int | None, seed: int = 0, by_namespace: bool = False
-    ) -> None:
-        self.now = 0.0  # The time of the command that the engine is carrying out.
+    def __init__(self, workers: int, shards: ReplicaShards, seed: int) -> None:
+        self.clock = Clock()
+        self.jobs = Jobs()
+        self.shards = shards
         self.cache = Cache()
         self.compression = Compression(self.cache)
         self.overlay = Overlay(self.cache)
+        self.group_writes = GroupWrites(self.overlay)
+        self.demand = Demand(self.cache)
+        self.declared = DeclaredWatches(self.demand, self.jobs, shards, self.clock)
+        self.tracker = Tracker(self.demand, self.jobs)
         self.scheduler = Scheduler(workers)
         self.blame = Blame(self.scheduler, seed)
-        self.ownership = Ownership(replica_shards, by_namespace)
-        self.alarms = Alarms()
-        self.group_writes = GroupWrites(self.overlay)
-        self.jobs = Jobs()
         self.outbox: list[Instruction] = []  # For the next step to return.

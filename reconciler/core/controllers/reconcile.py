@@ -3,49 +3,71 @@
 from reconciler.core.cache.overlay import Origin
 from reconciler.core.cache.store import Change, Store
 from reconciler.core.controllers.base import Controller, Running
-from reconciler.core.instructions import LogLine
+from reconciler.core.instructions import LogLine, StartRun
 from reconciler.core.pacing.jobs import Job, Pace
 from reconciler.core.scheduling.queue import Cause
 from reconciler.core.watching.sources import Source
-from reconciler.objects.conditions import only_reports_failure
+from reconciler.objects.conditions import READY, only_reports_failure
 from reconciler.objects.entry import Entry
 from reconciler.objects.filters import counts
+from reconciler.objects.resource import is_built_in
 from reconciler.objects.selectors import labels_match
-from reconciler.routes import ToFinalize, ToItself
+from reconciler.routes import ToItself
+from reconciler.wire import Run
 from reconciler.wire.work import Reconcile, Work
 
 
 class ReconcileController(Controller):
+    """Runs a key with its object as the key knows it, and keeps its finalizer and `ready=`."""
+
     primary: Source
 
     def work_for(self, run: Running) -> Work | None:
-        state = self.current_state(run)
-        return Reconcile(*state, run.item.group) if state else None
+        key, group, state = run.item.key, run.item.group, self.current_state(run)
+        if state is None:
+            return None
+        work = Reconcile(*state, group and group.removeprefix(self.prefix_of(key)))
+        if self.spec.finalizer:
+            work.has_daemon = any(one.delays_finalizing(self.primary, key) for one in self.peers)
+        if self.spec.ready:
+            work.ready_types = self._ready_types(key, work.entry)
+        return work
+
+    def begin(self, run: Running, message: Run) -> StartRun:
+        store = self.primary.store_for(run.item.key) if self.spec.ready else None
+        resource = store and self.primary.resources.get(store.resource_id)
+        ready = (self.spec.ready, resource) if self.spec.ready and resource else None
+        return StartRun(message, run.seat, run.started, message.timeout, ready=ready)
+
+    def _ready_types(self, key: str, entry: Entry) -> tuple[str, ...]:
+        """The `ready=` of this object's controllers, if they speak for the object as a whole."""
+        types = tuple(
+            one.spec.ready
+            for one in self.peers
+            if one.spec.ready and one.primary and one.primary.selects(self.primary, key, entry)
+        )
+        resource = self.primary.resource
+        return types if READY in types and resource and not is_built_in(resource.group) else ()
 
     def current_state(self, run: Running) -> tuple[Entry, bool] | None:
         """The key's object, and whether the worker must read it afresh."""
-        key = run.item.key
-        store = self.primary.store_for(key)
+        store = self.primary.store_for(run.item.key)
         if store is None:
             return None
         view, scope = self._parts.overlay.view(run.writer), store.scope
+        key = run.item.key.removeprefix(store.prefix)
         entry = view.lookup(store, key)
         if entry and scope.filtered and entry is not store.entries.get(key):
             # Our own write may have taken it out of the selectors.
             entry = entry if labels_match(scope.labels, entry.labels()) else None
         if entry is None:
-            leaver = self.unselected(key)
+            leaver = self.unselected(run.item.key)
             return (leaver, True) if leaver and leaver.deleting else None
         return entry, not (store.follows and store.position >= view.min_version(scope.resource))
 
     def grouped_state(self, key: str) -> Entry | None:
-        store = self.primary.store_for(key)
-        return self._parts.overlay.view((self.name, key)).lookup(store, key) if store else None
-
-    def unselected(self, key: str) -> Entry | None:
-        """The metadata of an object that carries our finalizer, even outside the selectors."""
-        sources = (one for one in self.sources.values() if isinstance(one.route, ToFinalize))
-        return next((source.entry(key) for source in sources), None)
+        store, view = self.primary.store_for(key), self._parts.overlay.view((self.name, key))
+        return view.lookup(store, key.removeprefix(store.prefix)) if store else None
 
     def origin_of(self, source: Source, change: Change) -> Origin | None:
         if change.old and source is self.primary:
@@ -58,22 +80,20 @@ class ReconcileController(Controller):
     def receive(self, source: Source, change: Change, cause: Cause) -> None:
         if self.spec.ready and source is self.primary and self._is_echo_of_failure(change):
             self.stats.filtered += 1
-            if run := self.running.get(change.entry.key):
+            if run := self.running.get(change.key):
                 run.failure_of_other = cause
         else:
             super().receive(source, change, cause)
 
     def _is_echo_of_failure(self, change: Change) -> bool:
         """Controllers that fail on one object would wake each other in spite of their backoffs."""
-        key, old, new = change.entry.key, change.old, change.entry
+        key, old, new = change.key, change.old, change.entry
         item = self.queue.items.get(key)
-        may_be_failing = key in self.failed_for_good or (
+        may_be_failing = key in self.failing.for_good or (
             item and (item.failures or item.running_in)
         )
-        if not (may_be_failing and old and change.type == "MODIFIED") or change.writer == (
-            self.name,
-            key,
-        ):
+        is_echo = change.writer == (self.name, key)
+        if is_echo or not (may_be_failing and old and change.type == "MODIFIED"):
             return False
         return only_reports_failure(old, new)
 
@@ -81,11 +101,11 @@ class ReconcileController(Controller):
         if source.passes_filter(change, self.primary):
             return True
         # A condition speaks of a generation, and only a run can say that a new one is in order.
-        old, is_own = change.old, source is self.primary
-        if self.spec.ready and is_own and old and old.generation != change.entry.generation:
+        old, is_primary = change.old, source is self.primary
+        if self.spec.ready and is_primary and old and old.generation != change.entry.generation:
             return True
         # A finalizer that someone stripped must be put back.
-        finalizer = self.spec.finalizer if is_own else None
+        finalizer = self.spec.finalizer if is_primary else None
         return finalizer is not None and finalizer not in change.entry.finalizers()
 
     def trigger_all(self) -> None:
@@ -95,7 +115,7 @@ class ReconcileController(Controller):
         pace = Pace()
         for store in list(self.primary.stores.values()):
             for key in list(store.entries):
-                self.wake(key, ("triggered", "", ""), urgent=False)
+                self.wake(store.prefix + key, ("triggered", "", ""), urgent=False)
                 if pace.is_due():
                     yield
 
@@ -105,8 +125,9 @@ class ReconcileController(Controller):
             return
         pace = Pace()
         for entry in list(store.entries.values()):
-            has_moved = self._parts.ownership.by_namespace and not self.serves(entry.key)
-            is_unwatched = not (has_moved or source.store_for(entry.key))
+            key = store.prefix + entry.key
+            has_moved = self._parts.shards.by_namespace and not self.serves(key)
+            is_unwatched = not (has_moved or source.store_for(key))
             left += is_unwatched and finalizer in entry.finalizers()
             if pace.is_due_after(entry):
                 yield

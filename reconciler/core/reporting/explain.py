@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 from reconciler.core.controllers.base import Controller
 from reconciler.core.controllers.parts import Parts
-from reconciler.core.controllers.reconcile import ReconcileController
 from reconciler.core.controllers.wiring import Wiring
-from reconciler.core.scheduling.placement import Ownership, seat_name, worker_of
-from reconciler.core.scheduling.queue import Cause, Item, Lane
+from reconciler.core.scheduling.placement import ReplicaShards, seat_name, worker_of
+from reconciler.core.scheduling.queue import Cause, Gate, Item, Lane
 from reconciler.core.scheduling.stats import HISTORY_KEYS, REPEATS
 from reconciler.errors import BadRequest
 from reconciler.objects.resource import split_key
@@ -59,12 +58,14 @@ class KeySnapshot(NamedTuple):
 
 
 class Inquiry:
+    """One question about one key."""
+
     def __init__(self, parts: Parts, wiring: Wiring, name: str, key: str, outside: Outside) -> None:
         controller = self._controller = wiring.controller(name)
         if not key:
             raise BadRequest("The key is empty. Give namespace/name, or a name.")
         controller.check_key(key)
-        self._wiring = wiring
+        self._declared = parts.declared
         self._workers = parts.scheduler.workers
         self._outside = outside
         self._groups = parts.scheduler.groups
@@ -74,9 +75,7 @@ class Inquiry:
         self._run = controller.running.get(key)
         self._last = controller.history.get(key)
         self._entry = controller.primary.entry(key) if controller.primary else None
-        self._unselected = (
-            controller.unselected(key) if isinstance(controller, ReconcileController) else None
-        )
+        self._unselected = controller.unselected(key)
         self._backlog = controller.backlog
 
     def snapshot(self) -> KeySnapshot:
@@ -88,22 +87,8 @@ class Inquiry:
         return KeySnapshot(self._verdict(), list(self._facts()), seat, spare, number, is_unseen)
 
     def _verdict(self) -> tuple[str, str] | None:
-        if (run := self._run) and self._controller.spec.lasts:
-            asked = " It has been asked to stop." if run.is_stopping or self._stopping else ""
-            return "running", f"It has run for {span(self._now - run.started)}.{asked}"
-        if run := self._run:
-            # A trigger that is only held may yet turn out to be the run's own write.
-            is_due = run.item.due is not None
-            again = (
-                " It was woken meanwhile, so one more run follows."
-                if is_due
-                else " Something changed meanwhile. Unless it wrote that, one more run follows."
-            )
-            follows = (is_due or run.held) and not self._stopping
-            return "running", (
-                f"Attempt {run.item.failures + 1} has run for {span(self._now - run.started)}."
-                + (again if follows else "")
-            )
+        if self._run:
+            return "running", self._controller.describe_run(self._run, self._now, self._stopping)
         if not self._controller.serves(self._key):
             return None
         item = self._item
@@ -113,8 +98,8 @@ class Inquiry:
         if item is None:
             return self._idle()
         if item.awaits_group:
-            holder = self._groups[item.group].holder
-            return "waiting", f"It waits for its turn in its group, which {holder.key} has."
+            current = self._groups[item.group].current
+            return "waiting", f"It waits for its turn in its group, which {current.key} has."
         return self._waiting(item, item.waiting_in) if item.waiting_in else self._delayed(item)
 
     def _facts(self) -> Iterator[tuple[str, str]]:
@@ -128,16 +113,16 @@ class Inquiry:
         if last:
             ago, took = span(self._now - last.finished), span(last.seconds)
             yield "Last run", f"{_OUTCOMES[last.outcome]} {ago} ago, after {took}"
-        lasting = self._controller.failed_for_good.get(self._key)
-        if error := (self._item and self._item.error) or lasting or (last and last.error):
+        for_good = self._controller.failing.for_good.get(self._key)
+        if error := (self._item and self._item.error) or for_good or (last and last.error):
             is_past = last and last.outcome in ("success", "requeue")
             yield "Past error" if is_past else "Last error", error
         if (entry := self._entry or self._unselected) and entry.deleting:
             finalizers = entry.finalizers()
             yield "Deletion", f"waits for {some(finalizers)}" if finalizers else "has begun"
-            for daemon in self._wiring.daemons:
-                running = daemon.primary.entry(self._key) if self._key in daemon.running else None
-                if running and running.uid == entry.uid:
+            objects, key = self._controller.primary, self._key
+            for daemon in self._controller.peers:
+                if objects and key in daemon.running and daemon.delays_finalizing(objects, key):
                     yield "Daemon", f"{daemon.name} has not ended, and finalize= waits for that"
         if group := self._controller.group_of(self._key):
             yield "Group", group.partition("/")[2]
@@ -147,7 +132,7 @@ class Inquiry:
             yield "Warning", trouble
 
     def _unknown(self) -> tuple[str, str] | None:
-        primary, wiring, key = self._controller.primary, self._wiring, self._key
+        primary, declared, key = self._controller.primary, self._declared, self._key
         if primary is None:
             if self._item or self._last:
                 return None
@@ -155,16 +140,18 @@ class Inquiry:
                 return "not synced", f"{self._controller.name} starts when its caches have synced."
             return "not known", "No watched object has mapped to this key lately."
         if primary.resource is None:
-            return "not synced", wiring.missing_kinds.get(primary.spec.kind, "Its kind is unknown.")
+            return "not synced", declared.missing_kinds.get(
+                primary.spec.kind, "Its kind is unknown."
+            )
         store = primary.store_for(key)
         if store is None:
-            if (namespaces := wiring.namespace_store) and namespaces.trouble:
+            if (namespaces := declared.namespace_store) and namespaces.trouble:
                 return "not synced", namespaces.trouble
             selector = namespaces and namespaces.scope.labels
             why = f": it does not exist, or does not match {selector}" if selector else ""
             return "out of scope", f"Namespace {split_key(key)[0]} is not watched{why}."
         leaver = self._unselected
-        if key in store.entries or (leaver and leaver.deleting):
+        if self._entry or (leaver and leaver.deleting):
             return None
         if store.trouble:
             return "not synced", store.trouble
@@ -180,10 +167,8 @@ class Inquiry:
         worker = f"worker {seat_name(seat.number)}"
         if self._stopping:
             why = "the operator is stopping, so its successor will run it"
-        elif not self._controller.started:
-            why = f"{name} starts when its caches have synced"
-        elif not queue.active:
-            why = f"the server answers a watch of {name} with 429, and runs would add to its load"
+        elif queue.gates:
+            why = ", and ".join(one.value.format(name=name) for one in Gate if one in queue.gates)
         elif self._outside.reloading:
             why = "a reload changed the declarations, and waits for the old runs to end"
         elif error := self._outside.boot_errors.get(seat.number):
@@ -192,16 +177,16 @@ class Inquiry:
             why = f"{worker} is starting"
         elif queue.running >= queue.limit:
             why = f"{name} is at its concurrency limit of {queue.limit:g}"
-        elif seat.running >= seat.slots and seat.number < 0:
+        elif seat.slots_taken >= seat.slots and seat.number < 0:
             why = f"{worker} is busy, and runs one key at a time"
-        elif seat.running >= seat.slots:
+        elif seat.slots_taken >= seat.slots:
             why = f"every slot of {worker} is busy ({seat.slots}, from --threads)"
         else:
             why = "its turn is next"
         line = lane.high if item.urgent else lane.low
-        ahead = list(line).index(item.key) + (0 if item.urgent else len(lane.high))
+        before = list(line).index(item.key) + (0 if item.urgent else len(lane.high))
         waited = span(self._now - (item.due or self._now))
-        return "waiting", f"Due for {waited}, behind {count(ahead, 'key')}: {why}."
+        return "waiting", f"Due for {waited}, behind {count(before, 'key')}: {why}."
 
     def _delayed(self, item: Item) -> tuple[str, str]:
         left = (item.due or self._now) - self._now
@@ -224,17 +209,14 @@ class Inquiry:
     def _idle(self) -> tuple[str, str]:
         last, primary = self._last, self._controller.primary
         has_failed = last and last.outcome not in ("success", "requeue")
-        if has_failed or self._key in self._controller.failed_for_good:
+        if has_failed or self._key in self._controller.failing.for_good:
             if self._backlog:
                 return "failed", "Its last event was dropped. The next one will be handled."
             return "failed", "It is not retried until something changes."
         store = primary and primary.store_for(self._key)
         if store and store.problem:
             return "not synced", f"{store.trouble} Changes are not seen meanwhile."
-        reason = "Nothing has woken it since its last run."
-        if self._controller.spec.lasts:
-            deleted = self._entry and self._entry.deleting
-            reason = "Its object is being deleted." if deleted else "It has returned."
+        reason = self._controller.describe_idle(self._key)
         if last is None:
             reason += f" Only the runs of the latest {HISTORY_KEYS:,} keys are remembered."
         if primary and (on := primary.spec.on) != "any":
@@ -249,10 +231,10 @@ class Inquiry:
         for source in controller.sources.values():
             if source is controller.primary:
                 store = source.store_for(self._key)
-                stores = [store] if store and self._item and self._key in store.entries else []
+                stores = [store] if store and self._item and self._entry else []
             elif source.resource is None:
                 stores = []
-                yield from filter(None, [self._wiring.missing_kinds.get(source.spec.kind)])
+                yield from filter(None, [self._declared.missing_kinds.get(source.spec.kind)])
             else:
                 near = controller.primary and source.store_for(self._key)
                 stores = [near] if near else list(source.stores.values())
@@ -262,23 +244,23 @@ class Inquiry:
             if unmapped := sum(not item.failures for item in items):
                 changes = count(unmapped, "changed object")
                 yield f"The to= function of {source.spec.kind_name} has yet to map {changes}."
-            for key, _, error in islice(mapper.failing(), MAX_TROUBLES) if mapper else ():
+            for key, _, error in islice(mapper.failing, MAX_TROUBLES) if mapper else ():
                 yield f"The to= function fails on {source.spec.kind_name} {key}: {error}"
 
 
-def describe_trigger_all(controller: Controller, ownership: Ownership) -> list[str]:
-    primary, held, shards = controller.primary, len(ownership.owned), ownership.shards
-    which = "every key" if held == shards else "this replica's keys"
+def describe_trigger_all(controller: Controller, shards: ReplicaShards) -> list[str]:
+    primary, served, total = controller.primary, len(shards.served), shards.count
+    which = "every key" if served == total else "this replica's keys"
     if primary:
         cached = sum(len(store.entries) for store in primary.stores.values())
-        if held == shards:
+        if served == total:
             which = count(cached, "key")
         elif cached <= MAX_HASHED:
-            keys = (key for store in primary.stores.values() for key in store.entries)
-            which = count(sum(map(ownership.owns, keys)), "key")
+            keys = (one.prefix + key for one in primary.stores.values() for key in one.entries)
+            which = count(sum(map(shards.serves, keys)), "key")
     lines = [f"Triggered {which} of {controller.name}."]
-    if held < shards:
-        lines.append(f"This replica serves {held} of {shards} shards. Ask the others too.")
+    if served < total:
+        lines.append(f"This replica serves {served} of {total} shards. Ask the others too.")
     if not controller.started:
         lines.append("It runs nothing until its caches have synced.")
     sources = [primary] if primary else controller.sources.values()

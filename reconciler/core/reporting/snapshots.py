@@ -1,17 +1,17 @@
 """Copies of the engine's state, for status, probes and metrics. None leads back into the engine."""
 
 import heapq
-import math
 from collections.abc import Iterator
 from copy import deepcopy
 from itertools import islice
 from typing import NamedTuple
 
-from reconciler.core.cache.store import Store
 from reconciler.core.controllers.base import Controller
 from reconciler.core.controllers.wiring import Wiring
 from reconciler.core.scheduling.queue import Scheduler
 from reconciler.core.scheduling.stats import Stats
+from reconciler.core.watching.declared import DeclaredWatches
+from reconciler.core.watching.watcher import Watcher
 from reconciler.objects.resource import ResourceType
 
 MOST_NOTABLE = 10
@@ -72,17 +72,17 @@ class NotableKeys(NamedTuple):
     failing: list[Notable]
 
 
-def overview(wiring: Wiring) -> Overview:
-    controllers = wiring.with_keys() or list(wiring.controllers.values())
+def overview(wiring: Wiring, declared: DeclaredWatches) -> Overview:
+    # The hooks stand in for the controllers of an operator that has none.
+    watchers = list(wiring.controllers.values()) or declared.watchers
     return Overview(
-        controllers=[one.name for one in controllers],
-        starting=[one.name for one in wiring.starting if one in controllers],
-        blind=[one.name for one in controllers if _is_blind(one)],
-        kinds=dict(wiring.kinds),
-        missing_kinds=dict(wiring.missing_kinds),
-        namespaces=wiring.namespaces,
-        awaits_namespaces=wiring.division.awaits_namespaces
-        or bool(wiring.namespace_store and not wiring.namespace_store.synced),
+        controllers=[one.name for one in watchers],
+        starting=[one.name for one in watchers if not one.started],
+        blind=[one.name for one in watchers if _is_blind(one)],
+        kinds=dict(declared.kinds),
+        missing_kinds=dict(declared.missing_kinds),
+        namespaces=declared.namespaces,
+        awaits_namespaces=declared.awaits_namespaces,
     )
 
 
@@ -101,22 +101,16 @@ def of_controller(one: Controller) -> ControllerSnapshot:
         waiting_high=high,
         waiting_low=low,
         delayed=len(queue.items) - queue.running - high - low,
-        failing=sum(each.count_failing() for each in (one, *one.mappers.values())),
+        failing=sum(each.failing.count() for each in (one, *one.mappers.values())),
         stats=deepcopy(one.stats),
         backlog=(one.backlog.size, one.backlog.collapsed) if one.backlog else None,
         lasts=one.spec.lasts,
     )
 
 
-def of_store(store: Store | None) -> WatchSnapshot:
-    if store is None:
-        return WatchSnapshot(0, -math.inf, synced=False, settling=False)
-    return WatchSnapshot(len(store.entries), store.position, store.synced, store.settling)
-
-
 def of_seat(scheduler: Scheduler, number: int) -> SeatSnapshot:
     seat = scheduler.seat(number)
-    return SeatSnapshot(seat.slots, seat.running, scheduler.waiting_on(number))
+    return SeatSnapshot(seat.slots, seat.slots_taken, scheduler.waiting_on(number))
 
 
 def notable_keys(controllers: list[Controller], now: float) -> NotableKeys:
@@ -128,8 +122,8 @@ def notable_keys(controllers: list[Controller], now: float) -> NotableKeys:
     return NotableKeys(*(heapq.nlargest(MOST_NOTABLE, keys) for keys in candidates))
 
 
-def _is_blind(controller: Controller) -> bool:
-    sources = [controller.primary] if controller.primary else list(controller.sources.values())
+def _is_blind(watcher: Watcher) -> bool:
+    sources = [watcher.primary] if watcher.primary else list(watcher.sources.values())
     if sources and not any(source.resource for source in sources):
         return True
     stores = (store for source in sources for store in source.stores.values())
@@ -156,9 +150,9 @@ def _hot(controller: Controller, now: float, most: int) -> Iterator[Notable]:
 
 
 def _failing(controller: Controller, now: float, most: int) -> Iterator[Notable]:
-    for key, failures, error in islice(controller.failing(), most):
-        prefix = "Permanent: " if key in controller.failed_for_good else ""
+    for key, failures, error in islice(controller.failing, most):
+        prefix = "Permanent: " if key in controller.failing.for_good else ""
         yield failures, controller.name, key, prefix + error
     for source, mapper in controller.mappers.items():
-        for key, failures, error in islice(mapper.failing(), most):
+        for key, failures, error in islice(mapper.failing, most):
             yield failures, controller.name, f"(to= of {source.spec.kind_name} {key})", error

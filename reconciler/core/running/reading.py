@@ -12,35 +12,34 @@ import msgspec
 
 from reconciler import wire
 from reconciler.core.cache import reads
-from reconciler.core.controllers.base import Running
+from reconciler.core.cache.overlay import KeyView
+from reconciler.core.controllers.base import MAX_READS_AHEAD, Running
 from reconciler.core.controllers.parts import Parts
-from reconciler.core.controllers.wiring import Wiring
 from reconciler.core.instructions import Reply
 from reconciler.core.pacing.jobs import STEP, Job, Pace
-from reconciler.core.watching.tracking import Tracker
 from reconciler.declared import ALL_NAMESPACES
 from reconciler.objects.paths import path
 from reconciler.objects.resource import ResourceType
 from reconciler.objects.selectors import parse_labels
 
-MAX_READS_AHEAD = 32
 MAX_BYTES_AHEAD = 2**16
 MAX_QUESTION_BYTES = 1024
 AHEAD_SECONDS = 0.25
 
 
 class Reading:
-    def __init__(self, parts: Parts, wiring: Wiring, tracker: Tracker) -> None:
-        self._parts = parts
-        self._wiring = wiring
-        self._tracker = tracker
+    """Answers from the cache as the asking key may see it. A review asks with no run."""
 
-    def get(self, run: Running, question: wire.Get) -> wire.Answer:
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+
+    def get(self, run: Running | None, question: wire.Get) -> wire.Answer:
         answer = reads.get(self._parts.cache, self._reader(run), question)
-        _remember(run, question, answer)
+        if run:
+            _remember(run, question, answer)
         return answer
 
-    def list_(self, run: Running, question: wire.List, worker: int, number: int) -> None:
+    def list_(self, run: Running | None, question: wire.List, worker: int, number: int) -> None:
         # Now, so that a bad question fails its asker and not a later step.
         parse_labels(question.labels)
         for text, _ in question.where:
@@ -54,7 +53,7 @@ class Reading:
         if not questions:
             return 0
         reader, pace, room = self._reader(run), Pace(), MAX_BYTES_AHEAD
-        message.ahead_until = self._parts.now + AHEAD_SECONDS
+        message.ahead_until = self._parts.clock.now + AHEAD_SECONDS
         for question in questions:
             if isinstance(question, wire.Get):
                 answer = reads.get(self._parts.cache, reader, question)
@@ -70,45 +69,48 @@ class Reading:
                 run.answered_ahead.append(question)
         return pace.work + len(questions)
 
-    def finished(self, run: Running, done: wire.Done) -> None:
-        last_reads, key = run.controller.last_reads, run.item.key
-        if run.controller.mapped or not (run.asked or done.unread):
-            return
-        used = [one for at, one in enumerate(run.answered_ahead) if at not in done.unread]
-        if questions := tuple(dict.fromkeys(used + run.asked))[:MAX_READS_AHEAD]:
-            last_reads[key] = questions
-        else:
-            last_reads.pop(key, None)
-
-    def _reader(self, run: Running) -> reads.Reader:
+    def _reader(self, run: Running | None) -> reads.Reader:
+        tracker = self._parts.tracker
+        if run is None:
+            return reads.Reader(
+                KeyView(), lambda store: tracker in store.subscribers, lambda *_: []
+            )
         return reads.Reader(
             self._parts.overlay.view(run.writer),
-            lambda store: self._tracker in store.subscribers or run.controller.is_woken_by(store),
+            lambda store: tracker in store.subscribers or run.controller.is_woken_by(store),
             run.controller.owned_stores,
         )
 
     def _search(
-        self, run: Running, reader: reads.Reader, question: wire.List, pace: Pace
+        self, run: Running | None, reader: reads.Reader, question: wire.List, pace: Pace
     ) -> Job[wire.Answer]:
         namespaces = self._namespaces_for(run, question)
         answer = yield from reads.list_(self._parts.cache, reader, question, namespaces, pace)
         answer.is_partial = not (namespaces or question.owner)
         return answer
 
-    def _namespaces_for(self, run: Running, question: wire.List) -> Sequence[str]:
-        if question.owner and question.namespace is None:
+    def _namespaces_for(self, run: Running | None, question: wire.List) -> Sequence[str]:
+        if run and question.owner and question.namespace is None:
             # A cluster-scoped object's children are wherever its controller's `owns` looks.
             owning = run.controller.owning(question.resource)
-            if owned := sorted(set[str]().union(*(source.stores for source in owning))):
+            stores = (store for source in owning for store in source.stores.values())
+            kind = question.resource.id
+            if owned := sorted({one.scope.namespace for one in stores if one.resource_id == kind}):
                 return [ALL_NAMESPACES] if ALL_NAMESPACES in owned else owned
-        return self._wiring.namespaces_of(question.resource, question.namespace)
+        return self._parts.declared.namespaces_of(question.resource, question.namespace)
 
     def _reply(
-        self, run: Running, question: wire.List, worker: int, number: int, search: Job[wire.Answer]
+        self,
+        run: Running | None,
+        question: wire.List,
+        worker: int,
+        number: int,
+        search: Job[wire.Answer],
     ) -> Job[None]:
         answer = yield from search
         answer.id = number
-        _remember(run, question, answer)
+        if run:
+            _remember(run, question, answer)
         for chunk in reads.in_chunks(answer):
             self._parts.outbox.append(Reply(worker, chunk))
             if chunk.more:

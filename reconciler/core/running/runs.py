@@ -4,17 +4,15 @@ import math
 import random
 from typing import cast
 
-from reconciler.core.controllers.base import ControllerQueue, Running
-from reconciler.core.controllers.endless import LastingController
+from reconciler.core.controllers.base import Controller, ControllerQueue, Running
 from reconciler.core.controllers.parts import Parts
 from reconciler.core.controllers.wiring import Wiring
-from reconciler.core.instructions import StartRun
 from reconciler.core.pacing.jobs import STEP
 from reconciler.core.running import shared_children
 from reconciler.core.running.reading import Reading
 from reconciler.core.scheduling.blame import Death
-from reconciler.core.watching.tracking import Tracker
-from reconciler.objects.resource import split_key
+from reconciler.core.scheduling.queue import Item
+from reconciler.objects.resource import cluster_prefix, split_key
 from reconciler.wire import (
     Done,
     Missed,
@@ -27,110 +25,50 @@ from reconciler.wire import (
     WriteEnded,
     Wrote,
 )
-from reconciler.wire.work import Reconcile
 
 RESYNC_JITTER = 0.1
 LONGEST_BEAT = 0.25
-HEALTHY_SECONDS = 60  # A daemon that fails after this long starts its backoff anew.
-SHORTEST_TERM, LONGEST_TERM = 3, 60  # For a daemon in a spare worker.
 
 
 class Runs:
     """Each run that starts ends exactly once, by `finish` or `abandon`."""
 
-    def __init__(
-        self, parts: Parts, wiring: Wiring, tracker: Tracker, reading: Reading, seed: int
-    ) -> None:
+    def __init__(self, parts: Parts, wiring: Wiring, reading: Reading, seed: int) -> None:
         self.running: dict[int, Running] = {}
         self._parts = parts
         self._scheduler = parts.scheduler
         self._overlay = parts.overlay
         self._blame = parts.blame
         self._wiring = wiring
-        self._tracker = tracker
+        self._tracker = parts.tracker
         self._reading = reading
         self._random = random.Random(seed)
         self._count = 0
 
     def start(self) -> bool:
         """Fill the free slots. False if it stopped early, to let other work in."""
-        now, work = self._parts.now, 0.0
+        work = 0.0
         while work < STEP:
-            work += 1
             item = self._scheduler.start_next()
             if item is None:
                 return True
-            if item.running_in is None:
-                continue
-            controller, key = cast(ControllerQueue, item.queue).controller, item.key
-            due, seat = now if item.due is None else item.due, item.running_in.seat.number
-            self._count += 1
-            run = Running(self._count, controller, item, seat, item.cause, item.urgent, now)
-            self._scheduler.begin(item)
-            if item.group:
-                self._parts.group_writes.begin(item.group, run.writer, now)
-            task = controller.work_for(run) if controller.may_run(key) else None
-            if task is None:
-                self._tracker.forget(controller, key)
-                controller.failed_for_good.pop(key, None)
-                controller.last_reads.pop(key, None)
-                self._blame.survived(item, is_done=True)
-                self._scheduler.finish(item, now)
-                continue
-            message = Run(run.id, controller.declared_name, key, item.failures + 1, task)
-            message.suspected = self._blame.is_suspected(item)
-            run.shard = controller.shard_of(key)
-            if isinstance(controller, LastingController):
-                self._begin_lasting(controller, run)
-            else:
-                work += self._reading.answer_ahead(run, message)
-            if isinstance(task, Reconcile) and controller.spec.finalizer and self._wiring.daemons:
-                task.has_daemon = self._has_daemon(run)
-            run.version = message.entry.version if message.entry else 0
-            if len(self._wiring.owners) > 1 and message.entry:
-                message.shared_kinds = shared_children.shared_kinds(
-                    self._wiring, controller, message.entry
-                )
-            self.running[run.id] = controller.running[key] = run
-            controller.stats.waited.observe(now - due)
-            timeout = message.timeout = controller.spec.timeout
-            condition, primary = controller.spec.ready, controller.primary
-            ready = (
-                (condition, primary.resource)
-                if condition and primary and primary.resource
-                else None
-            )
-            if ready and isinstance(task, Reconcile):
-                task.ready_types = self._wiring.ready_types(ready[1], task.entry)
-            order = StartRun(message, seat, now, timeout, controller.mapped, ready)
-            self._parts.outbox.append(order)
+            work += 1 + (self._begin(item, item.running_in.seat.number) if item.running_in else 0)
         return False
 
     def report(self, report: Report) -> None:
         run = self.running[report.run]
         match report:
             case Wrote():
-                if report.is_own_change:
-                    self._claim(run, report)
-                self._tracker.wrote(run, report)
-                if behind := self._overlay.wrote(run.writer, report):
-                    self._doubt(run)
-                    run.controller.warn_once(
-                        f"behind {report.resource.name}",
-                        f"The watch of {behind.scope} is too far behind the operator's writes "
-                        "to remember more of them. Until it catches up, keys that write these "
-                        "read them from the API server, and their own writes may wake them. "
-                        "`reconciler status` shows how the watch is doing.",
-                    )
+                self._wrote(run, report)
             case Saw():
                 self._overlay.saw(run.writer, report)
             case Missed():
                 self._overlay.missed(run.writer, report)
             case UnknownWrite():
                 self._overlay.require_list(run.writer, report.resource)
-                self._doubt(run)
+                self._note_unknown_write(run)
             case Unchanged():
-                for store in self._parts.cache.covering(report.resource, split_key(report.key)[0]):
+                for store in self._parts.cache.stores_in(report.resource, split_key(report.key)[0]):
                     cached = store.entries.get(report.key)
                     if cached and cached.version == report.version:
                         cached.note_applied((report.digest,))
@@ -141,17 +79,13 @@ class Runs:
 
     def finish(self, done: Done, *, is_culprit: bool = False, isolate: bool = True) -> bool:
         run = self._end(done.run)
-        controller, item, key, now = run.controller, run.item, run.item.key, self._parts.now
-        if not controller.spec.lasts:
-            self._reading.finished(run, done)
-        elif now - run.started > HEALTHY_SECONDS:
-            item.failures = 0
+        controller, item, key, now = run.controller, run.item, run.item.key, self._parts.clock.now
+        controller.note_outcome(run, done)
         shared_children.note_end(self._wiring, run, done)
         if done.group is not None or done.outcome in ("success", "permanent"):
-            item.found_in = done.group
-        stats = controller.stats
-        stats.outcomes[done.outcome] += 1
-        stats.worked.observe(now - run.started)
+            item.found_in = done.group and controller.prefix_of(key) + done.group
+        controller.stats.outcomes[done.outcome] += 1
+        controller.stats.worked.observe(now - run.started)
         controller.history.record(key, run.cause, done.outcome, done.error, now - run.started, now)
         succeeded = done.outcome in ("success", "requeue")
         if is_culprit:
@@ -161,23 +95,12 @@ class Runs:
         if done.outcome in ("crash", "timeout"):
             # It may have been stopped in the middle of a write.
             self._overlay.require_all_lists(run.writer)
-            self._doubt(run)
-
-        controller.failed_for_good.pop(key, None)
+            self._note_unknown_write(run)
+        controller.failing.for_good.pop(key, None)
         if succeeded or done.outcome == "permanent" or controller.gives_up(run, done):
-            if not succeeded and controller.has_object(key):
-                controller.failed_for_good[key] = done.error
-            item.failures, item.error, item.has_crashed = 0, "", False
-            if done.outcome == "requeue":
-                stats.delayed_requeues += done.after > 0
-                controller.schedule(key, "requeued", delay=done.after, urgent=run.urgent)
-            else:
-                controller.go_on_after(run, done)
+            self._go_on(run, done, succeeded=succeeded)
         else:
-            item.failures, item.error = item.failures + 1, done.error
-            stats.retries += 1
-            delay = max(controller.retry_delay(item), done.after)
-            controller.schedule(key, "retried", delay=delay, urgent=run.urgent)
+            self._retry(run, done)
         if succeeded and run.failure_of_other:
             controller.wake(key, run.failure_of_other)
         # A key with an object of its own ends when a run finds none. An aggregate's ends here.
@@ -190,10 +113,7 @@ class Runs:
 
     def worker_died(self, death: Death) -> list[int]:
         for lost in map(self.running.__getitem__, death.runs):
-            item = lost.item
-            item.lived = self._parts.now - lost.started
-            if item.queue.is_lasting and item.lived > LONGEST_TERM:
-                item.losses = item.unexplained = 0  # It has no end that would clear it.
+            lost.controller.note_death(lost)
         culprits = self._blame.judge(death, {run: self.running[run].item for run in death.runs})
         for run in death.runs:
             if run not in culprits:
@@ -203,54 +123,114 @@ class Runs:
     def abandon(self, run_id: int) -> None:
         run = self._end(run_id)
         self._overlay.require_all_lists(run.writer)
-        self._doubt(run)
+        self._note_unknown_write(run)
         delay = self._blame.delay_before_repeat(run.item)
         run.controller.schedule(run.item.key, "repeated", delay=delay, urgent=run.urgent)
         self._release(run, succeeded=False)
 
-    def _begin_lasting(self, controller: LastingController, run: Running) -> None:
-        if run.seat < 0:
-            # It never ends by itself. To outlive the death that it was in clears it as well.
-            term = min(SHORTEST_TERM + 2 * run.item.lived, LONGEST_TERM)
-            self._parts.alarms.set(self._parts.now + term, run, controller.stop)
+    def _begin(self, item: Item, seat: int) -> float:
+        """Start the key's run, if it has anything to do. Returns the work that this took."""
+        controller, key = cast(ControllerQueue, item.queue).controller, item.key
+        now = self._parts.clock.now
+        waited = 0 if item.due is None else now - item.due
+        self._count += 1
+        run = Running(self._count, controller, item, seat, item.cause, item.urgent, now)
+        self._scheduler.begin(item)
+        if item.group:
+            self._parts.group_writes.begin(item.group, run.writer, now)
+        work = controller.work_for(run) if controller.may_run(key) else None
+        if work is None:
+            self._forget(controller, item)
+            return 0
+        is_suspected, timeout = self._blame.is_suspected(item), controller.spec.timeout
+        message = Run(run.id, controller.name, key, item.failures + 1, work, is_suspected, timeout)
+        run.shard = controller.shard_of(key)
+        if entry := message.entry:
+            run.version = entry.version
+            if len(self._wiring.owners) > 1:
+                message.shared_kinds = shared_children.shared_kinds(self._wiring, run, entry)
+        self.running[run.id] = controller.running[key] = run
+        controller.stats.waited.observe(waited)
+        self._parts.outbox.append(controller.begin(run, message))
+        return self._reading.answer_ahead(run, message)
 
-    def _has_daemon(self, run: Running) -> bool:
-        ours, key = run.controller.primary, run.item.key
-        kinds = ((one.primary.resource, one) for one in self._wiring.daemons)
-        name = ours.resource.name if ours and ours.resource else ""
-        return any(kind and kind.name == name and one.is_alive(key) for kind, one in kinds)
+    def _forget(self, controller: Controller, item: Item) -> None:
+        """The key's object is gone, or is another replica's."""
+        self._tracker.forget(controller, item.key)
+        controller.failing.for_good.pop(item.key, None)
+        controller.last_reads.pop(item.key, None)
+        self._blame.survived(item, is_done=True)
+        self._scheduler.finish(item, self._parts.clock.now)
 
-    def _doubt(self, run: Running) -> None:
+    def _wrote(self, run: Running, report: Wrote) -> None:
+        if report.is_own_change:
+            self._claim(run, report)
+        if not report.gone and (run.controller, run.item.key) in self._tracker.by_key:
+            run.written[report.resource.id, report.entry.key] = report.entry
+        if behind := self._overlay.wrote(run.writer, report):
+            self._note_unknown_write(run)
+            run.controller.warn_once(
+                f"behind {report.resource.id}",
+                f"The watch of {behind.scope} is too far behind the operator's writes "
+                "to remember more of them. Until it catches up, keys that write these "
+                "read them from the API server, and their own writes may wake them. "
+                "`reconciler status` shows how the watch is doing.",
+            )
+
+    def _go_on(self, run: Running, done: Done, *, succeeded: bool) -> None:
+        controller, item, key = run.controller, run.item, run.item.key
+        controller.failing.retried.pop(key, None)
+        if not succeeded and controller.has_object(key):
+            controller.failing.for_good[key] = done.error
+        item.failures, item.error, item.has_crashed = 0, "", False
+        if done.outcome == "requeue":
+            controller.stats.delayed_requeues += done.after > 0
+            controller.schedule(key, "requeued", delay=done.after, urgent=run.urgent)
+        else:
+            controller.go_on_after(run, done)
+
+    def _retry(self, run: Running, done: Done) -> None:
+        controller, item = run.controller, run.item
+        item.failures, item.error = item.failures + 1, done.error
+        controller.failing.retried[item.key] = None
+        controller.stats.retries += 1
+        delay = max(controller.retry_delay(item), done.after)
+        controller.schedule(item.key, "retried", delay=delay, urgent=run.urgent)
+
+    def _note_unknown_write(self, run: Running) -> None:
         if run.item.group:
-            self._parts.group_writes.doubt(run.item.group, self._parts.now)
+            self._parts.group_writes.note_unknown_write(run.item.group, self._parts.clock.now)
 
     def _resync_delay(self, period: float) -> float:
         """Resyncs fall on a beat, so that those which are due close together share a wake-up."""
-        now, slack = self._parts.now, period * RESYNC_JITTER
+        now, slack = self._parts.clock.now, period * RESYNC_JITTER
         beat = max(min(slack, LONGEST_BEAT), math.ulp(now + 1))
         earliest = period + (slack - beat) * self._random.random()
         return earliest + -(now + earliest) % beat
 
     def _claim(self, run: Running, report: Wrote) -> None:
         """Recognise the echo of a write, wherever it has got to by now."""
-        origin = report.resource.name, report.entry.version
-        if not run.item.queue.is_lasting:  # There it would grow for days. The overlay knows too.
-            run.own.add(origin)
-        if run.held.pop(origin, None):
+        origin = report.resource.id, report.entry.version
+        run.controller.note_own_write(run, origin)
+        if run.deferred.pop(origin, None):
             run.controller.stats.echoes += 1
         for mapper in self._wiring.mappers:
-            mapper.claim(report.entry.key, origin, run.writer)
+            mapper.claim(
+                cluster_prefix(report.resource.cluster) + report.entry.key, origin, run.writer
+            )
 
     def _end(self, run_id: int) -> Running:
         run = self.running.pop(run_id)
-        del run.controller.running[run.item.key]
-        run.controller.release_held(run)
+        run.controller.end(run)
         return run
 
     def _release(self, run: Running, *, succeeded: bool) -> None:
-        if run.tracks or self._tracker.by_owner:
-            everywhere = self._wiring.namespaces is None and not self._parts.ownership.by_namespace
-            self._tracker.finished(run, succeeded=succeeded, everywhere=everywhere)
+        if run.tracks or self._tracker.by_key:
+            parts, who = self._parts, (run.controller, run.item.key)
+            everywhere = parts.declared.namespaces is None and not parts.shards.by_namespace
+            self._tracker.finished(
+                who, run.tracks, run.written, succeeded=succeeded, everywhere=everywhere
+            )
         if run.item.group:
             self._parts.group_writes.end(run.item.group, run.writer)
-        self._scheduler.finish(run.item, self._parts.now)
+        self._scheduler.finish(run.item, self._parts.clock.now)

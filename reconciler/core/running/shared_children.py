@@ -10,16 +10,16 @@ from reconciler.objects.entry import Entry
 from reconciler.wire import Done, MayPrune
 
 
-def shared_kinds(wiring: Wiring, controller: Controller, entry: Entry) -> tuple[str, ...]:
-    others = (one.owned_kinds() for one in _others(wiring, controller, entry))
-    return tuple(controller.owned_kinds().intersection(set[str]().union(*others)))
+def shared_kinds(wiring: Wiring, run: Running, entry: Entry) -> tuple[str, ...]:
+    others = (one.owned_kinds() for one in _others(wiring, run, entry))
+    return tuple(run.controller.owned_kinds().intersection(set[str]().union(*others)))
 
 
 def may_prune(wiring: Wiring, run: Running, child: MayPrune) -> bool:
     """If another controller has yet to say, the run's key is woken once it has."""
     key, primary = run.item.key, run.controller.primary
     entry = primary.entry(key) if primary else None
-    for other in _others(wiring, run.controller, entry) if entry else ():
+    for other in _others(wiring, run, entry) if entry else ():
         if child.resource not in other.owned_kinds():
             continue
         last, item = other.last_wanted.get(key), other.queue.items.get(key)
@@ -43,13 +43,7 @@ def note_end(wiring: Wiring, run: Running, done: Done) -> None:
                 waiting.schedule(key, "repeated")
 
 
-def _others(wiring: Wiring, controller: Controller, entry: Entry) -> list[Controller]:
-    resource = controller.primary.resource if controller.primary else None
-    return [
-        one
-        for one in wiring.owners
-        if one is not controller
-        and resource
-        and one.primary
-        and one.primary.selects(resource, entry)
-    ]
+def _others(wiring: Wiring, run: Running, entry: Entry) -> list[Controller]:
+    ours, key = run.controller.primary, run.item.key
+    others = (one for one in wiring.owners if one is not run.controller)
+    return [one for one in others if ours and one.primary and one.primary.selects(ours, key, entry)]

@@ -38,7 +38,7 @@ class Death(NamedTuple):
 @dataclass(slots=True)
 class _Record:
     at: float  # When the key last killed a worker.
-    term: int  # The successes that take it home. This doubles each time it is sent away.
+    probation: int  # The successes that take it home. This doubles each time it is sent away.
     left: int
 
 
@@ -51,6 +51,10 @@ class Blame:
         self._trials: deque[list[Item]] = deque()  # Those that wait for a seat.
         self._records: dict[tuple[Queue, str], _Record] = {}
         self._has_trial_seats = True
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self._records or self._trials)
 
     def judge(self, death: Death, items: dict[int, Item]) -> list[int]:
         """Return the culprits among these runs, and decide where the others are repeated."""
@@ -85,15 +89,13 @@ class Blame:
         item.losses = item.unexplained = 0
         spares = item.queue.spares
         record = self._records.setdefault((item.queue, item.key), _Record(now, 0, 0))
-        if spares.get(item.key) != CULPRITS or record.left < record.term:
-            record.term = min(2 * record.term or 1, MAX_PROBATION)
-        record.at, record.left = now, record.term
-        if item.queue.is_lasting:
-            # Nothing ends its turn, so in the one slot for culprits it would keep all others out.
+        if spares.get(item.key) != CULPRITS or record.left < record.probation:
+            record.probation = min(2 * record.probation or 1, MAX_PROBATION)
+        record.at, record.left = now, record.probation
+        if isolate:
+            self._isolate(item)
+        elif spares.get(item.key) != CULPRITS:
             spares.pop(item.key, None)
-            self._put_on_trial([item] if isolate else [])
-        elif isolate:
-            spares[item.key] = CULPRITS
 
     def survived(self, item: Item, *, is_done: bool) -> None:
         """Its turn has ended, and its worker lives. `is_done` if it need not be retried."""
@@ -112,10 +114,7 @@ class Blame:
             return
         scheduler = self._scheduler
         for seat in TRIAL_SEATS:
-            place = scheduler.seat(seat)
-            while self._trials and not (
-                place.running or place.lasting or scheduler.waiting_on(seat)
-            ):
+            while self._trials and not (scheduler.seat(seat).runs or scheduler.waiting_on(seat)):
                 items = self._trials.popleft()
                 for item in items:
                     item.queue.spares[item.key] = seat
@@ -136,8 +135,8 @@ class Blame:
                 record = self._records.get((queue, key))
                 is_old = record and now - record.at > REMEMBER_SECONDS
                 # One that is still failing or running keeps its seat, however long ago it crashed.
-                is_held = queue.spares.get(key) == CULPRITS and key in queue.items
-                if queue.closed or is_gone(queue, key) or (is_old and not is_held):
+                is_busy = queue.spares.get(key) == CULPRITS and key in queue.items
+                if queue.closed or is_gone(queue, key) or (is_old and not is_busy):
                     self._records.pop((queue, key), None)
                     if queue.spares.get(key) == CULPRITS:
                         del queue.spares[key]
@@ -147,17 +146,21 @@ class Blame:
         suspects = []
         for item in items:
             record = self._records.get((item.queue, item.key))
-            if record and item.queue.is_lasting:
-                self._put_on_trial([item])
-            elif record:  # It has killed before, so it is tried alone at once.
+            if record:  # It has killed before, so it is tried alone at once.
                 record.left = max(record.left, 1)
-                item.queue.spares[item.key] = CULPRITS
+                self._isolate(item)
             elif item.losses > 1:
                 suspects.append(item)
             item.unexplained += 1
         middle = len(suspects) // 2
         self._put_on_trial(suspects[:middle])
         self._put_on_trial(suspects[middle:])
+
+    def _isolate(self, item: Item) -> None:
+        if item.queue.slots_per_run:
+            item.queue.spares[item.key] = CULPRITS
+        else:  # The one slot of that seat would not keep it from running beside other culprits.
+            self._put_on_trial([item])
 
     def _put_on_trial(self, items: list[Item]) -> None:
         items = [item for item in items if item.queue.spares.get(item.key) != CULPRITS]

@@ -13,27 +13,29 @@ CULPRITS = -2  # It runs one key at a time, so that a crash has only one possibl
 SPARE_SEATS = (*TRIAL_SEATS, CULPRITS)
 WAITING_ROOM = -5  # It never has slots. Keys wait in it until their trial has a seat.
 
+NO_SHARD = -1  # For a run that no handover waits for.
+
 _MASK = 2**64 - 1
 
 
-class Ownership:
+class ReplicaShards:
     """The shards that this replica serves. Without Leases there is one, which it always has."""
 
     def __init__(self, replica_shards: int | None, by_namespace: bool = False) -> None:
-        self.shards = replica_shards or 1
-        self.by_namespace = by_namespace and self.shards > 1
-        self.owned = frozenset[int]() if replica_shards else frozenset([0])
-        self.held = self.owned  # Also those that it is about to serve, or is handing over.
+        self.count = replica_shards or 1
+        self.by_namespace = by_namespace and self.count > 1
+        self.served = frozenset[int]() if replica_shards else frozenset([0])
+        self.watched = self.served  # Also those that it is about to serve, or is handing over.
 
     def shard_of(self, key: str) -> int:
         if not self.by_namespace:
-            return replica_shard_of(key, self.shards)
-        return shard_of_namespace(key.rpartition("/")[0], self.shards)
+            return replica_shard_of(key, self.count)
+        return shard_of_namespace(key.rpartition("/")[0], self.count)
 
-    def owns(self, key: str) -> bool:
-        if len(self.owned) == self.shards:
+    def serves(self, key: str) -> bool:
+        if len(self.served) == self.count:
             return True
-        return bool(self.owned) and self.shard_of(key) in self.owned
+        return bool(self.served) and self.shard_of(key) in self.served
 
 
 def seat_name(seat: int) -> str:

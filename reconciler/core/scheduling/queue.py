@@ -9,6 +9,7 @@ import math
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 
 from reconciler.core.pacing.jobs import STEP, Job, steps
 from reconciler.core.scheduling.placement import worker_of
@@ -16,7 +17,7 @@ from reconciler.core.scheduling.placement import worker_of
 # While keys of high priority wait, every fifth start still goes to one of low priority.
 LOW_PRIORITY_TURN = 5
 # A controller with a concurrency limit could always find one seat full. After it has been
-# passed over this often, we hold a slot there for it.
+# passed over this often, we keep a slot there for it.
 MAX_PASSED_OVER = 16
 SWEPT_FOR_EACH_TIMER = 16  # So that a sweep outruns the timers that are set meanwhile.
 
@@ -27,12 +28,20 @@ def backoff(failures: int, first: float = 0.005, longest: float = 1000.0) -> flo
     return min(first * 2.0 ** min(failures - 1, 100), longest)
 
 
+class Gate(Enum):
+    """A reason why none of a queue's keys may start, in the words of `explain`."""
+
+    SYNCING = "{name} starts when its caches have synced"
+    THROTTLED = "the server answers a watch of {name} with 429, and runs would add to its load"
+    WAKING = "the keys that {name} has returned are still being woken"
+
+
 @dataclass(slots=True, eq=False)
 class Seat:
     number: int
     slots: int = 0  # None are offered while no process is ready.
-    running: int = 0
-    lasting: int = 0  # Daemons and tasks, which hold no slot.
+    slots_taken: int = 0
+    runs: int = 0  # Also those that take no slot.
 
 
 @dataclass(slots=True, eq=False)
@@ -62,7 +71,7 @@ class Item:
 class _GroupTurn:
     """The one key of a group that runs or may run next, and those behind it, oldest first."""
 
-    holder: Item
+    current: Item
     line: deque[Item] = field(default_factory=deque)
 
 
@@ -82,19 +91,26 @@ class Lane:
 
 @dataclass(slots=True, eq=False)
 class Queue:
+    """One controller's keys. They start only while no gate is shut."""
+
     limit: float = math.inf
-    active: bool = False
+    gates: set[Gate] = field(default_factory=set)  # Those that are shut. Each has one writer.
     closed: bool = False
     running: int = 0
     starts: int = 0
     items: dict[str, Item] = field(default_factory=dict)
     lanes: dict[int, Lane] = field(default_factory=dict)
     spares: dict[str, int] = field(default_factory=dict)  # The seats of keys that are kept apart.
-    is_lasting: bool = False
+    slots_per_run: int = 1  # Runs that never end by themselves take none.
     group_of: Callable[[str], str] | None = None  # A key's, now.
+
+    def set_gate(self, gate: Gate, *, is_shut: bool) -> None:
+        (self.gates.add if is_shut else self.gates.discard)(gate)
 
 
 class Scheduler:
+    """Shares the slots of all seats among all queues, and keeps their timers and groups."""
+
     def __init__(self, workers: int) -> None:
         self.workers = workers
         self.seats: dict[int, Seat] = {}
@@ -140,6 +156,11 @@ class Scheduler:
             self._arm(item, at, now)
         return True
 
+    @property
+    def timers(self) -> int:
+        """Some may be outdated."""
+        return len(self._timers) + len(self._unswept)
+
     def next_due(self) -> float:
         timers = self._sooner_timers()
         return timers[0][0] if timers else math.inf
@@ -175,10 +196,8 @@ class Scheduler:
         lane.served, lane.waiting_since = self._starts, lane.queue.starts
         lane.running += 1
         lane.queue.running += 1
-        if _holds_slot(lane):
-            lane.seat.running += 1
-        else:
-            lane.seat.lasting += 1
+        lane.seat.runs += 1
+        lane.seat.slots_taken += lane.queue.slots_per_run
         return item
 
     def begin(self, item: Item) -> None:
@@ -191,10 +210,8 @@ class Scheduler:
         item.running_in = None
         lane.running -= 1
         lane.queue.running -= 1
-        if _holds_slot(lane):
-            lane.seat.running -= 1
-        else:
-            lane.seat.lasting -= 1
+        lane.seat.runs -= 1
+        lane.seat.slots_taken -= lane.queue.slots_per_run
         if item.group:
             self._pass_turn(item)
         if item.due is None:
@@ -204,12 +221,12 @@ class Scheduler:
 
     def close(self, queue: Queue) -> None:
         """Forget a controller that no longer exists."""
-        queue.active, queue.closed = False, True
+        queue.closed = True
         for lane in queue.lanes.values():
             self._occupied.pop(lane, None)
         for turn in list(self.groups.values()):
-            if turn.holder.queue is queue and not turn.holder.running_in:
-                self._pass_turn(turn.holder)
+            if turn.current.queue is queue and not turn.current.running_in:
+                self._pass_turn(turn.current)
 
     def resize(self, workers: int) -> Job[None]:
         """Running keys are in no lane, so each of them moves only when its run has ended."""
@@ -236,7 +253,7 @@ class Scheduler:
 
     def drop_outdated_timers(self) -> Job[None]:
         """Else the timer of a long delay would hold its item long after the key has gone."""
-        for _ in range(0, len(self._unswept) + len(self._timers), STEP):
+        for _ in range(0, self.timers, STEP):
             self._sweep(STEP)
             yield
 
@@ -245,7 +262,7 @@ class Scheduler:
             self._enter(item)  # The lane of its new group.
             return False
         turn = self.groups.setdefault(item.group, _GroupTurn(item)) if item.group else None
-        if turn and turn.holder is not item:
+        if turn and turn.current is not item:
             item.awaits_group = True
             turn.line.append(item)
         return not item.awaits_group
@@ -261,10 +278,10 @@ class Scheduler:
 
     def _pass_turn(self, item: Item) -> None:
         turn = self.groups.get(item.group)
-        if turn is None or turn.holder is not item:
+        if turn is None or turn.current is not item:
             return
         while turn.line:
-            following = turn.holder = turn.line.popleft()
+            following = turn.current = turn.line.popleft()
             following.awaits_group = False
             if not following.queue.closed:
                 self._join_lane(following)  # Whether it has left the group shows at its start.
@@ -294,8 +311,7 @@ class Scheduler:
         kept: dict[Seat, int] = defaultdict(int)
         for lane in self._occupied:
             queue, seat = lane.queue, lane.seat
-            has_room = seat.running < seat.slots if _holds_slot(lane) else seat.slots
-            if not (has_room and queue.active):
+            if queue.gates or seat.slots_taken * queue.slots_per_run >= seat.slots:
                 continue
             if queue.running < queue.limit:
                 able.append(lane)
@@ -308,8 +324,8 @@ class Scheduler:
                 for lane in able
                 # Two such lanes must not keep the same slot from each other.
                 if _is_passed_over(lane)
-                or not _holds_slot(lane)
-                or lane.seat.running + kept[lane.seat] < lane.seat.slots
+                or (lane.seat.slots_taken + kept[lane.seat]) * lane.queue.slots_per_run
+                < lane.seat.slots
             ]
         if len(able) < 2:
             return able[0] if able else None
@@ -341,10 +357,6 @@ class Scheduler:
             lane.waiting_since = queue.starts
         (lane.high if item.urgent else lane.low)[item.key] = item
         item.waiting_in = lane
-
-
-def _holds_slot(lane: Lane) -> bool:
-    return not lane.queue.is_lasting
 
 
 def _is_passed_over(lane: Lane) -> bool:

@@ -3,19 +3,24 @@
 from collections.abc import Callable, Sequence
 
 from reconciler.core.cache.store import Change, Store, WatchScope
-from reconciler.core.controllers.parts import Parts
-from reconciler.core.scheduling.placement import shard_of_namespace
-from reconciler.declared import ALL_NAMESPACES, ControllerSpec, WatchSpec
-from reconciler.objects.resource import NAMESPACES, ResourceType, split_key
-from reconciler.routes import ToFunction, ToKey, ToNothing
+from reconciler.core.pacing.clock import Clock
+from reconciler.core.scheduling.placement import ReplicaShards, shard_of_namespace
+from reconciler.core.watching.demand import Demand
+from reconciler.core.watching.watcher import Watcher
+from reconciler.declared import ALL_NAMESPACES, WatchSpec
+from reconciler.objects.resource import NAMESPACES, ResourceType
+from reconciler.routes import ToFunction, ToKey
 
 LINGER_SECONDS = 10
 
 
-class Division:
-    def __init__(self, parts: Parts, changed: Callable[[], None]) -> None:
-        self._parts = parts
-        self._changed = changed
+class NamespaceShards:
+    """The namespaces of this replica's shards. With any other sharding, it narrows nothing."""
+
+    def __init__(
+        self, demand: Demand, shards: ReplicaShards, clock: Clock, changed: Callable[[], None]
+    ) -> None:
+        self._demand, self._shards, self._clock, self._changed = demand, shards, clock, changed
         self._names: frozenset[str] | None = frozenset()  # The operator's. None is all.
         self._all: Store | None = None  # Every Namespace, while that is what the operator watches.
         self._leaving: set[str] = set()
@@ -26,65 +31,54 @@ class Division:
         return self._all is not None and not self._all.synced
 
     def set_namespaces(self, names: frozenset[str] | None) -> None:
-        if not self._parts.ownership.by_namespace:
+        if not self._shards.by_namespace:
             return
         self._names, self._ours = names, None
         if names is None and self._all is None:
             scope = WatchScope(NAMESPACES, ALL_NAMESPACES, metadata_only=True)
-            self._all = self._parts.cache.subscribe(scope, self)
+            self._all = self._demand.subscribe(scope, self)
         elif names is not None and self._all:
-            self._parts.cache.unsubscribe(self._all, self)
+            self._demand.unsubscribe(self._all, self)
             self._all = None
 
-    def forget(self) -> None:
+    def refresh(self) -> None:
         self._ours = None
+        self._changed()
 
     def changed(self, store: Store, change: Change) -> None:
         if change.type == "DELETED":
             # The deletions of its objects come on other watches, and may be behind this one.
             self._leaving.add(change.entry.key)
-            self._parts.alarms.set(self._parts.now + LINGER_SECONDS, change.entry.key, self._drop)
+            self._clock.set_alarm(LINGER_SECONDS, change.entry.key, self._drop)
         elif change.type == "ADDED" and not change.listed:
-            self.listed(store)
-
-    def _drop(self, namespace: str) -> None:
-        self._leaving.discard(namespace)
-        self.forget()
-        self._changed()
+            self.refresh()
 
     def listed(self, store: Store) -> None:
-        self.forget()
-        self._changed()
+        self.refresh()
 
     def narrow(
         self,
-        controller: ControllerSpec,
-        own: ResourceType | None,
+        watcher: Watcher,
+        primary: ResourceType | None,
         watch: WatchSpec,
         watched: ResourceType,
         whole: Sequence[str],
     ) -> Sequence[str]:
-        """`own` is the controller's kind, and `whole` where the watch would look without shards."""
-        if _has_no_namespaced_key(controller, own):
-            return whole if 0 in self._parts.ownership.held else ()
+        """`whole` is where the watch would look without shards."""
+        if not self._shards.by_namespace:
+            return whole
+        count, ours = self._shards.count, self._shards.watched
+        if not watcher.has_namespaced_keys(primary):
+            return whole if 0 in ours else ()
         may_cross = isinstance(watch.route, ToKey | ToFunction) or watch.namespace is not None
-        if own is None or may_cross or not watched.namespaced:
+        # Only the namespaces at home are known here.
+        if not primary or primary.cluster or watched.cluster or may_cross or not watched.namespaced:
             return whole
         if self._ours is None:
             names = self._all.entries.keys() | self._leaving if self._all else self._names
-            ownership = self._parts.ownership
-            shards, held = ownership.shards, ownership.held
-            self._ours = sorted(it for it in names or () if shard_of_namespace(it, shards) in held)
+            self._ours = sorted(it for it in names or () if shard_of_namespace(it, count) in ours)
         return self._ours
 
-
-def _has_no_namespaced_key(controller: ControllerSpec, own: ResourceType | None) -> bool:
-    if own:
-        return not own.namespaced
-    if controller.mode == "hooks" or controller.each_replica:
-        return False
-    routes = (watch.route for watch in controller.watches)
-    return all(
-        isinstance(route, ToNothing) or (isinstance(route, ToKey) and not split_key(route.key)[0])
-        for route in routes
-    )
+    def _drop(self, namespace: str) -> None:
+        self._leaving.discard(namespace)
+        self.refresh()

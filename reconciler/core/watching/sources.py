@@ -1,67 +1,80 @@
-"""One declared watch of one controller, and its store in each namespace that it covers."""
+"""One declared watch of one watcher, and its store in each cluster and namespace."""
 
-from collections.abc import Callable, Collection, Iterable, Set
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
-from typing import cast
+from typing import Protocol, cast
 
-from reconciler.core.cache.indexes import IndexName
+from reconciler.core.cache.indexes import Index, IndexName
 from reconciler.core.cache.overlay import Origin
 from reconciler.core.cache.selections import SelectorIndex
 from reconciler.core.cache.store import Change, Store, WatchScope
-from reconciler.core.controllers.parts import Parts
-from reconciler.core.pacing.jobs import Job, Pace, finish
+from reconciler.core.pacing.jobs import Job, Jobs, Pace, finish
+from reconciler.core.scheduling.placement import ReplicaShards
+from reconciler.core.watching.demand import Demand
 from reconciler.declared import ALL_NAMESPACES, WatchSpec
 from reconciler.objects.entry import Entry
 from reconciler.objects.filters import counts
 from reconciler.objects.paths import canonical
-from reconciler.objects.resource import ResourceType, split_key
+from reconciler.objects.resource import ResourceType, cluster_prefix, split_cluster, split_key
 from reconciler.objects.selectors import labels_match
-from reconciler.routes import ToFinalize, ToNothing
+from reconciler.routes import KeySet, ToFinalize, ToNothing
 
-Shards = frozenset[int] | None  # None is all of them.
+SomeShards = frozenset[int] | None  # None is all of them.
+
+
+class Listener(Protocol):
+    def changed(self, source: "Source", store: Store, change: Change) -> None: ...
+
+    def kind_came(self) -> None: ...
 
 
 class Source:
-    """Its controller hears of each object's existence before it hears of a change to it."""
+    """Its listener hears of each object's existence before it hears of a change to it.
+
+    A key that is given to it has a cluster exactly if its watch is `in_members`.
+    """
 
     def __init__(
-        self,
-        spec: WatchSpec,
-        parts: Parts,
-        tell: Callable[["Source", Store, Change], None],
-        tell_arrival: Callable[[], None],
+        self, spec: WatchSpec, listener: Listener, demand: Demand, jobs: Jobs, shards: ReplicaShards
     ) -> None:
         self.spec = spec
         self.route = spec.route
-        self.indexed_path = spec.route.indexed_path
         self.wakes = not isinstance(spec.route, ToNothing)
-        self.resource: ResourceType | None = None  # Until the cluster is known to serve the kind.
-        self.stores: dict[str, Store] = {}  # By namespace.
+        self.resource: ResourceType | None = (
+            None  # As any of its clusters serves it, once one does.
+        )
+        self.resources: dict[str, ResourceType] = {}  # As each of them does, by id.
+        self.stores: dict[str, Store] = {}  # By place.
         self.bad_selector: tuple[str, str] | None = None  # A key and why, until that is logged.
-        self._parts = parts
-        self._tell = tell
-        self._tell_arrival = tell_arrival
+        self._listener, self._demand, self._jobs, self._shards = listener, demand, jobs, shards
         # Cached objects that this controller has yet to hear of, if they are in those shards.
-        self._unannounced: dict[Store, dict[Shards, dict[str, None]]] = {}
+        self._unannounced: dict[Store, dict[SomeShards, dict[str, None]]] = {}
         self._awaited: Store | None = None  # What kept it from being settled when last asked.
 
     @property
     def settled(self) -> bool:
         """Nothing is left that start-up should wait for."""
         one = self._awaited
-        if not (one and self.stores.get(one.scope.namespace) is one and _is_awaited(one)):
+        if not (one and self.stores.get(one.place) is one and _is_awaited(one)):
             # Lists are made in order, so the last store is likely to be the answer for longest.
             self._awaited = next(filter(_is_awaited, reversed(self.stores.values())), None)
         return not (self._awaited or self._unannounced)
 
     def store_for(self, key: str) -> Store | None:
-        return self.stores.get(ALL_NAMESPACES) or self.stores.get(split_key(key)[0])
+        if not self.spec.in_members:
+            return self.stores.get(ALL_NAMESPACES) or self.stores.get(split_key(key)[0])
+        cluster, key = split_cluster(key)
+        return self.store_in(cluster, split_key(key)[0])
+
+    def store_in(self, cluster: str, namespace: str) -> Store | None:
+        prefix = cluster_prefix(cluster)
+        return self.stores.get(prefix + ALL_NAMESPACES) or self.stores.get(prefix + namespace)
 
     def entry(self, key: str) -> Entry | None:
         store = self.store_for(key)
-        return store.entries.get(key) if store else None
+        return store.entries.get(key.removeprefix(store.prefix)) if store else None
 
-    def cover(
+    def subscribe(
         self,
         resource: ResourceType,
         namespaces: Collection[str],
@@ -69,23 +82,26 @@ class Source:
         left: Callable[["Source", Store], None],
         pace: Pace,
     ) -> Job[None]:
-        """Watch exactly these namespaces, with these indexes. Stores that stay are left alone."""
-        self.resource, path = resource, resource.path()
+        """Watch exactly these namespaces of the resource's cluster, with these indexes."""
+        self.resource, path, prefix = resource, resource.path(), cluster_prefix(resource.cluster)
+        others = {at: one for at, one in self.resources.items() if one.cluster != resource.cluster}
+        self.resources = others | {resource.id: resource}
+        unwanted = {place for place in self.stores if place.startswith(prefix)}
         for namespace in namespaces:
-            earlier = store = self.stores.get(namespace)
+            unwanted.discard(place := prefix + namespace)
+            earlier = store = self.stores.get(place)
             if store is None or store.scope.resource.path() != path:
-                store = self.stores[namespace] = self._join(resource, namespace)
+                store = self.stores[place] = self._join(resource, namespace)
                 if earlier:
                     self._leave(earlier)
                     left(self, earlier)
             store.pin_indexes(self, indexes)
             for name in indexes:
-                if store.index(name).pending:
-                    self._parts.jobs.coalesce((store, name), partial(_fill, store, name))
+                self._index(store, name)
             if pace.is_due(0.5 if store is earlier else 2 + len(store.entries) / 100):
                 yield
-        for namespace in sorted(self.stores.keys() - namespaces):
-            store = self.stores.pop(namespace)
+        for place in sorted(unwanted):
+            store = self.stores.pop(place)
             self._leave(store)
             left(self, store)
             if pace.is_due(2 + len(store.entries) / 100):
@@ -96,31 +112,35 @@ class Source:
             self._leave(store)
         self.stores = {}
 
-    def replay(self, shards: Shards = None) -> None:
+    def replay(self, shards: SomeShards = None) -> None:
         """Announce every cached object as if first listed, for all or some replica shards."""
         for store in self.stores.values():
             self._replay(store, shards)
 
-    def selects(self, resource: ResourceType, entry: Entry) -> bool:
-        """Whether this object is within its selectors, even if its own watch is behind."""
-        if not (self.resource and self.resource.name == resource.name):
+    def has_keys_of(self, other: "Source") -> bool:
+        """Whether a key means the same object in both."""
+        return not self.resources.keys().isdisjoint(other.resources)
+
+    def selects(self, other: "Source", key: str, entry: Entry) -> bool:
+        """Whether the other's object is within these selectors, even if this watch is behind."""
+        if not self.has_keys_of(other):
             return False
         if self.spec.labels and not labels_match(self.spec.labels, entry.labels()):
             return False
-        return not self.spec.fields or self.entry(entry.key) is not None
+        return not self.spec.fields or self.entry(key) is not None
 
     def listed(self, store: Store) -> None:
         if store.was_missing and not self.route.is_primary:
-            self._tell_arrival()
+            self._listener.kind_came()
 
     def changed(self, store: Store, change: Change) -> None:
         if self._unannounced and self._take_unannounced(store, change.entry.key) and change.old:
             self.announce(store, change.old)
         if self.wakes:
-            self._tell(self, store, change)
+            self._listener.changed(self, store, change)
 
     def announce(self, store: Store, entry: Entry) -> None:
-        self.changed(store, Change("ADDED", entry, listed=True, initial=True))
+        self.changed(store, Change("ADDED", entry, listed=True, initial=True, prefix=store.prefix))
 
     def passes_filter(self, change: Change, primary: "Source | None") -> bool:
         """Whether `on=` counts this update."""
@@ -140,72 +160,75 @@ class Source:
         old, new = change.old, change.entry
         if change.listed or change.type == "DELETED" or self.resource is None:
             return None
-        return None if old and old.deleting != new.deleting else (self.resource.name, new.version)
+        is_deletion = old and old.deleting != new.deleting
+        return None if is_deletion else (change.prefix + self.resource.name, new.version)
 
     def find(self, path: str, value: str, namespace: str) -> list[str]:
-        return finish(self.search(path, value, namespace))
-
-    def search(self, path: str, value: str, namespace: str) -> Job[list[str]]:
         """The keys of the objects that have this value at this path, as seen from a namespace."""
         within, stores = self._stores_seen_from(namespace)
-        keys: list[str] = []
-        pace = Pace()
-        for store in stores:
-            index = yield from store.whole_index(IndexName(path, bool(within)), pace)
-            keys += index.find(within, canonical(value))
-            if pace.is_due():
-                yield
-        return keys
+        name, pace = IndexName(path, bool(within)), Pace()
+        indexes = (finish(store.whole_index(name, pace)) for store in stores)
+        return [key for index in indexes for key in index.find(within, canonical(value))]
 
-    def peek(self, path: str, value: str, namespace: str) -> list[Set[str]] | None:
-        """What `search` would give, without copying it. None while an index is being filled."""
+    def referring(self, path: str, name: str, namespace: str) -> list[KeySet]:
         within, stores = self._stores_seen_from(namespace)
-        name, term, found = IndexName(path, bool(within)), canonical(value), []
+        term, index_name = canonical(name), IndexName(path, bool(within))
+        return self._key_sets(stores, index_name, lambda index: [index.find(within, term)])
+
+    def selecting(self, path: str, watched: Entry, namespace: str) -> list[KeySet]:
+        def search(index: Index) -> Iterable[Collection[str]]:
+            index = cast(SelectorIndex, index)
+            self.bad_selector, index.spoilt = index.spoilt or self.bad_selector, None
+            return index.selecting(within, labels)
+
+        within, stores = self._stores_seen_from(namespace)
+        labels = watched.labels() if path else {}
+        return self._key_sets(stores, IndexName(path, bool(within), True), search)
+
+    def _key_sets(
+        self,
+        stores: list[Store],
+        name: IndexName,
+        search: Callable[[Index], Iterable[Collection[str]]],
+    ) -> list[KeySet]:
+        found = []
         for store in stores:
-            index = store.index(name)
-            if index.pending:
-                return None
-            if keys := index.find(within, term):
-                found.append(keys)
+            index = self._index(store, name)
+            # An index is filled only when every key is replayed anyway, so few runs are needless.
+            sets = [store.entries] if index.pending else search(index)
+            found += [KeySet(store.prefix, keys) for keys in sets if keys]
         return found
 
-    def selecting(self, path: str, watched: Entry, namespace: str) -> list[Collection[str]]:
-        """Groups of the keys whose selector at this path matches. They are not copies."""
-        within, stores = self._stores_seen_from(namespace)
-        name, labels = IndexName(path, bool(within), True), watched.labels() if path else {}
-        groups: list[Collection[str]] = []
-        for store in stores:
-            index = cast(SelectorIndex, store.index(name))
-            # While the index is being filled, a needless run is better than a missed one.
-            groups += [store.entries] if index.pending else index.selecting(within, labels)
-            self.bad_selector, index.spoilt = index.spoilt or self.bad_selector, None
-        return groups
+    def _index(self, store: Store, name: IndexName) -> Index:
+        if (index := store.index(name)).pending:
+            self._jobs.coalesce((store, name), partial(_fill, store, name))
+        return index
 
     def _stores_seen_from(self, namespace: str) -> tuple[str, list[Store]]:
-        if namespace and self.resource and self.resource.namespaced:
-            store = self.store_for(f"{namespace}/")
-            return namespace, [store] if store else []
-        return "", list(self.stores.values())
+        if not (namespace and self.resource and self.resource.namespaced):
+            return "", list(self.stores.values())
+        stores = (self.store_in(one.cluster, namespace) for one in self.resources.values())
+        return namespace, list(filter(None, stores))
 
     def _join(self, resource: ResourceType, namespace: str) -> Store:
         spec = self.spec
         kept = self.route.finalizer if isinstance(self.route, ToFinalize) else ""
         scope = WatchScope(resource, namespace, spec.labels, spec.fields, spec.metadata_only, kept)
-        store = self._parts.cache.subscribe(scope, self)
+        store = self._demand.subscribe(scope, self)
         self._replay(store, None)
         return store
 
     def _leave(self, store: Store) -> None:
         self._unannounced.pop(store, None)
-        self._parts.cache.unsubscribe(store, self)
+        self._demand.unsubscribe(store, self)
 
-    def _replay(self, store: Store, shards: Shards) -> None:
+    def _replay(self, store: Store, shards: SomeShards) -> None:
         if not (store.entries and self.wakes):
             return
-        if not self.route.is_primary or len(shards or ()) == self._parts.ownership.shards:
+        if not self.route.is_primary or len(shards or ()) == self._shards.count:
             shards = None
         self._unannounced.setdefault(store, {})[shards] = dict.fromkeys(store.entries)
-        self._parts.jobs.coalesce(self, self._announce_rest)
+        self._jobs.coalesce(self, self._announce_rest)
 
     def _take_unannounced(self, store: Store, key: str) -> bool:
         """Whether this key was waiting to be announced. It waits no longer."""
@@ -213,11 +236,11 @@ class Source:
         for shards, keys in self._unannounced.get(store, {}).items():
             if key in keys:
                 del keys[key]
-                was_waiting |= self._is_in(shards, key)
+                was_waiting |= self._is_in(shards, store.prefix + key)
         return was_waiting
 
-    def _is_in(self, shards: Shards, key: str) -> bool:
-        return shards is None or self._parts.ownership.shard_of(key) in shards
+    def _is_in(self, shards: SomeShards, key: str) -> bool:
+        return shards is None or self._shards.shard_of(key) in shards
 
     def _announce_rest(self) -> Job[None]:
         pace = Pace()
@@ -228,7 +251,7 @@ class Source:
                     del replays[shards]
                     continue
                 entry = store.entries.get(keys.popitem()[0])
-                if entry and self._is_in(shards, entry.key):
+                if entry and self._is_in(shards, store.prefix + entry.key):
                     self.announce(store, entry)
                 if pace.is_due_after(entry) if entry else pace.is_due():
                     yield
@@ -236,7 +259,7 @@ class Source:
 
 
 def _is_awaited(store: Store) -> bool:
-    return not (store.synced or store.refused)
+    return store.state == "syncing"
 
 
 def _fill(store: Store, name: IndexName) -> Job[None]:

@@ -1,26 +1,39 @@
 """`ctx.track`: baselines of deployed objects, compared with shared watches of their kinds."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import Protocol
 
 from reconciler.core.cache.store import Change, Store, WatchScope
-from reconciler.core.controllers.base import Controller, Running
-from reconciler.core.controllers.parts import Parts
-from reconciler.core.pacing.jobs import AT_ONCE, SMALL_OBJECT_BYTES, Job, Pace
+from reconciler.core.pacing.jobs import AT_ONCE, SMALL_OBJECT_BYTES, Job, Jobs, Pace
+from reconciler.core.scheduling.queue import Cause
+from reconciler.core.watching.demand import Demand
 from reconciler.declared import ALL_NAMESPACES
 from reconciler.objects.entry import Entry
 from reconciler.objects.filters import On, fingerprint
-from reconciler.objects.resource import ResourceType, split_key
-from reconciler.wire import Track, Wrote
+from reconciler.objects.resource import split_key
+from reconciler.wire import Track
 
-Owner = tuple[Controller, str]
-Target = tuple[str, str, On]  # A resource's name, an object's key and the filter.
+
+class Wakeable(Hashable, Protocol):
+    """What tracking needs of a controller."""
+
+    name: str
+
+    @property
+    def running(self) -> Collection[str]: ...
+
+    def wake(self, key: str, cause: Cause) -> None: ...
+
+
+Tracking = tuple[Wakeable, str]  # A controller and its key.
+Target = tuple[str, str, On]  # A resource's id, an object's key and the filter.
 
 
 @dataclass(slots=True, eq=False)
 class Baseline:
-    owner: Owner
+    who: Tracking
     store: Store
     key: str
     on: On
@@ -40,41 +53,42 @@ class Baseline:
 class Tracker:
     """Each baseline is in both tables, and a store is watched for as long as it has one."""
 
-    def __init__(self, parts: Parts) -> None:
-        self._cache = parts.cache
-        self._jobs = parts.jobs
-        self.by_owner: dict[Owner, dict[Target, Baseline]] = {}
+    def __init__(self, demand: Demand, jobs: Jobs) -> None:
+        self._demand = demand
+        self._jobs = jobs
+        self.by_key: dict[Tracking, dict[Target, Baseline]] = {}
         self._by_object: dict[Store, dict[str, set[Baseline]]] = {}
-        self._stores: dict[tuple[str, str], Store] = {}
 
-    def wrote(self, run: Running, report: Wrote) -> None:
-        """A key's own write is no drift."""
-        if not report.gone and (run.controller, run.item.key) in self.by_owner:
-            run.written[report.resource.name, report.entry.key] = report.entry
-
-    def finished(self, run: Running, *, succeeded: bool, everywhere: bool) -> None:
-        """A success replaces the key's set and a failure adds to it. Then compare them all."""
-        owner = (run.controller, run.item.key)
-        earlier = self.by_owner.pop(owner, {})
+    def finished(
+        self,
+        who: Tracking,
+        reports: Iterable[Track],
+        writes: Mapping[tuple[str, str], Entry],
+        *,
+        succeeded: bool,
+        everywhere: bool,
+    ) -> None:
+        """A success replaces the key's set and a failure adds to it. Its writes are no drift."""
+        earlier = self.by_key.pop(who, {})
         current = {} if succeeded else dict(earlier)
-        tracks = {(one.resource.name, one.entry.key, one.on): one for one in run.tracks}
+        tracks = {(one.resource.id, one.entry.key, one.on): one for one in reports}
         for target, track in tracks.items():
-            current[target] = self._add(owner, track, everywhere)
+            current[target] = self._add(who, track, everywhere)
         for target, baseline in earlier.items():
             if current.get(target) is not baseline:
                 self._remove(baseline)
-            elif written := run.written.get(target[:2]):
+            elif written := writes.get(target[:2]):
                 baseline.move_to(written)
         if current:
-            self.by_owner[owner] = current
+            self.by_key[who] = current
         if _is_too_much_at_once(current.values()):
-            self._jobs.coalesce((self, owner), partial(self._compare_owned, owner))
+            self._jobs.coalesce((self, who), partial(self._compare_tracked, who))
         else:
             for baseline in current.values():
                 self._compare(baseline, baseline.store.position)
 
-    def forget(self, controller: Controller, key: str) -> None:
-        for baseline in self.by_owner.pop((controller, key), {}).values():
+    def forget(self, controller: Wakeable, key: str) -> None:
+        for baseline in self.by_key.pop((controller, key), {}).values():
             self._remove(baseline)
 
     def changed(self, store: Store, change: Change) -> None:
@@ -93,7 +107,7 @@ class Tracker:
         self._jobs.coalesce((self, store), partial(self._compare_objects, store, objects))
 
     def rewind(self, store: Store) -> None:
-        """The server went back in time, so no baseline is ahead of this store."""
+        """The server went back in time, so no baseline is newer than this store."""
         for baselines in self._by_object.get(store, {}).values():
             for baseline in baselines:
                 baseline.version = 0
@@ -102,8 +116,8 @@ class Tracker:
         objects = self._by_object.get(store, {})
         return self._compare_each(one for key in list(keys) for one in list(objects.get(key, ())))
 
-    def _compare_owned(self, owner: Owner) -> Job[None]:
-        return self._compare_each(list(self.by_owner.get(owner, {}).values()))
+    def _compare_tracked(self, who: Tracking) -> Job[None]:
+        return self._compare_each(list(self.by_key.get(who, {}).values()))
 
     def _compare_each(self, baselines: Iterable[Baseline]) -> Job[None]:
         pace = Pace()
@@ -116,7 +130,7 @@ class Tracker:
                 yield
 
     def _compare(self, baseline: Baseline, position: float) -> None:
-        store, (controller, key) = baseline.store, baseline.owner
+        store, (controller, key) = baseline.store, baseline.who
         if baseline.unread:
             baseline.state, baseline.unread = baseline.state_of(baseline.unread), None
         # A running key is compared when it ends, against what it tracks by then.
@@ -130,26 +144,17 @@ class Tracker:
             if earlier == baseline.state:
                 entry.note_applied(baseline.applied)
         elif earlier != baseline.state:
-            cause = ("drifted", store.scope.resource.name, baseline.key)
+            cause = ("drifted", store.resource_id, baseline.key)
             controller.wake(key, cause)
 
-    def _add(self, owner: Owner, track: Track, everywhere: bool) -> Baseline:
-        key = track.entry.key
-        store = self._store(track.resource, ALL_NAMESPACES if everywhere else split_key(key)[0])
-        entry = track.entry
+    def _add(self, who: Tracking, track: Track, everywhere: bool) -> Baseline:
+        entry, key = track.entry, track.entry.key
+        scope = WatchScope(track.resource, ALL_NAMESPACES if everywhere else split_key(key)[0])
+        store = self._demand.subscribe(scope, self)
         state = entry.uid, entry.deleting, track.fingerprint
-        baseline = Baseline(owner, store, key, track.on, entry.version, entry.applied, state)
-        self._by_object[store].setdefault(key, set()).add(baseline)
+        baseline = Baseline(who, store, key, track.on, entry.version, entry.applied, state)
+        self._by_object.setdefault(store, {}).setdefault(key, set()).add(baseline)
         return baseline
-
-    def _store(self, resource: ResourceType, namespace: str) -> Store:
-        place = (resource.path(), namespace)
-        if place not in self._stores:
-            store = self._stores[place] = self._cache.subscribe(
-                WatchScope(resource, namespace), self
-            )
-            self._by_object[store] = {}
-        return self._stores[place]
 
     def _remove(self, baseline: Baseline) -> None:
         store = baseline.store
@@ -159,8 +164,7 @@ class Tracker:
             del objects[baseline.key]
         if not objects:
             del self._by_object[store]
-            del self._stores[store.scope.resource.path(), store.scope.namespace]
-            self._cache.unsubscribe(store, self)
+            self._demand.unsubscribe(store, self)
 
 
 def _is_too_much_at_once(baselines: Collection[Baseline]) -> bool:

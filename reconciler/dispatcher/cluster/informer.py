@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Generator
 from typing import Any, Literal, cast
 
-from reconciler.core.engine import Engine, Health
+from reconciler.core.engine import Engine
+from reconciler.core.feed import Health
 from reconciler.core.instructions import StartWatch
 from reconciler.core.reporting.snapshots import WatchSnapshot
 from reconciler.dispatcher import clock
@@ -100,12 +101,14 @@ class Informer:
 
     @property
     def cached(self) -> WatchSnapshot:
-        return self._engine.watch(self.watch)
+        return self._engine.feed.snapshot(self.watch)
 
     def skip_to(self, page: Page) -> bool:
         """If the cache equals this page, make that the place to resume at. Then restart."""
         version = version_number(page.resource_version)
-        if page.next or not self._engine.skip_to(self.watch, page.entries, version, clock.now()):
+        if page.next or not self._engine.feed.skip_to(
+            self.watch, page.entries, version, clock.now()
+        ):
             return False
         self._resume_at(page.resource_version)
         return True
@@ -121,7 +124,7 @@ class Informer:
 
     def _set_health(self, **changes: Any) -> None:
         self.health = self.health._replace(**changes)
-        self._engine.set_health(self.watch, self.health)
+        self._engine.feed.set_health(self.watch, self.health)
 
     async def _list_if_needed(self) -> None:
         if self._may_have_rewound and self._version is not None:
@@ -154,7 +157,9 @@ class Informer:
         # The list makes it current, unless the watch that must keep it so is known not to work.
         self._set_health(refused=False, cut_off=self._stalled or self._poll_at is not None)
         self._merged.clear()
-        self._engine.listed(self.watch, entries, version_number(self._listed_version), clock.now())
+        self._engine.feed.listed(
+            self.watch, entries, version_number(self._listed_version), clock.now()
+        )
         self._step()
         await self._merged.wait()
 
@@ -192,9 +197,9 @@ class Informer:
     def _keep(self, page: list[Entry], earlier: int) -> Generator[None, None, dict[str, Entry]]:
         kept: dict[str, Entry] = {}
         for start in range(0, len(page), KEPT_PER_STEP):
-            kept |= self._engine.kept_of(self.watch, page[start : start + KEPT_PER_STEP])
+            kept |= self._engine.feed.kept_of(self.watch, page[start : start + KEPT_PER_STEP])
             yield
-        yield from self._engine.compress(self.watch, list(kept.values()), earlier + len(kept))
+        yield from self._engine.feed.compress(self.watch, list(kept.values()), earlier + len(kept))
         return kept
 
     async def _watch(self, seconds: int) -> None:
@@ -234,7 +239,7 @@ class Informer:
             self._was_cut_for_idling(started, seconds, cleanly=True)
             self._kinds_may_have_changed()
             if not is_built_in(self.scope.resource.group):
-                self._engine.schema_may_have_changed(self.watch)
+                self._engine.feed.schema_may_have_changed(self.watch)
             await asyncio.sleep(self._backoff.next_delay())
 
     async def _follow(self, request: Request, chunks: AsyncIterator[bytes]) -> None:
@@ -279,9 +284,9 @@ class Informer:
         if not event.resource_version:
             raise Unreadable("an event has no resourceVersion")
         if event.entry is None:
-            self._engine.bookmark(self.watch, version_number(event.resource_version))
+            self._engine.feed.bookmark(self.watch, version_number(event.resource_version))
         else:
-            self._engine.event(self.watch, cast(EventType, event.type), event.entry, now)
+            self._engine.feed.event(self.watch, cast(EventType, event.type), event.entry, now)
         self._version = event.resource_version
 
     def _applied(self) -> None:
@@ -325,7 +330,7 @@ class Informer:
             self._version = None
             self._set_health(cut_off=True)
         if error.status == 429:
-            self._engine.throttled(self.watch, clock.now())
+            self._engine.feed.throttled(self.watch, clock.now())
         if error.status in (403, 405) and self._version is not None and self._poll_at is None:
             self._poll_at = clock.now() + POLL_SECONDS
         if not expired:

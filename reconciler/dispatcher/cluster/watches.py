@@ -80,7 +80,7 @@ class Watches:
             await self._until(informer, lambda: not informer.cached.settling)
             if informer.lists == before[0]:
                 # Better unknown than old: one bad watch must not hold up all.
-                self._engine.clear(informer.watch)
+                self._engine.feed.clear(informer.watch)
 
     async def _catch_up_by_watching(self, informer: Informer) -> bool:
         if informer.state == "waiting":  # Out a backoff, whose cause may have passed.

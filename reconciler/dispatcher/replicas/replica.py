@@ -79,8 +79,8 @@ class Replica:
         return self._lateness.since(start)
 
     def serve(self, shards: frozenset[int], held: frozenset[int]) -> None:
-        self._engine.own(shards, clock.now())
-        self._engine.hold(held)
+        self._engine.serve_shards(shards, clock.now())
+        self._engine.watch_shards(held)
         self._step()
 
     def runs_of(self, shard: int) -> list[tuple[float, str]]:
@@ -90,7 +90,7 @@ class Replica:
         await self._watches.catch_up()
         # A watch that is slow to list holds up no shard for ever. Meanwhile its reads are live.
         deadline = clock.now() + self._engine.sync_timeout
-        while not self._engine.has_listed_held() and clock.now() < deadline:
+        while not self._engine.has_listed_shards() and clock.now() < deadline:
             await asyncio.sleep(0.05)
 
     async def kill_workers(self) -> None:

@@ -26,7 +26,8 @@ class Cluster:
         self.version += 1
         uid = old.uid if old else f"uid-{self.version}"
         owner = split_key(key)[1] if kind == MAPS else None
-        new = entry(key, self.version, kind, uid=uid, owner=owner)
+        body = {"spec": {"group": ("x", "x", "y", None)[self.version % 4]}}
+        new = entry(key, self.version, kind, uid=uid, owner=owner, body=body)
         event = "ADDED" if old is None else "DELETED" if delete else "MODIFIED"
         if event != "DELETED":
             self.objects[kind, key] = new

@@ -3,7 +3,7 @@
 import json
 
 from reconciler.core.engine import Engine
-from reconciler.core.instructions import LogLine, Reply, StartRun
+from reconciler.core.instructions import LogLine, Reply, StartRun, StopRun
 from reconciler.core.pacing.jobs import finish
 from reconciler.declared import ControllerSpec, WatchSpec
 from reconciler.objects.entry import Parser
@@ -47,23 +47,25 @@ class Rig:
 
     def __init__(self, *specs, slots=100, **options):
         self.engine = Engine(workers=1, **options)
-        self.parts, self.wiring = self.engine._parts, self.engine._wiring
+        self.parts, self.wiring = self.engine.insides()
         self.now = 0
         self.warnings = []
         self.seats = {}  # Of each run.
+        self.asked_to_stop = set()
         self.report = self.engine.report
         self.engine.set_slots(0, slots)
         self.declare(*specs or [controller()])
         for kind in KINDS:
-            self.wiring.bind(kind.name, kind)
+            self.parts.declared.bind(kind.name, kind)
 
-    def declare(self, *specs):
-        self.engine.declare(specs, "default", self.now)
+    def declare(self, *specs, hook_reads=None):
+        self.engine.declare(specs, "default", self.now, hook_reads)
 
     def step(self, start_runs=False):
         instructions = self.engine.step(self.now, start_runs=start_runs)
         lines = (one for one in instructions if isinstance(one, LogLine))
         self.warnings += [line.text for line in lines if line.is_warning]
+        self.asked_to_stop |= {one.run for one in instructions if isinstance(one, StopRun)}
         return instructions
 
     def finish_jobs(self):
@@ -73,7 +75,8 @@ class Rig:
         return instructions
 
     def stores(self):
-        while self.parts.cache.opened_or_closed or self.parts.jobs.is_busy_with(self.wiring):
+        parts = self.parts
+        while parts.demand.opened_or_closed or parts.jobs.is_busy_with(parts.declared):
             self.step()  # A watch exists once the engine has asked for it.
         return list(self.parts.cache.stores.values())
 
@@ -81,14 +84,14 @@ class Rig:
         return next(
             store
             for store in self.stores()
-            if store.scope.resource.name == kind.name
+            if store.resource_id == kind.id
             and all(getattr(store.scope, name) == value for name, value in scope.items())
         )
 
     def merge(self, store, version, entries):
         """All at once, and with no other job in between."""
-        kept = self.engine.kept_of(store.number, list(entries))
-        finish(self.engine._merge(store, kept, version))
+        kept = self.engine.feed.kept_of(store.number, list(entries))
+        finish(self.engine.feed.merge(store.number, kept, version))
 
     def relist(self, kind, version, *entries, **scope):
         self.merge(self.store(kind, **scope), version, entries)
@@ -96,18 +99,18 @@ class Rig:
     def sync(self, *widgets):
         """List every store, and return the first runs."""
         for store in self.stores():
-            listed = widgets if store.scope.resource == WIDGETS else ()
-            self.engine.listed(store.number, {one.key: one for one in listed}, 1, self.now)
+            listed = widgets if store.scope.resource.name == WIDGETS.name else ()
+            self.engine.feed.listed(store.number, {one.key: one for one in listed}, 1, self.now)
         return self.start()
 
     def event(self, kind, event, one, **scope):
-        self.engine.event(self.store(kind, **scope).number, event, one, self.now)
+        self.engine.feed.event(self.store(kind, **scope).number, event, one, self.now)
 
     def start(self, at=None):
         self.now = self.now if at is None else at
         self.finish_jobs()
         instructions = self.step(start_runs=True)
-        while self.engine._has_more_runs or self.parts.scheduler.next_due() <= self.now:
+        while self.engine.next_step_at() <= self.now:
             instructions += self.step(start_runs=True)
         started = [one for one in instructions if isinstance(one, StartRun)]
         self.seats |= {one.message.id: one.seat for one in started}

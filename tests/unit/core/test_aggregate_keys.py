@@ -52,7 +52,7 @@ def started(route, *members, **options):
 
 def is_forgotten(rig):
     main = rig.wiring.controller("main")
-    return not (main.queue.items or main.members.counts or any(main.members._given.values()))
+    return not (main.queue.items or main.members.counts or any(main.members.given.values()))
 
 
 @either_route
@@ -85,7 +85,7 @@ def test_a_last_run_is_retried_and_leaves_nothing_behind():
     rig.end([run], "permanent")
     assert rig.parts.cache.watches(SERVICES)
     assert resynced(rig) == []
-    assert not (rig.parts.cache.watches(SERVICES) or list(rig.wiring.controller("main").failing()))
+    assert not (rig.parts.cache.watches(SERVICES) or list(rig.wiring.controller("main").failing))
 
 
 def test_fixed_keys_and_the_latest_enqueued_ones_need_no_object(monkeypatch):
@@ -139,14 +139,14 @@ def test_the_keys_of_a_namespace_that_leaves_end(route):
 @either_route
 def test_objects_that_went_while_the_lease_was_lost_are_forgotten(route):
     rig = Rig(spec(route), replica_shards=1)
-    rig.engine.own(frozenset([0]), rig.now)
+    rig.engine.serve_shards(frozenset([0]), rig.now)
     rig.relist(MAPS, 1, member("x", 1, "a"), member("y", 1, "b"))
     handled(rig)
-    rig.engine.own(frozenset(), rig.now)
+    rig.engine.serve_shards(frozenset(), rig.now)
     rig.event(MAPS, "DELETED", member("x", 2, "a"))
     rig.event(MAPS, "MODIFIED", member("y", 3, "c"))
     assert resynced(rig) == []
-    rig.engine.own(frozenset([0]), rig.now)
+    rig.engine.serve_shards(frozenset([0]), rig.now)
     assert handled(rig) == resynced(rig) == ["ns/c"]
     assert rig.wiring.controller("main").members.counts == {"ns/c": 1}
 
@@ -160,7 +160,7 @@ def test_a_reload_keeps_the_keys_of_watches_that_stay_and_ends_the_others(route)
     assert handled(rig) == ["all"]
     assert resynced(rig) == ["all", "ns/a"]
     assert resynced(rig) == ["all"]
-    assert not rig.wiring.controller("main").members._given
+    assert not rig.wiring.controller("main").members.given
 
 
 def test_a_key_ends_although_a_filter_hid_that_its_object_moved():
@@ -186,7 +186,7 @@ def test_keys_outlast_a_cleared_cache_and_a_function_that_fails_for_good():
     rig = started(FUNCTION, member("x", 1, "a"))
     rig.event(MAPS, "MODIFIED", member("x", 2, "a"))
     rig.end(rig.start(), "permanent")
-    rig.engine.clear(rig.store(MAPS).number)
+    rig.engine.feed.clear(rig.store(MAPS).number)
     assert resynced(rig) == resynced(rig) == ["ns/a"]
 
 
@@ -196,5 +196,5 @@ def test_objects_that_give_the_same_key_share_one_copy_of_it():
     for number in range(3):
         rig.event(MAPS, "ADDED", member(f"m{number}", 2 + number, "shared"))
     assert set(handled(rig)) == {"ns/shared"}
-    [given] = rig.wiring.controller("main").members._given.values()
+    [given] = rig.wiring.controller("main").members.given.values()
     assert len(given) == 3 and len({id(key) for _, keys in given.values() for key in keys}) == 1

@@ -1,7 +1,8 @@
 """What a key read in its last run is answered with its next, within bounds."""
 
+from reconciler.core.controllers.base import MAX_READS_AHEAD
 from reconciler.core.pacing.jobs import STEP
-from reconciler.core.running.reading import MAX_BYTES_AHEAD, MAX_READS_AHEAD
+from reconciler.core.running.reading import MAX_BYTES_AHEAD
 from reconciler.routes import ToOwner
 from reconciler.wire import Get, List, Unchanged, Wrote
 from unit.core.rig import MAPS, WIDGETS, Rig, controller, entry, keys, watch

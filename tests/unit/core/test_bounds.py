@@ -39,8 +39,8 @@ def fail_for(rig, seconds):
 
 def holds_nothing(mapper):
     backlog = mapper.backlog
-    tables = (backlog.changes, backlog.failed, backlog._retrying, mapper._last_attempts)
-    return not (any(tables) or backlog.size or mapper.queue.items or mapper.failed_for_good)
+    tables = (backlog.changes, backlog.failed, backlog.retrying, mapper.last_attempts)
+    return not (any(tables) or backlog.size or mapper.queue.items or mapper.failing.for_good)
 
 
 def test_300_deleted_objects_that_cannot_be_mapped_are_dropped_after_a_few_attempts():
@@ -108,8 +108,7 @@ def test_past_the_bound_a_key_reads_live_until_the_watch_has_its_write(stalled):
     rig, run = stalled
     for version in range(7, 100):
         rig.report(Wrote(run.id, MAPS, entry("ns/kept", version, MAPS), version - 1))
-    writes = rig.parts.overlay
-    assert len(writes._awaited[rig.store(MAPS)]) == len(writes._echoes) == 5
+    assert rig.parts.overlay.pending == 5
     rig.event(MAPS, "ADDED", entry("ns/kept", 98, MAPS))
     assert rig.get(run, MAPS, "ns/kept").live and rig.list(run, MAPS).live
     rig.event(MAPS, "MODIFIED", entry("ns/kept", 99, MAPS))
@@ -141,21 +140,20 @@ def test_a_stalled_watch_costs_other_kinds_nothing_and_frees_its_share_when_it_c
     rig.report(Wrote(run.id, MAPS, entry("ns/new", 8, MAPS), 0))
     rig.declare(controller())
     rig.step()
-    writes = rig.parts.overlay
-    assert not (writes._size or writes._sizes or writes._unkept)
+    rig.engine.check_invariants()
+    assert rig.parts.overlay.pending == 0
 
 
 # Timers, backlogs and the tables themselves.
 
 
 def test_timers_fire_in_order_in_the_middle_of_a_sweep():
-    scheduler, queue, count = Scheduler(1), Queue(active=True), 3 * STEP
+    scheduler, queue, count = Scheduler(1), Queue(), 3 * STEP
     scheduler.seat(0).slots = count
     times = [1 + n * 7 % count for n in range(count)]
     for at in times:
         scheduler.request(queue, str(at), ("", "", ""), at=at, now=0, urgent=True)
     next(scheduler.drop_outdated_timers())
-    assert scheduler._timers and scheduler._unswept
     for at in sorted(times):
         assert scheduler.next_due() == at
         scheduler.fire_timers(at)
@@ -172,12 +170,12 @@ def test_deleted_objects_leave_neither_timers_nor_large_tables():
     for _ in range(count // STEP):
         rig.drain()
     lane = main.queue.lanes[0]
-    tables = [main.queue.items, main.failed_for_good, lane.high, lane.low, store.entries]
+    tables = [main.queue.items, main.failing.for_good, lane.high, lane.low, store.entries]
     assert sys.getsizeof(store.entries) > SMALL_BYTES
     rig.start(at=31)
     rig.finish_jobs()
     assert max(map(sys.getsizeof, tables)) < SMALL_BYTES
-    assert [item.key for _, _, item in rig.parts.scheduler._timers] == list(store.entries)
+    assert rig.parts.scheduler.timers == len(store.entries)
     assert keys(rig.start(at=40_000)) == ["ns/w0"]
 
 
@@ -186,26 +184,26 @@ def test_the_timers_of_a_removed_controller_do_not_keep_it():
     rig.end(rig.sync(entry("ns/a", 1)))
     rig.declare(controller(name="other"))
     rig.drain()
-    assert not rig.parts.scheduler._timers
+    assert not rig.parts.scheduler.timers
 
 
 @pytest.mark.parametrize("comes_back_at_once", [False, True])
 def test_the_events_of_a_lost_shard_go_in_steps_and_are_never_delivered(comes_back_at_once):
     rig, both = Rig(controller(mode="events"), slots=0, replica_shards=2), frozenset([0, 1])
-    rig.engine.own(both, rig.now)
+    rig.engine.serve_shards(both, rig.now)
     names = [f"ns/w{n}" for n in range(2 * STEP)]
     rig.sync(*(entry(name, 1) for name in names))
     for name in names:
         rig.event(WIDGETS, "MODIFIED", entry(name, 2))
     kept = {name for name in names if replica_shard_of(name, 2) == 0}
     backlog = rig.wiring.controller("main").backlog
-    rig.engine.own(frozenset([0]), rig.now)
+    rig.engine.serve_shards(frozenset([0]), rig.now)
     rig.step()
     assert len(kept) < len(backlog.changes) < len(names)
     if not comes_back_at_once:
         rig.finish_jobs()
         assert backlog.changes.keys() == kept
-    rig.engine.own(both, rig.now)
+    rig.engine.serve_shards(both, rig.now)
     rig.engine.set_slots(0, STEP)
     runs = rig.drain()
     assert {run.key for run in runs if run.entry.version == 1} == kept

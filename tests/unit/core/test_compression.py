@@ -25,8 +25,8 @@ def rig(monkeypatch):
 
 def relist(rig, version, entries):
     store = rig.store(MAPS)
-    kept = rig.engine.kept_of(store.number, entries)
-    finish(rig.engine.compress(store.number, list(kept.values()), len(kept)))
+    kept = rig.engine.feed.kept_of(store.number, entries)
+    finish(rig.engine.feed.compress(store.number, list(kept.values()), len(kept)))
     rig.merge(store, version, kept.values())
 
 
@@ -78,4 +78,4 @@ def test_a_dictionary_goes_with_the_last_watch_of_its_kind(rig):
     relist(rig, 2, [config_map(number, 2) for number in range(COUNT)])
     rig.declare(controller())
     rig.start(at=TIDY_SECONDS)
-    assert not rig.parts.compression._packers
+    assert not rig.parts.compression.packers

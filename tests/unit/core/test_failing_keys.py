@@ -8,7 +8,7 @@ from unit.core.rig import SECRETS, WIDGETS, Rig, controller, entry, watch
 
 
 def failing(rig):
-    return [key for one in rig.wiring.all_controllers() for key, _, _ in one.failing()]
+    return [key for one in rig.wiring.all_controllers() for key, _, _ in one.failing]
 
 
 @pytest.mark.parametrize("mode", ["reconcile", "events"])
@@ -43,11 +43,11 @@ def test_a_mapping_function_that_fails_for_good_counts_until_its_object_goes():
 
 def test_more_keys_count_than_the_history_holds_and_none_that_left_this_replica():
     rig = Rig(slots=500, replica_shards=1)
-    rig.engine.own(frozenset([0]), rig.now)
+    rig.engine.serve_shards(frozenset([0]), rig.now)
     runs = rig.sync(*(entry(f"ns/{number}", 1) for number in range(HISTORY_KEYS + 1)))
     while rig.end(runs, "permanent"):
         runs = rig.start()
     assert len(failing(rig)) == HISTORY_KEYS + 1
-    rig.engine.own(frozenset(), rig.now)
+    rig.engine.serve_shards(frozenset(), rig.now)
     rig.start()
     assert failing(rig) == []

@@ -15,17 +15,26 @@ from reconciler.api.run.ahead import AnswersAhead
 from reconciler.core.cache import compression
 from reconciler.core.pacing.jobs import finish
 from reconciler.core.scheduling.blame import Death
-from reconciler.core.scheduling.placement import CULPRITS, SPARE_SEATS, worker_of
+from reconciler.core.scheduling.placement import (
+    CULPRITS,
+    SPARE_SEATS,
+    shard_of_namespace,
+    worker_of,
+)
+from reconciler.objects.resource import split_key
 from reconciler.routes import ToFunction, ToOwner
-from reconciler.wire import Done, Get, List, Saw, Track, UnknownWrite, Wrote
+from reconciler.wire import Done, Get, List, Saw, Track, UnknownWrite, WriteEnded, Wrote
+from reconciler.wire.work import Daemon, Delivery, Mapping, Reconcile
 from unit.core.model_cluster import Cluster
-from unit.core.rig import KINDS, MAPS, SECRETS, SERVICES, WIDGETS, Rig, controller, watch
+from unit.core.rig import KINDS, MAPS, SECRETS, SERVICES, WIDGETS, Rig, controller, keys, watch
 
-KEYS = ("ns/a", "ns/b", "ns/c")
+NAMESPACES = ("ns", "shop")  # One in each of two shards.
+KEYS = ("ns/a", "ns/b", "shop/c")
 SLOTS, LIMIT = 2, 2
 READ = (WIDGETS, MAPS, SECRETS)
 SEEN = Counter()  # Shows that the machine reaches these paths.
 picks = st.integers(0, 11)
+flags = st.booleans()
 some_keys = st.sampled_from(KEYS)
 often = st.sampled_from([True, True, False])
 
@@ -35,18 +44,40 @@ def pick(choices, number):
     return choices[number % len(choices)] if choices else None
 
 
+def shard_of(key):
+    return shard_of_namespace(split_key(key)[0], 2)
+
+
+def is_within(store, key):
+    return store.scope.namespace in ("", split_key(key)[0])
+
+
 class Promises(RuleBasedStateMachine):
-    """A widget owns the ConfigMap, maps from the Secret and tracks the Service of its name."""
+    """A widget owns the ConfigMap, maps from the Secret and tracks the Service of its name.
+
+    It also has an events handler, which shares its groups, and a daemon.
+    """
 
     rig = None
 
-    @initialize(two_watches=st.booleans(), debounce=st.sampled_from([0, 0, 1]))
-    def begin(self, two_watches, debounce):
+    @initialize(
+        two_watches=flags, debounce=st.sampled_from([0, 0, 1]), grouped=flags, sharded=flags
+    )
+    def begin(self, two_watches, debounce, grouped, sharded):
         owns = watch(MAPS, ToOwner(), metadata_only=two_watches)
         watches = (owns, watch(MAPS), watch(SECRETS, ToFunction(0, "f")))
-        main = controller(*watches, concurrency=LIMIT, debounce=debounce)
-        self.rig = Rig(main, controller(name="audit", mode="events"), slots=SLOTS)
+        self.grouped, self.sharded, group = grouped, sharded, "spec.group" if grouped else None
+        self.rig = Rig(
+            controller(*watches, concurrency=LIMIT, debounce=debounce, group=group, finalizer="f"),
+            controller(name="audit", mode="events", group=group),
+            controller(name="daemon", mode="daemon"),
+            slots=SLOTS,
+            replica_shards=2 if sharded else None,
+            by_namespace=True,
+        )
         self.engine, self.cluster = self.rig.engine, Cluster()
+        self.engine.set_namespaces(NAMESPACES if sharded else None)
+        self.served = frozenset() if sharded else frozenset([0, 1])
         for number in (1, 2, *SPARE_SEATS):
             self.engine.set_slots(number, 1 if number == CULPRITS else SLOTS)
         self.workers = 1
@@ -58,15 +89,46 @@ class Promises(RuleBasedStateMachine):
         self.ahead = {}  # By run, as a worker keeps them.
         self.late_readers = set()  # Runs that read at their end, when much may have happened.
         self.events = defaultdict(deque)
+        self.delivering = set()  # The runs that have the first of their key's `events`.
+        self.group_writes = defaultdict(dict)
         self.listed_secrets = set()
         for key in KEYS:
             for kind in (WIDGETS, SERVICES):
                 self.cluster.change(kind, key)
+        self.shards_move(frozenset([0, 1]))
         self.catch_up()
+
+    @rule(shards=st.sets(st.integers(0, 1), min_size=1).map(frozenset))
+    def shards_move(self, shards):
+        if not self.sharded:
+            return
+        if shards - self.served:
+            self.engine.watch_shards(self.served | shards)
+            assert not self.engine.has_listed_shards()
+            self.catch_up()
+            self.rig.finish_jobs()
+            assert self.engine.has_listed_shards()
+        for key in (key for key in KEYS if shard_of(key) in shards ^ self.served):
+            SEEN["moved"] += key in self.last_read
+            self.events[key].clear()
+            self.delivering -= {run.id for run in self.runs.values() if run.key == key}
+            if shard_of(key) in shards and (widget := self.cluster.objects.get((WIDGETS, key))):
+                self.events[key].append(("ADDED", widget.version))
+            self.justified.add(key)
+        self.served = shards
+        self.engine.serve_shards(shards, self.rig.now)
+        self.engine.watch_shards(shards)
+        ours = {split_key(key)[0] for key in KEYS if self.serves(key)}
+        for kind, namespaces in ((WIDGETS, ours), (MAPS, ours), (SECRETS, set(NAMESPACES))):
+            stores = (one for one in self.rig.stores() if one.scope.resource == kind)
+            assert {one.scope.namespace for one in stores} == namespaces
+
+    def serves(self, key):
+        return shard_of(key) in self.served
 
     # The cluster and its watches.
 
-    @rule(kind=st.sampled_from(KINDS), key=some_keys, keep=often, prompt=st.booleans())
+    @rule(kind=st.sampled_from(KINDS), key=some_keys, keep=often, prompt=flags)
     def foreign_change(self, kind, key, keep, prompt):
         self.cluster.change(kind, key, delete=not keep)
         if prompt:
@@ -86,8 +148,9 @@ class Promises(RuleBasedStateMachine):
 
     def relist(self, store):
         kind, version = store.scope.resource, self.cluster.version
-        listed = {key: store.reuse(copy(one)) for key, one in self.cluster.listing(kind).items()}
-        for key in KEYS if kind == WIDGETS else ():
+        within = (one for one in self.cluster.listing(kind).values() if is_within(store, one.key))
+        listed = {one.key: store.reuse(copy(one)) for one in within}
+        for key in filter(self.serves, KEYS) if kind == WIDGETS else ():
             old, new = store.entries.get(key), listed.get(key)
             same = old and new and old.uid == new.uid
             if old and not same:
@@ -96,9 +159,9 @@ class Promises(RuleBasedStateMachine):
                 self.events[key].append(("MODIFIED" if same else "ADDED", new.version))
         if kind == SECRETS:
             self.listed_secrets |= {one.version for one in listed.values()}
-        finish(self.engine.compress(store.number, list(listed.values()), len(listed)))
+        finish(self.engine.feed.compress(store.number, list(listed.values()), len(listed)))
         # Not as one of the engine's jobs, so that anything can happen between its steps.
-        self.merging[store] = self.engine._merge(store, listed, version)
+        self.merging[store] = self.engine.feed.merge(store.number, listed, version)
         self.cursors[store] = version
 
     def feed(self, store):
@@ -110,30 +173,38 @@ class Promises(RuleBasedStateMachine):
             with patch("reconciler.core.pacing.jobs.STEP", 1):
                 if next(self.merging[store], "ended"):
                     del self.merging[store]
-        elif pending := self.cluster.after(store.scope.resource, self.cursors[store]):
-            record, key = pending[0], pending[0].entry.key
-            if record.kind == WIDGETS:
+        elif record := self.next_record(store):
+            key = record.entry.key
+            if record.kind == WIDGETS and self.serves(key):
                 self.events[key].append((record.type, record.entry.version))
             if record.author != key and record.kind != SECRETS:
                 self.justified.add(key)
             self.cursors[store] = record.entry.version
-            self.engine.event(store.number, record.type, copy(record.entry), self.rig.now)
+            self.engine.feed.event(store.number, record.type, copy(record.entry), self.rig.now)
         else:
             self.cursors[store] = self.cluster.version
-            self.engine.bookmark(store.number, self.cluster.version)
+            self.engine.feed.bookmark(store.number, self.cluster.version)
             return False
         return True
 
+    def next_record(self, store):
+        records = self.cluster.after(store.scope.resource, self.cursors[store])
+        return next((one for one in records if is_within(store, one.entry.key)), None)
+
     def catch_up(self, kind=None):
         for store in self.rig.stores():
-            while kind in (None, store.scope.resource) and self.feed(store):
+            while kind in (None, store.scope.resource) and store.subscribers and self.feed(store):
                 pass
 
     # Handlers.
 
-    def main_run(self, which):
-        runs = self.runs.values()
-        return pick((run for run in runs if run.event is None), which)
+    def runs_of(self, *kinds):
+        return [run for run in self.runs.values() if isinstance(run.work, kinds)]
+
+    def group_of(self, run):
+        is_grouped = self.grouped and isinstance(run.work, Reconcile | Delivery)
+        value = is_grouped and run.entry.decode()["spec"]["group"]
+        return f'{split_key(run.key)[0]}/"{value}"' if value else ""
 
     @rule(
         which=picks,
@@ -142,7 +213,7 @@ class Promises(RuleBasedStateMachine):
         order=st.sampled_from(["report", "echo first", "later"]),
     )
     def own_write(self, which, kind, how, order):
-        if not (run := self.main_run(which)):
+        if not (run := pick(self.runs_of(Reconcile), which)):
             return
         old, record = self.cluster.objects.get((kind, run.key)), None
         if how == "no-op" and old:
@@ -174,6 +245,8 @@ class Promises(RuleBasedStateMachine):
             self.rig.report(report)
             if isinstance(report, Wrote):
                 self.learn(run.key, report.resource, (record or report).entry.version)
+                if record and run.work.group:
+                    self.group_writes[run.work.group][record.kind, run.key] = record.entry.version
             elif self.rig.parts.overlay.view(("main", run.key)).needs_list(report.resource):
                 self.read(run, report.resource, at_least=record.entry.version)
             else:
@@ -197,7 +270,7 @@ class Promises(RuleBasedStateMachine):
         questions = [Get(kind, run.key)]
         # A list would wait for the merge to end.
         if not any(store.settling for store in self.rig.parts.cache.stores_of(kind)):
-            questions.insert(0, List(kind, "ns"))
+            questions.insert(0, List(kind, split_key(run.key)[0]))
         for question in questions:
             one = self.answer(run, question)
             if one.live:
@@ -224,15 +297,22 @@ class Promises(RuleBasedStateMachine):
 
     @rule(which=picks, kind=st.sampled_from(READ))
     def handler_reads(self, which, kind):
-        if run := self.main_run(which):
+        if run := pick(self.runs_of(Reconcile), which):
             self.read(run, kind)
 
     def begin_reconcile(self, run):
         key = run.key
         assert key in self.justified, "a run that nothing asked for"
         self.justified.remove(key)
+        assert run.work.group == self.group_of(run)
+        assert run.work.has_daemon or all(one.key != key for one in self.runs_of(Daemon))
+        for (kind, other), version in self.group_writes[run.work.group].items():
+            answer = self.rig.get(run, kind, other)
+            seen = next(iter(answer.entries), None)
+            assert answer.live or self.cluster.is_as_new_as(kind, other, seen, version), "its group"
+            SEEN["read in a group"] += other != key
         self.ahead[run.id] = AnswersAhead(run.ahead, math.inf)
-        widget = self.read_live(run, WIDGETS, True) if run.live else run.entry
+        widget = self.read_live(run, WIDGETS, True) if run.work.live else run.entry
         known = self.known.get((key, WIDGETS), 0)
         assert self.cluster.is_as_new_as(WIDGETS, key, widget, known), "an older object"
         self.last_read[key] = {WIDGETS: widget}
@@ -260,34 +340,55 @@ class Promises(RuleBasedStateMachine):
     @rule()
     def all_runs_succeed(self):
         for run in list(self.runs.values()):
-            self.end(run, "success")
+            if run.id in self.rig.asked_to_stop or not isinstance(run.work, Daemon):
+                self.end(run, "success")
+
+    @rule(which=picks, echo_first=flags)
+    def daemon_writes(self, which, echo_first):
+        self.catch_up(WIDGETS)
+        self.dispatch()
+        run = pick(self.runs_of(Daemon), which)
+        if run and run.id not in self.rig.asked_to_stop:
+            base = self.cluster.objects[WIDGETS, run.key].version
+            self.engine.write_begins(run.id)
+            record = self.cluster.change(WIDGETS, run.key)
+            record.author = "daemon"
+            if echo_first:
+                self.catch_up(WIDGETS)
+            self.rig.report(Wrote(run.id, WIDGETS, copy(record.entry), base))
+            self.rig.report(WriteEnded(run.id))
+            self.catch_up(WIDGETS)
+            self.dispatch()
+            assert run.id not in self.rig.asked_to_stop, "a daemon stopped by its own write"
+            SEEN["daemon wrote"] += 1
 
     def end(self, run, outcome):
         self.send_reports(run)
         if run.id in self.late_readers:
             self.read_related(run)
         mapped, unread = [], self.ahead[run.id].unread() if run.id in self.ahead else []
-        if run.mapper is not None:
-            outcome = "success" if outcome == "success" else "error"
-            if outcome == "success":
-                mapped, version = [run.key], run.entry.version
-                author = self.cluster.after(SECRETS, version - 1)[0].author
-                if not author or run.event == "DELETED" or version in self.listed_secrets:
+        match run.work:
+            case Mapping(entry=new, old=old) if outcome == "success":
+                mapped, record = [run.key], self.cluster.after(SECRETS, new.version - 1)[0]
+                is_deletion = record.type == "DELETED" or (old and old.version == new.version)
+                if not record.author or is_deletion or new.version in self.listed_secrets:
                     self.justified.add(run.key)
-            else:
+            case Mapping():
+                outcome = "error"
                 self.mapping_failed(run)
-        elif outcome in ("success", "permanent"):
-            if run.event:
+            case Daemon() if outcome in ("success", "permanent"):
+                outcome = "requeue"  # As a worker reports one that was asked to stop.
+            case Delivery() if outcome in ("success", "permanent") and run.id in self.delivering:
                 self.events[run.key].popleft()
-        elif not run.event:
-            self.justified.add(run.key)
+            case Reconcile() if outcome not in ("success", "permanent"):
+                self.justified.add(run.key)
         del self.runs[run.id]
         self.rig.end([run], outcome, after=run.id % 2 * 5, keys=mapped, unread=unread)
 
     def mapping_failed(self, run):
         """Its two states are tried again one by one, as if listed, so neither is an echo."""
-        if run.mapper is not None and run.old:
-            self.listed_secrets |= {run.old.version, run.entry.version}
+        if isinstance(run.work, Mapping) and run.work.old:
+            self.listed_secrets |= {run.work.old.version, run.entry.version}
 
     @rule(which=picks, how=st.sampled_from(["killed by us", "told", "untold", "untold", "frozen"]))
     def worker_dies(self, which, how):
@@ -298,7 +399,7 @@ class Promises(RuleBasedStateMachine):
             for _, record in self.unsent.pop(run.id, ()):
                 if record:
                     record.author = None
-            if not run.event:
+            if isinstance(run.work, Reconcile):
                 self.justified.add(run.key)
         numbers = [run.id for run in victims]
         if how == "killed by us" or not victims:
@@ -327,42 +428,56 @@ class Promises(RuleBasedStateMachine):
 
     @invariant()
     def dispatch(self):
-        started = self.rig.start()
-        for run in started:
-            same = (run.controller, run.mapper, run.key)
-            assert all((one.controller, one.mapper, one.key) != same for one in self.runs.values())
-            seat = self.seats[run.id]
-            assert seat < 0 or seat == worker_of(run.key, self.workers)
+        for run in self.rig.start():
+            peers, group = self.runs_of(type(run.work)), self.group_of(run)
+            assert all(one.key != run.key for one in peers)
+            assert not group or group not in map(self.group_of, self.runs.values())
+            assert self.serves(run.key) or isinstance(run.work, Mapping)
+            assert self.seats[run.id] in (worker_of(group or run.key, self.workers), *SPARE_SEATS)
             self.runs[run.id] = run
-            if run.controller == "audit":
-                assert (run.event, run.entry.version) == self.events[run.key][0]
-            elif run.mapper is None:
+            if isinstance(run.work, Delivery):
+                assert (run.work.event, run.entry.version) == self.events[run.key][0]
+                self.delivering.add(run.id)
+            elif isinstance(run.work, Reconcile):
                 self.begin_reconcile(run)
-        for seat, count in Counter(self.seats[number] for number in self.runs).items():
+        in_slots = self.runs_of(Reconcile, Delivery, Mapping)
+        for seat, count in Counter(self.seats[run.id] for run in in_slots).items():
             assert count <= (1 if seat == CULPRITS else SLOTS)
-        assert sum(run.event is None for run in self.runs.values()) <= LIMIT
+        assert len(self.runs_of(Reconcile)) <= LIMIT
+        for run in self.runs_of(Daemon):
+            is_placed = self.seats[run.id] in (worker_of(run.key, self.workers), *SPARE_SEATS)
+            assert (is_placed and self.serves(run.key)) or run.id in self.rig.asked_to_stop
+        self.engine.check_invariants()
 
     # The end.
 
     def settle(self):
+        quiet = 0  # One quiet round may only have debounced something.
         for _ in range(200):
-            stores = set(self.rig.stores())
+            before = set(self.rig.stores()), set(self.runs)
             self.catch_up()
             self.time_passes(2000)
             self.dispatch()
-            if not self.runs and stores == set(self.rig.stores()):
-                self.time_passes(2000)  # For what that step debounced.
-                self.dispatch()
-                if not self.runs:
-                    return
+            is_same = before == (set(self.rig.stores()), set(self.runs))
             self.all_runs_succeed()
+            quiet = quiet + 1 if is_same and before[1] == set(self.runs) else 0
+            if quiet == 2:
+                return
         raise AssertionError("It never settles.")
 
     def teardown(self):
         if self.rig is None or sys.exception():
             return
         self.settle()
-        for key in self.cluster.listing(WIDGETS):
+        ours = list(filter(self.serves, self.cluster.listing(WIDGETS)))
+        assert keys(self.runs_of(Daemon)) == sorted(ours)
+        for run in self.runs_of(Daemon):
+            assert self.seats[run.id] == worker_of(run.key, self.workers)
+            history = self.cluster.history(WIDGETS, run.key)
+            assert all(
+                it.author == "daemon" or it.entry.version <= run.entry.version for it in history
+            )
+        for key in ours:
             for kind, seen in self.last_read[key].items():
                 history = self.cluster.history(kind, key)
                 foreign = [one.entry.version for one in history if one.author != key]
@@ -374,18 +489,7 @@ class Promises(RuleBasedStateMachine):
         for key in self.cluster.listing(WIDGETS):
             self.cluster.change(WIDGETS, key, delete=True)
         self.settle()
-        writes, wiring = self.rig.parts.overlay, self.rig.wiring
-        assert not (writes.views or writes._echoes or any(writes._awaited.values()))
-        assert not any(writes._tombstones.values())
-        assert not (self.engine._runs.running or self.engine._tracker.by_owner)
-        assert not self.rig.parts.cache.watches(SERVICES)
-        assert not any(seat.running for seat in self.rig.parts.scheduler.seats.values())
-        for one in wiring.all_controllers():
-            assert not (one.queue.items or one.queue.running or one.running or one.queue.spares)
-            assert not one.last_reads
-        assert not (self.rig.parts.blame._records or self.rig.parts.blame._trials)
-        for one in (wiring.controller("audit"), *wiring.mappers):
-            assert not (one.backlog.size or one.backlog.changes)
+        self.engine.check_invariants(at_rest=True)
 
 
 def test_the_promises_hold_under_any_interleaving(monkeypatch):
@@ -401,4 +505,4 @@ def test_the_promises_hold_under_any_interleaving(monkeypatch):
             suppress_health_check=list(HealthCheck),
         ),
     )
-    assert SEEN["answered ahead"] > 100 and SEEN["compressed"] > 100
+    assert len(SEEN) == 5 and min(SEEN.values()) > 20, SEEN

@@ -14,7 +14,7 @@ MANY = [f"ns/object-{number}" for number in range(6000)]
 
 
 def fill(scheduler, names, queue=None, *, urgent=True, **options):
-    queue = queue or Queue(active=True, **options)
+    queue = queue or Queue(**options)
     for name in names:
         scheduler.request(queue, name, CAUSE, at=0, now=0, urgent=urgent)
     return queue
@@ -96,10 +96,10 @@ def test_two_limited_controllers_do_not_keep_a_slot_from_each_other():
 
 
 def test_outdated_timers_do_not_pile_up():
-    scheduler, queue = scheduler_with(1), Queue(active=True)
+    scheduler, queue = scheduler_with(1), Queue()
     for at in range(20_000, 0, -1):
         scheduler.request(queue, "a", CAUSE, at=at, now=0, urgent=True)
-    assert len(scheduler._timers) < 1100
+    assert scheduler.timers < 1100
     scheduler.fire_timers(1)
     assert scheduler.waiting_on(0) == 1
 

@@ -60,7 +60,7 @@ def test_a_tombstone_hides_the_deleted_object_and_not_its_successor():
 def test_reads_are_live_after_a_write_whose_version_is_not_a_number():
     rig, run = running(watch(MAPS))
     rig.report(Wrote(run.id, MAPS, entry("ns/x", "opaque"), 0))
-    rig.engine.bookmark(rig.store(MAPS).number, 10**9)
+    rig.engine.feed.bookmark(rig.store(MAPS).number, 10**9)
     assert rig.get(run, MAPS, "ns/x").live
 
 

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from reconciler.core.cache.indexes import IndexName
 from reconciler.core.pacing.jobs import STEP
 from reconciler.objects.selectors import Requirement, as_text, labels_match, requirements_of
 from reconciler.routes import ToKey, ToSelecting
@@ -61,8 +62,7 @@ def test_a_change_wakes_exactly_the_keys_whose_selector_matches_its_old_or_new_l
         assert woken(rig, "MODIFIED", version + 1, **states[-1]) == sorted(expected)
     for key in [*selectors, "other/a"]:
         rig.event(WIDGETS, "DELETED", entry(key, 1000))
-    [index] = rig.store(WIDGETS)._indexes.values()
-    assert not index._root.branches
+    assert not rig.store(WIDGETS).index(IndexName(SELECTED.path, True, True)).root.branches
 
 
 def test_an_event_tries_no_selector_that_cannot_match(monkeypatch):

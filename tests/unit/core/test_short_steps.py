@@ -5,13 +5,14 @@ from collections import Counter
 import pytest
 
 from reconciler.core.cache.store import MAX_UNPINNED_INDEXES, Store
-from reconciler.core.controllers.base import MAX_CHECKED_RETRIES, Controller
+from reconciler.core.controllers.base import Controller
 from reconciler.core.controllers.mapping import MAX_WAITING_RESULTS
-from reconciler.core.engine import Health
+from reconciler.core.feed import Health
 from reconciler.core.instructions import Reply, StartRun, StartWatch
 from reconciler.core.pacing.jobs import AT_ONCE, READS_PER_STEP, STEP
 from reconciler.core.reporting.snapshots import MOST_CANDIDATES
 from reconciler.core.scheduling import placement
+from reconciler.core.scheduling.failing import MAX_CHECKED_RETRIES, FailingKeys
 from reconciler.core.scheduling.placement import replica_shard_of
 from reconciler.core.scheduling.stats import KeyHistory
 from reconciler.core.watching.tracking import Baseline
@@ -81,7 +82,7 @@ def test_20_controllers_with_a_reference_each_take_on_300_namespaces_in_steps(wo
     rig.engine.follow_namespaces("chosen")
     store = rig.store(NAMESPACES)
     names = {f"n{n}": entry(f"n{n}", 1) for n in range(300)}
-    assert work.of(rig.engine.listed, store.number, names, 1, 0) <= 2 * STEP
+    assert work.of(rig.engine.feed.listed, store.number, names, 1, 0) <= 2 * STEP
     assert max(work.of_each_step(rig)) <= 2 * STEP
     assert sum(isinstance(one, StartWatch) for one in work.told) == 600
 
@@ -96,7 +97,7 @@ def test_20_controllers_with_a_reference_each_take_on_300_namespaces_in_steps(wo
 
     # However many namespaces come at once, the stores are gone through only twice more.
     for n in range(300, 350):
-        rig.engine.event(store.number, "ADDED", entry(f"n{n}", n), 0)
+        rig.engine.feed.event(store.number, "ADDED", entry(f"n{n}", n), 0)
     assert sum(work.of_each_step(rig)) <= 2 * 20 * 2 * 350
     assert len(rig.stores()) == 1 + 2 * 350
 
@@ -143,7 +144,7 @@ def test_400_lists_of_a_choice_of_values_look_at_each_object_once(work):
 def test_lists_that_must_scan_take_short_steps_and_do_not_starve_upkeep(work):
     rig, run = listing(MANY, lambda n: {"tier": "a"})
     ask(rig, run, ["tier notin (a)"] * 40)
-    rig.engine.listed(rig.store(MAPS).number, dict(rig.store(MAPS).entries), 3, 0)
+    rig.engine.feed.listed(rig.store(MAPS).number, dict(rig.store(MAPS).entries), 3, 0)
     for _ in range(5):
         rig.step()
     assert rig.store(MAPS).position == 3
@@ -274,7 +275,7 @@ def test_shards_gained_one_after_another_are_replayed_in_steps_and_once(work):
     names = [f"ns/{n}" for n in range(MANY)]
     rig.sync(*(entry(name, 1) for name in names))
     for owned in ([0], [0, 1]):
-        assert work.of(rig.engine.own, frozenset(owned), 0) == 0
+        assert work.of(rig.engine.serve_shards, frozenset(owned), 0) == 0
         for _ in range(3):
             assert work.of(rig.step) <= 3 * STEP
     assert keys(rig.drain()) == sorted(one for one in names if replica_shard_of(one, 3) < 2)
@@ -286,19 +287,19 @@ def test_a_controller_stays_paused_until_the_last_of_its_throttled_watches_works
     rig.sync()
     first, second, third = rig.stores()
     for store in (first, second, third):
-        rig.engine.throttled(store.number, 0)
-        rig.engine.set_health(store.number, Health(cut_off=True))
+        rig.engine.feed.throttled(store.number, 0)
+        rig.engine.feed.set_health(store.number, Health(cut_off=True))
     rig.event(WIDGETS, "ADDED", entry("a/w", 2))
     for store in (third, first, second):
         assert rig.start() == []
-        rig.engine.set_health(store.number, Health())
+        rig.engine.feed.set_health(store.number, Health())
     assert keys(rig.start()) == ["a/w"]
 
 
 def test_snapshots_do_not_go_through_all_keys(work):
     rig = Rig(*(controller(name=f"c{n}") for n in range(10)), slots=10 * MANY)
     rig.end(rig.sync(*(entry(f"ns/{n}", 1) for n in range(MANY))), "error")
-    work.count(Controller, "_retry_of")
+    work.count(FailingKeys, "retry_of")
     work.count(KeyHistory, "heat_at")
     assert MANY > MAX_CHECKED_RETRIES and work.of(rig.engine.controllers) == 0
     assert [one.failing for one in work.result] == [MANY] * 10
@@ -346,7 +347,8 @@ def test_a_few_large_objects_are_compared_in_steps_and_no_copy_of_them_is_kept(w
     services = [entry(f"ns/s{n}", 5, body={"spec": "x" * 450_000}) for n in range(AT_ONCE)]
     for service in services:
         rig.report(Track.of(run.id, SERVICES, service, "generation"))
-    assert not any(track.entry.size for track in rig.engine._runs.running[run.id].tracks)
+    tracks = rig.wiring.controller("main").running[run.key].tracks
+    assert not any(track.entry.size for track in tracks)
     rig.end([run])
     rig.relist(SERVICES, 6, *services)
     assert max(work.of_each_step(rig)) == 1

@@ -47,7 +47,7 @@ def test_a_store_whose_watch_fails_answers_nothing_until_it_works(rig, run):
 
 def test_a_kind_without_the_watch_verb_is_read_live(rig, run):
     polled = msgspec.structs.replace(MAPS, version="v2", can_watch=False)
-    rig.wiring.bind(SECRETS.name, polled)
+    rig.parts.declared.bind(SECRETS.name, polled)
     rig.relist(polled, 2, entry("ns/1", 2, MAPS))
     assert rig.get(run, polled, "ns/1").live and rig.list(run, polled).live
 
@@ -73,7 +73,7 @@ def test_a_store_that_is_cleared_between_two_steps_of_a_list_does_not_answer(
 
 def test_a_store_that_is_closed_between_two_steps_of_a_list_does_not_answer(rig, run):
     rig.begin_list(run, SECRETS, where=RED)
-    rig.wiring.set_namespaces(frozenset(["other"]))
+    rig.engine.set_namespaces(["other"])
     assert rig.answer().live
 
 
@@ -107,7 +107,7 @@ def test_a_throttled_watch_pauses_only_its_own_controllers_and_not_for_ever(ends
     rig.end(rig.sync(entry("ns/a", 1)))
     store = rig.store(SECRETS)
     store.cut_off = True
-    rig.engine.throttled(store.number, 0)
+    rig.engine.feed.throttled(store.number, 0)
     rig.event(WIDGETS, "MODIFIED", entry("ns/a", 2))
     assert [run.controller for run in rig.start(at=60)] == ["other"]
     store.cut_off = ends == "by time"
@@ -120,10 +120,10 @@ def test_a_shard_that_comes_while_the_cache_is_cleared_gets_no_event_of_what_tha
         next(key for key in map("ns/w{}".format, range(99)) if replica_shard_of(key, 2) == shard)
         for shard in (0, 1)
     )
-    rig.engine.own(frozenset([0]), rig.now)
+    rig.engine.serve_shards(frozenset([0]), rig.now)
     rig.end(rig.sync(entry(held, 1), entry(gained, 2)))
     rig.store(WIDGETS).clear()
-    rig.engine.own(frozenset([0, 1]), rig.now)
+    rig.engine.serve_shards(frozenset([0, 1]), rig.now)
     rig.relist(WIDGETS, 9, entry(gained, 8, uid="successor"))
     events = {(run.key, run.work.event, run.entry.version) for run in rig.start()}
     assert events == {(held, "DELETED", 1), (gained, "ADDED", 8)}

@@ -1,7 +1,9 @@
 import pytest
 
+from reconciler.core.feed import Health
 from reconciler.core.scheduling.placement import replica_shard_of
 from reconciler.routes import ToFunction, ToKey, ToLabelled, ToReferrers
+from reconciler.wire import ANY_REVIEW, Get
 from unit.core.rig import MAPS, SECRETS, WIDGETS, Rig, controller, entry, keys, watch
 
 
@@ -32,23 +34,15 @@ def test_a_moved_label_wakes_both_keys_whatever_the_filter():
 
 def test_a_change_that_waited_while_the_lease_was_lost_blocks_no_later_mapping():
     rig = Rig(controller(watch(SECRETS, ToFunction(0, "f"))), replica_shards=1)
-    rig.engine.own(frozenset([0]), rig.now)
+    rig.engine.serve_shards(frozenset([0]), rig.now)
     rig.end(rig.sync(entry("ns/a", 1)))
     rig.event(SECRETS, "ADDED", entry("ns/s", 2, SECRETS))
-    rig.engine.own(frozenset(), rig.now)
+    rig.engine.serve_shards(frozenset(), rig.now)
     rig.drain()
-    rig.engine.own(frozenset([0]), rig.now)
+    rig.engine.serve_shards(frozenset([0]), rig.now)
     rig.drain()
     rig.event(SECRETS, "MODIFIED", entry("ns/s", 3, SECRETS))
     assert [(run.key, run.entry.version) for run in rig.drain()] == [("ns/s", 3)]
-
-
-def test_a_relist_announces_only_what_differs_by_uid():
-    rig = Rig(controller(mode="events"))
-    rig.end(rig.sync(entry("ns/same", 1), entry("ns/gone", 1), entry("ns/new", 1)))
-    rig.relist(WIDGETS, 9, entry("ns/same", 1), entry("ns/new", 5, uid="next"))
-    events = [(run.key, run.work.event) for run in rig.drain()]
-    assert events == [("ns/gone", "DELETED"), ("ns/new", "DELETED"), ("ns/new", "ADDED")]
 
 
 def test_a_controller_waits_for_its_own_caches_only_and_until_the_timeout():
@@ -59,11 +53,23 @@ def test_a_controller_waits_for_its_own_caches_only_and_until_the_timeout():
     assert [run.controller for run in rig.start(5)] == ["main"]
 
 
-def test_a_refused_scope_does_not_delay_the_start():
+@pytest.mark.parametrize("state", ["refused", "absent"])
+def test_only_a_watch_that_is_syncing_delays_the_start(state):
     rig = Rig(controller(watch(MAPS)))
     rig.relist(WIDGETS, 1, entry("ns/a", 1))
-    rig.store(MAPS).refused = True
-    assert keys(rig.start()) == ["ns/a"]
+    assert [one.state for one in rig.stores()] == ["ready", "syncing"] and not rig.start()
+    rig.engine.feed.set_health(rig.store(MAPS).number, Health("no", True, True, state == "absent"))
+    assert rig.store(MAPS).state == state and keys(rig.start()) == ["ns/a"]
+
+
+def test_hooks_share_a_watch_with_a_controller_and_keep_it_when_that_goes():
+    rig = Rig(controller(watch(MAPS)))
+    store = rig.store(MAPS)
+    rig.declare(hook_reads=[watch(MAPS)])
+    assert rig.stores() == [store] and rig.engine.overview().starting == ["<hooks>"]
+    rig.relist(MAPS, 1, entry("ns/m", 1, MAPS))
+    assert not rig.start() and rig.engine.overview().any_started
+    assert keys(rig.engine.get(ANY_REVIEW, Get(MAPS, "ns/m")).entries) == ["ns/m"]
 
 
 @pytest.mark.parametrize("count", [0, 1200])
@@ -90,7 +96,7 @@ def test_a_replica_runs_only_the_shards_that_it_owns():
     names = [f"ns/w{n}" for n in range(10)]
     assert rig.sync(*(entry(name, 1) for name in names)) == []
     for shard in (0, 1):
-        rig.engine.own(frozenset([shard]), rig.now)
+        rig.engine.serve_shards(frozenset([shard]), rig.now)
         assert keys(rig.drain()) == [name for name in names if replica_shard_of(name, 2) == shard]
     with pytest.raises(ValueError, match="another replica"):
         rig.engine.enqueue("main", next(n for n in names if replica_shard_of(n, 2) == 0), 0)

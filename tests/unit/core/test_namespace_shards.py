@@ -3,10 +3,9 @@
 from reconciler.core.scheduling.placement import shard_of_namespace
 from reconciler.kube.leases import recorded_count
 from reconciler.objects.resource import NAMESPACES as NAMESPACE_KIND
-from reconciler.routes import ToFunction, ToKey, ToOwner
-from reconciler.wire import Get
+from reconciler.routes import ToKey
 
-from .rig import MAPS, SECRETS, WIDGETS, Rig, controller, entry, watch
+from .rig import MAPS, WIDGETS, Rig, controller, entry, watch
 
 NAMESPACES = [f"ns{number}" for number in range(8)]
 
@@ -22,34 +21,14 @@ def watched(rig, kind):
 def replica(*specs, shard):
     rig = Rig(*specs, replica_shards=2, by_namespace=True)
     rig.engine.set_namespaces(NAMESPACES)
-    rig.engine.hold(frozenset([shard]))
+    rig.engine.watch_shards(frozenset([shard]))
     return rig
-
-
-def test_only_what_cannot_cross_namespaces_is_divided_and_a_shard_that_leaves_is_dropped():
-    rig = replica(controller(watch(MAPS, ToOwner()), watch(SECRETS, ToFunction(0, "f"))), shard=1)
-    assert watched(rig, WIDGETS) == watched(rig, MAPS) == share(1)
-    assert watched(rig, SECRETS) == set(NAMESPACES)
-    rig.engine.hold(frozenset([0]))
-    assert watched(rig, WIDGETS) == share(0) and not rig.engine.has_listed_held()
 
 
 def test_keys_without_a_namespace_are_watched_for_by_the_first_shard_alone():
     spec = controller(watch(MAPS, ToKey("all")), mode="aggregate")
     assert watched(replica(spec, shard=0), MAPS) == set(NAMESPACES)
     assert watched(replica(spec, shard=1), MAPS) == set()
-
-
-def test_a_read_outside_the_share_is_live():
-    rig = replica(controller(), shard=1)
-    rig.sync()
-    assert rig.engine.has_listed_held()
-    rig.engine.own(frozenset([1]), rig.now)
-    ours, theirs = min(share(1)), min(share(0))
-    rig.event(WIDGETS, "ADDED", entry(f"{ours}/a", 2), namespace=ours)
-    [run] = rig.start()
-    assert rig.engine.get(run.id, Get(WIDGETS, f"{theirs}/a")).live
-    assert not rig.engine.get(run.id, Get(WIDGETS, f"{ours}/b")).live
 
 
 def test_what_shards_by_namespace_store_never_changes():
@@ -60,7 +39,7 @@ def test_what_shards_by_namespace_store_never_changes():
 def test_a_deleted_namespace_is_watched_until_its_objects_deletions_have_had_time_to_come():
     rig, ours = Rig(controller(), replica_shards=2, by_namespace=True), min(share(1))
     rig.engine.set_namespaces(None)
-    rig.engine.hold(frozenset([1]))
+    rig.engine.watch_shards(frozenset([1]))
     rig.relist(NAMESPACE_KIND, 1, entry(ours, 1))
     rig.event(NAMESPACE_KIND, "DELETED", entry(ours, 2))
     rig.start(at=5)
