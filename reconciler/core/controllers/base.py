@@ -222,11 +222,12 @@ class Controller(Watcher, ABC):
         return group and self.prefix_of(key) + group
 
     def prefix_of(self, key: str) -> str:
+        """The part of this key that names its cluster."""
         in_members = self.primary and self.primary.spec.in_members
         return cluster_prefix(split_cluster(key)[0]) if in_members else ""
 
     def prefix_for(self, change: Change) -> str:
-        """That of the keys which this change names: a member's object names keys of that member."""
+        """A member's object names keys of that member, unless the controller's are at home."""
         return change.prefix and self.prefix_of(change.prefix)
 
     def has_namespaced_keys(self, primary: ResourceType | None) -> bool:

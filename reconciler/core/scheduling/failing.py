@@ -10,6 +10,8 @@ MAX_CHECKED_RETRIES = 500
 
 
 class FailingKeys:
+    """A key fails from a failure until a run of it succeeds, or it is gone."""
+
     def __init__(self, queue: Queue) -> None:
         self.for_good: dict[str, str] = {}  # The error of each that is not retried.
         self.retried: dict[str, None] = {}  # The rest, and a few that have left without a run.

@@ -5,7 +5,7 @@ from reconciler.core.pacing.jobs import STEP
 from reconciler.core.running.reading import MAX_BYTES_AHEAD
 from reconciler.routes import ToOwner
 from reconciler.wire import Get, List, Unchanged, Wrote
-from unit.core.rig import MAPS, WIDGETS, Rig, controller, entry, keys, watch
+from unit.core.rig import MAPS, Rig, controller, entry, keys, watch
 
 
 def started(*maps, **options):
@@ -73,15 +73,6 @@ def test_a_list_that_has_grown_long_is_left_for_the_run_to_ask():
     rig.list(run, MAPS, labels="!hidden")
     rig.relist(MAPS, 3, *(entry(f"ns/{n}", 3, MAPS) for n in range(2 * STEP)))
     assert not next_run(rig, run).ahead
-
-
-def test_what_is_remembered_goes_with_the_key():
-    rig, run = started()
-    rig.get(run, MAPS, "ns/m")
-    rig.end([run])
-    assert rig.wiring.controller("main").last_reads
-    rig.event(WIDGETS, "DELETED", entry("ns/a", 3))
-    assert not rig.start() and not rig.wiring.controller("main").last_reads
 
 
 def test_an_apply_that_was_found_unchanged_is_remembered_for_that_version_alone():

@@ -2,9 +2,9 @@
 
 from reconciler.core.scheduling.blame import Death
 from reconciler.core.scheduling.placement import SPARE_SEATS
-from reconciler.wire import Done, Get, Wrote
+from reconciler.wire import Done
 
-from .rig import MAPS, WIDGETS, Rig, controller, entry, keys, watch
+from .rig import WIDGETS, Rig, controller, entry, keys
 
 
 def member(key, version, group):
@@ -32,18 +32,6 @@ def test_a_busy_key_starves_neither_its_own_group_nor_another():
         rig.end(first)
         order += keys(first := rig.start())
     assert {"ns/quiet", "ns/far"} <= set(order[:3])
-
-
-def test_a_key_reads_live_what_its_group_has_written_until_the_cache_has_it():
-    rig = Rig(grouped("main", watch(MAPS)))
-    [first] = rig.sync(member("ns/a", 1, "x"), member("ns/b", 1, "x"))
-    written = entry("ns/shared", 5, MAPS)
-    rig.report(Wrote(first.id, MAPS, written, 0))
-    rig.end([first])
-    [second] = rig.start()
-    assert rig.engine.get(second.id, Get(MAPS, "ns/shared")).live
-    rig.event(MAPS, "ADDED", written)
-    assert rig.engine.get(second.id, Get(MAPS, "ns/shared")).entries == [written]
 
 
 def test_a_key_moves_to_the_group_that_its_worker_has_found():

@@ -4,55 +4,42 @@ import math
 import sys
 from collections import Counter, defaultdict, deque
 from copy import copy
-from unittest.mock import patch
 
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+from hypothesis.stateful import initialize, invariant, rule
 from hypothesis.stateful import run_state_machine_as_test as run_machine
 
 from reconciler.api.run.ahead import AnswersAhead
 from reconciler.core.cache import compression
-from reconciler.core.pacing.jobs import finish
 from reconciler.core.scheduling.blame import Death
 from reconciler.core.scheduling.placement import (
     CULPRITS,
     SPARE_SEATS,
-    shard_of_namespace,
     worker_of,
 )
 from reconciler.objects.resource import split_key
 from reconciler.routes import ToFunction, ToOwner
 from reconciler.wire import Done, Get, List, Saw, Track, UnknownWrite, WriteEnded, Wrote
 from reconciler.wire.work import Daemon, Delivery, Mapping, Reconcile
-from unit.core.model_cluster import Cluster
-from unit.core.rig import KINDS, MAPS, SECRETS, SERVICES, WIDGETS, Rig, controller, keys, watch
+from unit.core.model_cluster import (
+    KEYS,
+    NAMESPACES,
+    SEEN,
+    Cluster,
+    Watches,
+    flags,
+    often,
+    pick,
+    picks,
+)
+from unit.core.rig import MAPS, SECRETS, SERVICES, WIDGETS, Rig, controller, keys, watch
 
-NAMESPACES = ("ns", "shop")  # One in each of two shards.
-KEYS = ("ns/a", "ns/b", "shop/c")
 SLOTS, LIMIT = 2, 2
 READ = (WIDGETS, MAPS, SECRETS)
-SEEN = Counter()  # Shows that the machine reaches these paths.
-picks = st.integers(0, 11)
-flags = st.booleans()
-some_keys = st.sampled_from(KEYS)
-often = st.sampled_from([True, True, False])
 
 
-def pick(choices, number):
-    choices = list(choices)
-    return choices[number % len(choices)] if choices else None
-
-
-def shard_of(key):
-    return shard_of_namespace(split_key(key)[0], 2)
-
-
-def is_within(store, key):
-    return store.scope.namespace in ("", split_key(key)[0])
-
-
-class Promises(RuleBasedStateMachine):
+class Promises(Watches):
     """A widget owns the ConfigMap, maps from the Secret and tracks the Service of its name.
 
     It also has an events handler, which shares its groups, and a daemon.
@@ -97,104 +84,6 @@ class Promises(RuleBasedStateMachine):
                 self.cluster.change(kind, key)
         self.shards_move(frozenset([0, 1]))
         self.catch_up()
-
-    @rule(shards=st.sets(st.integers(0, 1), min_size=1).map(frozenset))
-    def shards_move(self, shards):
-        if not self.sharded:
-            return
-        if shards - self.served:
-            self.engine.watch_shards(self.served | shards)
-            assert not self.engine.has_listed_shards()
-            self.catch_up()
-            self.rig.finish_jobs()
-            assert self.engine.has_listed_shards()
-        for key in (key for key in KEYS if shard_of(key) in shards ^ self.served):
-            SEEN["moved"] += key in self.last_read
-            self.events[key].clear()
-            self.delivering -= {run.id for run in self.runs.values() if run.key == key}
-            if shard_of(key) in shards and (widget := self.cluster.objects.get((WIDGETS, key))):
-                self.events[key].append(("ADDED", widget.version))
-            self.justified.add(key)
-        self.served = shards
-        self.engine.serve_shards(shards, self.rig.now)
-        self.engine.watch_shards(shards)
-        ours = {split_key(key)[0] for key in KEYS if self.serves(key)}
-        for kind, namespaces in ((WIDGETS, ours), (MAPS, ours), (SECRETS, set(NAMESPACES))):
-            stores = (one for one in self.rig.stores() if one.scope.resource == kind)
-            assert {one.scope.namespace for one in stores} == namespaces
-
-    def serves(self, key):
-        return shard_of(key) in self.served
-
-    # The cluster and its watches.
-
-    @rule(kind=st.sampled_from(KINDS), key=some_keys, keep=often, prompt=flags)
-    def foreign_change(self, kind, key, keep, prompt):
-        self.cluster.change(kind, key, delete=not keep)
-        if prompt:
-            self.catch_up(kind)
-
-    @rule(which=picks, count=st.integers(1, 4))
-    def watch_delivers(self, which, count):
-        store = pick(self.rig.stores(), which)
-        for _ in range(count):
-            self.feed(store)
-
-    @rule(which=picks)
-    def watch_expires(self, which):
-        store = pick(self.rig.stores(), which)
-        if store not in self.merging:
-            self.relist(store)
-
-    def relist(self, store):
-        kind, version = store.scope.resource, self.cluster.version
-        within = (one for one in self.cluster.listing(kind).values() if is_within(store, one.key))
-        listed = {one.key: store.reuse(copy(one)) for one in within}
-        for key in filter(self.serves, KEYS) if kind == WIDGETS else ():
-            old, new = store.entries.get(key), listed.get(key)
-            same = old and new and old.uid == new.uid
-            if old and not same:
-                self.events[key].append(("DELETED", old.version))
-            if new and not (same and old.version == new.version):
-                self.events[key].append(("MODIFIED" if same else "ADDED", new.version))
-        if kind == SECRETS:
-            self.listed_secrets |= {one.version for one in listed.values()}
-        finish(self.engine.feed.compress(store.number, list(listed.values()), len(listed)))
-        # Not as one of the engine's jobs, so that anything can happen between its steps.
-        self.merging[store] = self.engine.feed.merge(store.number, listed, version)
-        self.cursors[store] = version
-
-    def feed(self, store):
-        """One step of a list, one event, or a bookmark. False when there is nothing more."""
-        if store not in self.cursors:
-            self.relist(store)
-        elif store in self.merging:
-            self.justified.update(KEYS)
-            with patch("reconciler.core.pacing.jobs.STEP", 1):
-                if next(self.merging[store], "ended"):
-                    del self.merging[store]
-        elif record := self.next_record(store):
-            key = record.entry.key
-            if record.kind == WIDGETS and self.serves(key):
-                self.events[key].append((record.type, record.entry.version))
-            if record.author != key and record.kind != SECRETS:
-                self.justified.add(key)
-            self.cursors[store] = record.entry.version
-            self.engine.feed.event(store.number, record.type, copy(record.entry), self.rig.now)
-        else:
-            self.cursors[store] = self.cluster.version
-            self.engine.feed.bookmark(store.number, self.cluster.version)
-            return False
-        return True
-
-    def next_record(self, store):
-        records = self.cluster.after(store.scope.resource, self.cursors[store])
-        return next((one for one in records if is_within(store, one.entry.key)), None)
-
-    def catch_up(self, kind=None):
-        for store in self.rig.stores():
-            while kind in (None, store.scope.resource) and store.subscribers and self.feed(store):
-                pass
 
     # Handlers.
 
@@ -363,6 +252,8 @@ class Promises(RuleBasedStateMachine):
             SEEN["daemon wrote"] += 1
 
     def end(self, run, outcome):
+        if isinstance(run.work, Reconcile) and run.work.group and run.id % 3 == 0:
+            self.own_write(self.runs_of(Reconcile).index(run), MAPS, "guarded", "report")
         self.send_reports(run)
         if run.id in self.late_readers:
             self.read_related(run)
@@ -505,4 +396,4 @@ def test_the_promises_hold_under_any_interleaving(monkeypatch):
             suppress_health_check=list(HealthCheck),
         ),
     )
-    assert len(SEEN) == 5 and min(SEEN.values()) > 20, SEEN
+    assert len(SEEN) == 5 and min(SEEN.values()) > 50, SEEN

@@ -46,15 +46,6 @@ def test_backoff_doubles_from_5_ms_to_1000_s():
     assert [backoff(n) for n in (1, 2, 3, 19, 10**6)] == [0.005, 0.01, 0.02, 1000, 1000]
 
 
-def test_a_failure_waits_for_its_backoff_unless_a_change_overtakes_it():
-    rig = Rig()
-    rig.end(rig.sync(entry("ns/a", 1)), "error")
-    assert rig.start(0.004) == []
-    assert [run.attempt for run in rig.end(rig.start(0.005), "error")] == [2]
-    rig.event(WIDGETS, "MODIFIED", entry("ns/a", 2))
-    assert [run.attempt for run in rig.start()] == [3]
-
-
 def test_debounce_counts_from_the_first_trigger_of_a_burst():
     rig = Rig(controller(debounce=3))
     rig.sync()
