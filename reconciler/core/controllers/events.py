@@ -1,13 +1,13 @@
 """`@app.events`: a key is an object, and it stays queued until each of its events has had a run."""
 
-from reconciler.core.backlog import Backlog
 from reconciler.core.cache.store import Change
+from reconciler.core.controllers.backlog import Backlog
 from reconciler.core.controllers.base import Controller, Running
+from reconciler.core.controllers.parts import Parts
 from reconciler.core.instructions import LogLine
-from reconciler.core.jobs import Job, finish
-from reconciler.core.parts import Parts
-from reconciler.core.queue import Cause
-from reconciler.core.sources import Source
+from reconciler.core.pacing.jobs import Job, finish
+from reconciler.core.scheduling.queue import Cause
+from reconciler.core.watching.sources import Source
 from reconciler.declared import ControllerSpec
 from reconciler.objects.entry import Entry
 from reconciler.wire import Done
@@ -15,6 +15,8 @@ from reconciler.wire.work import Delivery, Work
 
 
 class EventsController(Controller):
+    """Delivers each object's changes in order, each until it succeeds or is given up."""
+
     backlog: Backlog
 
     def __init__(self, spec: ControllerSpec, parts: Parts) -> None:
@@ -24,7 +26,7 @@ class EventsController(Controller):
         self._came_while_cleared: dict[tuple[int, int], frozenset[int]] = {}
 
     def receive(self, source: Source, change: Change, cause: Cause) -> None:
-        backlog, key, now = self.backlog, change.entry.key, self._parts.now
+        backlog, key, now = self.backlog, change.key, self._parts.clock.now
         if not self.serves(key) or (change.forgotten and self._is_old_news(source, key)):
             return
         collapsed = backlog.collapsed
@@ -65,7 +67,14 @@ class EventsController(Controller):
         return self.shard_of(key) in shards
 
     def tidy(self) -> Job[None]:
-        return self.backlog.sweep()
+        yield from self.backlog.sweep()
+        yield from super().tidy()
+
+    def shards_lost(self) -> None:
+        self.backlog.keep_only(self.serves)
+
+    def kind_came(self) -> None:
+        pass  # Only an event runs a key.
 
     def reloaded(self) -> None:
         pass  # No event is delivered twice.

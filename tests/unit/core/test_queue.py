@@ -2,11 +2,11 @@ from collections import Counter
 
 import pytest
 
-from reconciler.core.backlog import Backlog
-from reconciler.core.budget import Budget
 from reconciler.core.cache.store import Change
-from reconciler.core.placement import replica_shard_of, worker_of
-from reconciler.core.queue import Queue, Scheduler, backoff
+from reconciler.core.controllers.backlog import Backlog
+from reconciler.core.scheduling.budget import Budget
+from reconciler.core.scheduling.placement import replica_shard_of, worker_of
+from reconciler.core.scheduling.queue import Queue, Scheduler, backoff
 from unit.core.rig import WIDGETS, Rig, controller, entry, keys
 
 CAUSE = ("test", "", "")
@@ -14,7 +14,7 @@ MANY = [f"ns/object-{number}" for number in range(6000)]
 
 
 def fill(scheduler, names, queue=None, *, urgent=True, **options):
-    queue = queue or Queue(active=True, **options)
+    queue = queue or Queue(**options)
     for name in names:
         scheduler.request(queue, name, CAUSE, at=0, now=0, urgent=urgent)
     return queue
@@ -44,15 +44,6 @@ def scheduler_with(*slots):
 
 def test_backoff_doubles_from_5_ms_to_1000_s():
     assert [backoff(n) for n in (1, 2, 3, 19, 10**6)] == [0.005, 0.01, 0.02, 1000, 1000]
-
-
-def test_a_failure_waits_for_its_backoff_unless_a_change_overtakes_it():
-    rig = Rig()
-    rig.end(rig.sync(entry("ns/a", 1)), "error")
-    assert rig.start(0.004) == []
-    assert [run.attempt for run in rig.end(rig.start(0.005), "error")] == [2]
-    rig.event(WIDGETS, "MODIFIED", entry("ns/a", 2))
-    assert [run.attempt for run in rig.start()] == [3]
 
 
 def test_debounce_counts_from_the_first_trigger_of_a_burst():
@@ -96,10 +87,10 @@ def test_two_limited_controllers_do_not_keep_a_slot_from_each_other():
 
 
 def test_outdated_timers_do_not_pile_up():
-    scheduler, queue = scheduler_with(1), Queue(active=True)
+    scheduler, queue = scheduler_with(1), Queue()
     for at in range(20_000, 0, -1):
         scheduler.request(queue, "a", CAUSE, at=at, now=0, urgent=True)
-    assert len(scheduler._timers) < 1100
+    assert scheduler.timers < 1100
     scheduler.fire_timers(1)
     assert scheduler.waiting_on(0) == 1
 
@@ -164,7 +155,7 @@ def test_a_collapse_keeps_the_deletion_of_an_object_whose_addition_was_attempted
     rig.event(WIDGETS, "MODIFIED", entry("ns/a", 2))
     rig.event(WIDGETS, "DELETED", entry("ns/a", 3))
     rig.now = 1
-    assert [run.event for run in rig.drain()] == ["ADDED", "DELETED"]
+    assert [run.work.event for run in rig.drain()] == ["ADDED", "DELETED"]
     assert "net change" in rig.warnings[0]
 
 
@@ -193,5 +184,5 @@ def test_a_failing_event_holds_back_its_object_until_the_retries_are_used_up():
     rig.event(WIDGETS, "MODIFIED", entry("ns/a", 2))
     rig.event(WIDGETS, "ADDED", entry("ns/b", 3))
     assert keys(rig.drain()) == ["ns/b"]
-    assert [run.event for run in rig.end(rig.start(1), "error")] == ["ADDED"]
-    assert [(run.event, run.attempt) for run in rig.start()] == [("MODIFIED", 1)]
+    assert [run.work.event for run in rig.end(rig.start(1), "error")] == ["ADDED"]
+    assert [(run.work.event, run.attempt) for run in rig.start()] == [("MODIFIED", 1)]

@@ -60,7 +60,7 @@ def test_a_tombstone_hides_the_deleted_object_and_not_its_successor():
 def test_reads_are_live_after_a_write_whose_version_is_not_a_number():
     rig, run = running(watch(MAPS))
     rig.report(Wrote(run.id, MAPS, entry("ns/x", "opaque"), 0))
-    rig.engine.bookmark(rig.store(MAPS).number, 10**9)
+    rig.engine.feed.bookmark(rig.store(MAPS).number, 10**9)
     assert rig.get(run, MAPS, "ns/x").live
 
 
@@ -97,7 +97,7 @@ def test_a_crash_does_not_forget_how_new_an_object_the_key_has_seen():
     rig.event(WIDGETS, "DELETED", entry("ns/a", 2))
     assert rig.start() == rig.start(100) == []
     rig.event(WIDGETS, "ADDED", entry("ns/a", 10, uid="next"))
-    assert [run.live for run in rig.start()] == [True]
+    assert [run.work.live for run in rig.start()] == [True]
 
 
 def test_the_retry_of_a_crashed_deletion_event_reads_live():

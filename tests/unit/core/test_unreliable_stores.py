@@ -3,8 +3,8 @@
 import msgspec
 import pytest
 
-from reconciler.core.jobs import STEP
-from reconciler.core.placement import replica_shard_of
+from reconciler.core.pacing.jobs import STEP
+from reconciler.core.scheduling.placement import replica_shard_of
 from reconciler.routes import ToOwner
 from reconciler.wire import Missed
 from unit.core.rig import MAPS, SECRETS, WIDGETS, Rig, controller, entry, watch
@@ -47,7 +47,7 @@ def test_a_store_whose_watch_fails_answers_nothing_until_it_works(rig, run):
 
 def test_a_kind_without_the_watch_verb_is_read_live(rig, run):
     polled = msgspec.structs.replace(MAPS, version="v2", can_watch=False)
-    rig.wiring.bind(SECRETS.name, polled)
+    rig.parts.declared.bind(SECRETS.name, polled)
     rig.relist(polled, 2, entry("ns/1", 2, MAPS))
     assert rig.get(run, polled, "ns/1").live and rig.list(run, polled).live
 
@@ -56,7 +56,7 @@ def test_the_handlers_own_object_is_read_afresh_while_its_watch_fails(rig, run):
     rig.end([run])
     rig.store(WIDGETS).cut_off = True
     rig.engine.enqueue("main", "ns/a", 0)
-    assert [again.live for again in rig.start()] == [True]
+    assert [again.work.live for again in rig.start()] == [True]
 
 
 @pytest.mark.parametrize("listed_again", [False, True])
@@ -73,7 +73,7 @@ def test_a_store_that_is_cleared_between_two_steps_of_a_list_does_not_answer(
 
 def test_a_store_that_is_closed_between_two_steps_of_a_list_does_not_answer(rig, run):
     rig.begin_list(run, SECRETS, where=RED)
-    rig.wiring.set_namespaces(frozenset(["other"]))
+    rig.engine.set_namespaces(["other"])
     assert rig.answer().live
 
 
@@ -107,7 +107,7 @@ def test_a_throttled_watch_pauses_only_its_own_controllers_and_not_for_ever(ends
     rig.end(rig.sync(entry("ns/a", 1)))
     store = rig.store(SECRETS)
     store.cut_off = True
-    rig.engine.throttled(store.number, 0)
+    rig.engine.feed.throttled(store.number, 0)
     rig.event(WIDGETS, "MODIFIED", entry("ns/a", 2))
     assert [run.controller for run in rig.start(at=60)] == ["other"]
     store.cut_off = ends == "by time"
@@ -120,10 +120,10 @@ def test_a_shard_that_comes_while_the_cache_is_cleared_gets_no_event_of_what_tha
         next(key for key in map("ns/w{}".format, range(99)) if replica_shard_of(key, 2) == shard)
         for shard in (0, 1)
     )
-    rig.engine.own(frozenset([0]), rig.now)
+    rig.engine.serve_shards(frozenset([0]), rig.now)
     rig.end(rig.sync(entry(held, 1), entry(gained, 2)))
     rig.store(WIDGETS).clear()
-    rig.engine.own(frozenset([0, 1]), rig.now)
+    rig.engine.serve_shards(frozenset([0, 1]), rig.now)
     rig.relist(WIDGETS, 9, entry(gained, 8, uid="successor"))
-    events = {(run.key, run.event, run.entry.version) for run in rig.start()}
+    events = {(run.key, run.work.event, run.entry.version) for run in rig.start()}
     assert events == {(held, "DELETED", 1), (gained, "ADDED", 8)}
