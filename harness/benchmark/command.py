@@ -24,7 +24,7 @@ from harness.benchmark import (
 from harness.benchmark.bench import Bench, Figure
 from harness.benchmark.contenders import NAMES, Contender, prepare, prepare_commit
 from harness.benchmark.report import Measurement, as_json, print_tables, with_unit
-from harness.releases import find_commit
+from harness.commits import find_commit
 from reconciler.cli.options import Parsed, rate, words
 from reconciler.errors import SetupError
 from reconciler.local.control_plane import LocalControlPlane

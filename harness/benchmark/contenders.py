@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from harness import ROOT, releases
+from harness import ROOT, commits
 from reconciler.errors import SetupError
 from reconciler.local.packages import installed_prefix
 
@@ -57,7 +57,7 @@ def prepare(name: str) -> Contender:
 
 
 def prepare_commit(commit: str) -> Contender:
-    python = str(releases.install(commit))
+    python = str(commits.install(commit))
     return Contender(commit[:7], _version(python, OURS), python)
 
 

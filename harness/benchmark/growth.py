@@ -10,7 +10,7 @@ from harness.benchmark.comparisons import PASSES, start
 from harness.benchmark.contenders import Contender
 from harness.benchmark.probes import PROBES, probing
 from harness.benchmark.subject import Assignment, cpu_seconds_of
-from harness.releases import environment
+from harness.commits import environment
 from reconciler.errors import SetupError
 
 

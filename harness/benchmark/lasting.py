@@ -12,7 +12,7 @@ from harness.benchmark.bench import Bench, Figure, Readings
 from harness.benchmark.comparisons import start
 from harness.benchmark.contenders import Contender
 from harness.benchmark.subject import Subject, cpu_seconds_of, running
-from harness.releases import environment
+from harness.commits import environment
 from reconciler.local.client import Client
 
 SHARDS = 12

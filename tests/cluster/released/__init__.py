@@ -1,1 +1,1 @@
-"""The released surface, as far as only a running operator shows it."""
+"""What users of the last release rely on: its public surface, and an upgrade from it."""

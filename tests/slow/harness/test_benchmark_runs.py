@@ -15,10 +15,10 @@ from harness.benchmark.contenders import OURS
 
 # git and pip are left out: the commit is whatever the given interpreter has.
 WITH_A_COMMIT = """
-from harness import releases
+from harness import commits
 from harness.benchmark import command
 command.find_commit = lambda revision: revision
-releases.install = lambda commit: {python!r}
+commits.install = lambda commit: {python!r}
 command.main()
 """
 # Ends that commit's `reconciler/__init__.py`.

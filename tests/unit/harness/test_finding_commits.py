@@ -1,11 +1,11 @@
-"""What the upgrade check and the benchmark say when git cannot give them a commit."""
+"""What the benchmark says when git cannot give it a commit."""
 
 import subprocess
 
 import click
 import pytest
 
-from harness.releases import find_commit
+from harness.commits import find_commit
 
 
 @pytest.fixture

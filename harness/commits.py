@@ -1,4 +1,4 @@
-"""The released commits, and installing any commit from git history into its own environment."""
+"""Finding a commit in git history, and installing it into an environment of its own."""
 
 import os
 import subprocess
@@ -10,14 +10,7 @@ import click
 
 from harness import ROOT
 
-RECORDS = ROOT / "tests" / "released"
-COMMITS = RECORDS / "commits.txt"
-_ENVIRONMENTS = ROOT / "build" / "releases"
-
-
-def released_commits() -> list[str]:
-    """Oldest first."""
-    return [line for line in COMMITS.read_text().splitlines() if line and line[0] != "#"]
+_ENVIRONMENTS = ROOT / "build" / "commits"
 
 
 def find_commit(revision: str, repository: Path = ROOT) -> str:
@@ -43,7 +36,7 @@ def find_commit(revision: str, repository: Path = ROOT) -> str:
 
 
 def install(commit: str) -> Path:
-    """The interpreter of an environment that has this commit, and pytest for its fixtures."""
+    """The interpreter of an environment that has this commit."""
     folder = _ENVIRONMENTS / commit[:7]
     python, complete = folder / "bin" / "python", folder / ".complete"
     if complete.exists() and python.exists():
@@ -54,7 +47,7 @@ def install(commit: str) -> Path:
         steps: list[list[str | Path]] = [
             ["git", "-C", ROOT, "archive", "--prefix=release/", f"--output={archive}", commit],
             [sys.executable, "-m", "venv", "--clear", folder],
-            [python, "-m", "pip", "install", "--quiet", archive, "pytest"],
+            [python, "-m", "pip", "install", "--quiet", archive],
         ]
         for step in steps:
             result = subprocess.run(
@@ -70,6 +63,6 @@ def install(commit: str) -> Path:
 
 
 def environment() -> dict[str, str]:
-    """Ours, without what would lead a release to this checkout's code or to another cluster."""
+    """Ours, without what would lead a commit to this checkout's code or to another cluster."""
     ambient = ("PYTHONPATH", "KUBECONFIG", "KUBERNETES_SERVICE_", "RECONCILER_")
     return {name: value for name, value in os.environ.items() if not name.startswith(ambient)}

@@ -1,3 +1,0 @@
-from harness.upgrade.command import main
-
-main(prog_name="scripts/check-upgrade")

@@ -1,1 +1,0 @@
-"""The released surface, as far as it shows without a cluster."""
