@@ -2,7 +2,7 @@
 
 Requests are written and parsed here, and not by urllib3. For a small PATCH, its pool takes 2.5
 times the CPU when the request comes alone and 2.8 times when requests come back to back, and
-importing it costs every worker time and memory. `python -m harness.http_clients` measures that.
+importing it costs every worker time and memory.
 """
 
 import math

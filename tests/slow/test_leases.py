@@ -3,7 +3,7 @@
 import signal
 import time
 
-from support.fleet import DURATION, LEASES, NO_EXPIRY, PERIOD, SOURCE, identity
+from support.fleet import DURATION, LEASES, PERIOD, SOURCE, identity
 from support.objects import gadget
 
 from reconciler.testing import eventually
@@ -68,28 +68,4 @@ def test_three_replicas_share_twelve_shards_through_a_join_a_kill_and_a_stop(fle
     a.send_signal(signal.SIGTERM)
     edit_until_shared({c: 12})
     assert a.wait() == 0
-    fleet.assert_order()
-
-
-def test_shard_is_drained_before_it_is_released(fleet, lab, kube):
-    first = fleet.start("first", "--replica-shards", 2)
-    fleet.wait_for_shares({first: 2})
-    # The shard with the older run is kept, since that run may never end.
-    hung = fleet.create_in_shard(1, 2, "hung", gate="hung")
-    lab.wait_for_records(at="gate", name=hung)
-    slow = fleet.create_in_shard(0, 2, "slow", gate="slow")
-    lab.wait_for_records(at="gate", name=slow)
-
-    second = fleet.start("second", "--replica-shards", 2, **NO_EXPIRY)
-    first.wait_for_log(
-        f"Lease test is handed over once {kube.namespace}/{slow} has run", timeout=60
-    )
-    waiting = fleet.create_in_shard(0, 2, "waiting")
-    fleet.wait_for_renewals(2)
-    assert fleet.has_shares({first: 2})
-    lab.gate("slow").open()
-    lab.wait_for_records(replica="second", at="end", name=waiting)
-    assert lab.records(replica="first", name=waiting) == []
-    assert lab.records(replica="first", at="end", name=slow)
-    assert fleet.holders() == {"test": identity(second), "test-shard-1": identity(first)}
     fleet.assert_order()

@@ -6,11 +6,6 @@ import pytest
 from support.objects import config_map, widget
 
 READER = """
-    from probe import record
-    from reconciler import Operator
-
-    app = Operator("test")
-
     @app.reconcile("widgets", reads=["configmaps"])
     def widgets(obj, ctx):
         listed = [one["data"]["value"] for one in ctx.list("configmaps", labels="read")]
@@ -44,5 +39,6 @@ def test_a_kind_that_can_only_be_listed_is_read_live_and_listed_again(
     kube.patch("configmaps", "a", {"data": {"value": "new"}})
     kube.create(widget("a"))
     assert lab.wait_for_records(name="a")[0]["read"] == ["new", "new"]
-    lab.wait_for_records(woken_by="new", timeout=60)
+    if watch_is == "forbidden":  # The other case has its next list tested on virtual time.
+        lab.wait_for_records(woken_by="new", timeout=60)
     assert bool(proxy.requests("watch", "configmaps")) == (watch_is == "forbidden")

@@ -112,10 +112,6 @@ def test_a_plugin_that_caches_its_token_costs_no_lease(lab, kube, proxy, service
 
 OFFICIAL_CLIENT = """
     from kubernetes.client import CoreV1Api
-    from probe import record
-    from reconciler import Operator
-
-    app = Operator("test")
 
     @app.reconcile("widgets")
     def widgets(obj, ctx):
@@ -156,10 +152,7 @@ def issue_certificate(control_plane, account, folder):
 
 
 WHO_AM_I = """
-    from probe import record
-    from reconciler import Operator, Requeue
-
-    app = Operator("test")
+    from reconciler import Requeue
 
     @app.reconcile("widgets")
     def widgets(obj, ctx):

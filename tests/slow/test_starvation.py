@@ -27,10 +27,12 @@ def assert_endures(bench, load):
     assert outcome.seconds < math.inf, outcome.log
 
 
+@pytest.mark.release
 def test_the_lease_is_kept_while_many_controllers_refer_across_many_namespaces(bench):
     assert_endures(bench, starvation.referring(bench, namespaces=300))
 
 
+@pytest.mark.release
 def test_the_lease_is_kept_while_many_runs_search_the_cache_at_once(bench):
     # More runs than in the benchmark, on fewer objects: it is their number that holds up the loop.
     assert_endures(bench, starvation.selecting(bench, runs=2000, cached=600))

@@ -1,11 +1,20 @@
 """Runs an operator given as source text, and reads back what its handlers recorded."""
 
 import json
+import re
 import shutil
 import textwrap
 
 from reconciler.testing import eventually
 from support import probe
+
+# A source that decorates with `app` and does not define it begins with this.
+HEAD = """\
+from probe import gate, is_open, record
+from reconciler import Operator
+
+app = Operator("test")
+"""
 
 
 class Lab:
@@ -16,7 +25,8 @@ class Lab:
 
     def write(self, source, name="operator_under_test.py"):
         path = self.directory / name
-        path.write_text(textwrap.dedent(source))
+        lacks_app = "@app." in source and not re.search("app = |import app", source)
+        path.write_text(HEAD * lacks_app + textwrap.dedent(source))
         return path
 
     def run(self, source, *flags, wait=True, **options):

@@ -1,30 +1,16 @@
 """The schemaless custom kinds that every test's cluster has, and builders for objects."""
 
+from harness.crds import schemaless_crd
+
 GROUP = "example.com"
 
 
 def crd(kind, *, group=GROUP, namespaced=True, status=True):
-    plural = f"{kind.lower()}s"
-    version = {
-        "name": "v1",
-        "served": True,
-        "storage": True,
-        "schema": {
-            "openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
-        },
-        "subresources": {"status": {}} if status else {},
-    }
-    return {
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{plural}.{group}"},
-        "spec": {
-            "group": group,
-            "scope": "Namespaced" if namespaced else "Cluster",
-            "names": {"kind": kind, "plural": plural},
-            "versions": [version],
-        },
-    }
+    definition = schemaless_crd(kind, group)
+    definition["spec"]["scope"] = "Namespaced" if namespaced else "Cluster"
+    if not status:
+        definition["spec"]["versions"][0]["subresources"] = {}
+    return definition
 
 
 SHARED_CRDS = [crd("Widget"), crd("Gadget", status=False), crd("Region", namespaced=False)]

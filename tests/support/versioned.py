@@ -97,7 +97,7 @@ def thing(obj, ctx):
 """
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def plane():
     """Its own, since a conversion that nobody serves would hold up other tests' deletions."""
     with LocalControlPlane() as plane:

@@ -1,8 +1,6 @@
 """Each example, on its own manifests and generated RBAC, tested with the public plugin alone."""
 
 import json
-import subprocess
-import sys
 
 import pytest
 import yaml
@@ -13,40 +11,19 @@ from reconciler.testing import eventually
 EXAMPLES = ROOT / "examples"
 
 
-@pytest.fixture(scope="session", autouse=True)
+@pytest.fixture(scope="module", autouse=True)
 def _crds(control_plane):
     control_plane.apply(sorted(EXAMPLES.glob("*/manifests/crd.yaml")))
 
 
 @pytest.fixture
-def with_generated_rights(control_plane, kube, tmp_path):
-    """A kubeconfig for the ServiceAccount that `reconciler manifests` prints for a target."""
-
-    def kubeconfig_for(target):
-        command = [sys.executable, "-m", "reconciler", "manifests", target, "--image", "none"]
-        account, *rbac, _ = yaml.safe_load_all(subprocess.check_output(command))
-        control_plane.apply_objects([account, *rbac])
-        path = f"/api/v1/namespaces/default/serviceaccounts/{account['metadata']['name']}/token"
-        token = json.loads(kube.request("POST", path, {"spec": {}}))["status"]["token"]
-        config = yaml.safe_load(control_plane.kubeconfig.read_text())
-        config["users"][0]["user"] = {"token": token}
-        kubeconfig = tmp_path / "account.kubeconfig"
-        kubeconfig.write_text(json.dumps(config))
-        return kubeconfig
-
-    return kubeconfig_for
-
-
-@pytest.fixture
-def run_example(kube, run_operator, with_generated_rights):
+def run_example(kube, run_operator):
     """Apply an example's samples, by default in the test's namespace, and start its operator."""
 
     def run(name, **options):
-        target = EXAMPLES / name / f"{name}.py"
-        kubeconfig = with_generated_rights(target)
         for sample in yaml.safe_load_all((EXAMPLES / name / "manifests/samples.yaml").read_text()):
             kube.apply(sample)
-        return run_operator(target, kubeconfig=kubeconfig, **options)
+        return run_operator(EXAMPLES / name / f"{name}.py", rbac=True, **options)
 
     return run
 
@@ -79,9 +56,7 @@ def test_website_keeps_its_children_and_follows_their_status(kube, run_example):
 
 def test_gateway_table_follows_routes_and_services(kube, namespace, run_example):
     def table():
-        return json.loads(
-            kube.get("configmaps", "routing-table", namespace="default")["data"]["routes.json"]
-        )
+        return json.loads(kube.get("configmaps", "routing-table")["data"]["routes.json"])
 
     shop = {"example.org/shop": f"shop.{namespace}.svc:8080"}
     blog = {"blog.example.org/": f"blog.{namespace}.svc:80"}
@@ -95,7 +70,7 @@ def test_gateway_table_follows_routes_and_services(kube, namespace, run_example)
     kube.patch("services", "shop", {"spec": {"ports": [{"port": 9090}]}})
     eventually(lambda: table() == blog)
 
-    kube.patch("configmaps", "routing-table", {"data": {"routes.json": "{}"}}, namespace="default")
+    kube.patch("configmaps", "routing-table", {"data": {"routes.json": "{}"}})
     eventually(lambda: table() == blog)
 
     kube.delete("routes.example.org", "blog")

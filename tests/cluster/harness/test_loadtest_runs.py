@@ -8,6 +8,7 @@ import subprocess
 import sys
 from types import SimpleNamespace
 
+import pytest
 from support.paths import ROOT
 
 from reconciler.local.credentials import write_kubeconfig
@@ -53,6 +54,7 @@ def test_a_drain_runs_each_object_once_and_compares_worker_counts(control_plane)
     assert_namespace_is_removed(control_plane, done.stderr)
 
 
+@pytest.mark.release
 def test_edits_converge_and_their_latency_is_reported(control_plane):
     options = "--objects 4 --edits-per-second 40 --duration 1s --workers 2 --write --json"
     done = loadtest(control_plane, options)
@@ -62,6 +64,7 @@ def test_edits_converge_and_their_latency_is_reported(control_plane):
     assert 0 < trial["p50_seconds"] <= trial["p99_seconds"]
 
 
+@pytest.mark.release
 def test_violations_are_named_and_make_the_script_fail(control_plane, tmp_path):
     operator = tmp_path / "disorderly.py"
     operator.write_text(DISORDERLY)
@@ -76,6 +79,7 @@ def test_violations_are_named_and_make_the_script_fail(control_plane, tmp_path):
         assert f"trial-1-0: {kind}:" in done.stdout, done.stderr
 
 
+@pytest.mark.release
 def test_an_interrupted_load_test_removes_its_namespace(control_plane, tmp_path):
     log = tmp_path / "log"
     arguments = [*COMMAND, f"--kubeconfig={control_plane.kubeconfig}", "--duration=1h", "--cpu=0"]
@@ -89,6 +93,7 @@ def test_an_interrupted_load_test_removes_its_namespace(control_plane, tmp_path)
     assert_namespace_is_removed(control_plane, log.read_text())
 
 
+@pytest.mark.release
 def test_an_unreachable_cluster_is_not_reported_as_a_namespace_left_behind(control_plane, tmp_path):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))

@@ -14,10 +14,7 @@ from reconciler.testing.process import environment_with
 
 LASTING = """
     import asyncio, contextlib, os, time
-    from probe import is_open, record
-    from reconciler import Operator
-
-    app = Operator("test")
+    from reconciler import Requeue
 
     @contextlib.contextmanager
     def recorded(name, size=0):
@@ -150,7 +147,6 @@ def test_with_shards_only_a_task_on_each_replica_may_enqueue(fleet, lab):
     replica = fleet.start("a", "--replica-shards=2", source=LASTING)
     replica.wait_for_log("Declare it with each_replica=True")
     repeating = LASTING.replace("await asyncio.Event().wait()", "return Requeue(0.1)")
-    repeating = repeating.replace("import Operator", "import Operator, Requeue")
     lab.write(repeating.replace("@app.task", "@app.task(each_replica=True)"))
     assert replica.stop() == 0
     for name in "bc":

@@ -9,10 +9,6 @@ from reconciler.testing import eventually
 
 SOURCE = """
     import asyncio
-    from probe import record
-    from reconciler import Operator
-
-    app = Operator("test")
 
     @app.daemon("widgets", labels="style=blocking", on="any")
     def blocking(obj, ctx):

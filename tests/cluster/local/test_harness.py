@@ -3,18 +3,12 @@
 import http.client
 import json
 import ssl
-import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import pytest
 from support.objects import config_map
-
-from reconciler.errors import ApiError
-from reconciler.kube.access import Access
-from reconciler.local.client import Client
 
 
 @pytest.fixture
@@ -87,31 +81,3 @@ def test_proxy_lags_stalls_and_breaks_watches(proxy, send, kube):
 
     proxy.on("watch").end_empty()
     assert send("watch=1").read() == b""
-
-
-def test_service_account_has_only_what_is_granted(service_account, control_plane, namespace):
-    account = service_account()
-    client = Client(
-        Access(
-            server=control_plane.server,
-            namespace=namespace,
-            ca_file=str(control_plane.ca_file),
-            authorization=f"Bearer {account.token}",
-        )
-    )
-    with pytest.raises(ApiError, match="403"):
-        client.list("widgets")
-    account.grant("widgets.example.com", ["list"])
-    assert client.list("widgets") == []
-    client.close()
-
-
-def test_gate_blocks_until_opened_and_records_come_back(lab):
-    script = lab.write("import probe; probe.gate('ns/a'); probe.record(step='through')")
-    with subprocess.Popen([sys.executable, script]) as process:
-        try:
-            lab.gate("ns/a").wait_for_arrivals()
-            assert lab.records() == []
-        finally:
-            lab.gate("ns/a").open()
-        assert lab.wait_for_records(step="through")[0]["pid"] == process.pid

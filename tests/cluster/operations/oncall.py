@@ -13,10 +13,7 @@ from reconciler.testing import eventually
 
 SOURCE = """
     import os
-    from probe import gate, record
-    from reconciler import Operator, Permanent, Requeue
-
-    app = Operator("test")
+    from reconciler import Permanent, Requeue
 
     @app.reconcile("widgets", on="generation")
     def widgets(obj, ctx):

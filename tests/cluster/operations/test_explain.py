@@ -118,10 +118,7 @@ def test_trigger_runs_one_key_or_all_and_refuses_what_cannot_run(observe, lab, k
 
 def test_resyncs_events_finalizers_mappings_and_debounce_get_their_own_reasons(observe, lab, kube):
     source = """
-        from probe import record
-        from reconciler import Operator, Permanent, Watch
-
-        app = Operator("test")
+        from reconciler import Permanent, Watch
 
         def broken(*arguments):
             raise RuntimeError("broken")

@@ -9,8 +9,7 @@ from support.operators import RECORDER
 from reconciler.testing import eventually
 
 TYPED = """
-    from reconciler import Operator, Permanent, Resource, Struct, Watch, custom_resource
-    from probe import record
+    from reconciler import Permanent, Resource, Struct, Watch, custom_resource
 
     class Spec(Struct):
         size: int = 0
@@ -22,8 +21,6 @@ TYPED = """
     @custom_resource(group="", version="v1", crd=False)
     class ConfigMap(Resource):
         data: dict[str, int] = {}
-
-    app = Operator("test")
 
     @app.reconcile(Widget, owns=[Watch(ConfigMap, labels="child")])
     def widgets(obj, ctx):
@@ -74,9 +71,7 @@ def test_typed_children_come_from_the_cache_and_one_that_does_not_decode_is_name
 def test_a_failing_mapping_function_is_named_with_its_object(lab, kube, fault):
     source = f"""
         import os
-        from reconciler import Operator, Watch
-
-        app = Operator("test")
+        from reconciler import Watch
 
         def widgets_using(config, ctx):
             {fault}
@@ -119,10 +114,6 @@ def test_a_bug_in_the_engine_ends_the_process_with_its_traceback(lab, kube, tmp_
 
 def test_a_bug_of_ours_in_a_worker_keeps_our_frames(lab, kube):
     source = """
-        from reconciler import Operator
-
-        app = Operator("test")
-
         @app.reconcile("widgets")
         def widgets(obj, ctx):
             ctx._session.host.kinds = None

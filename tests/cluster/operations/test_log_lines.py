@@ -10,10 +10,6 @@ from reconciler.testing import eventually
 
 SOURCE = """
     import logging, sys
-    from probe import record
-    from reconciler import Operator
-
-    app = Operator("test")
 
     @app.reconcile("widgets")
     def widgets(obj, ctx):

@@ -14,9 +14,7 @@ DOCS = ROOT / "docs" / "reference" / "metrics.md"
 
 COUNTING = """
     from prometheus_client import Counter, Gauge, Histogram
-    from reconciler import Operator
 
-    app = Operator("test")
     SEEN = Counter("widgets_seen", "Runs.", ["colour"])
     SIZES = Histogram("widget_size", "Sizes.", buckets=[1, 10])
     Gauge("workers_alive", "Workers.", multiprocess_mode="livesum").set(1)
@@ -114,10 +112,6 @@ def test_handlers_own_metrics_are_summed_and_outlive_their_worker(observe, kube)
 
 def test_every_metric_is_documented_and_a_standby_is_ready(observe, kube):
     source = """
-        from reconciler import Operator
-
-        app = Operator("test")
-
         @app.events("widgets", fields="metadata.name=private-name")
         def audit(event, ctx): ...
 

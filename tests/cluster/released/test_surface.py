@@ -28,9 +28,6 @@ NEVER_CONSTRUCTED = ("Context", "AsyncContext", "Client", "ControlPlane", "Opera
 ENUMERATED_LABELS = ("result", "priority", "state", "le")
 # Some metrics and fields appear only with an events handler or after a failure.
 SOURCE = """
-    from reconciler import Operator
-
-    app = Operator("test")
     app.events("configmaps", name="followed")(lambda event, ctx: None)
 
     @app.reconcile("configmaps")

@@ -105,10 +105,6 @@ def test_an_unknown_kind_is_reported_with_the_closest_names_and_awaited(
 
 CHATTY = """
     import subprocess, sys
-    from probe import record
-    from reconciler import Operator
-
-    app = Operator("test")
 
     @app.reconcile("configmaps", labels="chatty")
     def chatty(obj, ctx):

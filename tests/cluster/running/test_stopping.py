@@ -14,10 +14,6 @@ from reconciler.testing import eventually
 
 PARENT = """
     import re, subprocess, sys
-    from probe import record
-    from reconciler import Operator
-
-    app = Operator("test")
 
     @app.reconcile("widgets")
     def widgets(obj, ctx):

@@ -100,7 +100,7 @@ MISTAKES = [
     ("op.py", "import not_installed", "line 1: No module named 'not_installed'. Install it"),
     ("op.py", APP + "app.events('pods')(widgets)", "line 5: Two controllers are named widgets"),
     ("op.py", APP.replace("obj, ctx", "obj"), "(obj, ctx)"),
-    ("op.py", APP.replace('"widgets"', '"widgets", labels="a in b"'), "a in b"),
+    ("op.py", APP.replace('"widgets"', '"widgets", labels="a in b"'), "line 3: 'a in b' is not"),
     ("op.py", "import os; os._exit(3)", "exited with status 3 while importing"),
 ]
 

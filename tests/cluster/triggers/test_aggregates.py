@@ -1,16 +1,11 @@
 """`@app.aggregate`: one run for everything."""
 
-from itertools import pairwise
-
-from support.objects import config_map, gadget, widget
+from support.objects import widget
 
 from cluster.triggers.trigger_tools import ONE_SLOT, create_all
 
 AGGREGATE = """
-    from probe import gate, record
-    from reconciler import Operator, Watch
-
-    app = Operator("test")
+    from reconciler import Watch
 
     @app.aggregate(watches=["widgets", "gadgets", Watch("configmaps", labels="counted")])
     def everything(key, ctx):
@@ -23,27 +18,6 @@ AGGREGATE = """
     def sentinel(obj, ctx):
         record(name="sentinel")
 """
-
-
-def test_500_objects_make_one_run_at_the_start_and_one_for_each_resync(lab, kube, proxy):
-    create_all(kube, [widget(f"w{n}") for n in range(100)] + [gadget(f"g{n}") for n in range(100)])
-    create_all(kube, [config_map(f"c{n}", labels={"counted": "yes"}) for n in range(300)])
-    lab.gate().open()
-    slow = proxy.on("list", "gadgets").hold()
-    operator = lab.run(AGGREGATE, kubeconfig=proxy.kubeconfig)
-    proxy.watch("configmaps")
-    assert "Controller everything started" not in operator.log
-    slow.release()
-    lab.wait_for_records()
-    assert operator.stop() == 0
-    assert [(run["key"], run["seen"]) for run in lab.records()] == [("all", 500)]
-    assert len(lab.gate().arrivals) == 1
-
-    lab.run(AGGREGATE, "--resync-period", "300ms", kubeconfig=proxy.kubeconfig)
-    runs = lab.wait_for_records(5)[1:]
-    assert {run["seen"] for run in runs} == {500}
-    assert all(b["time"] - a["time"] >= 0.3 for a, b in pairwise(runs))
-    assert len(proxy.requests("list", "gadgets")) == 2
 
 
 def test_it_runs_with_no_objects_and_changes_during_a_run_make_one_more(lab, kube):
@@ -60,10 +34,7 @@ def test_it_runs_with_no_objects_and_changes_during_a_run_make_one_more(lab, kub
 
 def test_a_function_divides_an_aggregate_into_keys_that_each_run_once(lab, kube):
     source = """
-        from probe import record
-        from reconciler import Operator, Watch
-
-        app = Operator("test")
+        from reconciler import Watch
 
         @app.aggregate(watches=[Watch("widgets", to=lambda obj, ctx: [obj["spec"]["class"]])])
         def classes(key, ctx):

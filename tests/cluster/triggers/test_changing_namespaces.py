@@ -65,11 +65,6 @@ def test_slow_and_forbidden_namespaces_start_together_and_hold_up_no_other(
 
 def test_a_selector_follows_labels_and_leaving_is_not_deletion(lab, kube, proxy, namespace):
     source = """
-        from probe import record
-        from reconciler import Operator
-
-        app = Operator("test")
-
         @app.events("widgets")
         def audit(event, ctx):
             record(type=event.type, name=event.object["metadata"]["name"])
@@ -115,11 +110,6 @@ def test_namespaced_roles_are_enough_for_the_flag_and_for_set_namespaces(
 
 def test_a_slow_cache_delays_only_its_controller_and_is_then_read_live(lab, kube, proxy):
     source = """
-        from probe import record
-        from reconciler import Operator
-
-        app = Operator("test")
-
         @app.reconcile("widgets")
         def quick(obj, ctx):
             record(name="quick")

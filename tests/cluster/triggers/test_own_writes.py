@@ -7,10 +7,6 @@ from reconciler.testing import eventually
 
 WRITER = """
     import time
-    from probe import gate, record
-    from reconciler import Operator
-
-    app = Operator("test")
 
     @app.reconcile("widgets", owns=["configmaps"])
     def widgets(obj, ctx):
@@ -36,10 +32,7 @@ def settle(lab, kube):
 
 def test_behind_a_lagging_watch_one_child_is_made_and_no_status_goes_back(lab, kube, proxy):
     source = """
-        from probe import record
-        from reconciler import Operator, Requeue
-
-        app = Operator("test")
+        from reconciler import Requeue
 
         @app.reconcile("widgets", owns=["configmaps"])
         def widgets(obj, ctx):
@@ -98,10 +91,7 @@ def test_a_write_that_changes_nothing_does_not_hide_a_foreign_change(lab, kube, 
 
 def test_a_keys_write_wakes_other_keys_and_its_deletion_wakes_it_too(lab, kube):
     source = """
-        from probe import record
-        from reconciler import Operator, ReferencedBy, Watch
-
-        app = Operator("test")
+        from reconciler import ReferencedBy, Watch
 
         @app.reconcile("widgets", watches=[Watch("configmaps", to=ReferencedBy("spec.uses"))])
         def widgets(obj, ctx):

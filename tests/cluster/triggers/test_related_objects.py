@@ -9,10 +9,7 @@ from reconciler.core.placement import worker_of
 from reconciler.testing import eventually
 
 WATCHER = """
-    from probe import is_open, record
-    from reconciler import OWN_NAMESPACE, FromLabel, Operator, ReferencedBy, Watch
-
-    app = Operator("test")
+    from reconciler import OWN_NAMESPACE, FromLabel, ReferencedBy, Watch
 
     def named_in_data(obj, ctx):
         if obj["data"].get("flaky") and not is_open("mended"):
@@ -136,11 +133,6 @@ def test_a_mapping_function_that_raises_loses_no_event(lab, kube):
 
 def test_a_child_wakes_its_owner_on_the_owners_worker_and_goes_with_it(lab, kube, namespace):
     source = """
-        from probe import record
-        from reconciler import Operator
-
-        app = Operator("test")
-
         @app.reconcile("widgets", on="generation", owns=["configmaps"])
         def widgets(obj, ctx):
             metadata = {"name": obj["spec"]["child"]}
@@ -171,11 +163,6 @@ def test_a_child_wakes_its_owner_on_the_owners_worker_and_goes_with_it(lab, kube
 
 def test_an_index_follows_changes_and_enqueue_wakes_another_controller(lab, kube, proxy):
     source = """
-        from probe import record
-        from reconciler import Operator
-
-        app = Operator("test")
-
         @app.reconcile("widgets", reads=["gadgets"])
         def widgets(obj, ctx):
             found = ctx.list("gadgets", where={"spec.node": "a"})
@@ -205,10 +192,7 @@ def test_an_index_follows_changes_and_enqueue_wakes_another_controller(lab, kube
 
 def test_a_cluster_scoped_owner_finds_its_children_in_a_pinned_namespace(lab, kube, namespace):
     source = """
-        from probe import record
-        from reconciler import Operator, Requeue, Watch
-
-        app = Operator("test")
+        from reconciler import Requeue, Watch
 
         @app.reconcile("regions", labels="of=HOME", owns=[Watch("cm", namespace="HOME-pinned")])
         def regions(obj, ctx):

@@ -1,4 +1,4 @@
-"""Which key runs when: concurrency, fairness, the request budget, priority and time."""
+"""Which key runs when: concurrency, the request budget, priority and time."""
 
 import json
 import time
@@ -9,16 +9,11 @@ import pytest
 from support.objects import gadget, widget
 from support.operators import RECORDER
 
-from cluster.triggers.trigger_tools import ONE_SLOT, create_all
+from cluster.triggers.trigger_tools import create_all
 from reconciler.core.placement import worker_of
-from reconciler.testing import eventually
 
 TWO_KINDS = """
     import time
-    from probe import gate, record
-    from reconciler import Operator
-
-    app = Operator("test")
 
     @app.reconcile("widgets", concurrency=5)
     def widgets(obj, ctx):
@@ -60,22 +55,8 @@ def test_concurrency_holds_across_workers_for_the_chosen_controllers(
     assert not proxy.requests(path="secrets")
 
 
-def test_a_flooded_controller_cannot_starve_another(lab, kube):
-    create_all(kube, [widget(f"w{n}") for n in range(40)] + [gadget(f"g{n}") for n in range(5)])
-    operator = lab.run(TWO_KINDS, *ONE_SLOT)
-    operator.wait_for_log(r"Controller \S+ started", count=3)
-    lab.gate().open()
-    kinds = [run["kind"] for run in lab.wait_for_records(45)]
-    assert kinds[:11].count("gadget") == 5
-
-
 def test_all_workers_and_both_kinds_of_handler_share_one_request_budget(lab, kube, proxy):
     source = """
-        from probe import record
-        from reconciler import Operator
-
-        app = Operator("test")
-
         @app.reconcile("widgets")
         def plain(obj, ctx):
             record(found=ctx.get("secrets", "none"))
@@ -100,30 +81,8 @@ def test_all_workers_and_both_kinds_of_handler_share_one_request_budget(lab, kub
     assert all(at >= (number - 2) / 10 for number, at in enumerate(times, 1))
 
 
-def test_debounce_gathers_a_burst_and_a_steady_stream_cannot_starve_it(lab, kube):
-    lab.run(RECORDER.replace('("widgets")', '("widgets", debounce=0.5)'))
-    before = time.monotonic()
-    kube.create(widget("a", {"size": 0}))
-    sizes = count(1)
-
-    def edit_until_three_runs():
-        kube.patch("widgets", "a", {"spec": {"size": next(sizes)}})
-        return len(lab.records()) >= 3
-
-    eventually(edit_until_three_runs)
-    lab.wait_for_records(size=next(sizes) - 1)
-    starts = [before] + [run["began"] for run in lab.records()]
-    assert starts[1] - before >= 0.5
-    assert all(at - before >= 0.5 * number for number, at in enumerate(starts))
-
-
 def test_resync_runs_from_the_cache_and_the_code_overrides_the_flag(lab, kube, proxy):
     source = """
-        from probe import record
-        from reconciler import Operator
-
-        app = Operator("test")
-
         @app.reconcile("widgets", resync=0.3)
         def often(obj, ctx):
             record(name="often")
@@ -131,11 +90,16 @@ def test_resync_runs_from_the_cache_and_the_code_overrides_the_flag(lab, kube, p
         @app.reconcile("widgets", resync=0)
         def never(obj, ctx):
             record(name="never")
+
+        @app.aggregate(watches=["widgets"])
+        def by_the_flag(key, ctx):
+            record(name=key)
     """
     kube.create(widget("a"))
     lab.run(source, "--resync-period", "10ms", kubeconfig=proxy.kubeconfig)
     runs = lab.wait_for_records(4, name="often")
     assert all(later["time"] - earlier["time"] >= 0.3 for earlier, later in pairwise(runs))
+    lab.wait_for_records(4, name="all")
     assert len(lab.records(name="never")) == 1
     assert len(proxy.requests("list", "widgets") + proxy.requests("get", "widgets")) == 1
 

@@ -5,10 +5,8 @@ from support.objects import config_map, crd, widget
 from reconciler.testing import eventually
 
 PINNED = """
-    from probe import record
-    from reconciler import OWN_NAMESPACE, All, FromLabel, Operator, ReferencedBy, Watch
+    from reconciler import OWN_NAMESPACE, All, FromLabel, ReferencedBy, Watch
 
-    app = Operator("test")
     SETTINGS = Watch("secrets", namespace=OWN_NAMESPACE, fields="metadata.name=settings", to=All())
     SHARED = [
         Watch("configmaps", namespace=OWN_NAMESPACE, to=ReferencedBy("spec.template")),
@@ -49,10 +47,7 @@ def test_the_absence_of_a_watched_name_is_cached(lab, kube, proxy):
 def test_keys_run_again_each_time_that_an_owned_kind_is_installed(lab, kube, control_plane):
     group = f"{kube.namespace}.example.com"
     source = f"""
-        from probe import record
-        from reconciler import NotFound, Operator
-
-        app = Operator("test")
+        from reconciler import NotFound
 
         @app.reconcile("widgets", owns=["monitors.{group}"])
         def widgets(obj, ctx):

@@ -3,11 +3,6 @@
 from support.objects import config_map, widget
 
 SOURCE = """
-    from probe import record
-    from reconciler import Operator
-
-    app = Operator("test")
-
     def manifest(kind, name, **fields):
         return {"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, **fields}
 
@@ -60,10 +55,7 @@ def test_an_apply_is_not_repeated_for_an_object_whose_watch_began_after_it(lab, 
 
 def test_a_repeated_apply_that_names_an_outdated_version_is_refused(lab, kube):
     source = """
-        from probe import record
-        from reconciler import Conflict, Operator
-
-        app = Operator("test")
+        from reconciler import Conflict
 
         @app.reconcile("widgets", reads=["configmaps"])
         def widgets(obj, ctx):

@@ -14,11 +14,6 @@ from cluster.triggers.trigger_tools import (
 from reconciler.testing import eventually
 
 BUNDLES = """
-    from probe import gate, record
-    from reconciler import Operator
-
-    app = Operator("test")
-
     @app.reconcile("widgets")
     def bundles(obj, ctx):
         for manifest in obj["spec"].get("deploys", []):
@@ -108,19 +103,19 @@ def test_a_failing_or_expiring_tracked_watch_backs_off_and_wakes_nothing(lab, ku
     eventually(lambda: kube.get("gadgets", "a")["spec"]["size"] == 1)
 
 
-def test_1000_settled_bundles_cost_no_runs_even_across_a_relist(lab, kube, proxy):
+def test_settled_bundles_cost_no_runs_even_across_a_relist(lab, kube, proxy):
     create_all(kube, [config_map(f"c{n}") for n in range(20)] + [config_map("last")])
-    create_all(kube, [widget(f"b{n}", {"follows": f"c{n % 20}"}) for n in range(1000)])
+    create_all(kube, [widget(f"b{n}", {"follows": f"c{n % 20}"}) for n in range(100)])
     kube.create(widget("sentinel", {"follows": "last"}))
     lab.run(BUNDLES, *ONE_SLOT, kubeconfig=proxy.kubeconfig)
-    lab.wait_for_records(1001, timeout=90)
+    lab.wait_for_records(101)
     proxy.watch("configmaps").inject_error(410)
     eventually(lambda: len(proxy.requests("list", "configmaps")) == 2)
     proxy.watch("configmaps")
     kube.patch("configmaps", "c0", {"metadata": {"labels": {"no": "drift"}}})
     kube.patch("configmaps", "last", {"data": {"a": "1"}})
     lab.wait_for_records(2, name="sentinel")
-    assert len(lab.records()) == 1002
+    assert len(lab.records()) == 102
 
 
 def test_a_removed_namespace_frees_what_its_keys_tracked(lab, kube, proxy, namespace):

@@ -13,8 +13,7 @@ from reconciler.testing import eventually
 SOURCE = """
     from kubernetes.client import V1ConfigMap, V1ObjectMeta
     from msgspec.structs import replace
-    from probe import gate, record
-    from reconciler import Condition, Operator, Resource, Struct, custom_resource
+    from reconciler import Condition, Resource, Struct, custom_resource
 
     class Part(Struct):
         name: str
@@ -34,8 +33,6 @@ SOURCE = """
         spec: Spec
         status: Status | None = None
 
-    app = Operator("test")
-
     @app.reconcile(Widget)
     def widgets(obj, ctx):
         name = obj.metadata.name
@@ -50,8 +47,7 @@ SOURCE = """
 """
 
 REPAIRING = """
-    from probe import record
-    from reconciler import Operator, Resource, Struct, custom_resource
+    from reconciler import Resource, Struct, custom_resource
 
     class Spec(Struct):
         parts: list[str]
@@ -62,8 +58,6 @@ REPAIRING = """
     @custom_resource(group="example.com", version="v1", crd=False, repair=one_part_as_a_list)
     class Widget(Resource):
         spec: Spec
-
-    app = Operator("test")
 
     @app.reconcile(Widget)
     def widgets(obj, ctx):
@@ -196,7 +190,7 @@ def test_conditions_that_the_schema_lacks_fail_the_run_and_the_rest_is_stored(
     lab, kube, control_plane
 ):
     source = """
-    from reconciler import Operator, Resource, Struct, custom_resource
+    from reconciler import Resource, Struct, custom_resource
 
     class Status(Struct):
         ready_count: int | None = None
@@ -204,8 +198,6 @@ def test_conditions_that_the_schema_lacks_fail_the_run_and_the_rest_is_stored(
     @custom_resource(group="pruned.example.com", version="v1")
     class Sieve(Resource):
         status: Status | None = None
-
-    app = Operator("test")
 
     @app.reconcile(Sieve)
     def sieves(obj, ctx):

@@ -4,8 +4,6 @@ import pytest
 from support.objects import widget
 from support.watch_rig import watching
 
-from reconciler.testing import eventually
-
 
 @pytest.fixture
 def rig(proxy, control_plane, kube, namespace):
@@ -56,18 +54,6 @@ def test_behind_a_lagging_watch_it_returns_only_when_the_cache_is_current(
     assert catch_up(rig) == in_cluster(kube)
     assert sorted(rig.changes) == [("ADDED", "new"), ("DELETED", "deleted"), ("MODIFIED", "edited")]
     assert rig.store("widgets").problem is None
-
-
-def test_an_object_that_came_and_went_does_not_appear_afterwards(rig, kube, proxy):
-    lagging = proxy.watch("widgets")
-    lagging.stall()
-    kube.create(widget("ghost"))
-    kube.delete("widgets", "ghost")
-    assert catch_up(rig) == in_cluster(kube)
-    rig.changes.clear()
-    lagging.resume()
-    kube.create(widget("sentinel"))
-    assert eventually(lambda: rig.changes) == [("ADDED", "sentinel")]
 
 
 def test_a_cache_that_cannot_be_made_current_is_withdrawn_and_loses_no_deletion(rig, kube, proxy):

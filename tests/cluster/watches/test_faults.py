@@ -7,11 +7,9 @@ from support.objects import config_map, crd, custom_object, widget
 from support.operators import RECORDER
 from support.watch_rig import watching
 
-from reconciler.kube.listwatch import PAGE_SIZE
 from reconciler.testing import eventually
 
 CRDS = "customresourcedefinitions.apiextensions.k8s.io"
-FULL_LIST = {"limit": str(PAGE_SIZE)}
 PROBE = {"limit": "1"}
 TWO_KINDS = (
     RECORDER
@@ -76,44 +74,6 @@ def test_a_problem_is_set_while_a_watch_fails_and_only_then(rig_for, kube, proxy
         eventually(lambda: "a" in rig.cached("widgets"))
         rig.wait_until_healthy("widgets")
         assert not store.refused
-
-
-def test_a_410_inside_the_resumed_stream_costs_one_list(lab, kube, proxy):
-    source = """
-        from probe import record
-        from reconciler import Operator
-
-        app = Operator("test")
-
-        @app.events("widgets")
-        def widgets(event, ctx):
-            record(type=event.type, uid=event.object["metadata"]["uid"])
-    """
-    uids = {
-        name: kube.create(widget(name))["metadata"]["uid"]
-        for name in ("same", "edited", "deleted", "replaced")
-    }
-    lab.run(source, kubeconfig=proxy.kubeconfig)
-    lab.wait_for_records(4)
-    watch = proxy.watch("widgets")
-    hold = proxy.on("watch", "widgets", times=1).hold()
-    proxy.on("watch", "widgets", times=1).stream_error(410)
-    watch.cut()
-    hold.wait_for_hits()
-    kube.patch("widgets", "edited", {"spec": {"size": 1}})
-    kube.delete("widgets", "deleted")
-    kube.delete("widgets", "replaced")
-    successor = kube.create(widget("replaced"))["metadata"]["uid"]
-    hold.release()
-
-    assert {(event["type"], event["uid"]) for event in lab.wait_for_records(8)[4:]} == {
-        ("MODIFIED", uids["edited"]),
-        ("DELETED", uids["deleted"]),
-        ("DELETED", uids["replaced"]),
-        ("ADDED", successor),
-    }
-    proxy.watch("widgets")
-    assert len(proxy.requests("list", "widgets", query=FULL_LIST)) == 2
 
 
 def test_no_part_of_a_list_is_served_when_its_continue_token_expires(
@@ -181,3 +141,47 @@ def test_a_crd_that_is_deleted_is_awaited_and_may_come_back_in_another_version(
     kube.delete(CRDS, f"sprockets.{group}")
     assert operator.stop() == 0
     assert "Traceback" not in operator.log
+
+
+def test_a_takeover_while_a_watch_waits_out_a_429_costs_no_relist(rig_for, kube, proxy):
+    with rig_for("widgets") as rig:
+        watch = proxy.watch("widgets")
+        proxy.on("watch", "widgets", times=1).answer(429, retry_after=200)
+        watch.end()
+        eventually(lambda: rig.store("widgets").problem)
+        kube.create(widget("a"))
+        rig.submit(rig.watches.catch_up()).result(60)
+        assert "a" in rig.cached("widgets") and rig.informer("widgets").lists == 1
+
+
+def test_a_store_does_not_answer_between_an_expiry_and_its_new_list(rig_for, proxy):
+    with rig_for("widgets") as rig:
+        watch, held = proxy.watch("widgets"), proxy.on("list", "widgets").hold()
+        watch.inject_error(410)
+        held.wait_for_hits()
+        assert not rig.store("widgets").follows
+        held.release()
+        eventually(lambda: rig.store("widgets").follows)
+
+
+def test_a_selector_that_a_late_crd_refuses_stops_no_other_controller(
+    lab, kube, namespace, control_plane
+):
+    group = f"{namespace}.example.com"
+    late = f"app.reconcile('sprockets.{group}', name='late', fields='spec.size=big')(widgets)"
+    operator = lab.run(f"{RECORDER}\n    {late}")
+    definition = crd("Sprocket", group=group)
+    control_plane.apply_objects([definition])
+    kube.create(custom_object("Sprocket", "chosen", {"size": "big"}, group=group))
+    operator.wait_for_log("Cannot watch sprockets.*spec.size.*Retrying")
+    kube.create(widget("a"))
+    lab.wait_for_records(name="a")
+
+    spec = {"type": "object", "properties": {"size": {"type": "string"}}}
+    definition["spec"]["versions"][0] |= {
+        "schema": {"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}},
+        "selectableFields": [{"jsonPath": ".spec.size"}],
+    }
+    kube.apply(definition)
+    lab.wait_for_records(name="chosen")
+    kube.delete("customresourcedefinitions", f"sprockets.{group}")

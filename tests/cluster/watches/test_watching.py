@@ -1,7 +1,9 @@
 """Listing, watching and recovering, as the API server and an events handler see them."""
 
+import secrets
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 from support.objects import config_map, widget
 from support.operators import RECORDER
@@ -10,11 +12,6 @@ from reconciler.kube.listwatch import PAGE_SIZE
 from reconciler.testing import eventually
 
 EVENTS = """
-    from probe import record
-    from reconciler import Operator
-
-    app = Operator("test")
-
     @app.events({})
     def events(event, ctx):
         metadata = event.object["metadata"]
@@ -71,8 +68,13 @@ def test_after_either_form_of_410_or_an_unreadable_line_the_list_is_diffed_by_ui
         proxy.on("watch", "widgets", times=1).answer(410)
         watch.end()
 
+    def after_a_cut(watch):
+        proxy.on("watch", "widgets", times=1).stream_error(410)
+        watch.cut()
+
     faults = {
         "status": as_status,
+        "resumed": after_a_cut,
         "event": lambda watch: watch.inject_error(410),
         "garbage": lambda watch: watch.inject("<html>"),
     }
@@ -104,6 +106,8 @@ def test_after_either_form_of_410_or_an_unreadable_line_the_list_is_diffed_by_ui
         assert history(lab, f"{form}-same") == ["ADDED"]
         assert history(lab, f"{form}-edited") == ["ADDED", "MODIFIED"]
         assert history(lab, f"{form}-deleted") == ["ADDED", "DELETED"]
+    whole_lists = proxy.requests("list", "widgets", query={"limit": str(PAGE_SIZE)})
+    assert len(whole_lists) == 1 + len(faults)
     assert not proxy.requests("list", "widgets", query={"resourceVersion": True})
 
 
@@ -144,3 +148,36 @@ def test_only_the_chosen_namespaces_are_watched(lab, kube, proxy, namespace, fla
     assert {request.path for request in proxy.requests(None, "widgets")} == paths
     for name in names.values():
         kube.delete("widgets", "chosen", namespace=name)
+
+
+def test_a_relist_invents_no_change_of_an_object_last_seen_on_the_watch(lab, kube, proxy):
+    source = EVENTS.format('"configmaps", labels="a=b"')
+    lab.run(source, "--threads", 1, kubeconfig=proxy.kubeconfig)
+    watch = proxy.watch("configmaps")
+    kube.create(config_map("a", labels={"a": "b"}))
+    lab.wait_for_records(1)
+    relisted = proxy.on("watch", "configmaps").before(lambda request: None)
+    watch.inject_error(410)
+    relisted.wait_for_hits(1)
+    kube.delete("configmaps", "a")
+    lab.wait_for_records(1, type="DELETED")
+    assert [event["type"] for event in lab.records()] == ["ADDED", "DELETED"]
+
+
+def test_memory_follows_the_chosen_objects_and_not_those_around_them(lab, kube):
+    def memory(operator):
+        return psutil.Process(operator.pid).memory_info().rss
+
+    source, others, bytes_each = EVENTS.format('"configmaps", labels="chosen"'), 100, 200_000
+    kube.create(config_map("first", labels={"chosen": "yes"}))
+    watcher = lab.run(source)
+    lab.wait_for_records(name="first")
+    alone = memory(watcher)
+    for number in range(others):
+        kube.create(config_map(f"other-{number}", {"pad": secrets.token_hex(bytes_each // 2)}))
+    kube.create(config_map("last", labels={"chosen": "yes"}))
+    lister = lab.run(source)
+    lab.wait_for_records(2, name="last")
+
+    assert max(memory(watcher), memory(lister)) - alone < others * bytes_each / 4
+    assert {event["name"] for event in lab.records()} == {"first", "last"}

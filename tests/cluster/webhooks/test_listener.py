@@ -15,11 +15,6 @@ from reconciler.dispatcher.webhooks.reviewers import MAX_WAITING
 from reconciler.testing import eventually
 
 HOOK = """
-    from probe import gate, record
-    from reconciler import Operator
-
-    app = Operator("test")
-
     @app.validate("widgets")
     def check(review, ctx):
         record(name=review.object["metadata"]["name"])

@@ -8,10 +8,13 @@ import sysconfig
 import venv
 from xml.etree import ElementTree
 
+import pytest
 from support.paths import ROOT
 
 from harness.benchmark.chart import HEADLINES
 from harness.benchmark.contenders import OURS
+
+pytestmark = pytest.mark.release
 
 # git and pip are left out: the commit is whatever the given interpreter has.
 WITH_A_COMMIT = """

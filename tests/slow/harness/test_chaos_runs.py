@@ -18,6 +18,8 @@ from support.processes import is_gone
 from harness.chaos.schedule import KINDS, plan
 from reconciler.testing import eventually
 
+pytestmark = pytest.mark.release
+
 # It logs a traceback and ends its dispatcher in the first run after the healing.
 TREACHEROUS = """
 import os, signal
