@@ -1,1 +1,1 @@
-"""Helpers for this project's own tests. docs/development.md describes them."""
+"""Helpers for this project's own tests. docs/contributing/development.md describes them."""

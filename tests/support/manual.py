@@ -16,7 +16,8 @@ from support.paths import ROOT
 DOCS = ROOT / "docs"
 TUTORIAL = DOCS / "tutorial.md"
 GUIDES = sorted(DOCS.glob("guides/*.md"))
-MANUAL = [TUTORIAL, *GUIDES, *sorted(DOCS.glob("reference/*.md"))]
+REFERENCE = sorted(DOCS.glob("reference/*.md"))
+MANUAL = [TUTORIAL, *GUIDES, *REFERENCE]
 
 _BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 _FILE_NAME = re.compile(r"# ([\w.]+)(, continued)?\n")
@@ -62,10 +63,10 @@ def commands(page):
 
 
 def shown_tests(*, with_fixtures):
-    """The file and the name of each test in the guides that has fixtures, or that has none."""
+    """The file and the name of each test that a page shows that has fixtures, or that has none."""
     return [
         (name, node.name)
-        for page in GUIDES
+        for page in GUIDES + REFERENCE
         for name, text in files(page).items()
         if name.startswith("test_")
         for node in ast.parse(text).body
@@ -83,8 +84,8 @@ class Examples:
         monkeypatch.chdir(folder)
 
     def load(self, name):
-        """Import the files of the guide that shows `name`, up to that one, and return it."""
-        (shown,) = [shown for shown in map(files, GUIDES) if name in shown]
+        """Import the files of the page that shows `name`, up to that one, and return it."""
+        (shown,) = [shown for shown in map(files, GUIDES + REFERENCE) if name in shown]
         for one, text in shown.items():
             module = self._import(self._folder / one, text)
             if one == name:

@@ -7,13 +7,13 @@ from functools import cache
 import click
 import pytest
 from support import manual
-from support.manual import DOCS, GUIDES, MANUAL, ROOT, TUTORIAL
+from support.manual import DOCS, MANUAL, ROOT, TUTORIAL
 
 import reconciler
 import reconciler.testing
 from reconciler.cli.main import main
 
-PAGES = [ROOT / "README.md", *sorted(DOCS.glob("**/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(DOCS.glob("**/*.md"))]
 OTHER_PROGRAMS = {".", "cd", "docker", "kubectl", "mkdir", "pip", "pytest", "python3"}
 
 
@@ -109,7 +109,7 @@ def test_every_python_block_is_a_file_that_a_test_runs():
 
 
 def test_no_two_pages_show_files_of_one_name():
-    names = [name for page in (TUTORIAL, *GUIDES) for name in manual.files(page)]
+    names = [name for page in MANUAL for name in manual.files(page)]
     assert sorted(names) == sorted(set(names))
 
 

@@ -13,8 +13,8 @@ import urllib3
 from support.manual import Examples, core_object, service, shown_tests
 from support.objects import custom_object
 
-from reconciler import Conflict, ObjectMeta, Permanent, Requeue
-from reconciler.testing import FakeAsyncContext, FakeContext
+from reconciler import Conflict, Deny, Event, ObjectMeta, Permanent, Requeue
+from reconciler.testing import FakeAsyncContext, FakeContext, review
 
 
 @pytest.fixture
@@ -176,3 +176,22 @@ def test_the_operator_from_controller_runtime_makes_its_budget(examples):
     ctx = run(examples.load("budgets.py").budget, deployment(3))
     (budget,) = ctx.children("poddisruptionbudgets.policy")
     assert budget["spec"]["selector"] == {"matchLabels": {"app": "web"}}
+
+
+def test_the_handlers_of_the_api_reference_do_what_it_says(examples, caplog):
+    notes = examples.load("notes.py")
+    note = core_object("ConfigMap", "a", {"labels": {"note": ""}}, data={"signer": "ada"})
+    for handler in (notes.count_lines, notes.greet, notes.check_signer, notes.require_text):
+        run(handler, note, state=next(notes.settings()))
+    assert "1 notes lack their signer." in caplog.text
+    assert run(notes.split, note).get("secrets", "a-signer")
+    assert run(notes.report, service("web")).conditions["Ready"]["status"] == "True"
+    assert run(notes.follow_template, note).enqueued == [("count_lines", "default/a")]
+    assert notes.wait_for_author(note, FakeContext(note)) == Requeue(after=60)
+    asyncio.run(notes.compare(note, FakeAsyncContext(note)))
+    notes.audit(Event("DELETED", note), FakeContext(note))
+    assert "2 drafts are missing." in caplog.text and "default/a was deleted." in caplog.text
+    notes.sign(request := review(note), FakeContext())
+    assert request.object["data"]["author"] == "admin"
+    with pytest.raises(Deny):
+        notes.keep_pinned(review(note | {"data": {"pinned": ""}}), FakeContext())
