@@ -14,12 +14,12 @@ from reconciler.api.review import Review, User
 from reconciler.api.run.session import RunHost, Session, Steps
 from reconciler.declared import Operation
 from reconciler.errors import Deny
-from reconciler.hooks.exemptions import only_releases
 from reconciler.kube.edits import edited, patch_between
 from reconciler.log_once import LogOnce
 from reconciler.objects.marks import hide_marks, marks_in, with_annotations
 from reconciler.objects.resource import object_key
 from reconciler.objects.values import Object
+from reconciler.registration.exemptions import only_releases
 from reconciler.typed.assignments import Assignments
 from reconciler.typed.conversion import from_dict, to_builtins
 from reconciler.typed.models import type_fields_of

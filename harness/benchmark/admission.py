@@ -13,8 +13,8 @@ from harness.benchmark.bench import Bench, Figure, Readings
 from harness.benchmark.comparisons import start
 from harness.benchmark.contenders import Contender
 from reconciler.errors import ApiError
-from reconciler.hooks.names import CONFIGURATIONS
 from reconciler.local.client import Client
+from reconciler.registration.names import CONFIGURATIONS
 
 IDLE = Figure("Time that a hook adds to a create, when idle", "ms")
 LOADED = Figure("The same at the 99th percentile, beside CPU-bound reconciles", "ms")

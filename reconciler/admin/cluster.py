@@ -9,7 +9,6 @@ from pathlib import Path
 import msgspec
 
 from reconciler.errors import ApiError, Conflict, NotFound
-from reconciler.hooks.names import CRDS
 from reconciler.kube.auth.credentials import Credentials
 from reconciler.kube.discovery import discover_sync
 from reconciler.kube.http import Request
@@ -19,6 +18,7 @@ from reconciler.kube.sync_client import SyncClient
 from reconciler.objects.catalog import UnknownKind
 from reconciler.objects.resource import ResourceType, is_built_in
 from reconciler.objects.values import Object
+from reconciler.registration.names import CRDS
 
 ATTEMPTS = 8
 

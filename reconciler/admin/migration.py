@@ -9,12 +9,12 @@ from reconciler.admin.cluster import Server
 from reconciler.admin.managers import managers_patch
 from reconciler.admin.progress import for_each, say
 from reconciler.errors import NotFound, SetupError
-from reconciler.hooks.names import CRDS
 from reconciler.kube.http import Request
 from reconciler.kube.patches import MERGE_PATCH
 from reconciler.objects.marks import KEPT
 from reconciler.objects.resource import object_key, split_key
 from reconciler.objects.values import Object
+from reconciler.registration.names import CRDS
 from reconciler.text import count
 from reconciler.typed.versions.crd_versions import Versions, version_of
 

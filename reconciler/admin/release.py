@@ -16,11 +16,11 @@ from reconciler.admin.progress import MOST_FAILURES_SHOWN, for_each, say
 from reconciler.admin.running import Signs
 from reconciler.declared import OperatorSpec
 from reconciler.errors import ApiError, NotFound, SetupError
-from reconciler.hooks import names
 from reconciler.kube.http import Request
 from reconciler.kube.leases import LEASES, OPERATOR_LABEL, operator_label
 from reconciler.objects.resource import NAMESPACES, ResourceType
 from reconciler.objects.values import Object
+from reconciler.registration import names
 from reconciler.text import count, some
 from reconciler.typed.versions.crd_versions import Versions
 

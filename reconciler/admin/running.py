@@ -5,12 +5,12 @@ from collections.abc import Callable
 
 from reconciler.admin.cluster import Server
 from reconciler.errors import ApiError, NotFound, SetupError
-from reconciler.hooks.names import labels_of
 from reconciler.kube.http import Request
 from reconciler.kube.leases import LEASES, OPERATOR_LABEL, Lease, operator_label
 from reconciler.objects.resource import ResourceType
 from reconciler.objects.selectors import as_text, requirements_of
 from reconciler.objects.values import Object
+from reconciler.registration.names import labels_of
 from reconciler.text import count
 
 POLL_SECONDS = 0.5

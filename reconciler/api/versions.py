@@ -57,7 +57,7 @@ def crd_of(versions: Versions, operator: OperatorSpec, namespace: str) -> Object
         version["schema"] = {"openAPIV3Schema": versions.schemas[version["name"]]}
     spec = crd["spec"] | {"names": names, "versions": listed}
     if versions.functions:
-        from reconciler.hooks.configurations import Registration
+        from reconciler.registration.configurations import Registration
 
         spec["conversion"] = Registration(operator, namespace).conversion()
     return crd | {"spec": spec}

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from reconciler.core.engine import Engine
 from reconciler.declared import ControllerSpec, OperatorSpec
 from reconciler.dispatcher import clock
-from reconciler.dispatcher.cluster.cluster import Cluster
+from reconciler.dispatcher.clusters.cluster import Cluster
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.settings import Provision, Settings, configured_controllers
 from reconciler.errors import SetupError

@@ -13,7 +13,7 @@ from reconciler.core.engine import Engine
 from reconciler.core.instructions import LogLine, Reply, StartRun, StopRun
 from reconciler.declared import OperatorSpec
 from reconciler.dispatcher import clock
-from reconciler.dispatcher.cluster.cluster import Cluster
+from reconciler.dispatcher.clusters.cluster import Cluster
 from reconciler.dispatcher.declaring import prepare
 from reconciler.dispatcher.folder import keep_folder
 from reconciler.dispatcher.inbox import Inbox

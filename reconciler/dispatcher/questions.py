@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from reconciler import wire
 from reconciler.core.budget import Budget
 from reconciler.core.engine import Engine
-from reconciler.dispatcher.cluster.cluster import Cluster
+from reconciler.dispatcher.clusters.cluster import Cluster
 from reconciler.dispatcher.pool.channel import Channel
 from reconciler.dispatcher.settings import Settings
 from reconciler.dispatcher.tasks import Tasks
@@ -88,7 +88,7 @@ class Questions:
             # A declared kind keeps its meaning, even if a new CRD has made its name ambiguous.
             declared = self._engine.overview().kinds.get(spelling)
             resource = declared or await kinds.resolve_afresh(spelling)
-            reason = kinds.withheld.get(resource.name)
+            reason = kinds.blocked.get(resource.name)
             answer = wire.Answer(number, resource=resource, error=reason, unavailable=bool(reason))
         except SetupError as error:
             answer = wire.Answer(number, error=str(error))

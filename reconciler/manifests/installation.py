@@ -1,12 +1,12 @@
 """Every object that runs an operator in a cluster, in the order to apply them."""
 
 from reconciler.api.operator import Operator
-from reconciler.hooks.names import PORT, labels_of
 from reconciler.kube.leases import verbs_needed
 from reconciler.manifests import webhooks
 from reconciler.manifests.kinds import GroupResource
 from reconciler.manifests.rbac import Permissions
 from reconciler.objects.values import Object
+from reconciler.registration.names import PORT, labels_of
 
 USER = 65532  # A number, since the kubelet cannot tell whether a named user is root.
 _METRICS_PORT = 8080

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from reconciler.api.operator import Operator
 from reconciler.declared import ALL_NAMESPACES, OWN_NAMESPACE, ControllerSpec, WatchSpec
 from reconciler.errors import SetupError
-from reconciler.hooks.names import role_name
 from reconciler.manifests.kinds import DeclaredKinds, GroupResource, how_to_state
 from reconciler.objects.selectors import selected_name
 from reconciler.objects.values import Object
+from reconciler.registration.names import role_name
 from reconciler.routes import ToOwner
 from reconciler.typed.conversion import spelling_of
 

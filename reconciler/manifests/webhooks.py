@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from reconciler.api.operator import Operator
-from reconciler.hooks import names
-from reconciler.hooks.configurations import HookedKind, Registration
 from reconciler.manifests.kinds import DeclaredKinds, GroupResource
 from reconciler.manifests.rbac import Permissions
 from reconciler.objects.resource import ResourceType
 from reconciler.objects.values import Object
+from reconciler.registration import names
+from reconciler.registration.configurations import HookedKind, Registration
 
 PORT_NAME = "webhooks"
 

@@ -1,4 +1,4 @@
-"""What the first process of a container owes the others."""
+"""The duties of a container's first process."""
 
 import os
 import signal

@@ -11,9 +11,9 @@ from pathlib import Path
 import yaml
 
 from reconciler.errors import ApiError
-from reconciler.hooks.names import CONFIGURATIONS, configuration_name
 from reconciler.local.client import Client
 from reconciler.objects.values import Object
+from reconciler.registration.names import CONFIGURATIONS, configuration_name
 from reconciler.testing.process import environment_with
 from reconciler.testing.waiting import eventually
 

@@ -112,8 +112,8 @@ def run_operator(
 
 def _remove_hooks(admin: Client) -> None:
     """Those that killed operators have left, which would refuse the next test's requests."""
-    from reconciler.hooks.names import BY_URL, CONFIGURATIONS
     from reconciler.kube.leases import OPERATOR_LABEL
+    from reconciler.registration.names import BY_URL, CONFIGURATIONS
 
     with contextlib.suppress(ApiError):
         for resource in CONFIGURATIONS.values():

@@ -10,7 +10,7 @@ from reconciler.core.engine import Engine
 from reconciler.core.instructions import Merged, StartWatch, StopWatch
 from reconciler.declared import ControllerSpec, WatchSpec
 from reconciler.dispatcher import clock
-from reconciler.dispatcher.cluster.cluster import Cluster
+from reconciler.dispatcher.clusters.cluster import Cluster
 from reconciler.dispatcher.tasks import Tasks
 from reconciler.dispatcher.turns import Turns
 from reconciler.kube.access import Access

@@ -7,7 +7,7 @@ from reconciler.core.placement import seat_name
 from reconciler.core.snapshots import ControllerSnapshot
 from reconciler.core.stats import BUCKETS, FAILURES
 from reconciler.dispatcher import clock
-from reconciler.dispatcher.cluster.informer import Informer
+from reconciler.dispatcher.clusters.informer import Informer
 from reconciler.dispatcher.dispatcher import Dispatcher
 from reconciler.dispatcher.observe import health
 from reconciler.version import VERSION

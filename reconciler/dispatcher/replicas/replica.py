@@ -7,7 +7,7 @@ from collections.abc import Callable
 from reconciler.control.reports import LeaseStatus
 from reconciler.core.engine import Engine
 from reconciler.dispatcher import clock
-from reconciler.dispatcher.cluster.cluster import Cluster
+from reconciler.dispatcher.clusters.cluster import Cluster
 from reconciler.dispatcher.lateness import Lateness
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.pool.pool import Pool

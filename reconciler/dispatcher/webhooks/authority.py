@@ -33,9 +33,9 @@ _Key = ec.EllipticCurvePrivateKey
 def renewed(files: Mapping[str, bytes], host: str, trusted: bytes, now: datetime) -> Files:
     """The same files if nothing is due. `trusted` is the bundle that the API server surely has."""
     bundle = [one for one in _certificates(files.get(BUNDLE)) if one.not_valid_after_utc > now]
-    result, lasting = dict(files), now + CERTIFICATE_LASTS + RENEWED_BEFORE
+    result, needed_until = dict(files), now + CERTIFICATE_LASTS + RENEWED_BEFORE
     key = _key_of(bundle[0], files.get(AUTHORITY_KEY)) if bundle else None
-    if key is None or bundle[0].not_valid_after_utc < lasting:
+    if key is None or bundle[0].not_valid_after_utc < needed_until:
         key = ec.generate_private_key(ec.SECP256R1())
         bundle.insert(0, _authority(key, now))
         result[AUTHORITY_KEY] = _key_text(key)

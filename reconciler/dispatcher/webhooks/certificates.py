@@ -14,8 +14,8 @@ from reconciler.dispatcher.webhooks import authority
 from reconciler.dispatcher.webhooks.authority import AUTHORITY_KEY, BUNDLE, CERTIFICATE, KEY, Files
 from reconciler.dispatcher.webhooks.objects import Objects
 from reconciler.errors import Conflict, SetupError
-from reconciler.hooks.names import SECRETS, secret_name
 from reconciler.kube.leases import OPERATOR_LABEL, operator_label
+from reconciler.registration.names import SECRETS, secret_name
 
 ATTEMPTS = 5
 

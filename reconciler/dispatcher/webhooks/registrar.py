@@ -12,24 +12,24 @@ from urllib.parse import urlsplit
 
 from reconciler.declared import HookType, OperatorSpec
 from reconciler.dispatcher import clock
-from reconciler.dispatcher.cluster.cluster import Cluster
+from reconciler.dispatcher.clusters.cluster import Cluster
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.retrying import ThrottledWarnings
 from reconciler.dispatcher.webhooks import certificates
 from reconciler.dispatcher.webhooks.authority import BUNDLE, CERTIFICATE, KEY, Files, expiry_of
-from reconciler.dispatcher.webhooks.objects import Objects
-from reconciler.dispatcher.webhooks.ways import (
+from reconciler.dispatcher.webhooks.client_configs import (
+    client_configs_in,
     described,
     is_ours,
     service_of,
-    ways_in,
     without_claims_of,
 )
+from reconciler.dispatcher.webhooks.objects import Objects
 from reconciler.errors import ApiError, Conflict, SetupError
-from reconciler.hooks.configurations import HookedKind, Registration
-from reconciler.hooks.names import CONFIGURATIONS, CRDS, SERVICES, service_name
 from reconciler.objects.resource import is_built_in
 from reconciler.objects.values import Object
+from reconciler.registration.configurations import HookedKind, Registration
+from reconciler.registration.names import CONFIGURATIONS, CRDS, SERVICES, service_name
 
 ROUND_SECONDS = 5
 RETRY_SECONDS = 1
@@ -61,7 +61,9 @@ class Registrar:
         self._applied: dict[HookType, tuple[Object | None, str]] = {}  # With its version.
         self._problems: list[str] = []
         self._were_usable: set[str] = set()
-        self._others: set[str] = set()  # The ways of other installations that the log has named.
+        self._others: set[str] = (
+            set()
+        )  # The addresses of other installations that the log has named.
         self._warnings = ThrottledWarnings()
         self._one_at_a_time = asyncio.Lock()
 
@@ -89,12 +91,12 @@ class Registrar:
             for type_, resource in CONFIGURATIONS.items():
                 with self._noting(f"The {resource.kind} {self.registration.name} is not current"):
                     await self._register_hooks(type_, found)
-            withheld = {}
+            blocked = {}
             for name in self.registration.operator.converted:
                 if reason := await self._register_conversion(name, found):
-                    withheld[name] = reason
+                    blocked[name] = reason
                     self._problems.append(reason)
-            self._cluster.withhold(withheld)
+            self._cluster.block_kinds(blocked)
             self.problem = next(iter(self._problems), None)
 
     async def unregister(self) -> None:
@@ -134,11 +136,11 @@ class Registrar:
     async def _renew(self, found: _Found) -> None:
         bundle, now = self._files.get(BUNDLE, b""), clock.now()
         all_have_it = not any(isinstance(one, ApiError) for one in found.values()) and all(
-            way.get("caBundle") == self.registration.ca_bundle
+            config.get("caBundle") == self.registration.ca_bundle
             for one in found.values()
             if isinstance(one, dict)
-            for way in ways_in(one)
-            if is_ours(way, self.registration)
+            for config in client_configs_in(one)
+            if is_ours(config, self.registration)
         )
         if not (all_have_it and self._published[0] == bundle):
             self._published = bundle if all_have_it else b"", now
@@ -164,8 +166,8 @@ class Registrar:
             raise stored
         if not self._files:
             # One that a killed process left may refuse the very Secret that it takes to serve it.
-            is_in_the_way = any("failed calling webhook" in one for one in self._problems)
-            if stored and self.registration.url and is_in_the_way:
+            blocks_the_secret = any("failed calling webhook" in one for one in self._problems)
+            if stored and self.registration.url and blocks_the_secret:
                 await self._objects.delete(path)
         elif self.registration.url:
             await self._apply_hooks(type_, stored)
@@ -209,15 +211,15 @@ class Registrar:
             why = f"cannot be read: {crd}" if crd else "is not installed."
             return None if name in self._were_usable else f"The CRD {name} {why}"
         spec = crd["spec"]
-        was_safe = len(spec["versions"]) == 1 or bool(ways_in(crd))
+        was_safe = len(spec["versions"]) == 1 or bool(client_configs_in(crd))
         with self._noting(f"The conversion of {name} is not current"):
             if self._files and (conversion := await self._conversion_for(crd)):
                 crd = await self._objects.patch(path, crd, {"spec": {"conversion": conversion}})
                 await asyncio.sleep(0 if was_safe else SETTLE_SECONDS)
-            is_own = any(is_ours(way, self.registration) for way in ways_in(crd))
+            is_own = any(is_ours(config, self.registration) for config in client_configs_in(crd))
             if is_own and (rest := without_claims_of(self.registration.operator.name, crd)):
                 await self._objects.patch(path, crd, {"metadata": {"managedFields": rest}})
-        if was_safe or (ways_in(crd) and name not in self._were_usable):
+        if was_safe or (client_configs_in(crd) and name not in self._were_usable):
             self._were_usable.add(name)
             return None
         if name in self._were_usable:  # What is cached may have lost them already.
@@ -236,44 +238,50 @@ class Registrar:
         wanted = self.registration.conversion()
         if len(crd["spec"]["versions"]) == 1 or crd["spec"].get("conversion") == wanted:
             return None
-        if other := await self._served_way(crd):
+        if other := await self._foreign_config(crd):
             self._leave_alone(crd, other)
             return None
-        way = wanted["webhook"]["clientConfig"]
-        wanted["webhook"]["clientConfig"] = {"service": None, "caBundle": None} | way
+        config = wanted["webhook"]["clientConfig"]
+        wanted["webhook"]["clientConfig"] = {"service": None, "caBundle": None} | config
         return wanted
 
     async def _check_url_may_convert(self, name: str, crd: Object | ApiError | None) -> None:
-        if self.registration.url and isinstance(crd, dict) and (way := await self._served_way(crd)):
+        if (
+            self.registration.url
+            and isinstance(crd, dict)
+            and (config := await self._foreign_config(crd))
+        ):
             raise SetupError(
-                f"The CRD {name} is converted by {described(way)}, and --webhook-url would take "
+                f"The CRD {name} is converted by {described(config)}, and --webhook-url would take "
                 "that over for the whole cluster. Drop --webhook-url, or use a cluster of your "
                 "own, as with --local."
             )
 
-    async def _served_way(self, crd: Object) -> Object | None:
+    async def _foreign_config(self, crd: Object) -> Object | None:
         """Another installation's. A generated CRD names a Service even if none was installed."""
-        for way in ways_in(crd):
-            if is_ours(way, self.registration):
+        for config in client_configs_in(crd):
+            if is_ours(config, self.registration):
                 continue
-            if "caBundle" in way or not (service := service_of(way)):
-                return way
+            if "caBundle" in config or not (service := service_of(config)):
+                return config
             with contextlib.suppress(ApiError):  # Without a bundle, it is not in use yet.
-                return way if await self._objects.get(SERVICES.path(*service)) else None
+                return config if await self._objects.get(SERVICES.path(*service)) else None
         return None
 
     def _with_bundle(self, stored: Object) -> Object:
-        """Empty if each of our ways has the bundle."""
+        """Empty if each of our `clientConfig`s has the bundle."""
         changed = copy.deepcopy(stored)
-        for way in ways_in(changed):
-            if is_ours(way, self.registration):
-                way["caBundle"] = self.registration.ca_bundle
+        for config in client_configs_in(changed):
+            if is_ours(config, self.registration):
+                config["caBundle"] = self.registration.ca_bundle
             else:
-                self._leave_alone(stored, way)
+                self._leave_alone(stored, config)
         return {} if changed == stored else changed
 
-    def _leave_alone(self, registered: Object, way: Object) -> None:
-        said = f"The {registered['kind']} {registered['metadata']['name']} calls {described(way)}"
+    def _leave_alone(self, registered: Object, config: Object) -> None:
+        said = (
+            f"The {registered['kind']} {registered['metadata']['name']} calls {described(config)}"
+        )
         if said not in self._others:
             self._others.add(said)
             log.warning("%s, which is not this installation's. It is left as it is.", said)

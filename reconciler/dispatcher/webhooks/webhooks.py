@@ -13,7 +13,7 @@ from reconciler.control.reports import Check
 from reconciler.core.stats import Histogram
 from reconciler.declared import OperatorSpec
 from reconciler.dispatcher import clock
-from reconciler.dispatcher.cluster.cluster import Cluster
+from reconciler.dispatcher.clusters.cluster import Cluster
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.settings import Settings
 from reconciler.dispatcher.tasks import Tasks
@@ -22,7 +22,7 @@ from reconciler.dispatcher.webhooks.listener import Listener
 from reconciler.dispatcher.webhooks.registrar import SETTLE_SECONDS, Registrar
 from reconciler.dispatcher.webhooks.reviewers import Reviewers
 from reconciler.errors import SetupError
-from reconciler.hooks.configurations import Registration
+from reconciler.registration.configurations import Registration
 
 LINGER_SECONDS = 5  # After a stop begins, for the Service to drop this Pod.
 UNREGISTER_SECONDS = 3

@@ -30,7 +30,7 @@ ACCEPTED_AFTER = 5.0  # Credentials that met no 401 for this long are taken to h
 log = logging.getLogger("reconciler")
 
 
-class _Pacing:
+class _LoginBackoff:
     """Spaces out the logins that bring no working credentials, since each costs a process.
 
     The pause is a quarter of the time that the trouble has lasted. One that doubled would turn a
@@ -71,8 +71,8 @@ class Credentials:
         self._refreshing: asyncio.Task[None] | None = None
         self._renew_at = math.inf  # Wall clock, which goes on while a laptop sleeps.
         self._replanned = asyncio.Event()
-        self._after_expiry = _Pacing()
-        self._after_rejection = _Pacing()
+        self._after_expiry = _LoginBackoff()
+        self._after_rejection = _LoginBackoff()
         self._in_use_since: float | None = None  # None once they have met a 401.
         self._warnings = LogOnce()
 
@@ -117,7 +117,7 @@ class Credentials:
                 return
             since, self._in_use_since = self._in_use_since, None
             if since is not None and time.monotonic() - since > ACCEPTED_AFTER:
-                self._after_rejection = _Pacing()
+                self._after_rejection = _LoginBackoff()
             if not self._after_rejection.pause_left():
                 old_expiry = self._grant.expires_at
                 await self._log_in_again()
@@ -152,7 +152,7 @@ class Credentials:
             self._after_expiry.count_login()
             self._renew_at = now + self._after_expiry.pause_left()
         else:
-            self._after_expiry = _Pacing()
+            self._after_expiry = _LoginBackoff()
             lead = min((expiry - now) / 2, MAX_RENEWAL_LEAD)
             self._renew_at = expiry - lead if lead >= max(least_lead, FIRST_LOGIN_PAUSE) else expiry
         self._replanned.set()

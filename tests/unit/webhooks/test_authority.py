@@ -7,7 +7,7 @@ from cryptography import x509
 
 from reconciler import Operator
 from reconciler.dispatcher.webhooks.authority import renewed
-from reconciler.hooks import names
+from reconciler.registration import names
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 HOST = "shop-webhooks.shop.svc"

@@ -5,9 +5,9 @@ import base64
 import pytest
 
 from reconciler.declared import OperatorSpec
-from reconciler.dispatcher.webhooks.ways import is_ours
-from reconciler.hooks.configurations import Registration
-from reconciler.hooks.exemptions import only_releases
+from reconciler.dispatcher.webhooks.client_configs import is_ours
+from reconciler.registration.configurations import Registration
+from reconciler.registration.exemptions import only_releases
 
 
 def bundle(*authorities):

@@ -10,13 +10,13 @@ from support.memory_cluster import NEVER, MemoryClient, answer
 from support.objects import widget
 
 from reconciler.dispatcher import turns
-from reconciler.dispatcher.cluster import pacing
-from reconciler.dispatcher.cluster.pacing import PLACES
+from reconciler.dispatcher.clusters import staggering
+from reconciler.dispatcher.clusters.staggering import PLACES
 from reconciler.dispatcher.tasks import Tasks
 from reconciler.kube import listwatch
 from reconciler.kube.http import Response
 from reconciler.objects.entry import Parser
-from unit.dispatcher.cluster.rig import watch_widgets
+from unit.dispatcher.clusters.rig import watch_widgets
 
 PAGE_BYTES = 20_000
 
@@ -130,7 +130,7 @@ def test_a_page_and_a_burst_of_lines_are_spread_over_turns(time, server, start, 
         await asyncio.Event().wait()
 
     # Each step is one object, and seems to take a millisecond.
-    monkeypatch.setattr(pacing, "SLICE_SECONDS", 0)
+    monkeypatch.setattr(staggering, "SLICE_SECONDS", 0)
     ticks = count()
     monkeypatch.setattr(turns.Turns.__init__, "__defaults__", (lambda: next(ticks) / 1000,))
     monkeypatch.setattr(Parser, "_entry", counted)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from reconciler.declared import CONVERSION_PATH, HookSpec, HookType, OperatorSpec
-from reconciler.hooks import names
-from reconciler.hooks.exemptions import match_conditions
 from reconciler.kube.leases import OPERATOR_LABEL, operator_label
 from reconciler.objects.resource import is_built_in
 from reconciler.objects.selectors import label_selector, parse_labels
 from reconciler.objects.values import Object
+from reconciler.registration import names
+from reconciler.registration.exemptions import match_conditions
 
 _NAMESPACE_LABEL = "kubernetes.io/metadata.name"
 
@@ -79,13 +79,13 @@ class Registration:
         }
 
     def _namespaces(self, kind: HookedKind) -> Object:
-        terms = [self.namespace_selector] if self.namespace_selector else []
+        requirements = [self.namespace_selector] if self.namespace_selector else []
         if self.watched:
-            terms.append(f"{_NAMESPACE_LABEL} in ({','.join(self.watched)})")
+            requirements.append(f"{_NAMESPACE_LABEL} in ({','.join(self.watched)})")
         if is_built_in(kind.group):
             # The operator needs the cluster's own parts, such as its network, in order to start.
-            terms.append(f"{_NAMESPACE_LABEL} notin (kube-system)")
-        return label_selector(parse_labels(",".join(terms)))
+            requirements.append(f"{_NAMESPACE_LABEL} notin (kube-system)")
+        return label_selector(parse_labels(",".join(requirements)))
 
     def _way(self, path: str) -> Object:
         # A CRD whose bundle is empty or a placeholder is never established.

@@ -8,8 +8,8 @@ from reconciler.core.engine import Engine, Health
 from reconciler.core.instructions import StartWatch
 from reconciler.core.snapshots import WatchSnapshot
 from reconciler.dispatcher import clock
-from reconciler.dispatcher.cluster.pacing import Pacing
-from reconciler.dispatcher.cluster.watch_length import WatchLength
+from reconciler.dispatcher.clusters.staggering import Staggering
+from reconciler.dispatcher.clusters.watch_length import WatchLength
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.retrying import Backoff, ThrottledWarnings
 from reconciler.errors import ApiError, SetupError, Unreadable
@@ -42,7 +42,7 @@ class Informer:
         order: StartWatch,
         engine: Engine,
         client: AsyncClient,
-        pacing: Pacing,
+        staggering: Staggering,
         warnings: ThrottledWarnings,
         step: Callable[[], None],
         kinds_may_have_changed: Callable[[], None],
@@ -56,7 +56,7 @@ class Informer:
         self.heard_at = clock.now()
         self._engine = engine
         self._client = client
-        self._pacing = pacing
+        self._staggering = staggering
         self._warnings = warnings
         self._step = step  # Lets the engine act on what it was given.
         self._kinds_may_have_changed = kinds_may_have_changed
@@ -172,7 +172,7 @@ class Informer:
         while True:
             request = self._collection.page(size, token)
             # A first page fails at once, so that the fault shows. Later ones are worth saving.
-            with await self._pacing.lists.enter():
+            with await self._staggering.lists.enter():
                 response = await self._client.send(request, retry=bool(token))
             size.learn_from(response)
             if response.too_large:
@@ -183,8 +183,8 @@ class Informer:
                 await asyncio.sleep(self._backoff.next_delay())
                 continue
             response.raise_for_status(request)
-            page = await self._pacing.finish(self._parser.page_in_steps(response.body))
-            entries |= await self._pacing.finish(self._keep(page.entries, len(entries)))
+            page = await self._staggering.finish(self._parser.page_in_steps(response.body))
+            entries |= await self._staggering.finish(self._keep(page.entries, len(entries)))
             if not (token := page.next):
                 self._page_objects = min(size.objects, PAGE_SIZE)
                 return entries, page.resource_version
@@ -200,7 +200,7 @@ class Informer:
     async def _watch(self, seconds: int) -> None:
         assert self._version is not None
         request, resumed_at = self._collection.watch(self._version, seconds), self._version
-        place = await self._pacing.watches.enter()
+        place = await self._staggering.watches.enter()
         async with self._client.stream(request) as chunks:
             place.free()
             started = clock.now()
@@ -249,7 +249,7 @@ class Informer:
                 self.heard_at = clock.now()
                 whole = lines.feed(chunk)
                 if len(whole) > LINES_AT_ONCE:
-                    await self._pacing.finish(self._apply_all(request, whole))
+                    await self._staggering.finish(self._apply_all(request, whole))
                 elif whole:  # The usual case, which costs about as much as reading it did.
                     for line in whole:
                         self._apply(request, line, self.heard_at)
@@ -291,7 +291,7 @@ class Informer:
 
     async def _check_for_rewind(self) -> None:
         try:
-            with await self._pacing.lists.enter():
+            with await self._staggering.lists.enter():
                 page = await self.probe(1)
         except ApiError as error:
             if error.status in (401, 429):  # A list would fare no better.
@@ -313,7 +313,7 @@ class Informer:
             response = await self._client.send(request, retry=False)
             if not response.too_large:
                 response.raise_for_status(request)
-                return await self._pacing.finish(self._parser.page_in_steps(response.body))
+                return await self._staggering.finish(self._parser.page_in_steps(response.body))
             size.learn_from(response)
 
     async def _recover(self, error: ApiError) -> None:

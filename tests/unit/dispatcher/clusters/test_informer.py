@@ -7,7 +7,7 @@ from support.memory_cluster import NEVER, MemoryClient, answer
 from support.objects import widget
 
 from reconciler.dispatcher.tasks import Tasks
-from unit.dispatcher.cluster.rig import watch_widgets
+from unit.dispatcher.clusters.rig import watch_widgets
 
 
 @pytest.fixture

@@ -14,8 +14,8 @@ PLACE_SECONDS = 0.05
 SLICE_SECONDS = 0.001
 
 
-class Admission:
-    """One of a gate's places. It is soon free anyway, so a request that hangs holds up no other."""
+class Place:
+    """One of a turnstile's places. It is soon free anyway, so a request that hangs holds up no other."""
 
     def __init__(self, release: Callable[[], None]) -> None:
         self._release: Callable[[], None] | None = release
@@ -34,23 +34,23 @@ class Admission:
             release()
 
 
-class Gate:
+class Turnstile:
     """Lets only a few requests begin at a time. Their handshakes cannot be put off once begun."""
 
     def __init__(self) -> None:
         self._places = asyncio.Semaphore(PLACES)
 
-    async def enter(self) -> Admission:
+    async def enter(self) -> Place:
         await self._places.acquire()
-        return Admission(self._places.release)
+        return Place(self._places.release)
 
 
-class Pacing:
+class Staggering:
     """What all informers share."""
 
     def __init__(self, turns: Turns) -> None:
         # Apart, so that a store which has been listed is watched without waiting for other lists.
-        self.lists, self.watches = Gate(), Gate()
+        self.lists, self.watches = Turnstile(), Turnstile()
         self._turns = turns
 
     async def finish(self, job: Generator[None, None, T]) -> T:

@@ -7,9 +7,9 @@ import json
 from collections.abc import Collection, Iterator
 
 from reconciler.declared import HookSpec, OperatorSpec
-from reconciler.hooks import names
 from reconciler.kube.leases import OPERATOR_LABEL, operator_label
 from reconciler.objects.values import Object
+from reconciler.registration import names
 
 _BOOKKEEPING = ["finalizers", "ownerReferences", "managedFields", "resourceVersion", "generation"]
 _MOST_OWNERS = 100  # Comparing more could use up the server's budget, which fails the request.

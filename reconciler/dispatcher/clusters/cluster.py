@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from reconciler.core.engine import Engine
-from reconciler.dispatcher.cluster.kinds import ServedKinds
-from reconciler.dispatcher.cluster.watches import Watches
+from reconciler.dispatcher.clusters.kinds import ServedKinds
+from reconciler.dispatcher.clusters.watches import Watches
 from reconciler.dispatcher.retrying import ThrottledWarnings
 from reconciler.dispatcher.tasks import Tasks
 from reconciler.dispatcher.turns import Turns
@@ -45,9 +45,9 @@ class Cluster:
             self.kinds.refresh_soon()
         self._report_missing_kinds()
 
-    def withhold(self, reasons: dict[str, str]) -> None:
-        if reasons != self.kinds.withheld:
-            self.kinds.withheld = reasons
+    def block_kinds(self, reasons: dict[str, str]) -> None:
+        if reasons != self.kinds.blocked:
+            self.kinds.blocked = reasons
             self._rebind()
 
     def _rebind(self) -> None:

@@ -17,14 +17,14 @@ MIN_INTERVAL = 1
 MAX_INTERVAL = 300
 
 
-class _Withholding(Catalog):
-    def __init__(self, catalog: Catalog, withheld: dict[str, str]) -> None:
+class _CatalogWithBlocks(Catalog):
+    def __init__(self, catalog: Catalog, blocked: dict[str, str]) -> None:
         super().__init__(catalog.entries, catalog.unavailable)
-        self._withheld = withheld
+        self._blocked = blocked
 
     def resolve(self, spelling: str) -> ResourceType:
         resource = super().resolve(spelling)
-        if reason := self._withheld.get(resource.name):
+        if reason := self._blocked.get(resource.name):
             raise SetupError(reason)
         return resource
 
@@ -33,7 +33,7 @@ class ServedKinds:
     def __init__(self, client: AsyncClient, changed: Callable[[], None]) -> None:
         self.catalog = Catalog([])
         self.problem: str | None = None
-        self.withheld: dict[str, str] = {}  # Why each must not be read or written yet, by name.
+        self.blocked: dict[str, str] = {}  # Why each must not be read or written yet, by name.
         self._client = client
         self._changed = changed
         self._asked_at = clock.now() - MIN_INTERVAL
@@ -43,7 +43,7 @@ class ServedKinds:
 
     @property
     def usable(self) -> Catalog:
-        return _Withholding(self.catalog, self.withheld) if self.withheld else self.catalog
+        return _CatalogWithBlocks(self.catalog, self.blocked) if self.blocked else self.catalog
 
     def resolve_if_known(self, spelling: str) -> ResourceType | None:
         try:

@@ -6,7 +6,7 @@ from reconciler.core.engine import Engine
 from reconciler.core.instructions import LogLine, StartRun
 from reconciler.declared import ControllerSpec, WatchSpec
 from reconciler.dispatcher import clock
-from reconciler.dispatcher.cluster.cluster import Cluster
+from reconciler.dispatcher.clusters.cluster import Cluster
 from reconciler.dispatcher.turns import Turns
 from reconciler.routes import ToItself, ToNothing
 from reconciler.wire import Done

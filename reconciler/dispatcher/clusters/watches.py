@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from reconciler.core.engine import Engine
 from reconciler.core.instructions import Merged, StartWatch, StopWatch
-from reconciler.dispatcher.cluster.informer import HURRIED_SECONDS, Informer
-from reconciler.dispatcher.cluster.pacing import Admission, Gate, Pacing
+from reconciler.dispatcher.clusters.informer import HURRIED_SECONDS, Informer
+from reconciler.dispatcher.clusters.staggering import Place, Staggering, Turnstile
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.retrying import ThrottledWarnings
 from reconciler.dispatcher.tasks import Tasks
@@ -35,8 +35,16 @@ class Watches:
         self._engine = engine
         self._tasks = tasks
         self._step = step
-        pacing, warnings = Pacing(turns), ThrottledWarnings()
-        self._shared = (engine, client, pacing, warnings, step, kinds_may_have_changed, operator)
+        staggering, warnings = Staggering(turns), ThrottledWarnings()
+        self._shared = (
+            engine,
+            client,
+            staggering,
+            warnings,
+            step,
+            kinds_may_have_changed,
+            operator,
+        )
         self._running: dict[Informer, asyncio.Task[None]] = {}
         self._catching_up = asyncio.Lock()
         self._polling = 0
@@ -57,14 +65,14 @@ class Watches:
     async def catch_up(self) -> None:
         """Return once nothing in the cache is older than the cluster was at this call."""
 
-        async def catch_up_one(informer: Informer, place: Admission) -> None:
+        async def catch_up_one(informer: Informer, place: Place) -> None:
             with place:
                 await self._catch_up(informer)
 
-        gate = Gate()  # Else most would spend the time that they are given in a queue.
+        turnstile = Turnstile()  # Else most would spend the time that they are given in a queue.
         async with self._catching_up, asyncio.TaskGroup() as group:
             for informer in list(self.informers.values()):
-                group.create_task(catch_up_one(informer, await gate.enter()))
+                group.create_task(catch_up_one(informer, await turnstile.enter()))
 
     async def _catch_up(self, informer: Informer) -> None:
         if informer.cached.synced and informer.state != "listing" and informer.can_resume:

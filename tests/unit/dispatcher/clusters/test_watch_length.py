@@ -2,7 +2,7 @@
 
 import pytest
 
-from reconciler.dispatcher.cluster.watch_length import TRUST_ONE_CUT, WATCH_SECONDS, WatchLength
+from reconciler.dispatcher.clusters.watch_length import TRUST_ONE_CUT, WATCH_SECONDS, WatchLength
 
 
 def is_full(length, now):
