@@ -14,6 +14,7 @@ from reconciler.core.instructions import LogLine, Reply, StartRun, StopRun
 from reconciler.declared import OperatorSpec
 from reconciler.dispatcher import clock
 from reconciler.dispatcher.clusters.cluster import Cluster
+from reconciler.dispatcher.clusters.login import ClusterLogin
 from reconciler.dispatcher.declaring import prepare
 from reconciler.dispatcher.folder import keep_folder
 from reconciler.dispatcher.inbox import Inbox
@@ -22,11 +23,10 @@ from reconciler.dispatcher.launcher import Launcher
 from reconciler.dispatcher.logs import LogWriter, log
 from reconciler.dispatcher.pool.channel import Channel
 from reconciler.dispatcher.pool.containment import Containment
+from reconciler.dispatcher.pool.keeper import KeeperTools
 from reconciler.dispatcher.pool.pool import Pool
 from reconciler.dispatcher.pool.processes import Processes
-from reconciler.dispatcher.pool.stopping import StopRequests
 from reconciler.dispatcher.pool.unready import mark_unready
-from reconciler.dispatcher.pool.worker import Worker
 from reconciler.dispatcher.questions import Questions
 from reconciler.dispatcher.replicas.installations import scope_of
 from reconciler.dispatcher.replicas.replica import Replica
@@ -82,10 +82,10 @@ class Dispatcher:
         self.turns = turns = Turns()
         self._timer = Timer(self.step)
         self._recorder: EventRecorder | None = None
-        self._credentials = credentials = Credentials(
-            settings.kubeconfig, settings.context, directory
+        self._login = login = ClusterLogin(
+            Credentials(settings.kubeconfig, settings.context, directory),
+            lambda method, status: self.inbox.count_request(method, status),
         )
-        self._clients: list[AsyncClient] = []
         self._connection = asyncio.Future[Cluster]()
         self._channel = channel = Channel(
             str(directory),
@@ -93,23 +93,18 @@ class Dispatcher:
             lambda worker, messages: self.inbox.received(worker, messages),
             self.step,
         )
-        self._containment = Containment(
+        containment = Containment(
             engine, channel, self._record_event, self._mark_unready, sequential=settings.sequential
         )
-        self._processes_for = partial(
-            Processes, settings, launcher, channel, turns, tasks, watchdog, credentials, logs
-        )
-        self._stopping = StopRequests(channel, settings.shutdown_timeout)
-        self.processes = self._processes_for(
-            lambda worker: self.pool.withdraw(worker),
-            self._worker_ended,
-            _dismissed=self._stopping.ask_all,
+        processes = Processes(launcher, channel, turns, watchdog, logs)
+        self._tools = KeeperTools(
+            settings, processes, channel, tasks, lambda: login.credentials.access
         )
         self._provision = provision
         check = partial(prepare, settings, engine, self._connection, provision, self._register)
-        self.pool: Pool = Pool(settings, engine, self.processes, tasks, check, self.step)
-        questions = Questions(settings, engine, channel, tasks, self._connection, credentials)
-        self.inbox: Inbox = Inbox(engine, channel, self.processes, self._containment, questions)
+        self.pool: Pool = Pool(self._tools, engine, containment, check, self.step)
+        questions = Questions(settings, engine, channel, tasks, self._connection)
+        self.inbox: Inbox = Inbox(engine, channel, self.pool, containment, questions)
 
     @property
     def cluster(self) -> Cluster | None:
@@ -121,7 +116,7 @@ class Dispatcher:
         self.tasks.start(keep_folder(self._directory))
         self.tasks.start(report_shortages(self._directory))
         self.tasks.start(return_freed_memory())
-        login = asyncio.ensure_future(self._credentials.load())
+        login = asyncio.ensure_future(self._login.credentials.load())
         try:
             # Side by side, but a mistake in the operator is reported before one in the kubeconfig.
             workers = await self.pool.import_operator()
@@ -143,7 +138,7 @@ class Dispatcher:
                 scope=scope_of(operator, self.settings),
                 cluster=cluster,
                 # Its own, or a watch would take the open connection that a renewal needs next.
-                client=self._new_client(),
+                client=cluster.login.new_client(),
                 engine=self.engine,
                 pool=self.pool,
                 watchdog=self._watchdog,
@@ -159,7 +154,7 @@ class Dispatcher:
         self.stopping = True
         if self.replica:
             self.replica.stop_campaigning()
-        self.processes.broadcast(wire.Stopping())
+        self.pool.broadcast(wire.Stopping())
         if self.webhooks is None:
             return await self.pool.close(timeout)
         self.webhooks.begin_to_stop()
@@ -180,8 +175,7 @@ class Dispatcher:
         self.turns.close()
         await self.tasks.cancel_all()
         self._channel.close()
-        for client in self._clients:
-            await client.close()
+        await self._login.close()
 
     def step(self) -> None:
         """Let the engine act on everything that it has been told."""
@@ -193,14 +187,9 @@ class Dispatcher:
         for instruction in self.engine.step(now, start_runs=may_run):
             match instruction:
                 case StartRun():
-                    worker = self.pool.seats[instruction.seat]
-                    worker.runs[instruction.message.id] = instruction
-                    worker.may_time_out = True
-                    self._channel.post(worker.id, instruction.message)
+                    self.pool.start_run(instruction)
                 case StopRun(run):
-                    for worker in self.processes.workers.values():
-                        if run in worker.runs:
-                            self._stopping.ask(worker, [run])
+                    self.pool.stop_run(run)
                 case Reply(worker_id, answer):
                     self._channel.post(worker_id, answer)
                 case LogLine(text, is_warning):
@@ -218,24 +207,22 @@ class Dispatcher:
             from reconciler.dispatcher.webhooks.reviewers import Reviewers
             from reconciler.dispatcher.webhooks.webhooks import Webhooks
 
-            processes = partial(self._processes_for, _for_reviews=True)
-            reviewers = partial(Reviewers, self.settings, self._channel, self.tasks, processes)
             self.webhooks = Webhooks(
                 self.settings,
                 operator,
                 await self._connection,
                 self.tasks,
                 self._directory,
-                reviewers,
+                partial(Reviewers, self._tools),
             )
             self.inbox.reviewers = self.webhooks.reviewers
         if self.webhooks:
             await self.webhooks.register(operator)
 
     def _broadcast(self, message: wire.ToWorker) -> None:
-        self.processes.broadcast(message)
+        self.pool.broadcast(message)
         if self.webhooks:
-            self.webhooks.reviewers.processes.broadcast(message)
+            self.webhooks.reviewers.broadcast(message)
 
     def _record_event(self, subject: Entry, content: EventContent) -> None:
         if self._recorder:
@@ -259,30 +246,16 @@ class Dispatcher:
 
         self.tasks.start(write())
 
-    def _new_client(self) -> AsyncClient:
-        credentials = self._credentials
-        client = AsyncClient(credentials.access, credentials.refresh, self.inbox.count_request)
-        credentials.subscribe(client.use)
-        self._clients.append(client)
-        return client
-
     def _connect(self, operator: str) -> Cluster:
-        credentials, broadcast = self._credentials, self._broadcast
-        client = self._new_client()
+        credentials, broadcast = self._login.credentials, self._broadcast
         credentials.subscribe(lambda access: broadcast(wire.NewAccess(access)))
         self.tasks.start(credentials.keep_fresh())
         kinds_changed = partial(broadcast, wire.KindsChanged())
         cluster = Cluster(
-            client, self.engine, self.tasks, self.turns, self.step, kinds_changed, operator
+            self._login, self.engine, self.tasks, self.turns, self.step, kinds_changed, operator
         )
         self._connection.set_result(cluster)
         return cluster
-
-    def _worker_ended(self, worker: Worker) -> None:
-        was_idle = not worker.runs and not worker.killed
-        self._containment.died(worker, clock.now())
-        self.pool.ended(worker, was_idle=was_idle)
-        self.step()
 
     async def _tick(self) -> None:
         while True:
@@ -290,17 +263,10 @@ class Dispatcher:
             # First, for after a pause of this process the answers to old runs may be waiting.
             await self._channel.drained()
             now = clock.now()
-            for worker in self.processes.workers.values():
-                if self._containment.check(worker, now):
-                    self.pool.withdraw(worker)
-            for worker in self._stopping.overdue(now):
-                self.pool.withdraw(worker)
-                self.processes.kill(worker)
-            self.processes.end_slow_exits(now)
+            self.pool.check(now)
             if self.webhooks:
                 self.webhooks.reviewers.check(now)
             self._watchdog.ensure_running()  # In case there was no file descriptor for a new one.
-            self.pool.mend()
 
 
 def _for_threads(client: AsyncClient) -> Callable[[Request], Response]:

@@ -10,7 +10,7 @@ from reconciler.dispatcher import clock
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.pool.channel import Channel
 from reconciler.dispatcher.pool.containment import Containment, log_failure
-from reconciler.dispatcher.pool.processes import Processes
+from reconciler.dispatcher.pool.pool import Pool
 from reconciler.dispatcher.pool.worker import Worker
 from reconciler.dispatcher.questions import Questions
 
@@ -20,9 +20,11 @@ if TYPE_CHECKING:
 
 @dataclass(eq=False)
 class Inbox:
+    """Workers for runs and for reviews send some messages alike, and some of their own."""
+
     _engine: Engine
     _channel: Channel
-    _processes: Processes
+    _pool: Pool
     _containment: Containment
     _questions: Questions
     requests: Counter[tuple[str, int]] = field(default_factory=Counter)  # By method and status.
@@ -32,12 +34,14 @@ class Inbox:
         self.requests[method, status] += 1
 
     def received(self, worker_id: int, messages: list[wire.ToDispatcher]) -> None:
-        worker = self._processes.workers.get(worker_id)
-        if worker is None:
-            if self.reviewers and (worker := self.reviewers.processes.workers.get(worker_id)):
-                for message in messages:
-                    self._from_reviewer(self.reviewers, worker, message)
-            return  # Else it is dead, and its runs have been settled.
+        """The messages of a worker that is gone are dropped, since its runs have been settled."""
+        if worker := self._pool.workers.get(worker_id):
+            self._from_runner(worker, messages)
+        elif self.reviewers and (worker := self.reviewers.workers.get(worker_id)):
+            for message in messages:
+                self._from_reviewer(self.reviewers, worker, message)
+
+    def _from_runner(self, worker: Worker, messages: list[wire.ToDispatcher]) -> None:
         now = worker.busy_at = clock.now()
         for message in messages:
             match message:
@@ -48,20 +52,14 @@ class Inbox:
                 case _ if isinstance(message, wire.Report):
                     if message.run in worker.runs:
                         self._engine.report(message)
-                case wire.Requested():
-                    self.count_request(message.method, message.status)
-                case wire.Receipt():
-                    self._channel.note(worker.id, message)
                 case wire.Cancelled():
                     self._containment.cancelled(message)
-                case wire.Debugging():
-                    worker.debugging = True
                 case wire.Garbled():
                     self._make_up_for(worker, message, now)
-                case _ if isinstance(message, wire.Booting):
-                    self._processes.booted(worker, message)
+                case _:
+                    self._from_any(worker, message)
         if worker.leaving:
-            self._processes.dismiss(worker)
+            self._pool.exit_if_idle(worker)
 
     def _from_reviewer(
         self, reviewers: "Reviewers", worker: Worker, message: wire.ToDispatcher
@@ -73,23 +71,27 @@ class Inbox:
             case wire.Ask():
                 message.run = wire.ANY_REVIEW
                 self._questions.answer(worker.id, message, clock.now())
+            case wire.Cancelled():
+                reviewers.located(worker, message)
+            case wire.Garbled(kind="Ask"):
+                self._questions.refuse(worker.id, message.number, message.reason)
+            case _:
+                self._from_any(worker, message)
+
+    def _from_any(self, worker: Worker, message: wire.ToDispatcher) -> None:
+        match message:
             case wire.Requested():
                 self.count_request(message.method, message.status)
             case wire.Receipt():
                 self._channel.note(worker.id, message)
-            case wire.Cancelled():
-                reviewers.located(worker, message)
             case wire.Debugging():
                 worker.debugging = True
-            case wire.Garbled(kind="Ask"):
-                self._questions.refuse(worker.id, message.number, message.reason)
             case _ if isinstance(message, wire.Booting):
-                reviewers.processes.booted(worker, message)
+                worker.booted(message)
 
     def _finish(self, worker: Worker, done: wire.Done, now: float) -> None:
         self._containment.finished(worker, worker.runs.pop(done.run), done)
-        worker.finished_runs += 1
-        worker.output.run_ended()
+        worker.count_run()
         worker.debugging = False
         self._engine.finish(done, now)
 
@@ -102,7 +104,7 @@ class Inbox:
         if lost.kind == "Ask":
             self._questions.refuse(worker.id, lost.number, problem)
         elif not worker.ready:
-            self._processes.booted(worker, wire.BootFailed(problem))
+            worker.booted(wire.BootFailed(problem))
         elif run := worker.runs.get(lost.number):
             log_failure(worker, run, problem)
             self._engine.lost_report(lost.number)

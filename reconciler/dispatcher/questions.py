@@ -13,19 +13,19 @@ from reconciler.dispatcher.pool.channel import Channel
 from reconciler.dispatcher.settings import Settings
 from reconciler.dispatcher.tasks import Tasks
 from reconciler.errors import ApiError, BadRequest, SetupError
-from reconciler.kube.auth.credentials import Credentials
 
 RENEWAL_TIMEOUT = 20
 
 
 @dataclass(eq=False)
 class Questions:
+    """The engine answers most questions at once. Those that need the server get a task."""
+
     _settings: Settings
     _engine: Engine
     _channel: Channel
     _tasks: Tasks
     _cluster: Awaitable[Cluster]
-    _credentials: Credentials
 
     def __post_init__(self) -> None:
         qps, burst = self._settings.kube_api_qps, self._settings.kube_api_burst
@@ -97,6 +97,7 @@ class Questions:
         self._channel.send(worker, answer)
 
     async def _renew(self, worker: int, number: int, question: wire.RenewAccess) -> None:
-        renewal = self._tasks.start(self._credentials.refresh(question.rejected))
+        credentials = (await self._cluster).login.credentials
+        renewal = self._tasks.start(credentials.refresh(question.rejected))
         await asyncio.wait([renewal], timeout=RENEWAL_TIMEOUT)
-        self._channel.send(worker, wire.Answer(number, access=self._credentials.access))
+        self._channel.send(worker, wire.Answer(number, access=credentials.access))

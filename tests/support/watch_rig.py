@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import threading
+from types import SimpleNamespace
 
 import uvloop
 
@@ -77,8 +78,9 @@ class WatchRig:
         pass
 
     async def start(self, namespace, kinds):
+        login = SimpleNamespace(new_client=lambda: self._client)
         self._cluster = Cluster(
-            self._client, self._engine, self._tasks, Turns(), self._step, lambda: None, "test"
+            login, self._engine, self._tasks, Turns(), self._step, lambda: None, "test"
         )
         self.watches = self._cluster.watches
         await self._cluster.discover()

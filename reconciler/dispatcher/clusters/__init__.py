@@ -1,1 +1,1 @@
-"""What is read from the cluster: kinds and watches. It knows nothing of workers or Leases."""
+"""A cluster's credentials, kinds and watches. It knows nothing of workers or Leases."""

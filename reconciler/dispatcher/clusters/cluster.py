@@ -1,20 +1,22 @@
-"""The dispatcher's way to one cluster: a client, the kinds and the watches."""
+"""The dispatcher's way to one cluster: its login, its kinds and its watches."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from reconciler.core.engine import Engine
 from reconciler.dispatcher.clusters.kinds import ServedKinds
+from reconciler.dispatcher.clusters.login import ClusterLogin
 from reconciler.dispatcher.clusters.watches import Watches
 from reconciler.dispatcher.retrying import ThrottledWarnings
 from reconciler.dispatcher.tasks import Tasks
 from reconciler.dispatcher.turns import Turns
-from reconciler.kube.async_client import AsyncClient
 
 
 @dataclass(eq=False)
 class Cluster:
-    client: AsyncClient
+    """All that belongs to one API server. Only the engine and the loop's helpers are shared."""
+
+    login: ClusterLogin
     _engine: Engine
     _tasks: Tasks
     _turns: Turns
@@ -23,6 +25,7 @@ class Cluster:
     operator: str
 
     def __post_init__(self) -> None:
+        self.client = self.login.new_client()
         self.kinds = ServedKinds(self.client, self._rebind)
         self.watches = Watches(
             self._engine,

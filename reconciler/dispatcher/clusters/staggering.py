@@ -15,7 +15,7 @@ SLICE_SECONDS = 0.001
 
 
 class Place:
-    """One of a turnstile's places. It is soon free anyway, so a request that hangs holds up no other."""
+    """A place in a turnstile. It is soon free anyway, so a request that hangs delays no other."""
 
     def __init__(self, release: Callable[[], None]) -> None:
         self._release: Callable[[], None] | None = release

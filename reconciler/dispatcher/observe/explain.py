@@ -51,9 +51,9 @@ def _worker(dispatcher: Dispatcher, key: KeySnapshot) -> str:
     if key.seat == WAITING_ROOM:
         return "the next spare that is free, because it was in one that died"
     # After a reload, a run is still in the old process.
-    running = (one for one in dispatcher.processes.workers.values() if key.run in one.runs)
+    running = (one for one in dispatcher.pool.workers.values() if key.run in one.runs)
     worker = next(running, dispatcher.pool.seats.get(key.seat))
-    text = seat_name(key.seat) + (f" (process {worker.pid})" if worker else "")
+    text = seat_name(key.seat) + (f" (process {worker.process.pid})" if worker else "")
     if key.spare is None:
         return text
     why = "crashed or hung one" if key.spare == CULPRITS else "was in one that died"

@@ -37,8 +37,7 @@ def is_ready(found: list[Check]) -> bool:
 
 def _workers(dispatcher: Dispatcher, overview: Overview) -> Check:
     pool = dispatcher.pool
-    for seat, error in pool.boot_errors.items():
-        why = error.partition("\n")[0]
+    for seat, why in pool.boot_errors.items():
         return Check("workers", "failed", f"worker {seat_name(seat)} cannot start: {why}")
     if not overview.controllers:
         return Check("workers", "failed", "they are starting")

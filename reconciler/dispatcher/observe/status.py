@@ -16,7 +16,7 @@ from reconciler.version import VERSION
 def status(dispatcher: Dispatcher, controllers: list[ControllerSnapshot]) -> reports.Status:
     pool, replica, cluster = dispatcher.pool, dispatcher.replica, dispatcher.cluster
     # The pool has no declarations at the start, nor in the middle of a reload.
-    imported = (worker.declared for worker in dispatcher.processes.workers.values())
+    imported = (worker.declared for worker in pool.workers.values())
     declared = pool.declared or next(filter(None, imported), None)
     spares = {seat for seat in (*pool.seats, *pool.restarts, *pool.boot_errors) if seat < 0}
     seats = [*range(pool.size), *sorted(spares, reverse=True)]
@@ -77,7 +77,7 @@ def _controller(one: ControllerSnapshot, slots: int) -> reports.ControllerStatus
 def _worker(dispatcher: Dispatcher, seat: int) -> reports.WorkerStatus:
     pool, load = dispatcher.pool, dispatcher.engine.seat(seat)
     worker, problem = pool.seats.get(seat), pool.boot_errors.get(seat)
-    leaving = (one for one in dispatcher.processes.workers.values() if one.ready and one.leaving)
+    leaving = (one for one in pool.workers.values() if one.ready and one.leaving)
     state: reports.WorkerState = "stopped"
     if worker:
         state = "ready"
@@ -87,11 +87,11 @@ def _worker(dispatcher: Dispatcher, seat: int) -> reports.WorkerStatus:
         state = "stopping"
     elif (seat >= 0 or load.waiting) and not dispatcher.stopping:
         state = "starting"
-    cpu, memory = worker.usage() if worker else (0.0, 0)
+    cpu, memory = worker.process.usage() if worker else (0.0, 0)
     return reports.WorkerStatus(
         name=seat_name(seat),
         state=state,
-        pid=worker.pid if worker else None,
+        pid=worker.process.pid if worker else None,
         slots=load.slots,
         busy=load.running,
         waiting=load.waiting,
@@ -99,7 +99,7 @@ def _worker(dispatcher: Dispatcher, seat: int) -> reports.WorkerStatus:
         cpu_seconds=round(cpu, 3),
         memory_bytes=memory,
         restarts=pool.restarts[seat],
-        problem=problem and problem.partition("\n")[0],
+        problem=problem,
     )
 
 
@@ -123,12 +123,12 @@ def _reviewers(dispatcher: Dispatcher) -> list[reports.WorkerStatus]:
     for seat in range(dispatcher.settings.webhook_workers):
         one, problem = reviewers.seats.get(seat), reviewers.boot_errors.get(seat)
         worker = one.worker if one and not one.worker.gone.is_set() else None
-        cpu, memory = worker.usage() if worker else (0.0, 0)
+        cpu, memory = worker.process.usage() if worker else (0.0, 0)
         shown.append(
             reports.WorkerStatus(
-                name=f"review-{seat}",
+                name=reviewers.seat_name(seat),
                 state="ready" if worker else "failing" if problem else "starting",
-                pid=worker.pid if worker else None,
+                pid=worker.process.pid if worker else None,
                 slots=dispatcher.settings.threads if worker else 0,
                 busy=len(one.calls) if one and worker else 0,
                 waiting=0 if seat else len(reviewers.waiting),  # They share one queue.

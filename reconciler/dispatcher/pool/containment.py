@@ -19,6 +19,7 @@ from reconciler.log_once import LogOnce
 from reconciler.objects.conditions import CRASHED, TIMED_OUT
 from reconciler.objects.entry import Entry
 from reconciler.text import count
+from reconciler.wire.work import Daemon, Delivery, Reconcile
 
 GRACE = 2.0  # From setting `ctx.stopping` to ending the process.
 DUMP_SECONDS = 0.2
@@ -34,13 +35,22 @@ class _LateRun:
     killed: bool = False
 
 
+MarkUnready = Callable[[StartRun, str, str, Callable[[], None]], None]
+
+
 class Containment:
+    """Keeps the harm of a run that hangs or crashes to that run's key.
+
+    A late run is asked to stop. After `GRACE` its process is killed, but first asked for its stacks
+    if it has not answered. Only the runs that the engine blames for a death count as failed.
+    """
+
     def __init__(
         self,
         engine: Engine,
         channel: Channel,
         record_event: Callable[[Entry, EventContent], None],
-        mark_unready: Callable[[StartRun, str, str, Callable[[], None]], None],
+        mark_unready: MarkUnready,
         *,
         sequential: bool,
     ) -> None:
@@ -83,7 +93,7 @@ class Containment:
         """Settle the runs of a process that has been reaped."""
         runs, worker.runs = worker.runs, {}
         overdue = {id: late for id in runs if (late := self._overdue.pop(id, None))}
-        words = worker.last_words.take()
+        words = worker.process.last_words.take()
         timed_out = {id for id, late in overdue.items() if late.killed}
         if worker.killed:
             for id in runs:
@@ -118,10 +128,10 @@ class Containment:
         elif not overdue.killed:
             if overdue.stack is None and not overdue.dumped:
                 overdue.dumped, overdue.since = True, now - GRACE + DUMP_SECONDS
-                worker.dump_stacks()
+                worker.process.dump_stacks()
             else:
                 overdue.killed = True
-                worker.kill()
+                worker.process.kill()
                 return True
         return False
 
@@ -133,9 +143,9 @@ class Containment:
         else:
             done = wire.Done(run.message.id, "crash", error=f"Its process {worker.fate}.")
             reason, message = "ReconcileCrashed", done.error
-        if run.message.entry and not run.mapped:
+        if isinstance(work := run.message.work, Reconcile | Daemon | Delivery):
             content = EventContent(run.message.controller, reason, message, warning=True)
-            self._record_event(run.message.entry, content)
+            self._record_event(work.entry, content)
         trace = self._trace(run, without_our_frames(stack), now)
         end = partial(self._end_culprit, worker, run, done, message, trace)
         if run.ready:

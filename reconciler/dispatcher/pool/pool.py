@@ -1,59 +1,82 @@
-"""Which process serves which seat: replacing the dead, resizing and reloading."""
+"""The workers that run handlers: which serves which seat, through crashes, resizes and reloads."""
 
 import asyncio
-import contextlib
-from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from dataclasses import dataclass
 
 from reconciler.core.engine import Engine
+from reconciler.core.instructions import StartRun
 from reconciler.core.placement import CULPRITS, SPARE_SEATS, TRIAL_SEATS, seat_name
 from reconciler.dispatcher import clock
 from reconciler.dispatcher.logs import log
-from reconciler.dispatcher.pool.processes import MIN_TEARDOWN, Processes
+from reconciler.dispatcher.pool.containment import Containment
+from reconciler.dispatcher.pool.keeper import Keeper, KeeperTools, until_gone
+from reconciler.dispatcher.pool.stopping import StopRequests
 from reconciler.dispatcher.pool.worker import Worker
-from reconciler.dispatcher.retrying import Backoff
-from reconciler.dispatcher.settings import Settings
-from reconciler.dispatcher.tasks import Tasks
 from reconciler.errors import SetupError
-from reconciler.text import some
 from reconciler.wire import Declared
 
 SPARE_IDLE_SECONDS = 30
-STABLE_AFTER = 10  # A worker that dies idle and younger than this counts as a failed boot.
 
 # Checks new declarations beside the old, and returns the call that puts them into force.
 Prepare = Callable[[Declared, Declared | None], Awaitable[Callable[[int], None]]]
 
 
-@dataclass(eq=False)
-class Pool:
-    """A seat has slots only while a live, ready worker sits in it."""
+class Pool(Keeper):
+    """Keeps the workers for the engine's runs, which all declare the same operator.
 
-    _settings: Settings
-    _engine: Engine
-    _processes: Processes
-    _tasks: Tasks
-    _prepare: Prepare
-    _step: Callable[[], None]
+    A seat has slots only while a live, ready worker sits in it.
+    """
 
-    def __post_init__(self) -> None:
+    def __init__(
+        self,
+        tools: KeeperTools,
+        engine: Engine,
+        containment: Containment,
+        prepare: Prepare,
+        step: Callable[[], None],
+    ) -> None:
+        super().__init__(tools)
         self.size = self._settings.workers
         self.seats: dict[int, Worker] = {}
         self.declared: Declared | None = None  # What the seated workers declare.
-        self.restarts: Counter[int] = Counter()
-        self.boot_errors: dict[int, str] = {}
-        self._filling: dict[int, asyncio.Task[None]] = {}
-        self._backoffs: dict[int, Backoff] = defaultdict(lambda: Backoff(0.5, 30))
+        self._engine = engine
+        self._containment = containment
+        self._prepare = prepare
+        self._step = step
+        self._stopping = StopRequests(self._channel, self._settings.shutdown_timeout)
         self._reshaping = asyncio.Lock()
-        self._closed = False
         self._offers_trial_seats = True
+
+    def seat_name(self, seat: int) -> str:
+        return seat_name(seat)
+
+    def start_run(self, run: StartRun) -> None:
+        """The message leaves with the channel's next flush, as does that of `stop_run`."""
+        worker = self.seats[run.seat]
+        worker.runs[run.message.id] = run
+        worker.may_time_out = True
+        self._channel.post(worker.id, run.message)
+
+    def stop_run(self, run: int) -> None:
+        for worker in self.workers.values():
+            if run in worker.runs:
+                self._stopping.ask(worker, [run])
+
+    def check(self, now: float) -> None:
+        for worker in self.workers.values():
+            if self._containment.check(worker, now):
+                self._withdraw(worker)
+        for worker in self._stopping.overdue(now):
+            self._withdraw(worker)
+            worker.kill()
+        super().check(now)
+        self._mend()
 
     async def import_operator(self) -> list[Worker]:
         """New workers for all seats, which agree on what the operator declares."""
-        workers = await self._all_or_none(map(self._processes.spawn, range(self.size)))
+        workers = await self._all_or_none(map(self._spawn, range(self.size)))
         if any(not _agree(one.declared, workers[0].declared) for one in workers):
-            self._dismiss(workers)
+            self._dismiss_all(workers)
             raise SetupError(
                 "The workers disagree on what the operator declares. Its source changed while "
                 "they started, or its declarations depend on chance or on the order of a set."
@@ -71,7 +94,7 @@ class Pool:
             install = await self._prepare(declared, self.declared)
             await self._all_or_none(map(self._started, workers))
         except BaseException:
-            self._dismiss(workers)
+            self._dismiss_all(workers)
             raise
         # There is no way back from here, so a failure must stop the dispatcher.
         return await self._tasks.start(self._swap(workers, declared, install))
@@ -79,11 +102,11 @@ class Pool:
     async def _swap(
         self, workers: list[Worker], declared: Declared, install: Callable[[int], None]
     ) -> list[Worker]:
-        earlier = [one for one in self._processes.workers.values() if one not in workers]
+        earlier = [one for one in self.workers.values() if one not in workers]
         differs = not _agree(declared, self.declared)
         self.declared = None  # No seat is filled meanwhile.
         self._stop_filling()
-        self._dismiss(earlier)
+        self._dismiss_all(earlier)
         if differs and any(worker.runs for worker in earlier):
             log.info("The declarations changed, so new runs wait until the old ones have ended.")
             await self._wait_until_idle(earlier)
@@ -106,7 +129,7 @@ class Pool:
     async def resize(self, size: int) -> None:
         async with self._reshaping:
             self._check_running()
-            added = await self._all_or_none(map(self._processes.spawn, range(self.size, size)))
+            added = await self._all_or_none(map(self._spawn, range(self.size, size)))
             try:
                 if any(not _agree(one.declared, self.declared) for one in added):
                     raise SetupError(
@@ -115,92 +138,58 @@ class Pool:
                     )
                 await self._all_or_none(map(self._started, added))
             except BaseException:
-                self._dismiss(added)
+                self._dismiss_all(added)
                 raise
             self.size = size
             self._engine.resize(size)
             for worker in added:
                 self._seat(worker)
             self._stop_filling()
-            removed = [one for one in self._processes.workers.values() if one.seat >= size]
-            self._dismiss(removed)
+            removed = [one for one in self.workers.values() if one.seat >= size]
+            self._dismiss_all(removed)
             self.boot_errors = {seat: why for seat, why in self.boot_errors.items() if seat < size}
             self._step()
         log.info("Scaled to %d worker%s.", size, "s" * (size != 1))
         await until_gone(removed)  # Unlocked, so that a long run holds up no other change.
 
-    def ended(self, worker: Worker, *, was_idle: bool) -> None:
+    def _ended(self, worker: Worker) -> None:
+        was_idle = not worker.runs and not worker.killed
+        self._containment.died(worker, clock.now())
         if self.seats.get(worker.seat) is worker:
             self._unseat(worker)
-            self.restarts[worker.seat] += 1
-            if not (was_idle and clock.now() - worker.born_at < STABLE_AFTER):
-                self._backoffs[worker.seat].reset()
-        self.mend()
+            self._count_death(worker, was_idle=was_idle)
+        self._mend()
+        self._step()
 
-    def mend(self) -> None:
+    def _mend(self) -> None:
         """Start a process for every seat that needs one, and let go of those that are spent."""
         if self.declared is None or self._closed:
             return
         for worker in list(self.seats.values()):
             if self._is_spent(worker):
-                self._dismiss([worker])
+                self._dismiss(worker)
         self._offer_trial_seats()
         spares = [seat for seat in SPARE_SEATS if self._engine.seat(seat).waiting]
         for seat in (*range(self.size), *spares):
-            if seat not in self.seats and seat not in self._filling:
-                self._filling[seat] = self._tasks.start(self._fill(seat))
+            self._fill(seat)
 
-    def withdraw(self, worker: Worker) -> None:
-        """Send it nothing more: it is dead, or about to be."""
+    def _withdraw(self, worker: Worker) -> None:
         if self.seats.get(worker.seat) is worker:
             self._engine.set_slots(worker.seat, 0)
 
-    async def close(self, timeout: float) -> bool:
-        """Drain and stop every worker. False if one had to be killed in a run or its teardown."""
-        self._closed = True
-        self._stop_filling()
-        workers = list(self._processes.workers.values())
-        self._dismiss(workers)
-        began = clock.now()
-        busy = [one for one in await _alive_at(began + timeout, workers) if one.runs]
-        for worker in busy:
-            self._cut_short(worker)
-        idle = [one for one in workers if one.ready and one not in busy]
-        slow = await _alive_at(began + MIN_TEARDOWN, idle)
-        for worker in slow:
-            self._cut_short(worker)
-        await self.kill_all()
-        return not (busy or slow)
+    def _needs_worker(self, seat: int) -> bool:
+        return seat not in self.seats
 
-    async def kill_all(self) -> None:
-        workers = list(self._processes.workers.values())
-        for worker in workers:
-            self.withdraw(worker)
-            self._processes.kill(worker)
-        await until_gone(workers)
-
-    async def _fill(self, seat: int) -> None:
-        backoff = self._backoffs[seat]
-        while seat not in self.seats:
-            await asyncio.sleep(backoff.next_delay() * (backoff.failures > 1))
-            try:
-                worker = await self._processes.spawn(seat)
-                if _agree(worker.declared, self.declared):
-                    await self._processes.start(worker)
-                    self._seat(worker)
-                    continue
-                self._processes.dismiss(worker)
-                log.warning("The operator's declarations were edited, so all workers are reloaded.")
-                # In a task of its own, because a reload cancels this one.
-                if failure := await asyncio.shield(self._tasks.start(self._try_to_reload())):
-                    raise failure
-            except SetupError as error:
-                summary, _, trace = str(error).partition("\n")
-                trace = "" if self.boot_errors.get(seat) == str(error) else trace
-                self.boot_errors[seat] = str(error)
-                message = "Worker %s cannot start, and will be tried again: %s"
-                log.error(message, seat_name(seat), summary, extra={"trace": trace})
-        del self._filling[seat]
+    async def _seat_new_worker(self, seat: int) -> None:
+        worker = await self._spawn(seat)
+        if _agree(worker.declared, self.declared):
+            self._seat(await self._started(worker))
+            return
+        self._dismiss(worker)
+        log.warning("The operator's declarations were edited, so all workers are reloaded.")
+        # The reload has a task of its own, because it cancels this one.
+        if failure := await asyncio.shield(self._tasks.start(self._try_to_reload())):
+            raise failure
 
     async def _try_to_reload(self) -> SetupError | None:
         if self._reshaping.locked():
@@ -219,21 +208,9 @@ class Pool:
             self._engine.offer_trial_seats(offers)
             self._step()
 
-    def _cut_short(self, worker: Worker) -> None:
-        keys = some([run.message.key for run in worker.runs.values()], most=20)
-        doing = f"running {keys}" if keys else "tearing down"
-        log.warning("Worker %s is still %s, and is killed.", worker.name, doing)
-        self._processes.kill(worker)
-
     def _is_spent(self, worker: Worker) -> bool:
-        limit = self._settings.max_worker_memory
-        # Not before its first run, or a limit that is too low would let nothing run at all.
-        has_run = worker.finished_runs or worker.runs
-        if limit and has_run and (used := worker.usage().memory) > limit:
-            message = "Worker %s uses %d MiB, more than --max-worker-memory, and is replaced."
-            log.warning(message, worker.name, used >> 20)
-            self.restarts[worker.seat] += 1
-            self._backoffs[worker.seat].reset()
+        if excess := self._excess_memory(worker):
+            self._count_replacement(worker, excess)
             return True
         is_idle = not worker.runs and clock.now() - worker.busy_at > SPARE_IDLE_SECONDS
         if worker.seat < 0 and is_idle:
@@ -243,7 +220,7 @@ class Pool:
 
     def _seat(self, worker: Worker) -> None:
         if self._closed or worker.has_ended:
-            self._processes.dismiss(worker)
+            self._dismiss(worker)
             return
         self.seats[worker.seat] = worker
         self.boot_errors.pop(worker.seat, None)
@@ -254,17 +231,14 @@ class Pool:
 
     def _unseat(self, worker: Worker) -> None:
         if self.seats.get(worker.seat) is worker:
-            self.withdraw(worker)
+            self._withdraw(worker)
             del self.seats[worker.seat]
 
-    def _dismiss(self, workers: Iterable[Worker]) -> None:
-        for worker in workers:
-            self._unseat(worker)
-            self._processes.dismiss(worker)
-
-    def _stop_filling(self) -> None:
-        while self._filling:
-            self._filling.popitem()[1].cancel()
+    def _dismiss(self, worker: Worker) -> None:
+        self._unseat(worker)
+        if not worker.leaving:
+            self._stopping.ask_all(worker)
+        super()._dismiss(worker)
 
     def _check_running(self) -> None:
         if self.declared is None or self._closed:
@@ -280,7 +254,7 @@ class Pool:
             await asyncio.sleep(0.01)
 
     async def _started(self, worker: Worker) -> Worker:
-        await self._processes.start(worker)
+        await self._start(worker, is_throttled=self._settings.kube_api_qps is not None)
         return worker
 
     async def _all_or_none(self, boots: Iterable[Awaitable[Worker]]) -> list[Worker]:
@@ -291,21 +265,9 @@ class Pool:
             for task in tasks:
                 task.cancel()
             results = await asyncio.gather(*tasks, return_exceptions=True)
-            self._dismiss(result for result in results if isinstance(result, Worker))
+            self._dismiss_all(result for result in results if isinstance(result, Worker))
             raise
 
 
 def _agree(one: Declared | None, other: Declared | None) -> bool:
     return one is not None and other is not None and one.operator == other.operator
-
-
-async def _alive_at(deadline: float, workers: list[Worker]) -> list[Worker]:
-    """Returns sooner if all have ended."""
-    with contextlib.suppress(TimeoutError):
-        await asyncio.wait_for(until_gone(workers), deadline - clock.now())
-    return [worker for worker in workers if not worker.has_ended]
-
-
-async def until_gone(workers: Iterable[Worker]) -> None:
-    for worker in workers:
-        await worker.gone.wait()

@@ -1,63 +1,98 @@
-"""Starting, booting, stopping and reaping worker processes. The pool decides which and when."""
+"""What the operating system does for the pool: starting, signalling and reaping processes."""
 
 import asyncio
 import contextlib
+import os
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
-from types import FrameType
+from typing import NamedTuple
 
-from reconciler import wire
-from reconciler.dispatcher import clock
 from reconciler.dispatcher.descriptors import explain
-from reconciler.dispatcher.launcher import Launcher
-from reconciler.dispatcher.logs import LogWriter, log
+from reconciler.dispatcher.launcher import Launched, Launcher
+from reconciler.dispatcher.logs import LogWriter
 from reconciler.dispatcher.pool.channel import Channel
-from reconciler.dispatcher.pool.worker import Worker
-from reconciler.dispatcher.settings import Settings
-from reconciler.dispatcher.tasks import Tasks
+from reconciler.dispatcher.pool.last_words import LastWords
+from reconciler.dispatcher.pool.line_pipe import LinePipe
+from reconciler.dispatcher.pool.output import MAX_RECORD_BYTES, Output
 from reconciler.dispatcher.turns import Turns
 from reconciler.errors import SetupError
-from reconciler.kube.auth.credentials import Credentials
 from reconciler.process.watchdog import Watchdog
 
-BOOT_TIMEOUT = 300
-MIN_TEARDOWN = 3  # What an idle worker gets to exit, however short --shutdown-timeout is.
 LATE_MESSAGE_SECONDS = 0.02  # For messages that were on their way when a process died.
+
+
+class ProcessUsage(NamedTuple):
+    cpu_seconds: float = 0
+    memory: int = 0
+
+
+class WorkerProcess:
+    """One child process and its pipes."""
+
+    def __init__(self, launched: Launched, output: Output, turns: Turns) -> None:
+        self.id = launched.id
+        self.pid = launched.process.pid
+        self.output = output
+        self.last_words = LastWords()
+        self._process = launched.process
+        self._is_removed = False  # From then on, its number may be a stranger's.
+        self._pipes = [
+            LinePipe(launched.log, turns, output.take_records, MAX_RECORD_BYTES),
+            LinePipe(launched.last_words, turns, self.last_words.add),
+        ]
+        if launched.stderr is not None:
+            self._pipes.append(LinePipe(launched.stderr, turns, output.take_stderr))
+
+    def exit_code(self) -> int | None:
+        """None while it lives. Asking reaps it."""
+        return self._process.poll()
+
+    def usage(self) -> ProcessUsage:
+        """Zero if it cannot be read, for that takes a file descriptor."""
+        with contextlib.suppress(OSError):
+            import psutil  # Most operators are never asked.
+
+            with contextlib.suppress(psutil.Error):
+                process = psutil.Process(self.pid)
+                return ProcessUsage(sum(process.cpu_times()[:2]), process.memory_info().rss)
+        return ProcessUsage()
+
+    def dump_stacks(self) -> None:
+        """Works even while a handler holds the GIL. The stacks arrive in `last_words`."""
+        self._process.send_signal(signal.SIGUSR1)
+
+    def kill(self) -> None:
+        """End it and everything that it started."""
+        if not self._is_removed:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.pid, signal.SIGKILL)
+
+    def read_to_end(self) -> Generator[None, None, None]:
+        """Take what it left in its pipes, and close them."""
+        for pipe in self._pipes:
+            yield from pipe.read_to_end()
+        self.output.unmute()
+        self._is_removed = True
 
 
 @dataclass(eq=False)
 class Processes:
-    _settings: Settings
+    """The dispatcher's worker processes of every sort. A `Keeper` decides which to start."""
+
     _launcher: Launcher
     _channel: Channel
     _turns: Turns
-    _tasks: Tasks
     _watchdog: Watchdog
-    _credentials: Credentials
     _logs: LogWriter
-    _died: Callable[[Worker], None]  # Called at once.
-    _ended: Callable[[Worker], None]  # Called when its last messages have been read.
-    _for_reviews: bool = False
-    _dismissed: Callable[[Worker], None] | None = None  # Called once.
 
     def __post_init__(self) -> None:
-        self.workers: dict[int, Worker] = {}
-        self._reaped: set[Worker] = set()
-        loop = asyncio.get_running_loop()
+        self._followed: dict[WorkerProcess, Callable[[], None]] = {}
+        self._loop = asyncio.get_running_loop()
+        signal.signal(signal.SIGCHLD, self._child_ended)  # uvloop's add_signal_handler refuses it.
 
-        others = signal.getsignal(signal.SIGCHLD) if self._for_reviews else None
-
-        def child_ended(number: int, frame: FrameType | None) -> None:
-            if callable(others):
-                others(number, frame)
-            if not loop.is_closed():
-                loop.call_soon_threadsafe(self.reap)
-
-        signal.signal(signal.SIGCHLD, child_ended)  # uvloop's add_signal_handler refuses this one.
-
-    async def spawn(self, seat: int) -> Worker:
-        """A new process that has imported the operator. Raises SetupError with the reason."""
+    def launch(self, name: str) -> WorkerProcess:
+        """Raises SetupError with the reason."""
         try:
             with contextlib.ExitStack() as on_failure:
                 launched = self._launcher.take()
@@ -66,93 +101,29 @@ class Processes:
                 on_failure.pop_all()
         except OSError as error:
             raise SetupError(f"No worker process can be started. {explain(error)}") from None
-        name = f"review-{seat}" if self._for_reviews else None
-        worker = self.workers[launched.id] = Worker(seat, launched, self._logs, self._turns, name)
-        if self._for_reviews:
-            self._watchdog.spare(worker.pid)  # It cannot write, so it needs no Lease.
-        self.reap()  # One that started early may have ended before we listened for that.
-        await self._boot_step(worker, lambda: worker.declared is not None, "importing the operator")
-        return worker
+        return WorkerProcess(launched, Output(name, self._logs), self._turns)
 
-    async def start(self, worker: Worker) -> None:
-        """Hand over the credentials, and wait for the lifespan."""
-        # Someone else's request waits for a review, so that does not queue behind the runs.
-        is_throttled = self._settings.kube_api_qps is not None and not self._for_reviews
-        self._channel.send(worker.id, wire.Start(self._credentials.access, is_throttled))
-        await self._boot_step(worker, lambda: worker.ready, "in its lifespan")
+    def on_death(self, process: WorkerProcess, died: Callable[[], None]) -> None:
+        self._followed[process] = died
+        self._reap()  # One that started early may have ended before we listened for that.
 
-    def booted(self, worker: Worker, message: wire.Booting) -> None:
-        match message:
-            case wire.Declared():
-                worker.declared = message
-            case wire.BootFailed():
-                worker.boot_error = message.message
-            case wire.Ready():
-                worker.ready = True
-        worker.changed.set()
+    def exempt_from_lease(self, process: WorkerProcess) -> None:
+        self._watchdog.spare(process.pid)
 
-    def dismiss(self, worker: Worker) -> None:
-        """Let it finish its runs, tear down and exit."""
-        if self._dismissed and not worker.leaving:
-            self._dismissed(worker)
-        worker.leaving = True
-        if worker.declared is None:
-            self.kill(worker)
-        elif not worker.runs and worker.told_to_exit_at is None:
-            worker.told_to_exit_at = clock.now()
-            self._channel.send(worker.id, wire.Exit())
-
-    def kill(self, worker: Worker) -> None:
-        worker.leaving = worker.killed = True
-        worker.kill()
-
-    def broadcast(self, message: wire.ToWorker) -> None:
-        for worker in self.workers.values():
-            self._channel.post(worker.id, message)
-        self._channel.flush()
-
-    def end_slow_exits(self, now: float) -> None:
-        limit = max(self._settings.shutdown_timeout, MIN_TEARDOWN)
-        for worker in self.workers.values():
-            since = worker.told_to_exit_at
-            if since and now - since > limit and not worker.killed:
-                log.warning("Worker %s did not finish its teardown in time.", worker.name)
-                self.kill(worker)
-
-    def reap(self) -> None:
-        for worker in self.workers.values():
-            if worker not in self._reaped and worker.has_ended:
-                self._reaped.add(worker)
-                self._died(worker)
-                worker.kill()  # Its children.
-                self._watchdog.release(worker.pid)
-                self._tasks.start(self._remove(worker))
-        self._watchdog.ensure_running()
-
-    async def _remove(self, worker: Worker) -> None:
+    async def remove(self, process: WorkerProcess) -> None:
+        """Returns when the last messages and lines of a dead process have been handled."""
         await asyncio.sleep(LATE_MESSAGE_SECONDS)
         await self._channel.drained()
-        await self._turns.finish(worker.read_to_end())
-        self._reaped.remove(worker)
-        del self.workers[worker.id]
-        self._channel.disconnect(worker.id)
-        worker.gone.set()
-        worker.changed.set()
-        self._ended(worker)
+        await self._turns.finish(process.read_to_end())
+        self._channel.disconnect(process.id)
 
-    async def _boot_step(self, worker: Worker, is_done: Callable[[], bool], doing: str) -> None:
-        try:
-            async with asyncio.timeout(None if self._settings.sequential else BOOT_TIMEOUT):
-                while not (is_done() or worker.boot_error or worker.gone.is_set()):
-                    worker.changed.clear()
-                    await worker.changed.wait()
-        except TimeoutError:
-            worker.boot_error = f"A worker spent {BOOT_TIMEOUT} s {doing}. Make that finish."
-        except asyncio.CancelledError:
-            self.dismiss(worker)
-            raise
-        if worker.boot_error:
-            self.kill(worker)
-            raise SetupError(worker.boot_error)
-        if worker.gone.is_set():
-            raise SetupError(f"A worker {worker.fate} while {doing}. Its output is in the log.")
+    def _child_ended(self, *signal_and_frame: object) -> None:
+        if not self._loop.is_closed():
+            self._loop.call_soon_threadsafe(self._reap)
+
+    def _reap(self) -> None:
+        for process in [one for one in self._followed if one.exit_code() is not None]:
+            self._followed.pop(process)()
+            process.kill()  # Its children may live on.
+            self._watchdog.release(process.pid)
+        self._watchdog.ensure_running()

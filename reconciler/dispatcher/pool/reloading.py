@@ -9,7 +9,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from reconciler.dispatcher.logs import log
-from reconciler.dispatcher.pool.pool import Pool, until_gone
+from reconciler.dispatcher.pool.keeper import until_gone
+from reconciler.dispatcher.pool.pool import Pool
 from reconciler.errors import SetupError
 
 POLL_SECONDS = 0.3

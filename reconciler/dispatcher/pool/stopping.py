@@ -22,6 +22,8 @@ class _Asked:
 
 
 class StopRequests:
+    """The daemons and tasks that have been asked to end, and have not ended yet."""
+
     def __init__(self, channel: Channel, patience: float) -> None:
         self._channel = channel
         self._patience = patience

@@ -1,37 +1,23 @@
-"""One worker process, as the dispatcher sees it."""
+"""One worker, as the dispatcher sees it."""
 
 import asyncio
 import contextlib
-import os
 import signal
-from collections.abc import Generator
-from typing import NamedTuple
 
 from reconciler import wire
 from reconciler.core.instructions import StartRun
-from reconciler.core.placement import seat_name
 from reconciler.dispatcher import clock
-from reconciler.dispatcher.launcher import Launched
-from reconciler.dispatcher.logs import LogWriter
-from reconciler.dispatcher.pool.last_words import LastWords
-from reconciler.dispatcher.pool.line_pipe import LinePipe
-from reconciler.dispatcher.pool.output import MAX_RECORD_BYTES, Output
-from reconciler.dispatcher.turns import Turns
-
-
-class WorkerUsage(NamedTuple):
-    cpu_seconds: float = 0
-    memory: int = 0
+from reconciler.dispatcher.pool.processes import WorkerProcess
 
 
 class Worker:
-    def __init__(
-        self, seat: int, launched: Launched, logs: LogWriter, turns: Turns, name: str | None = None
-    ) -> None:
-        self.id = launched.id
-        self.pid = launched.process.pid
+    """How far a process has booted, what it runs, and whether it is on its way out."""
+
+    def __init__(self, seat: int, name: str, process: WorkerProcess) -> None:
+        self.id = process.id
         self.seat = seat
-        self.name = name or seat_name(seat)
+        self.name = name
+        self.process = process
         self.declared: wire.Declared | None = None
         self.boot_error: str | None = None
         self.ready = False
@@ -46,56 +32,39 @@ class Worker:
         self.busy_at = self.born_at = clock.now()
         self.changed = asyncio.Event()  # Set at each step of its boot.
         self.gone = asyncio.Event()
-        self.output = Output(self.name, logs)
-        self.last_words = LastWords()
-        self._process = launched.process
-        self._pipes = [
-            LinePipe(launched.log, turns, self.output.take_records, MAX_RECORD_BYTES),
-            LinePipe(launched.last_words, turns, self.last_words.add),
-        ]
-        if launched.stderr is not None:
-            self._pipes.append(LinePipe(launched.stderr, turns, self.output.take_stderr))
 
     @property
     def has_ended(self) -> bool:
-        """Reaps it, if so."""
-        return self._process.poll() is not None
+        return self.process.exit_code() is not None
 
     @property
     def failed(self) -> bool:
-        return bool(self._process.returncode)
+        return bool(self.process.exit_code())
 
     @property
     def fate(self) -> str:
-        code = self._process.returncode
+        code = self.process.exit_code() or 0
         if code >= 0:
             return f"exited with status {code}"
         with contextlib.suppress(ValueError):
             return f"was killed by {signal.Signals(-code).name}"
         return f"was killed by signal {-code}"
 
-    def usage(self) -> WorkerUsage:
-        """Zero if it cannot be read, for that takes a file descriptor."""
-        with contextlib.suppress(OSError):
-            import psutil  # Most operators are never asked.
+    def booted(self, message: wire.Booting) -> None:
+        match message:
+            case wire.Declared():
+                self.declared = message
+            case wire.BootFailed():
+                self.boot_error = message.message
+            case wire.Ready():
+                self.ready = True
+        self.changed.set()
 
-            with contextlib.suppress(psutil.Error):
-                process = psutil.Process(self.pid)
-                return WorkerUsage(sum(process.cpu_times()[:2]), process.memory_info().rss)
-        return WorkerUsage()
-
-    def dump_stacks(self) -> None:
-        """Works even while a handler holds the GIL. The stacks arrive in `last_words`."""
-        self._process.send_signal(signal.SIGUSR1)
+    def count_run(self) -> None:
+        self.finished_runs += 1
+        self.process.output.run_ended()
 
     def kill(self) -> None:
-        """End it and everything that it started."""
-        if not self.gone.is_set():
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self.pid, signal.SIGKILL)
-
-    def read_to_end(self) -> Generator[None, None, None]:
-        """Take what it left in its pipes, and close them."""
-        for pipe in self._pipes:
-            yield from pipe.read_to_end()
-        self.output.unmute()
+        """End it for a reason of ours, for which none of its runs is blamed."""
+        self.leaving = self.killed = True
+        self.process.kill()

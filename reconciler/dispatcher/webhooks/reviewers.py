@@ -1,28 +1,19 @@
-"""The review workers: keeping one in each seat, and handing each review to one with room.
+"""The review workers, and handing each review to one with room.
 
 A review has no side effect, so one whose worker was lost can simply be made again.
 """
 
 import asyncio
-import contextlib
 import itertools
-from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from reconciler import wire
 from reconciler.declared import CONVERSION_PATH
-from reconciler.dispatcher import clock
 from reconciler.dispatcher.logs import log
-from reconciler.dispatcher.pool.channel import Channel
+from reconciler.dispatcher.pool.keeper import Keeper, KeeperTools
 from reconciler.dispatcher.pool.last_words import last_stack, runs_in, without_our_frames
-from reconciler.dispatcher.pool.pool import STABLE_AFTER, until_gone
-from reconciler.dispatcher.pool.processes import MIN_TEARDOWN, Processes
 from reconciler.dispatcher.pool.worker import Worker
-from reconciler.dispatcher.retrying import Backoff, ThrottledWarnings
-from reconciler.dispatcher.settings import Settings
-from reconciler.dispatcher.tasks import Tasks
-from reconciler.errors import SetupError
+from reconciler.dispatcher.retrying import ThrottledWarnings
 from reconciler.wire.work import Review
 
 MAX_WAITING = 256
@@ -56,7 +47,7 @@ class Reviewer:
     worker: Worker
     paths: frozenset[str]
     calls: dict[int, _Call] = field(default_factory=dict)
-    spent: asyncio.Event = field(default_factory=asyncio.Event)  # It serves on until its successor.
+    is_spent: bool = False  # It serves on until its successor is ready.
     is_silent: bool = False  # It has died, or has been asked about a late hook and not answered.
 
     def has_room_for(self, call: _Call, slots: int) -> bool:
@@ -66,26 +57,22 @@ class Reviewer:
         return not self.is_silent and call.run.controller in self.paths and len(alike) < slots
 
 
-class Reviewers:
-    def __init__(
-        self,
-        settings: Settings,
-        channel: Channel,
-        tasks: Tasks,
-        processes: Callable[[Callable[[Worker], None], Callable[[Worker], None]], Processes],
-    ) -> None:
-        self.processes = processes(self._died, self._ended)
+class Reviewers(Keeper):
+    """Keeps the workers that answer webhooks, and the one queue of reviews that they share."""
+
+    def __init__(self, tools: KeeperTools) -> None:
+        super().__init__(tools)
         self.seats: dict[int, Reviewer] = {}
-        self.boot_errors: dict[int, str] = {}
-        self.restarts: Counter[int] = Counter()
         self.waiting: list[_Call] = []  # Oldest first.
-        self._settings = settings
-        self._channel = channel
         self._all: dict[Worker, Reviewer] = {}  # Also those that are finishing their reviews.
         self._numbers = itertools.count(1)
         self._reloads = 0
         self._warnings = ThrottledWarnings()
-        self._keepers = [tasks.start(self._keep(seat)) for seat in range(settings.webhook_workers)]
+        for seat in range(self._settings.webhook_workers):
+            self._fill(seat)
+
+    def seat_name(self, seat: int) -> str:
+        return f"review-{seat}"
 
     async def review(self, path: str, body: bytes, seconds: float) -> wire.Reviewed:
         """If this is cancelled while the review waits, it is dropped."""
@@ -93,11 +80,8 @@ class Reviewers:
             message = f"{MAX_WAITING} reviews are waiting, so further ones fail."
             self._warnings.warn("full", f"{message} Raise --webhook-workers or --threads.")
             return wire.Reviewed(0, 503)
-        loop, run = (
-            asyncio.get_running_loop(),
-            wire.Run(next(self._numbers), path, "", 1, Review(body)),
-        )
-        run.timeout = seconds
+        loop = asyncio.get_running_loop()
+        run = wire.Run(next(self._numbers), path, "", 1, Review(body), timeout=seconds)
         call = _Call(run, loop.create_future())
         call.timer = loop.call_later(seconds, self._expire, call)
         self.waiting.append(call)
@@ -112,20 +96,20 @@ class Reviewers:
     def reload(self) -> None:
         self._reloads += 1
         for reviewer in self.seats.values():
-            reviewer.spent.set()
+            if not reviewer.is_spent:
+                self._backoffs[reviewer.worker.seat].reset()
+                self._order_successor(reviewer)
 
     @property
     def are_current(self) -> bool:
-        fresh = {seat for seat, one in self.seats.items() if not one.spent.is_set()}
+        fresh = {seat for seat, one in self.seats.items() if not one.is_spent}
         return len(fresh | self.boot_errors.keys()) == self._settings.webhook_workers
 
     def check(self, now: float) -> None:
-        self.processes.end_slow_exits(now)
-        if limit := self._settings.max_worker_memory:
-            for one in self.seats.values():
-                is_used = one.worker.finished_runs and not one.spent.is_set()
-                if is_used and one.worker.usage().memory > limit:
-                    self._replace(one, "uses more than --max-worker-memory")
+        super().check(now)
+        for one in self.seats.values():
+            if not one.is_spent and (excess := self._excess_memory(one.worker)):
+                self._replace(one, excess)
 
     def answered(self, worker: Worker, answer: wire.Reviewed) -> None:
         reviewer = self._all[worker]
@@ -134,8 +118,7 @@ class Reviewers:
             call.timer.cancel()
         call.settle(answer)
         reviewer.is_silent = worker.has_ended if reviewer.is_silent else False
-        worker.finished_runs += 1
-        worker.output.run_ended()
+        worker.count_run()
         self._retire_if_done(reviewer)
         self._hand_out()
 
@@ -145,18 +128,6 @@ class Reviewers:
         if call := reviewer.calls.get(message.run):
             log.error("%s", call.lateness, extra={"trace": message.stack})
         self._hand_out()
-
-    async def close(self) -> None:
-        for keeper in self._keepers:
-            keeper.cancel()
-        workers = list(self.processes.workers.values())
-        for worker in workers:
-            self.processes.dismiss(worker)
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(until_gone(workers), MIN_TEARDOWN)
-        for worker in workers:
-            self.processes.kill(worker)
-        await until_gone(workers)
 
     def _hand_out(self) -> None:
         held_up = set[bool]()  # Nothing overtakes a suspect, or it would never be alone.
@@ -192,35 +163,39 @@ class Reviewers:
         self._replace(reviewer, f"is still in the hook at {call.run.controller}")
         if reviewer.is_silent:
             log.error("%s Its worker did not respond either.", call.lateness)
-            self.processes.kill(reviewer.worker)
+            reviewer.worker.kill()
         self._retire_if_done(reviewer)
 
     def _replace(self, reviewer: Reviewer, why: str) -> None:
-        if not reviewer.spent.is_set():
-            log.warning("Worker %s %s, and is replaced.", reviewer.worker.name, why)
-            self.restarts[reviewer.worker.seat] += 1
-            reviewer.spent.set()
+        if not reviewer.is_spent:
+            self._count_replacement(reviewer.worker, why)
+            self._order_successor(reviewer)
+
+    def _order_successor(self, reviewer: Reviewer) -> None:
+        reviewer.is_spent = True
+        self._fill(reviewer.worker.seat)
 
     def _retire_if_done(self, reviewer: Reviewer) -> None:
         worker = reviewer.worker
         if self.seats.get(worker.seat) is reviewer:
             return
         if not reviewer.calls:
-            self.processes.dismiss(worker)
+            self._dismiss(worker)
         elif all(call.is_overdue for call in reviewer.calls.values()):
-            self.processes.kill(worker)
+            worker.kill()
 
-    def _died(self, worker: Worker) -> None:
+    def _withdraw(self, worker: Worker) -> None:
         if reviewer := self._all.get(worker):
-            self.restarts[worker.seat] += not (reviewer.spent.is_set() or worker.leaving)
+            if not (reviewer.is_spent or worker.leaving):
+                self._count_death(worker, was_idle=not (reviewer.calls or worker.finished_runs))
             reviewer.is_silent = True
-            reviewer.spent.set()
+            self._order_successor(reviewer)
 
     def _ended(self, worker: Worker) -> None:
         reviewer = self._all.pop(worker, None)
         if reviewer is None:
             return
-        calls, stack = list(reviewer.calls.values()), last_stack(worker.last_words.take())
+        calls, stack = list(reviewer.calls.values()), last_stack(worker.process.last_words.take())
         culprits = [one for one in calls if one.run.id in runs_in(stack) or len(calls) == 1]
         culprits = [] if worker.killed else culprits or [it for it in calls if it.is_suspected]
         if not (worker.killed or worker.told_to_exit_at):
@@ -237,33 +212,28 @@ class Reviewers:
                 call.timer.cancel()
         self._hand_out()
 
-    async def _keep(self, seat: int) -> None:
-        backoff = Backoff(0.5, 30)
-        while True:
-            await asyncio.sleep(backoff.next_delay() * (backoff.failures > 1))
-            reloads = self._reloads
-            try:
-                worker = await self.processes.spawn(seat)
-                await self.processes.start(worker)
-            except SetupError as error:
-                summary, _, trace = str(error).partition("\n")
-                self.boot_errors[seat] = summary
-                message = "A review worker cannot start, and will be tried again: %s"
-                log.error(message, summary, extra={"trace": trace})
-                continue
-            assert worker.declared is not None
-            reviewer = Reviewer(worker, frozenset(worker.declared.operator.webhook_paths))
-            earlier, self.seats[seat], self._all[worker] = self.seats.get(seat), reviewer, reviewer
-            self.boot_errors.pop(seat, None)
-            if worker.has_ended:
-                self._died(worker)
-            if earlier:
-                self._retire_if_done(earlier)
-            self._hand_out()
-            if reloads == self._reloads:
-                await reviewer.spent.wait()
-            reviewer.spent.set()
-            # Only one that dies young and idle is a failed start.
-            is_young = clock.now() - worker.born_at < STABLE_AFTER
-            if not (is_young and worker.has_ended and not (reviewer.calls or worker.finished_runs)):
-                backoff.reset()
+    def _needs_worker(self, seat: int) -> bool:
+        return seat not in self.seats or self.seats[seat].is_spent
+
+    def _launch(self, seat: int) -> Worker:
+        worker = super()._launch(seat)
+        self._processes.exempt_from_lease(worker.process)  # A review cannot write.
+        return worker
+
+    async def _seat_new_worker(self, seat: int) -> None:
+        reloads = self._reloads
+        worker = await self._spawn(seat)
+        # Someone else's request waits for a review, so that does not queue behind the runs.
+        await self._start(worker, is_throttled=False)
+        assert worker.declared is not None
+        reviewer = Reviewer(worker, frozenset(worker.declared.operator.webhook_paths))
+        earlier, self.seats[seat], self._all[worker] = self.seats.get(seat), reviewer, reviewer
+        self.boot_errors.pop(seat, None)
+        if worker.has_ended:
+            self._withdraw(worker)
+        elif reloads != self._reloads:  # It may have imported the old code.
+            reviewer.is_spent = True
+            self._backoffs[seat].reset()
+        if earlier:
+            self._retire_if_done(earlier)
+        self._hand_out()

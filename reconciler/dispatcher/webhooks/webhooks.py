@@ -43,6 +43,8 @@ class HookStats:
 
 
 class Webhooks:
+    """Starts and stops the three parts in an order in which no review fails, and counts reviews."""
+
     def __init__(
         self,
         settings: Settings,
@@ -137,7 +139,7 @@ class Webhooks:
     async def close(self) -> None:
         self._registering.cancel()
         self._listening.cancel()
-        await self.reviewers.close()
+        await self.reviewers.close(0)
 
     async def _announce(self) -> None:
         while self.check().state != "ok":

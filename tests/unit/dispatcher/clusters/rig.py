@@ -1,5 +1,7 @@
 """The dispatcher's watches and engine on a client in memory. No test knows how they are wired."""
 
+from types import SimpleNamespace
+
 from support.memory_cluster import NAMESPACE
 
 from reconciler.core.engine import Engine
@@ -29,7 +31,8 @@ async def watch_widgets(client, tasks, ran, copies=1):
                 elif not isinstance(instruction, LogLine):
                     cluster.watches.carry_out(instruction)
 
-    cluster = Cluster(client, engine, tasks, Turns(), step, lambda: None, "test")
+    login = SimpleNamespace(new_client=lambda: client)
+    cluster = Cluster(login, engine, tasks, Turns(), step, lambda: None, "test")
     await cluster.discover()
     engine.set_namespaces([NAMESPACE])
     primary = WatchSpec(kind="widgets", route=ToItself())
