@@ -12,7 +12,7 @@ from reconciler.errors import ApiError, Conflict, NotFound
 from reconciler.kube.auth.credentials import Credentials
 from reconciler.kube.discovery import discover_sync
 from reconciler.kube.http import Request
-from reconciler.kube.listwatch import Collection, PageSize
+from reconciler.kube.listwatch import Collection, Pager
 from reconciler.kube.patches import MERGE_PATCH
 from reconciler.kube.sync_client import SyncClient
 from reconciler.objects.catalog import UnknownKind
@@ -37,11 +37,11 @@ class Server:
     def list(
         self, resource: ResourceType, namespace: str, labels: str = "", *, whole: bool = False
     ) -> Iterator[Object]:
-        collection, token = Collection(resource.path(namespace), labels, "", not whole), ""
-        while True:
-            page = self.send(collection.page(PageSize(), token))
+        pager = Pager(Collection(resource.path(namespace), labels, "", not whole).list())
+        while True:  # An expired list fails here, since its first pages have been handed out.
+            page = self.send(pager.request)
             yield from page.get("items") or ()
-            if not (token := page["metadata"].get("continue")):
+            if not pager.turn_to(page["metadata"].get("continue", "")):
                 return
 
     def patch_metadata(

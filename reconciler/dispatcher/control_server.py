@@ -21,6 +21,8 @@ Command = Callable[..., Any]  # May be async. Its BadRequest or SetupError is th
 
 
 class ControlServer:
+    """Answers one line of JSON on each connection, by calling the command that it names."""
+
     def __init__(self, commands: Mapping[str, Command], tasks: Tasks) -> None:
         self._commands = commands
         self._tasks = tasks

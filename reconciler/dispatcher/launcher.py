@@ -26,6 +26,8 @@ class Launched(NamedTuple):
 
 
 class Launcher:
+    """Starts the worker program with its pipes, and has the watchdog guard it."""
+
     def __init__(self, settings: Settings, directory: Path, watchdog: Watchdog) -> None:
         self.environment = {"PYTHONUNBUFFERED": "1"}
         self._settings = settings

@@ -33,6 +33,8 @@ def run(
 
 
 class _Life:
+    """Runs the dispatcher until a signal or a failure, then drains it. A second signal hurries."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._stop = asyncio.Event()

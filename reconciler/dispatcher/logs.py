@@ -27,6 +27,8 @@ log = logging.getLogger("reconciler")
 
 
 class LogWriter(logging.Handler):
+    """Queues the lines of the dispatcher and its workers for a thread that writes them."""
+
     def __init__(self, log_format: LogFormat, descriptor: int = 2) -> None:
         super().__init__()
         self.dropped = 0

@@ -1,6 +1,6 @@
 """The client of the dispatcher and of async handlers: requests and watches on one event loop.
 
-Not on aiohttp, whose import alone takes 0.15 s and 8 MiB: a sixth of a small operator.
+It is not built on aiohttp, whose import alone takes 0.15 s and 8 MiB: a sixth of a small operator.
 """
 
 import asyncio
@@ -24,6 +24,8 @@ class Overdue(NoAnswer):
 
 
 class AsyncClient:
+    """Sends requests over connections that it reuses, with retries and fresh credentials."""
+
     def __init__(
         self,
         access: Access,

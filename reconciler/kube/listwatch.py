@@ -14,58 +14,70 @@ MAX_LINE_BYTES = 128 * 2**20
 _METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1,application/json"
 
 
-class PageSize:
-    """How many objects to ask for, so that a page stays within a bound in bytes."""
+class Pager:
+    """Walks through the pages of one list, without I/O, and keeps each within a bound in bytes.
 
-    def __init__(self, most: int = PAGE_SIZE) -> None:
-        self.objects = self._most = most
+    Send `request`. If it `accepts` the response, read that page and `turn_to` the next.
+    """
+
+    def __init__(self, whole: Request, most: int = PAGE_SIZE) -> None:
+        self.objects = self._most = most  # How many to ask for.
+        self.token = ""  # Empty before the first page.
+        self._whole = whole
         self._bytes = PAGE_BYTES
 
     @property
-    def max_bytes(self) -> int | None:
-        """None when there is no less to ask for: one object, or a server that ignores limits."""
-        return self._bytes if self.objects > 1 else None
+    def request(self) -> Request:
+        query = self._whole.query | {"limit": str(self.objects)}
+        if self.token:
+            query["continue"] = self.token
+        # One object cannot be divided, and neither can the list of a server that ignores limits.
+        max_bytes = self._bytes if self.objects > 1 else None
+        return msgspec.structs.replace(self._whole, query=query, max_bytes=max_bytes)
 
-    def learn_from(self, response: Response) -> None:
+    def accepts(self, response: Response) -> bool:
+        """False asks for another request, and after a 410 the earlier pages are void.
+
+        Raises ApiError for any other failure.
+        """
         if response.too_large:
             self.objects = max(self.objects // 8, 1)
-        elif response.ok and len(response.body) < self._bytes // 4:
+            return False
+        if response.status == 410 and self.token:
+            # The list's snapshot has expired. Fewer, larger pages finish sooner.
+            self.token, self.objects = "", self.objects * 4
+            self._most, self._bytes = self._most * 4, self._bytes * 4
+            return False
+        if not response.ok:
+            raise error_from(self.request, response)
+        if len(response.body) < self._bytes // 4:
             self.objects = min(self.objects * 2, self._most)
+        return True
 
-    def hurry(self) -> None:
-        """The list's snapshot expired. Fewer, larger pages finish sooner."""
-        self.objects, self._most, self._bytes = self.objects * 4, self._most * 4, self._bytes * 4
+    def turn_to(self, token: str) -> bool:
+        """Takes a page's `continue`. False if that page was the last."""
+        self.token = token
+        return bool(token)
 
 
 class Collection:
+    """The objects under one path that match the selectors."""
+
     def __init__(self, path: str, labels: str, fields: str, metadata_only: bool) -> None:
         self._path = path
         selectors = {"labelSelector": labels, "fieldSelector": fields}
         self._selectors = {name: text for name, text in selectors.items() if text}
         self._accept = _METADATA if metadata_only else "application/json"
 
-    def page(self, size: PageSize, token: str) -> Request:
+    def list(self) -> Request:
         """No resourceVersion is named, so the list is consistent and never goes back in time."""
-        query = (
-            self._selectors | {"limit": str(size.objects)} | ({"continue": token} if token else {})
-        )
         accept = self._accept.format("List")
-        return Request(
-            "GET", self._path, query, accept=accept, timeout=LIST_TIMEOUT, max_bytes=size.max_bytes
-        )
+        return Request("GET", self._path, self._selectors, accept=accept, timeout=LIST_TIMEOUT)
 
-    def probe(self, size: PageSize) -> Request:
+    def probe(self) -> Request:
         """The server's current version, and some metadata. RBAC may insist on the selectors."""
-        query = self._selectors | {"limit": str(size.objects)}
-        accept = _METADATA.format("List")
-        return Request(
-            "GET",
-            self._path,
-            query,
-            accept=accept,
-            timeout=BUSY_SERVER_TIMEOUT,
-            max_bytes=size.max_bytes,
-        )
+        accept, timeout = _METADATA.format("List"), BUSY_SERVER_TIMEOUT
+        return Request("GET", self._path, self._selectors, accept=accept, timeout=timeout)
 
     def watch(self, version: str, seconds: int) -> Request:
         query = self._selectors | {

@@ -76,6 +76,8 @@ class _Binding(NamedTuple):
 
 
 class SyncClient:
+    """Sends a request from the calling thread, with retries and fresh credentials."""
+
     def __init__(
         self,
         access: Access,

@@ -15,6 +15,8 @@ _GO_TUNING = ("GOGC", "GOMAXPROCS")
 
 
 class Component:
+    """A process of the control plane, with its log."""
+
     def __init__(
         self, program: Path, arguments: list[str], *, directory: Path, watchdog: Watchdog
     ) -> None:

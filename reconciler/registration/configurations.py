@@ -25,6 +25,8 @@ class HookedKind(NamedTuple):
 
 @dataclass(frozen=True)
 class Registration:
+    """How one installation is reached, from which its configurations and conversions follow."""
+
     operator: OperatorSpec
     namespace: str  # The operator's own.
     url: str | None = None

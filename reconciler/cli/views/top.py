@@ -43,6 +43,8 @@ def show_top(ask: Callable[[], Any]) -> None:
 
 
 class Frame:
+    """One screen of `top`, drawn to fit the terminal."""
+
     def __init__(self, before: Activity, after: Activity, width: int) -> None:
         self._longest_name = max(width - FIGURES, 10)
         self._before = before

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 from reconciler.core.engine import Engine
 from reconciler.dispatcher.clusters.kinds import ServedKinds
+from reconciler.dispatcher.clusters.lister import WatchTools
 from reconciler.dispatcher.clusters.login import ClusterLogin
+from reconciler.dispatcher.clusters.staggering import Staggering
 from reconciler.dispatcher.clusters.watches import Watches
 from reconciler.dispatcher.retrying import ThrottledWarnings
 from reconciler.dispatcher.tasks import Tasks
@@ -27,16 +29,17 @@ class Cluster:
     def __post_init__(self) -> None:
         self.client = self.login.new_client()
         self.kinds = ServedKinds(self.client, self._rebind)
-        self.watches = Watches(
+        self._warnings = ThrottledWarnings()
+        tools = WatchTools(
             self._engine,
             self.client,
-            self._tasks,
-            self._turns,
+            Staggering(self._turns),
+            ThrottledWarnings(),
             self._step,
             self.kinds.refresh_soon,
             self.operator,
         )
-        self._warnings = ThrottledWarnings()
+        self.watches = Watches(tools, self._tasks)
 
     async def discover(self) -> None:
         """Wait until the server has said which kinds it has, and follow them from then on."""

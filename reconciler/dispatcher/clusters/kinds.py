@@ -30,6 +30,8 @@ class _CatalogWithBlocks(Catalog):
 
 
 class ServedKinds:
+    """One cluster's discovery, which is repeated more often while a kind is missing."""
+
     def __init__(self, client: AsyncClient, changed: Callable[[], None]) -> None:
         self.catalog = Catalog([])
         self.problem: str | None = None

@@ -4,16 +4,13 @@ import asyncio
 import contextlib
 from collections.abc import Callable
 
-from reconciler.core.engine import Engine
 from reconciler.core.instructions import Merged, StartWatch, StopWatch
 from reconciler.dispatcher.clusters.informer import HURRIED_SECONDS, Informer
-from reconciler.dispatcher.clusters.staggering import Place, Staggering, Turnstile
+from reconciler.dispatcher.clusters.lister import WatchTools
+from reconciler.dispatcher.clusters.staggering import Place, Turnstile
 from reconciler.dispatcher.logs import log
-from reconciler.dispatcher.retrying import ThrottledWarnings
 from reconciler.dispatcher.tasks import Tasks
-from reconciler.dispatcher.turns import Turns
 from reconciler.errors import ApiError
-from reconciler.kube.async_client import AsyncClient
 from reconciler.objects.entry import version_number
 
 POLL_SECONDS = 0.02
@@ -21,30 +18,13 @@ MOST_POLLS_PER_SECOND = 2000
 
 
 class Watches:
-    def __init__(
-        self,
-        engine: Engine,
-        client: AsyncClient,
-        tasks: Tasks,
-        turns: Turns,
-        step: Callable[[], None],
-        kinds_may_have_changed: Callable[[], None],
-        operator: str = "",
-    ) -> None:
+    """The informers of one cluster, each with the task that runs it."""
+
+    def __init__(self, tools: WatchTools, tasks: Tasks) -> None:
         self.informers: dict[int, Informer] = {}
-        self._engine = engine
+        self._tools = tools
+        self._engine, self._step = tools.engine, tools.step
         self._tasks = tasks
-        self._step = step
-        staggering, warnings = Staggering(turns), ThrottledWarnings()
-        self._shared = (
-            engine,
-            client,
-            staggering,
-            warnings,
-            step,
-            kinds_may_have_changed,
-            operator,
-        )
         self._running: dict[Informer, asyncio.Task[None]] = {}
         self._catching_up = asyncio.Lock()
         self._polling = 0
@@ -53,7 +33,7 @@ class Watches:
         match instruction:
             case StartWatch(watch, scope):
                 log.debug("Watching %s.", scope)
-                informer = self.informers[watch] = Informer(instruction, *self._shared)
+                informer = self.informers[watch] = Informer(instruction, self._tools)
                 self._running[informer] = self._tasks.start(informer.run())
             case StopWatch(watch):
                 informer = self.informers.pop(watch)
@@ -91,10 +71,10 @@ class Watches:
                 self._engine.clear(informer.watch)
 
     async def _catch_up_by_watching(self, informer: Informer) -> bool:
-        if informer.state == "waiting":  # Out a backoff, whose cause may have passed.
+        if informer.state == "waiting":  # The cause of its backoff may have passed.
             self._restart(informer, hurry=True)
             await self._until(informer, lambda: informer.state == "watching")
-        page = await informer.probe()
+        page = await informer.lister.probe()
         version = version_number(page.resource_version)
         if 0 <= version <= informer.cached.position:
             return True

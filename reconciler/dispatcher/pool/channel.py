@@ -25,6 +25,8 @@ _DONTWAIT = int(zmq.DONTWAIT)
 
 
 class Channel:
+    """Sends each worker its messages in batches, and reads theirs within the loop's budget."""
+
     def __init__(
         self,
         directory: str,

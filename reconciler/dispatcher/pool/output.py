@@ -32,6 +32,8 @@ _decode_record = msgspec.json.Decoder(wire.LogRecord).decode
 
 
 class Output:
+    """Passes on a worker's records, and mutes its stderr for a while when that floods."""
+
     def __init__(self, worker: str, logs: LogWriter) -> None:
         self._worker = worker
         self._logs = logs

@@ -34,6 +34,8 @@ from reconciler.kube.leases import (
 
 
 class Election:
+    """Reads the Leases in rounds, and takes or hands over shards to reach a fair share."""
+
     def __init__(
         self,
         settings: ElectionSettings,

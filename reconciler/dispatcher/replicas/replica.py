@@ -21,6 +21,8 @@ RESIGN_TIMEOUT = 2
 
 
 class Replica:
+    """Lets the election start and stop this dispatcher's runs, watches and workers."""
+
     def __init__(
         self,
         settings: ElectionSettings,

@@ -54,6 +54,8 @@ class Holding:
 
 
 class Tenure:
+    """Follows each Lease from when it is taken until it is released or lost."""
+
     def __init__(
         self, settings: ElectionSettings, leases: Leases, runner: ShardRunner, tasks: Tasks
     ) -> None:

@@ -42,6 +42,8 @@ _Found = dict[str, Object | ApiError | None]  # By path. None does not exist.
 
 @dataclass(eq=False)
 class Registrar:
+    """Compares the certificate and the registrations with what is declared, and mends them."""
+
     registration: Registration
     _cluster: Cluster
     _cert_dir: Path | None

@@ -193,31 +193,3 @@ def test_without_retries_a_kill_loses_no_event_and_a_dropped_one_is_promised_no_
     assert "exited with status 3. The key is retried" in first
     assert re.search(r"attempt=2 .*status 3. Its retries are used up", last)
     assert "is retried" not in last
-
-
-def test_suspects_do_not_wait_for_a_spare_that_cannot_start(lab, kube):
-    lifespan = """
-    import logging
-
-    @app.lifespan
-    def life():
-        logging.warning("Process %d boots.", os.getpid())
-        gate(str(os.getpid()))
-        yield
-    """
-    operator = lab.run(OBEDIENT + lifespan, wait=False)
-
-    def booting(worker, count=1):
-        return operator.wait_for_log(rf"worker={worker}\] Process (\d+) boots", count=count)[1]
-
-    lab.gate(booting("0")).open()
-    names = create_many(kube, 2, "gate()")
-    os.kill(lab.gate().wait_for_arrivals(2)[0]["pid"], signal.SIGKILL)
-    lab.gate(second := booting("0", count=2)).open()
-    lab.gate().wait_for_arrivals(4)
-    os.kill(int(second), signal.SIGKILL)
-    os.kill(int(booting("spare-0")), signal.SIGKILL)
-    lab.gate(home := booting("0", count=3)).open()
-    lab.gate().open()
-    converge(lab, names, attempt=1, pid=int(home))
-    assert "Worker spare-0 cannot start" in operator.log

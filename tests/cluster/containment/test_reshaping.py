@@ -73,24 +73,6 @@ def test_two_workers_to_four_a_reload_then_one_keeps_order_without_a_list(
     assert len(proxy.requests("list")) == lists > 0
 
 
-def test_sighup_reloads_and_a_long_run_holds_up_only_its_own_key(lab, kube):
-    operator = lab.run(OBEDIENT)
-    create(kube, "slow", "gate()")
-    create(kube, "quick")
-    lab.gate().wait_for_arrivals()
-    for version in ("second", "third"):
-        lab.write(OBEDIENT.replace('"first"', repr(version)))
-        operator.send_signal(signal.SIGHUP)
-        converge(lab, ["quick"], version=version)
-    assert len(lab.gate().arrivals) == 1
-
-    lab.gate().open()
-    converge(lab, ["slow"], version="third")
-    assert [run["version"] for run in lab.records(at="end", name="slow")] == ["first", "third"]
-    assert_in_order(lab, ["slow", "quick"])
-    eventually(lambda: len(worker_pids(operator)) == 1)
-
-
 def test_the_reload_flag_follows_imported_files_also_after_a_failure(lab, kube):
     lab.write('VERSION = "first"', "helper.py")
     operator = lab.run(OBEDIENT + "    from helper import VERSION\n", "--reload")

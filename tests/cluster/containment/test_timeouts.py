@@ -1,9 +1,9 @@
-"""Runs that take too long, and more of them than there are slots."""
+"""Runs that take too long."""
 
 from support.objects import widget
 from support.processes import is_gone
 
-from cluster.containment.containment_tools import OBEDIENT, converge, create, create_many, edit
+from cluster.containment.containment_tools import OBEDIENT, converge, create, edit
 
 ASYNC = """
     import asyncio, time
@@ -77,18 +77,3 @@ def test_an_async_handler_is_cancelled_and_one_that_blocks_its_loop_is_killed(la
     converge(lab, ["blocking"])
     assert is_gone(end["pid"])
     operator.wait_for_log(r'operator_under_test.py", line 12 in widgets')
-
-
-def test_with_more_blocking_runs_than_slots_every_key_runs(lab, kube):
-    lab.run(OBEDIENT, "--threads", 3)
-    names = create_many(kube, 12, "gate()")
-    lab.gate().wait_for_arrivals(3)
-    edit(kube, names, size=1)
-    assert len(lab.gate().arrivals) == 3
-
-    lab.gate().open()
-    converge(lab, names, size=1, attempt=1)
-    running = 0
-    for record in lab.records():
-        running += 1 if record["at"] == "begin" else -1
-        assert running <= 3

@@ -19,17 +19,6 @@ LINGERING = """
     signal.signal(signal.SIGUSR2, lambda number, frame: 1 / 0)
 """
 
-UNAVAILABLE = """
-    from probe import is_open
-
-    @app.lifespan
-    def connect():
-        if is_open("outage"):
-            record(at="refused")
-            raise RuntimeError("the database is down")
-        yield
-"""
-
 
 def test_a_worker_above_the_memory_limit_is_drained_and_replaced(lab, kube):
     operator = lab.run(OBEDIENT, "--max-worker-memory", "150Mi")
@@ -45,21 +34,6 @@ def test_a_worker_above_the_memory_limit_is_drained_and_replaced(lab, kube):
     eventually(lambda: worker_pids(operator) == [other["pid"]])
     assert operator.stop() == 0
     assert len(lab.records(at="begin", name="greedy")) == 1
-
-
-def test_a_worker_that_cannot_boot_backs_off_says_why_and_comes_back(lab, kube):
-    operator = lab.run(OBEDIENT + UNAVAILABLE)
-    lab.gate("outage").open()
-    os.kill(*worker_pids(operator), signal.SIGKILL)
-    operator.wait_for_log("Worker 0 cannot start, and will be tried again", count=3)
-    create(kube, "waiting")
-    lab.gate("outage").close()
-    converge(lab, ["waiting"], attempt=1)
-
-    first, second, third, *_ = (record["time"] for record in lab.records(at="refused"))
-    assert second - first >= 0.5
-    assert third - second >= 1
-    assert operator.log.count("RuntimeError: the database is down") == 1
 
 
 def test_a_thread_that_never_ends_holds_up_neither_a_replacement_nor_a_stop(lab, kube):

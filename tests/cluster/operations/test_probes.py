@@ -6,7 +6,7 @@ import socket
 from support.objects import widget
 
 from cluster.operations.oncall import SOURCE
-from reconciler.dispatcher.observe.http_server import MAX_CONNECTIONS
+from reconciler.dispatcher.observe.endpoints import MAX_CONNECTIONS
 from reconciler.testing import eventually
 
 

@@ -119,7 +119,7 @@ def test_a_410_inside_the_resumed_stream_costs_one_list(lab, kube, proxy):
 def test_no_part_of_a_list_is_served_when_its_continue_token_expires(
     rig_for, kube, proxy, monkeypatch
 ):
-    monkeypatch.setattr("reconciler.dispatcher.clusters.informer.PAGE_SIZE", 2)
+    monkeypatch.setattr("reconciler.dispatcher.clusters.lister.PAGE_SIZE", 2)
     for name in "abc":
         kube.create(widget(name))
     proxy.on("list", "widgets", times=1).expire_continue()

@@ -83,7 +83,7 @@ def test_what_cannot_be_divided_is_read_whole(time, server, client, start, ran, 
     watches = start()
     time.until(lambda: len(ran) == 3)
     [informer] = watches.informers.values()
-    assert time.run(informer.probe()).entries[0].key == "ns/w0"
+    assert time.run(informer.lister.probe()).entries[0].key == "ns/w0"
 
 
 def test_the_bound_gives_way_when_a_list_is_too_slow_to_finish(time, server, client, start, ran):

@@ -25,6 +25,15 @@ def late(time, rig):
     return rig.run("neighbour") and worker
 
 
+def test_a_worker_gets_as_many_runs_as_it_has_threads(time, rig):
+    worker, *_ = map(rig.run, "abc")
+    rig.engine.enqueue("keys", "d", time.now())
+    time.advance(10)
+    assert list(worker.runs) == ["a", "b", "c"]
+    worker.finish("b")
+    assert rig.running("d") is worker
+
+
 def test_a_run_that_stops_when_asked_is_retried_in_the_same_process(time, rig, late, caplog):
     time.until(lambda: wire.Cancel in late.heard, within=2)
     late.finish("hung", "timeout")
@@ -122,6 +131,15 @@ def test_a_reload_waits_for_the_old_runs_only_if_the_declarations_changed(time, 
     time.run(rig.pool.reload())
     assert time.now() - began == pytest.approx(SHUTDOWN_TIMEOUT * is_edited, abs=0.5)
     assert old.code == (-9 if is_edited else None) and rig.run("other") is not old
+
+
+def test_after_a_reload_a_key_waits_for_its_run_in_the_old_worker(time, rig):
+    old = rig.run("slow")
+    time.run(rig.pool.reload())
+    time.advance(1)
+    assert rig.run("slow") is old and "slow" not in rig.named("0")[1].runs
+    old.finish("slow")
+    assert rig.running("slow") is not old and time.until(lambda: old.code == 0)
 
 
 def test_a_failed_reload_or_resize_leaves_the_old_workers_and_no_other(time, rig):
