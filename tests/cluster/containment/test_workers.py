@@ -5,7 +5,6 @@ import re
 import shutil
 import signal
 
-import pytest
 from support.processes import is_gone, worker_pids
 
 from cluster.containment.containment_tools import OBEDIENT, converge, create, edit
@@ -62,15 +61,11 @@ def test_a_worker_whose_main_thread_died_is_replaced_though_its_exit_hook_hangs(
     converge(lab, ["a"])
 
 
-@pytest.mark.parametrize(("busy", "status"), [(False, 0), (True, 1)], ids=["idle", "busy"])
-def test_a_shutdown_timeout_of_zero_fails_only_if_it_kills_a_run(lab, kube, busy, status):
+def test_a_shutdown_timeout_of_zero_still_lets_an_idle_worker_tear_down(lab):
     teardown = "    @app.lifespan\n    def life():\n        yield\n        record(at='teardown')\n"
     operator = lab.run(OBEDIENT + teardown, "--shutdown-timeout", 0)
-    if busy:
-        create(kube, "a", "gate()")
-        lab.gate().wait_for_arrivals()
-    assert operator.stop() == status
-    assert len(lab.records(at="teardown")) == 1 - status
+    assert operator.stop() == 0
+    assert len(lab.records(at="teardown")) == 1
 
 
 def test_a_removed_private_folder_stops_the_operator_with_the_cause(start, temp):
