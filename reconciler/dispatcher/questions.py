@@ -8,24 +8,24 @@ from dataclasses import dataclass
 from reconciler import wire
 from reconciler.core.engine import Engine
 from reconciler.core.scheduling.budget import Budget
-from reconciler.dispatcher.cluster.cluster import Cluster
+from reconciler.dispatcher.clusters.cluster import Cluster
 from reconciler.dispatcher.pool.channel import Channel
 from reconciler.dispatcher.settings import Settings
 from reconciler.dispatcher.tasks import Tasks
 from reconciler.errors import ApiError, BadRequest, SetupError
-from reconciler.kube.auth.credentials import Credentials
 
 RENEWAL_TIMEOUT = 20
 
 
 @dataclass(eq=False)
 class Questions:
+    """The engine answers most questions at once. Those that need the server get a task."""
+
     _settings: Settings
     _engine: Engine
     _channel: Channel
     _tasks: Tasks
     _cluster: Awaitable[Cluster]
-    _credentials: Credentials
 
     def __post_init__(self) -> None:
         qps, burst = self._settings.kube_api_qps, self._settings.kube_api_burst
@@ -88,7 +88,7 @@ class Questions:
             # A declared kind keeps its meaning, even if a new CRD has made its name ambiguous.
             declared = self._engine.overview().kinds.get(spelling)
             resource = declared or await kinds.resolve_afresh(spelling)
-            reason = kinds.withheld.get(resource.name)
+            reason = kinds.blocked.get(resource.name)
             answer = wire.Answer(number, resource=resource, error=reason, unavailable=bool(reason))
         except SetupError as error:
             answer = wire.Answer(number, error=str(error))
@@ -97,6 +97,7 @@ class Questions:
         self._channel.send(worker, answer)
 
     async def _renew(self, worker: int, number: int, question: wire.RenewAccess) -> None:
-        renewal = self._tasks.start(self._credentials.refresh(question.rejected))
+        credentials = (await self._cluster).login.credentials
+        renewal = self._tasks.start(credentials.refresh(question.rejected))
         await asyncio.wait([renewal], timeout=RENEWAL_TIMEOUT)
-        self._channel.send(worker, wire.Answer(number, access=self._credentials.access))
+        self._channel.send(worker, wire.Answer(number, access=credentials.access))

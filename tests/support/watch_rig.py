@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import threading
+from types import SimpleNamespace
 
 import uvloop
 
@@ -10,7 +11,7 @@ from reconciler.core.engine import Engine
 from reconciler.core.instructions import Merged, StartWatch, StopWatch
 from reconciler.declared import ControllerSpec, WatchSpec
 from reconciler.dispatcher import clock
-from reconciler.dispatcher.cluster.cluster import Cluster
+from reconciler.dispatcher.clusters.cluster import Cluster
 from reconciler.dispatcher.tasks import Tasks
 from reconciler.dispatcher.turns import Turns
 from reconciler.kube.access import Access
@@ -78,8 +79,9 @@ class WatchRig:
         pass
 
     async def start(self, namespace, kinds):
+        login = SimpleNamespace(new_client=lambda: self._client)
         self._cluster = Cluster(
-            self._client, self._engine, self._tasks, Turns(), self._step, lambda: None, "test"
+            login, self._engine, self._tasks, Turns(), self._step, lambda: None, "test"
         )
         self.watches = self._cluster.watches
         await self._cluster.discover()

@@ -13,7 +13,7 @@ from reconciler.control.reports import Check
 from reconciler.core.scheduling.stats import Histogram
 from reconciler.declared import OperatorSpec
 from reconciler.dispatcher import clock
-from reconciler.dispatcher.cluster.cluster import Cluster
+from reconciler.dispatcher.clusters.cluster import Cluster
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.settings import Settings
 from reconciler.dispatcher.tasks import Tasks
@@ -22,7 +22,7 @@ from reconciler.dispatcher.webhooks.listener import Listener
 from reconciler.dispatcher.webhooks.registrar import SETTLE_SECONDS, Registrar
 from reconciler.dispatcher.webhooks.reviewers import Reviewers
 from reconciler.errors import SetupError
-from reconciler.hooks.configurations import Registration
+from reconciler.registration.configurations import Registration
 
 LINGER_SECONDS = 5  # After a stop begins, for the Service to drop this Pod.
 UNREGISTER_SECONDS = 3
@@ -43,6 +43,8 @@ class HookStats:
 
 
 class Webhooks:
+    """Starts and stops the three parts in an order in which no review fails, and counts reviews."""
+
     def __init__(
         self,
         settings: Settings,
@@ -137,7 +139,7 @@ class Webhooks:
     async def close(self) -> None:
         self._registering.cancel()
         self._listening.cancel()
-        await self.reviewers.close()
+        await self.reviewers.close(0)
 
     async def _announce(self) -> None:
         while self.check().state != "ok":

@@ -6,7 +6,8 @@ from typing import Any
 
 from reconciler.declared import OWN_NAMESPACE
 from reconciler.errors import Undecodable
-from reconciler.kube.http import Response
+from reconciler.kube.http import Request, Response
+from reconciler.kube.listwatch import Pager
 from reconciler.objects.entry import Entry, version_number
 from reconciler.objects.names import check_namespace
 from reconciler.objects.paths import canonical, path
@@ -20,7 +21,6 @@ from reconciler.typed.conversion import Kind, from_entry, selector_text, to_buil
 from reconciler.typed.spelling import check_path
 from reconciler.wire import Answer, Get, List, Missed, Saw
 
-PAGE_SIZE = "500"
 MANY_OBJECTS = 200
 
 
@@ -185,21 +185,18 @@ def _list(session: Session, kind: Kind, question: List) -> Steps[list[Any]]:
 def _list_live(
     session: Session, resource: ResourceType, namespace: str, labels: str, fields: str
 ) -> Steps[tuple[list[Entry], int]]:
-    selectors = {"labelSelector": labels, "fieldSelector": fields, "limit": PAGE_SIZE}
+    selectors = {"labelSelector": labels, "fieldSelector": fields}
     query = {name: value for name, value in selectors.items() if value}
+    pager = Pager(Request("GET", resource.path(namespace), query, timeout=60))
+    parser = parser_for(resource, session.host.operator_name if fields else "")
     entries: list[Entry] = []
     while True:
-        call = Call.of("list", resource, object_key(namespace, ""), query=query, timeout=60)
+        call = Call("list", resource, object_key(namespace, ""), "", pager.request)
         response: Response = yield from session.effects.perform(call)
-        if response.status == 410 and "continue" in query:
+        if pager.accepts(response):
+            page = parser.page(response.body)
+            entries += page.entries
+            if not pager.turn_to(page.next):
+                return entries, version_number(page.resource_version)
+        elif response.status == 410:
             entries = []
-            query = {name: query[name] for name in query if name not in ("continue", "limit")}
-            continue
-        response.raise_for_status(call.request)
-        page = parser_for(resource, session.host.operator_name if fields else "").page(
-            response.body
-        )
-        entries += page.entries
-        if not page.next:
-            return entries, version_number(page.resource_version)
-        query = {**query, "continue": page.next}

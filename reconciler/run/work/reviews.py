@@ -10,12 +10,12 @@ import msgspec
 from reconciler import wire
 from reconciler.declared import Operation
 from reconciler.errors import Deny
-from reconciler.hooks.exemptions import only_releases
 from reconciler.kube.edits import edited, patch_between
 from reconciler.log_once import LogOnce
 from reconciler.objects.marks import hide_marks, marks_in, with_annotations
 from reconciler.objects.resource import object_key
 from reconciler.objects.values import Object
+from reconciler.registration.exemptions import only_releases
 from reconciler.run.declarations import Handler, Hook
 from reconciler.run.effects import Steps
 from reconciler.run.host import RunHost

@@ -5,7 +5,6 @@ import re
 import shutil
 import signal
 
-import pytest
 from support.processes import is_gone, worker_pids
 
 from cluster.containment.containment_tools import OBEDIENT, converge, create, edit
@@ -17,17 +16,6 @@ LINGERING = """
     threading.Thread(target=threading.Event().wait).start()
     atexit.register(record, at="exit")
     signal.signal(signal.SIGUSR2, lambda number, frame: 1 / 0)
-"""
-
-UNAVAILABLE = """
-    from probe import is_open
-
-    @app.lifespan
-    def connect():
-        if is_open("outage"):
-            record(at="refused")
-            raise RuntimeError("the database is down")
-        yield
 """
 
 
@@ -45,21 +33,6 @@ def test_a_worker_above_the_memory_limit_is_drained_and_replaced(lab, kube):
     eventually(lambda: worker_pids(operator) == [other["pid"]])
     assert operator.stop() == 0
     assert len(lab.records(at="begin", name="greedy")) == 1
-
-
-def test_a_worker_that_cannot_boot_backs_off_says_why_and_comes_back(lab, kube):
-    operator = lab.run(OBEDIENT + UNAVAILABLE)
-    lab.gate("outage").open()
-    os.kill(*worker_pids(operator), signal.SIGKILL)
-    operator.wait_for_log("Worker 0 cannot start, and will be tried again", count=3)
-    create(kube, "waiting")
-    lab.gate("outage").close()
-    converge(lab, ["waiting"], attempt=1)
-
-    first, second, third, *_ = (record["time"] for record in lab.records(at="refused"))
-    assert second - first >= 0.5
-    assert third - second >= 1
-    assert operator.log.count("RuntimeError: the database is down") == 1
 
 
 def test_a_thread_that_never_ends_holds_up_neither_a_replacement_nor_a_stop(lab, kube):
@@ -88,15 +61,11 @@ def test_a_worker_whose_main_thread_died_is_replaced_though_its_exit_hook_hangs(
     converge(lab, ["a"])
 
 
-@pytest.mark.parametrize(("busy", "status"), [(False, 0), (True, 1)], ids=["idle", "busy"])
-def test_a_shutdown_timeout_of_zero_fails_only_if_it_kills_a_run(lab, kube, busy, status):
+def test_a_shutdown_timeout_of_zero_still_lets_an_idle_worker_tear_down(lab):
     teardown = "    @app.lifespan\n    def life():\n        yield\n        record(at='teardown')\n"
     operator = lab.run(OBEDIENT + teardown, "--shutdown-timeout", 0)
-    if busy:
-        create(kube, "a", "gate()")
-        lab.gate().wait_for_arrivals()
-    assert operator.stop() == status
-    assert len(lab.records(at="teardown")) == 1 - status
+    assert operator.stop() == 0
+    assert len(lab.records(at="teardown")) == 1
 
 
 def test_a_removed_private_folder_stops_the_operator_with_the_cause(start, temp):

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from hypothesis.stateful import initialize, invariant, rule
 from hypothesis.stateful import run_state_machine_as_test as run_machine
 
-from reconciler.run.interceptors.ahead import AnswersAhead
 from reconciler.core.cache import compression
 from reconciler.core.scheduling.blame import Death
 from reconciler.core.scheduling.placement import (
@@ -20,6 +19,7 @@ from reconciler.core.scheduling.placement import (
 )
 from reconciler.objects.resource import split_key
 from reconciler.routes import ToFunction, ToOwner
+from reconciler.run.interceptors.ahead import AnswersAhead
 from reconciler.wire import Done, Get, List, Saw, Track, UnknownWrite, WriteEnded, Wrote
 from reconciler.wire.work import Daemon, Delivery, Mapping, Reconcile
 from unit.core.model_cluster import (

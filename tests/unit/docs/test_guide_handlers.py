@@ -13,8 +13,8 @@ import urllib3
 from support.manual import Examples, core_object, service, shown_tests
 from support.objects import custom_object
 
-from reconciler.api.operator import registry_of
 from reconciler import Conflict, Deny, Event, ObjectMeta, Permanent, Requeue
+from reconciler.api.operator import registry_of
 from reconciler.testing import FakeAsyncContext, FakeContext, review
 
 

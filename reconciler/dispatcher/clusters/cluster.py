@@ -1,20 +1,24 @@
-"""The dispatcher's way to one cluster: a client, the kinds and the watches."""
+"""The dispatcher's way to one cluster: its login, its kinds and its watches."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from reconciler.core.engine import Engine
-from reconciler.dispatcher.cluster.kinds import ServedKinds
-from reconciler.dispatcher.cluster.watches import Watches
+from reconciler.dispatcher.clusters.kinds import ServedKinds
+from reconciler.dispatcher.clusters.lister import WatchTools
+from reconciler.dispatcher.clusters.login import ClusterLogin
+from reconciler.dispatcher.clusters.staggering import Staggering
+from reconciler.dispatcher.clusters.watches import Watches
 from reconciler.dispatcher.retrying import ThrottledWarnings
 from reconciler.dispatcher.tasks import Tasks
 from reconciler.dispatcher.turns import Turns
-from reconciler.kube.async_client import AsyncClient
 
 
 @dataclass(eq=False)
 class Cluster:
-    client: AsyncClient
+    """All that belongs to one API server. Only the engine and the loop's helpers are shared."""
+
+    login: ClusterLogin
     _engine: Engine
     _tasks: Tasks
     _turns: Turns
@@ -23,17 +27,19 @@ class Cluster:
     operator: str
 
     def __post_init__(self) -> None:
+        self.client = self.login.new_client()
         self.kinds = ServedKinds(self.client, self._rebind)
-        self.watches = Watches(
+        self._warnings = ThrottledWarnings()
+        tools = WatchTools(
             self._engine,
             self.client,
-            self._tasks,
-            self._turns,
+            Staggering(self._turns),
+            ThrottledWarnings(),
             self._step,
             self.kinds.refresh_soon,
             self.operator,
         )
-        self._warnings = ThrottledWarnings()
+        self.watches = Watches(tools, self._tasks)
 
     async def discover(self) -> None:
         """Wait until the server has said which kinds it has, and follow them from then on."""
@@ -45,9 +51,9 @@ class Cluster:
             self.kinds.refresh_soon()
         self._report_missing_kinds()
 
-    def withhold(self, reasons: dict[str, str]) -> None:
-        if reasons != self.kinds.withheld:
-            self.kinds.withheld = reasons
+    def block_kinds(self, reasons: dict[str, str]) -> None:
+        if reasons != self.kinds.blocked:
+            self.kinds.blocked = reasons
             self._rebind()
 
     def _rebind(self) -> None:

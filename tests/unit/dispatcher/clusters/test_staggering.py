@@ -10,13 +10,13 @@ from support.memory_cluster import NEVER, MemoryClient, answer
 from support.objects import widget
 
 from reconciler.dispatcher import turns
-from reconciler.dispatcher.cluster import pacing
-from reconciler.dispatcher.cluster.pacing import PLACES
+from reconciler.dispatcher.clusters import staggering
+from reconciler.dispatcher.clusters.staggering import PLACES
 from reconciler.dispatcher.tasks import Tasks
 from reconciler.kube import listwatch
 from reconciler.kube.http import Response
 from reconciler.objects.entry import Parser
-from unit.dispatcher.cluster.rig import watch_widgets
+from unit.dispatcher.clusters.rig import watch_widgets
 
 PAGE_BYTES = 20_000
 
@@ -83,7 +83,7 @@ def test_what_cannot_be_divided_is_read_whole(time, server, client, start, ran, 
     watches = start()
     time.until(lambda: len(ran) == 3)
     [informer] = watches.informers.values()
-    assert time.run(informer.probe()).entries[0].key == "ns/w0"
+    assert time.run(informer.lister.probe()).entries[0].key == "ns/w0"
 
 
 def test_the_bound_gives_way_when_a_list_is_too_slow_to_finish(time, server, client, start, ran):
@@ -130,7 +130,7 @@ def test_a_page_and_a_burst_of_lines_are_spread_over_turns(time, server, start, 
         await asyncio.Event().wait()
 
     # Each step is one object, and seems to take a millisecond.
-    monkeypatch.setattr(pacing, "SLICE_SECONDS", 0)
+    monkeypatch.setattr(staggering, "SLICE_SECONDS", 0)
     ticks = count()
     monkeypatch.setattr(turns.Turns.__init__, "__defaults__", (lambda: next(ticks) / 1000,))
     monkeypatch.setattr(Parser, "_entry", counted)

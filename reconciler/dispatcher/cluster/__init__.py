@@ -1,1 +1,0 @@
-"""What is read from the cluster: kinds and watches. It knows nothing of workers or Leases."""
