@@ -1,6 +1,6 @@
 """The client of the dispatcher and of async handlers: requests and watches on one event loop.
 
-It is not built on aiohttp, whose import alone takes 0.15 s and 8 MiB: a sixth of a small operator.
+It is not built on aiohttp, whose import alone would be a sixth of a small operator's memory.
 """
 
 import asyncio

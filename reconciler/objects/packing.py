@@ -1,6 +1,6 @@
 """Compressing the JSON of objects that are much alike, with a few of them as the dictionary.
 
-zstd would be three times as quick to compress, for the same size. But aiohttp and urllib3 import
+zstd would be three times as quick to compress, for the same size. But urllib3 imports
 it wherever it is installed, so every process of every operator would pay for it in memory.
 """
 
