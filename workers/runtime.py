@@ -13,7 +13,7 @@ from reconciler.api.operator import Operator, registry_of
 from reconciler.api.registry import Registry
 from reconciler.run.work.base import Execution
 from reconciler.run.work.choosing import handling_of
-from reconciler.wire.work import Endless, Review
+from reconciler.wire.work import Endless, Webhook
 
 from . import lifespan
 from .host import WorkerHost
@@ -85,7 +85,7 @@ class _Runtime:
             self._loop.close()
 
     def _execution_of(self, run: wire.Run) -> Execution:
-        if isinstance(run.work, Review):
+        if isinstance(run.work, Webhook):
             return self._reviews(run)
         host = self.host.for_endless if isinstance(run.work, Endless) else self.host
         return handling_of(host, run)

@@ -69,7 +69,7 @@ class Task(_Work):
     """Call a handler that runs for as long as the operator does."""
 
 
-class Review(_Work):
+class Webhook(_Work):
     """Answer the API server's request to a webhook. The run's `controller` is the hook's path."""
 
     body: bytes
@@ -80,4 +80,4 @@ class Review(_Work):
 
 
 Endless = Daemon | Task  # These end only when they are asked to.
-Work = Reconcile | Daemon | Delivery | Mapping | Aggregate | Task | Review
+Work = Reconcile | Daemon | Delivery | Mapping | Aggregate | Task | Webhook

@@ -22,7 +22,7 @@ from reconciler.routes import KeySet, ToFinalize, ToNothing
 SomeShards = frozenset[int] | None  # None is all of them.
 
 
-class Listener(Protocol):
+class SourceListener(Protocol):
     def changed(self, source: "Source", store: Store, change: Change) -> None: ...
 
     def kind_came(self) -> None: ...
@@ -35,7 +35,12 @@ class Source:
     """
 
     def __init__(
-        self, spec: WatchSpec, listener: Listener, demand: Demand, jobs: Jobs, shards: ReplicaShards
+        self,
+        spec: WatchSpec,
+        listener: SourceListener,
+        demand: Demand,
+        jobs: Jobs,
+        shards: ReplicaShards,
     ) -> None:
         self.spec = spec
         self.route = spec.route

@@ -14,7 +14,7 @@ PLACE_SECONDS = 0.05
 SLICE_SECONDS = 0.001
 
 
-class Place:
+class Admission:
     """A place in a turnstile. It is soon free anyway, so a request that hangs delays no other."""
 
     def __init__(self, release: Callable[[], None]) -> None:
@@ -40,9 +40,9 @@ class Turnstile:
     def __init__(self) -> None:
         self._places = asyncio.Semaphore(PLACES)
 
-    async def enter(self) -> Place:
+    async def enter(self) -> Admission:
         await self._places.acquire()
-        return Place(self._places.release)
+        return Admission(self._places.release)
 
 
 class Staggering:

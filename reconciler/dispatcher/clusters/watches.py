@@ -7,7 +7,7 @@ from collections.abc import Callable
 from reconciler.core.instructions import Merged, StartWatch, StopWatch
 from reconciler.dispatcher.clusters.informer import HURRIED_SECONDS, Informer
 from reconciler.dispatcher.clusters.lister import WatchTools
-from reconciler.dispatcher.clusters.staggering import Place, Turnstile
+from reconciler.dispatcher.clusters.staggering import Admission, Turnstile
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.tasks import Tasks
 from reconciler.errors import ApiError
@@ -45,7 +45,7 @@ class Watches:
     async def catch_up(self) -> None:
         """Return once nothing in the cache is older than the cluster was at this call."""
 
-        async def catch_up_one(informer: Informer, place: Place) -> None:
+        async def catch_up_one(informer: Informer, place: Admission) -> None:
             with place:
                 await self._catch_up(informer)
 

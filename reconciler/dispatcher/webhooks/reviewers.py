@@ -14,7 +14,7 @@ from reconciler.dispatcher.pool.keeper import Keeper, KeeperTools
 from reconciler.dispatcher.pool.last_words import last_stack, runs_in, without_our_frames
 from reconciler.dispatcher.pool.worker import Worker
 from reconciler.dispatcher.retrying import ThrottledWarnings
-from reconciler.wire.work import Review
+from reconciler.wire.work import Webhook
 
 MAX_WAITING = 256
 GRACE_SECONDS = 0.5  # For a worker to show that it is alive, and for a late hook to end.
@@ -81,7 +81,7 @@ class Reviewers(Keeper):
             self._warnings.warn("full", f"{message} Raise --webhook-workers or --threads.")
             return wire.Reviewed(0, 503)
         loop = asyncio.get_running_loop()
-        run = wire.Run(next(self._numbers), path, "", 1, Review(body), timeout=seconds)
+        run = wire.Run(next(self._numbers), path, "", 1, Webhook(body), timeout=seconds)
         call = _Call(run, loop.create_future())
         call.timer = loop.call_later(seconds, self._expire, call)
         self.waiting.append(call)

@@ -84,7 +84,7 @@ class _Answering(Execution):
         super().__init__(run, _ReviewSession(host, run.id, name, "", 1, None), function)
 
     def _parsed(self, type_: Any) -> Any:
-        assert isinstance(self.run.work, work.Review)
+        assert isinstance(self.run.work, work.Webhook)
         try:
             return msgspec.json.decode(self.run.work.body, type=type_)
         except wire.UNDECODABLE:
