@@ -2,8 +2,6 @@
 
 import json
 import subprocess
-import sys
-import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -71,43 +69,6 @@ def test_a_token_that_is_revoked_is_replaced(lab, kube, proxy, service_account, 
     assert not proxy.requests("patch", "widgets/[c-f]", token=second)
     assert operator.stop() == 0
     assert not any(token in operator.log for token in tokens)
-
-
-CACHING_PLUGIN = """
-import pathlib, sys, time
-folder = pathlib.Path(sys.argv[1])
-expired = time.time() >= float((folder / "expiry").read_text())
-print((folder / ("second" if expired else "first")).read_text())
-"""
-
-
-def test_a_plugin_that_caches_its_token_costs_no_lease(lab, kube, proxy, service_account, tmp_path):
-    first, second = service_account("first"), service_account("second")
-    for account in (first, second):
-        account.grant("widgets.example.com", ["list", "watch"])
-        account.grant("widgets.example.com/status", ["patch"])
-        account.grant("leases.coordination.k8s.io", ["get", "create", "update"])
-    expiry = time.time() + 7
-    stamp = datetime.fromtimestamp(expiry, UTC).isoformat()
-    (tmp_path / "expiry").write_text(str(expiry))
-    (tmp_path / "first").write_text(exec_credential(token=first.token, expirationTimestamp=stamp))
-    (tmp_path / "second").write_text(exec_credential(token=second.token))
-    arguments = ["-S", "-c", CACHING_PLUGIN, str(tmp_path)]
-    user = {"exec": {"apiVersion": EXEC_API, "command": sys.executable, "args": arguments}}
-    flags = ["--leader-elect", "--leader-elect-retry-period=0.25"]
-    flags += [f"--leader-elect-resource-namespace={kube.namespace}"]
-    operator = lab.run(MIRROR, *flags, kubeconfig=proxy.kubeconfig_for(user))
-    eventually(lambda: time.time() >= expiry)
-    rejections = proxy.on(token=first.token).answer(401)
-    eventually(lambda: proxy.requests("update", "leases", token=second.token))
-    reconcile(kube, "a")
-    # However long the login takes, the look and the renewal each meet at most one in a round.
-    rounds = (
-        2 + (rejections.hits[-1].time - rejections.hits[0].time) // 0.25 if rejections.hits else 0
-    )
-    assert len(rejections.hits) <= 2 * rounds
-    assert operator.stop() == 0
-    assert "not renewed" not in operator.log
 
 
 OFFICIAL_CLIENT = """

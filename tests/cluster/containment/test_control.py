@@ -25,7 +25,8 @@ def leave_stale_socket(path):
 def test_without_a_dispatcher_each_mistake_has_its_own_message(temp, command):
     stale = leave_stale_socket(temp / "reconciler-killed" / "control")
     (temp / "notes").touch()
-    assert f"No dispatcher of this user is running under {temp}" in refusal(command("reload"))
+    for words in (["reload"], ["status"], ["top"], ["explain", "a", "b"], ["trigger", "a"]):
+        assert f"No dispatcher of this user is running under {temp}" in refusal(command(*words))
     for path, message in [
         (stale, "its dispatcher has ended"),
         (temp / "absent", "There is no control socket"),

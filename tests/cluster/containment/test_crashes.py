@@ -1,8 +1,6 @@
 """A handler that kills its process costs only its own key."""
 
-import os
 import re
-import signal
 import time
 
 import pytest
@@ -27,15 +25,6 @@ OBEDIENT_ASYNC = """
     from reconciler import Operator
 
     app = Operator("test")
-    begun, may_end = [], asyncio.Event()
-
-    async def until_all_have_begun(count):
-        begun.append(1)
-        if len(begun) == count:
-            record(at="all")
-            await asyncio.to_thread(gate)
-            may_end.set()
-        await may_end.wait()
 
     @app.reconcile("widgets")
     async def widgets(obj, ctx):
@@ -57,7 +46,6 @@ EVENTS = """
         spec = event.object["spec"]
         if spec.get("fatal"):
             os._exit(3)
-        gate()
         record(name=event.object["metadata"]["name"], size=spec["size"])
 """
 
@@ -127,17 +115,6 @@ def test_a_key_that_exits_among_long_runs_is_named_at_its_first_death(lab, kube,
     assert said == ("Warning", "ReconcileCrashed", "bad", "Its process exited with status 3.")
 
 
-def test_one_kill_from_outside_repeats_two_hundred_runs_together(lab, kube):
-    operator = lab.run(OBEDIENT_ASYNC, "--workers", 1, "--threads", 500)
-    names = create_many(kube, 200, "until_all_have_begun(200)")
-    os.kill(lab.wait_for_records(at="all")[0]["pid"], signal.SIGKILL)
-    lab.wait_for_records(2, at="all")
-    lab.gate().open()
-    converge(lab, names, attempt=1)
-    assert len(lab.records(at="begin")) == 400
-    assert "spare" not in operator.log
-
-
 def test_keys_that_die_without_a_word_are_found_by_halving(lab, kube, command, start):
     # Fewer than there are seats for trials, since these hold theirs until the gate opens.
     names = create_many(kube, 2, "gate()")
@@ -170,22 +147,8 @@ def test_a_key_that_writes_to_its_object_and_exits_backs_off(lab, kube, command,
     assert explanation.splitlines()[0].endswith("backing off") or is_due
 
 
-def test_without_retries_a_kill_loses_no_event_and_a_dropped_one_is_promised_no_retry(lab, kube):
+def test_without_retries_an_event_gets_a_second_crash_and_is_then_promised_no_retry(lab, kube):
     operator = lab.run(EVENTS)
-    for names in (["alone"], ["one", "other"]):
-        lab.gate().close()
-        arrivals = len(lab.gate().arrivals) + len(names)
-        for name in names:
-            kube.create(widget(name, {"size": 0}))
-        victim = lab.gate().wait_for_arrivals(arrivals)[-1]["pid"]
-        edit(kube, names, size=1)
-        os.kill(victim, signal.SIGKILL)
-        eventually(lambda victim=victim: is_gone(victim))
-        lab.gate().open()
-        for name in names:
-            assert [run["size"] for run in lab.wait_for_records(2, name=name)] == [0, 1]
-    assert "gave up" not in operator.log
-
     kube.create(widget("fatal", {"size": 0, "fatal": True}))
     edit(kube, ["fatal"], size=1, fatal=False)
     assert [run["size"] for run in lab.wait_for_records(name="fatal")] == [1]

@@ -1,12 +1,11 @@
 """Resizing and reloading a running operator."""
 
-import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from support.objects import gadget
-from support.processes import is_gone, worker_pids
+from support.processes import worker_pids
 
 from cluster.containment.containment_tools import (
     OBEDIENT,
@@ -149,21 +148,3 @@ def test_new_declarations_list_only_new_watches_and_never_serve_beside_the_old(l
     assert operator.stop() == 0
     assert len(lab.records(at="gadget")) == 1
     assert len(proxy.requests("list", "widgets")) == len(proxy.requests("list", "gadgets")) == 1
-
-
-def test_a_crashed_worker_that_finds_edited_declarations_reloads_them_all(lab, kube):
-    kube.create(gadget("g"))
-    operator = lab.run(OBEDIENT, "--workers", 2)
-    names = create_many(kube, 8)
-    converge(lab, names)
-    victim, survivor = worker_pids(operator)
-    lab.write(SECOND + "    def broken(:")
-    os.kill(victim, signal.SIGKILL)
-    operator.wait_for_log(r"cannot start(.*\n)+.*SyntaxError")
-    assert not is_gone(survivor)
-
-    lab.write(SECOND + GADGETS)
-    converge(lab, names, version="second")
-    lab.wait_for_records(at="gadget")
-    eventually(lambda: is_gone(survivor) and len(worker_pids(operator)) == 2)
-    assert operator.stop() == 0

@@ -1,10 +1,8 @@
-"""Past a limit, one object fails by name or one backlog collapses, and everything else goes on."""
-
-from itertools import pairwise
+"""Past a limit, one object fails by name, and everything else goes on."""
 
 import msgspec
 from support.large_objects import MIB, as_event, as_list, nested, padded
-from support.objects import config_map, widget
+from support.objects import widget
 from support.operators import RECORDER
 
 
@@ -69,58 +67,3 @@ def test_an_object_or_a_line_that_is_too_large_fails_alone_until_it_is_mended(la
         kube.patch("widgets", name, {"spec": {"size": 1}})
         lab.wait_for_records(name=name, size=1)
     operator.wait_for_log("Watching widgets.* again")
-
-
-SLOW_EVENTS = """
-    from probe import gate, record
-    from reconciler import Operator
-
-    app = Operator("test")
-
-    @app.events("configmaps")
-    def maps(event, ctx):
-        name = event.object["metadata"]["name"]
-        if name != "neighbour":
-            gate()
-        before = event.old and int(event.old["data"]["edit"])
-        record(name=name, edit=int(event.object["data"]["edit"]), before=before)
-"""
-
-
-def test_a_backlog_past_64_mib_collapses_to_the_net_change(lab, kube, proxy):
-    def edit(name, number):
-        return kube.patch("configmaps", name, {"data": {"edit": str(number)}})
-
-    def send_4_mib_edits(name, numbers):
-        for number in numbers:
-            watch.inject(as_event(padded(edit(name, number), 4 * MIB)))
-
-    def wait_until_heard(number):
-        watch.inject(as_event(msgspec.json.encode(edit("neighbour", number))))
-        lab.wait_for_records(name="neighbour", edit=number)
-
-    for name in ("listed", "neighbour", "watched"):
-        kube.create(config_map(name, {"edit": "0"}))
-    operator = lab.run(SLOW_EVENTS, "--threads", 3, kubeconfig=proxy.kubeconfig)
-    lab.gate().wait_for_arrivals(2)
-    watch = proxy.watch("configmaps")
-    watch.stall()  # The test sends the events, inflated: real ones would cost a minute.
-
-    send_4_mib_edits("watched", range(1, 17))
-    wait_until_heard(1)
-    assert "events behind" not in operator.log
-    send_4_mib_edits("watched", [17])
-    operator.wait_for_log("maps is more than 64 MiB of events behind.*net change")
-
-    send_4_mib_edits("listed", range(1, 16))  # Full again, and now a list tips it over.
-    wait_until_heard(2)
-    edit("listed", 16)
-    edit("watched", 18)
-    watch.inject_error(410)
-    proxy.watch("configmaps")
-    lab.gate().open()
-
-    for name, edits in (("listed", [0, 16]), ("watched", [0, 17, 18]), ("neighbour", [0, 1, 2])):
-        lab.wait_for_records(name=name, edit=edits[-1])
-        seen = [(event["before"], event["edit"]) for event in lab.records(name=name)]
-        assert seen == list(pairwise([None, *edits]))

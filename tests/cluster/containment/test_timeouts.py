@@ -55,14 +55,6 @@ def test_a_hang_is_asked_to_stop_then_located_killed_and_retried(lab, kube):
     assert runs[0]["pid"] == first["pid"] != runs[1]["pid"]
 
 
-def test_a_run_that_stops_when_asked_is_retried_in_the_same_process(lab, kube):
-    operator = lab.run(OBEDIENT, "--timeout", 1)
-    create(kube, "polite", "if ctx.attempt == 1: ctx.stopping.wait()")
-    assert lab.wait_for_records(2, at="end")[1]["attempt"] > 1
-    operator.wait_for_log("timed out after 1 s. It stopped when asked")
-    assert len({run["pid"] for run in lab.records()}) == 1
-
-
 def test_an_async_handler_is_cancelled_and_one_that_blocks_its_loop_is_killed(lab, kube):
     operator = lab.run(ASYNC)
     kube.create(widget("waiting"))

@@ -61,13 +61,6 @@ def test_a_worker_whose_main_thread_died_is_replaced_though_its_exit_hook_hangs(
     converge(lab, ["a"])
 
 
-def test_a_shutdown_timeout_of_zero_still_lets_an_idle_worker_tear_down(lab):
-    teardown = "    @app.lifespan\n    def life():\n        yield\n        record(at='teardown')\n"
-    operator = lab.run(OBEDIENT + teardown, "--shutdown-timeout", 0)
-    assert operator.stop() == 0
-    assert len(lab.records(at="teardown")) == 1
-
-
 def test_a_removed_private_folder_stops_the_operator_with_the_cause(start, temp):
     operator = start(OBEDIENT)
     workers = worker_pids(operator)

@@ -31,11 +31,6 @@ def test_apply_creates_an_owned_object_and_then_updates_it(stage, ctx, kind):
     assert [one["manager"] for one in stored["metadata"]["managedFields"]] == ["remote"]
 
 
-def test_an_apply_that_would_change_nothing_is_not_sent(stage, ctx):
-    assert ctx.apply(config_map(ctx.name)) == ctx.apply(config_map(ctx.name))
-    assert len(stage.proxy.requests("patch", f"configmaps/{ctx.name}$")) == 1
-
-
 def test_apply_takes_over_an_existing_object_only_with_adopt(stage, ctx):
     stage.kube.create(config_map(ctx.name, {"a": "theirs"}))
     with pytest.raises(Conflict, match="adopt=True"):

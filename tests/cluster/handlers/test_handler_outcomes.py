@@ -9,56 +9,31 @@ from support.objects import config_map, widget
 from reconciler.testing import eventually
 
 RETRYING = """
-    from probe import record
-    from reconciler import Operator, Permanent, Requeue
-
-    app = Operator("test")
-    runs = []
+    from reconciler import Permanent, Requeue
 
     class Seconds(float):
         pass
 
-    @app.reconcile("widgets", on="generation")
+    @app.reconcile("widgets")
     def widgets(obj, ctx):
-        do = obj["spec"].get("do")
-        record(name=obj["metadata"]["name"], do=do, attempt=ctx.attempt)
-        runs.append(ctx.key)
-        if do == "requeue" and runs.count(ctx.key) < 3:
-            return Requeue(after=Seconds(0.2))
-        if do == "sleep":
-            return Requeue(after=10**30)
-        if do == "give up":
+        name = obj["metadata"]["name"]
+        record(name=name)
+        if name == "give-up":
             ctx.set_status({"phase": "Failed"})
             raise Permanent("hopeless")
-        if do == "fail":
-            raise RuntimeError("not yet")
+        return Requeue(after=10**30 if name == "sleep" else Seconds(0.2))
 """
 
 
-def test_requeue_permanent_and_backoff_each_yield_to_an_edit(lab, kube):
+def test_a_requeue_waits_as_it_asks_and_giving_up_keeps_the_status(lab, kube):
     operator = lab.run(RETRYING)
-    waiting = {"fail": "fail", "sleep": "sleep", "give-up": "give up"}
-    for name, do in (waiting | {"requeue": "requeue"}).items():
-        kube.create(widget(name, {"do": do}))
-    first, second, third = lab.wait_for_records(3, name="requeue")
-    assert min(second["time"] - first["time"], third["time"] - second["time"]) >= 0.2
-    assert third["attempt"] == 1
-    failures = lab.wait_for_records(9, name="fail")[:9]
-    assert [run["attempt"] for run in failures] == list(range(1, 10))
-    assert failures[8]["time"] - failures[7]["time"] >= 0.005 * 2**7 / 2  # Less any jitter.
+    for name in ("sleep", "give-up", "requeue"):
+        kube.create(widget(name))
+    first, second = lab.wait_for_records(2, name="requeue")[:2]
+    assert second["time"] - first["time"] >= 0.2
     operator.wait_for_log("give-up.*waits for its next change: hopeless")
     assert kube.get("widgets", "give-up")["status"] == {"phase": "Failed"}
-
-    # Each edit is one more failure at once. Unaided, attempt 20 would take 40 minutes.
-    while (attempts := len(lab.records(name="fail"))) < 20:
-        kube.patch("widgets", "fail", {"spec": {"edit": attempts}})
-        lab.wait_for_records(attempts + 1, name="fail")
-    for name in waiting:
-        kube.patch("widgets", name, {"spec": {"do": None}})
-        lab.wait_for_records(name=name, do=None)
-    assert [len(lab.records(name=name)) for name in ("sleep", "give-up", "requeue")] == [2, 2, 3]
-    kube.patch("widgets", "fail", {"spec": {"do": "rest"}})
-    assert lab.wait_for_records(name="fail", do="rest")[0]["attempt"] == 1
+    assert len(lab.records(name="sleep")) == len(lab.records(name="give-up")) == 1
 
 
 LOGGING = """

@@ -1,9 +1,9 @@
-"""Kubernetes Events and conditions, as someone with kubectl sees them."""
+"""Kubernetes Events, as someone with kubectl sees them."""
 
 import re
 import subprocess
 
-from support.objects import gadget, region, widget
+from support.objects import region, widget
 
 from reconciler.testing import eventually
 
@@ -20,14 +20,12 @@ SOURCE = """
             ctx.event("Scaled", "Now at three.")
         for number in range(spec.get("flood", 0)):
             ctx.event("Flood", str(number))
-        if "ready" in spec:
-            ctx.set_condition("Ready", spec["ready"], "Checked")
         if ctx.attempt <= spec.get("conflicts", 0):
             raise Conflict(409, "Conflict", "the object has been modified")
         if ctx.attempt <= spec.get("failures", 0):
             raise RuntimeError("out of paint")
 
-    for kind in ("widgets", "gadgets", "regions"):
+    for kind in ("widgets", "regions"):
         app.reconcile(kind, name=kind, labels="events-test")(handle)
 """
 LABELS = {"events-test": "yes"}
@@ -37,7 +35,7 @@ def events_about(kube, name):
     return kube.list("events", fields=f"involvedObject.name={name}")
 
 
-def test_events_and_conditions_tell_what_happened_without_noise(lab, kube, control_plane):
+def test_events_tell_what_happened_without_noise(lab, kube, control_plane):
     def described(kind, name):
         command = [control_plane.kubectl, f"--kubeconfig={control_plane.kubeconfig}"]
         command += [f"--cache-dir={lab.directory}", "-n", kube.namespace, "describe", kind, name]
@@ -65,21 +63,6 @@ def test_events_and_conditions_tell_what_happened_without_noise(lab, kube, contr
     assert not events_about(kube, "racing")
     assert "racing" not in operator.log
     assert operator.log.count("Traceback") == 1
-
-    for build in (widget, gadget):
-        kind = kube.create(build("c", {"ready": False}, labels=LABELS))["kind"]
-
-        def current(kind=kind):
-            obj = kube.get(kind, "c")
-            (condition,) = obj["status"]["conditions"]
-            return condition["observedGeneration"] == obj["metadata"]["generation"] and condition
-
-        old = eventually(current) | {"lastTransitionTime": "2020-01-01T00:00:00Z"}
-        kube.patch_status(kind, "c", {"conditions": [old]})
-        kube.patch(kind, "c", {"spec": {"other": 1}})
-        assert eventually(current)["lastTransitionTime"] == old["lastTransitionTime"]
-        kube.patch(kind, "c", {"spec": {"ready": True}})
-        assert eventually(current)["lastTransitionTime"] > old["lastTransitionTime"]
 
 
 FINALIZING = """

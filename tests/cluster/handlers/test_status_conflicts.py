@@ -123,10 +123,10 @@ def test_a_reconcile_runs_again_with_the_other_entry_and_an_events_handler_write
 
         @app.events("gadgets")
         def gadgets(event, ctx):
-            if event.type == "ADDED":
+            if event.type != "MODIFIED":
                 join(event.object, ctx)
     """
-    lab.run(source)
+    operator = lab.run(source)
     kube.create(widget("a"))
     kube.create(gadget("a"))
     lab.gate().wait_for_arrivals(2)
@@ -135,6 +135,11 @@ def test_a_reconcile_runs_again_with_the_other_entry_and_an_events_handler_write
     lab.gate().open()
     eventually(lambda: kube.get("widgets", "a")["status"]["parents"] == ["theirs", "ours"])
     eventually(lambda: kube.get("gadgets", "a")["status"]["parents"] == ["ours"])
+
+    arrivals = len(lab.gate().arrivals)
+    kube.delete("gadgets", "a")  # The status of an object that is gone is dropped quietly.
+    lab.gate().wait_for_arrivals(arrivals + 1)
+    assert operator.stop() == 0 and "ERROR" not in operator.log
 
 
 def test_what_the_server_rewrites_is_not_written_again(lab, kube, proxy):

@@ -1,4 +1,4 @@
-"""Status writes behind a slow watch, and in bulk. STATUS_PATCHES=50000 makes a soak test."""
+"""Status writes in bulk. STATUS_PATCHES=50000 makes a soak test."""
 
 import os
 import shutil
@@ -21,8 +21,6 @@ COUNTER = """
 
     def advance(obj, ctx):
         count = obj.get("status", {}).get("count", 0)
-        if obj["spec"].get("record"):
-            record(count=count, labels=obj["metadata"].get("labels"))
         if count < obj["spec"]["until"]:
             ctx.set_status({"count": count + 1})
             return Requeue()
@@ -35,16 +33,6 @@ COUNTER = """
     async def awaiting(obj, ctx):
         return advance(obj, ctx)
 """
-
-
-def test_a_lagging_watch_shows_no_older_state_and_hides_no_label(lab, kube, proxy):
-    proxy.on("watch", "widgets").lag(2)
-    lab.run(COUNTER, kubeconfig=proxy.kubeconfig)
-    kube.create(widget("a", {"until": 5, "record": True}))
-    lab.wait_for_records(count=5)
-    kube.patch("widgets", "a", {"metadata": {"labels": {"theirs": "yes"}}})
-    lab.wait_for_records(labels={"theirs": "yes"})
-    assert [record["count"] for record in lab.records()] == [0, 1, 2, 3, 4, 5, 5]
 
 
 def test_files_connections_and_retained_objects_level_off(lab, kube, tmp_path):

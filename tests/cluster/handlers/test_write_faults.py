@@ -1,7 +1,40 @@
 """Writes are repeated only where that is safe, and a failed look-up is called that."""
 
 from support.objects import config_map, widget
-from support.writer import WRITER, outcome
+
+# Each widget makes the one write that its spec names, on the ConfigMap of its own name.
+WRITER = """
+    from probe import record
+    from reconciler import ApiError, Operator
+
+    app = Operator("test")
+
+    @app.reconcile("widgets")
+    def widgets(obj, ctx):
+        name, write = obj["metadata"]["name"], obj["spec"]["write"]
+        bare = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}}
+        append = [{"op": "add", "path": "/metadata/finalizers/-", "value": "example.com/b"}]
+        status = "ok"
+        try:
+            if write == "create":
+                ctx.create(bare | {"metadata": {"generateName": name + "-"}})
+            elif write == "apply":
+                ctx.apply(bare | {"data": {"a": "b"}}, owned=False)
+            elif write == "merge":
+                ctx.patch(bare, {"data": {"a": "b"}})
+            elif write == "append":
+                ctx.patch(bare, append)
+            elif write == "delete":
+                ctx.delete(ctx.get("configmaps", name))
+            elif write == "delete by name":
+                ctx.delete(bare)
+        except ApiError as error:
+            status = error.status
+        names = [one["metadata"]["name"] for one in ctx.list("configmaps")]
+        record(name=name, status=status, sees=names)
+
+    app.reconcile("configmaps", name="cached")(lambda obj, ctx: None)
+"""
 
 
 def test_a_write_whose_answer_is_lost_is_repeated_only_where_that_is_safe(lab, kube, proxy):
@@ -15,19 +48,14 @@ def test_a_write_whose_answer_is_lost_is_repeated_only_where_that_is_safe(lab, k
         ("create", "create", "create", 0, 1),
         ("append", "append", "patch", 0, 1),
         ("by-name", "delete by name", "delete", 0, 1),
-        (
-            "apply",
-            "apply",
-            "patch",
-            "ok",
-            2,
-        ),  # The second meets what the first made, which suffices.
+        ("apply", "apply", "patch", "ok", 2),  # The second meets what the first made.
         ("merge", "merge", "patch", "ok", 2),
         ("delete", "delete", "delete", "ok", 2),
     ]:
         path = "configmaps" if write == "create" else f"configmaps/{name}"
         proxy.on(verb, path, times=1).drop_answer()
-        assert outcome(lab, kube, name, write)["status"] == status, write
+        kube.create(widget(name, {"write": write}))
+        assert lab.wait_for_records(name=name)[0]["status"] == status, write
         assert len(proxy.requests(verb, path)) == attempts, write
 
     maps = {one["metadata"]["name"]: one for one in kube.list("configmaps")}

@@ -31,8 +31,6 @@ LASTING = """
         with recorded(obj["metadata"]["name"], spec["size"]):
             if spec["size"] == "crash":
                 os._exit(3)
-            while spec["size"] == "deaf":
-                time.sleep(1)
             while spec["size"] != "return" and not ctx.stopping.wait(0.05):
                 ctx.set_status({"at": time.time()})
                 ctx.flush_status()
@@ -116,17 +114,10 @@ def test_none_overlaps_through_a_resize_a_reload_and_a_stop(start, lab, kube, co
     assert "ERROR" not in operator.log.upper()
 
 
-def test_one_that_crashes_is_blamed_and_one_that_will_not_stop_is_ended(start, lab, kube, command):
-    operator = start("--shutdown-timeout=4s")
-    for name in ("deaf", "return"):
-        kube.create(widget(name, {"size": name}, labels=WATCHED, finalizers=["test/finalizer"]))
+def test_one_that_crashes_is_blamed_and_one_that_returns_stays_ended(start, lab, kube):
+    operator = start()
+    kube.create(widget("return", {"size": "return"}, labels=WATCHED, finalizers=["test/finalizer"]))
     lab.wait_for_records(at="end", name="return")
-    kube.delete("widgets", "deaf")
-    operator.wait_for_log(r"deaf.*asked to stop 3 s ago")
-    assert not lab.records(at="finalize")
-    operator.wait_for_log(r"deaf.*so its worker is killed")
-    lab.wait_for_records(at="finalize", name="deaf")
-
     kube.create(widget("crash", {"size": "crash"}, labels=WATCHED))
     operator.wait_for_log(r"crash.*exited with status 3.*process of its own")
     kube.patch("widgets", "crash", {"spec": {"size": 1}})

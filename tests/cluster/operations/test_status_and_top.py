@@ -11,7 +11,6 @@ import subprocess
 import termios
 
 import msgspec
-import pytest
 from rich.console import Console, Group
 from support.command import RECONCILER, run_command
 from support.objects import widget
@@ -99,12 +98,3 @@ def test_commands_find_the_dispatcher_and_fit_80_columns(observe, lab, kube, sho
     lines = console.render_lines(Group(*Frame(crowd, crowd, width=80).parts(height=24)))
     assert len(lines) <= 24
     assert "/bad" in "".join(segment.text for segment in lines[-1])
-
-
-@pytest.mark.parametrize(
-    "arguments", [["status"], ["top"], ["explain", "a", "b"], ["trigger", "a"]]
-)
-def test_without_a_dispatcher_each_says_so(arguments, short_folder):
-    result = run_command(*arguments, cwd=short_folder, env={"TMPDIR": str(short_folder)})
-    assert (result.returncode, result.stdout) == (1, "")
-    assert result.stderr.startswith("Error: No dispatcher of this user is running")

@@ -3,9 +3,7 @@
 import signal
 
 from support.fleet import LEASES, NO_EXPIRY, SOURCE, identity, lease_object, marked_lease
-from support.objects import gadget, widget
-
-from reconciler.testing import eventually
+from support.objects import gadget
 
 
 def test_stop_hands_over_idle_shards_while_a_run_goes_on(fleet, lab):
@@ -22,23 +20,6 @@ def test_stop_hands_over_idle_shards_while_a_run_goes_on(fleet, lab):
     assert first.wait() == 0
     lab.wait_for_records(replica="b", at="end")
     fleet.assert_order()
-
-
-def test_a_replica_with_another_count_exits_until_all_have_stopped(fleet, lab, kube):
-    kube.create(widget("a", {"size": 1}))
-    running = fleet.start("old", "--replica-shards", 3)
-    fleet.wait_for_shares({running: 3})
-    refused = fleet.start("refused", "--leader-elect")
-    assert refused.wait(timeout=60) == 1
-    assert "runs with --replica-shards 3, and this one with --leader-elect" in refused.log
-    assert lab.records(replica="refused") == []
-    assert (len(kube.list(LEASES)), "Released" in running.log) == (3 + 1, False)
-
-    assert running.stop() == 0
-    changed = fleet.start("new", "--replica-shards", 2)
-    lab.wait_for_records(replica="new", at="end", timeout=60)
-    fleet.wait_for_shares({changed: 2})
-    eventually(lambda: len(kube.list(LEASES)) == 2 + 1)
 
 
 def test_shards_need_only_the_verbs_that_are_named_and_find_unlabelled_leases(

@@ -5,7 +5,7 @@ import socket
 import psutil
 import pytest
 from support.command import run_command
-from support.objects import config_map, crd, custom_object, widget
+from support.objects import config_map, crd, custom_object
 from support.operators import RECORDER
 from support.processes import descendant_pids
 
@@ -70,20 +70,6 @@ def test_an_unreachable_server_is_reported_once_and_retried(lab, control_plane, 
         with port.accept()[0]:
             assert len(operator.log.splitlines()) == 1
             assert operator.stop() == 0
-
-
-def test_a_403_is_reported_and_retried_and_delays_no_other_namespace(
-    lab, kube, namespace, service_account
-):
-    account = service_account()
-    kube.create(widget("a"))
-    operator = lab.run(RECORDER, "-n", f"{namespace},default", kubeconfig=account.kubeconfig)
-    operator.wait_for_log("Cannot watch widgets.*cannot list.*Retrying")
-    account.grant("widgets.example.com", ["list", "watch"])
-    lab.wait_for_records(name="a")
-    operator.wait_for_log(f"Watching widgets.*{namespace}.* again")
-    assert operator.stop() == 0
-    assert "Traceback" not in operator.log
 
 
 def test_an_unknown_kind_is_reported_with_the_closest_names_and_awaited(

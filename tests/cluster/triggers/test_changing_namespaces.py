@@ -1,6 +1,6 @@
 """`--namespace-selector`, `set_namespaces` and `--cache-sync-timeout`."""
 
-from support.objects import config_map, gadget, widget
+from support.objects import config_map, widget
 
 from cluster.triggers.trigger_tools import new_namespace
 from reconciler.testing import eventually
@@ -106,25 +106,6 @@ def test_namespaced_roles_are_enough_for_the_flag_and_for_set_namespaces(
     tenant.patch("widgets", "b", {"spec": {"size": 2}})
     lab.wait_for_records(size=2)
     assert "Cannot watch" not in operator.log
-
-
-def test_a_slow_cache_delays_only_its_controller_and_is_then_read_live(lab, kube, proxy):
-    source = """
-        @app.reconcile("widgets")
-        def quick(obj, ctx):
-            record(name="quick")
-
-        @app.reconcile("widgets", reads=["gadgets"])
-        def patient(obj, ctx):
-            record(name="patient", gadgets=len(ctx.list("gadgets")))
-    """
-    kube.create(widget("a"))
-    kube.create(gadget("a"))
-    proxy.on("list", "gadgets", times=1).hold()
-    operator = lab.run(source, "--cache-sync-timeout", "4s", kubeconfig=proxy.kubeconfig)
-    runs = lab.wait_for_records(2)
-    assert [(run["name"], run.get("gadgets")) for run in runs] == [("quick", None), ("patient", 1)]
-    operator.wait_for_log("Controller patient started, still without gadgets")
 
 
 def test_a_slow_added_namespace_is_reported(lab, kube, proxy, namespace):

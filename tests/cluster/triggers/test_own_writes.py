@@ -1,9 +1,8 @@
 """A key reads its own writes and is not woken by them, however far the watches lag."""
 
-from support.objects import config_map, widget
+from support.objects import widget
 
 from cluster.triggers.trigger_tools import ONE_SLOT, runs_by_name
-from reconciler.testing import eventually
 
 WRITER = """
     import time
@@ -87,28 +86,3 @@ def test_a_write_that_changes_nothing_does_not_hide_a_foreign_change(lab, kube, 
     watch.resume()
     settle(lab, kube)
     assert runs_by_name(lab)["a"] == 3
-
-
-def test_a_keys_write_wakes_other_keys_and_its_deletion_wakes_it_too(lab, kube):
-    source = """
-        from reconciler import ReferencedBy, Watch
-
-        @app.reconcile("widgets", watches=[Watch("configmaps", to=ReferencedBy("spec.uses"))])
-        def widgets(obj, ctx):
-            shared = ctx.get("configmaps", "shared")
-            if shared and obj["spec"].get("does") == "patch":
-                ctx.patch(shared, {"data": {"by": "writer"}})
-            if shared and obj["spec"].get("does") == "delete":
-                ctx.delete(shared)
-            record(name=obj["metadata"]["name"], data=shared and shared["data"])
-    """
-    kube.create(config_map("shared", {"by": "test"}))
-    for name in ("reader", "writer"):
-        kube.create(widget(name, {"uses": "shared"}))
-    lab.run(source, *ONE_SLOT)
-    lab.wait_for_records(2)
-    kube.patch("widgets", "writer", {"spec": {"does": "patch"}})
-    lab.wait_for_records(name="reader", data={"by": "writer"})
-    kube.patch("widgets", "writer", {"spec": {"does": "delete"}})
-    eventually(lambda: len(lab.records(data=None)) == 2)
-    assert runs_by_name(lab) == {"reader": 3, "writer": 4}

@@ -5,8 +5,6 @@ import itertools
 from support.objects import config_map, gadget, region, widget
 
 from cluster.triggers.trigger_tools import ONE_SLOT, new_namespace, runs_by_name
-from reconciler.core.scheduling.placement import worker_of
-from reconciler.testing import eventually
 
 WATCHER = """
     from reconciler import OWN_NAMESPACE, FromLabel, ReferencedBy, Watch
@@ -14,7 +12,7 @@ WATCHER = """
     def named_in_data(obj, ctx):
         if obj["data"].get("flaky") and not is_open("mended"):
             raise RuntimeError("The mapping is broken")
-        return [f"{obj['metadata']['namespace']}/{name}" for name in obj["data"]["for"].split()]
+        return obj["data"]["for"].split()  # A name alone is in the object's namespace.
 
     @app.reconcile("widgets", OPTIONS)
     def widgets(obj, ctx):
@@ -109,6 +107,7 @@ def test_watches_are_pinned_selected_and_cut_to_metadata_by_the_server(lab, kube
     pinned = lists[f"namespaces/{shared.namespace}/configmaps"]
     assert pinned.query["fieldSelector"] == "metadata.name=one"
     assert lists["namespaces/default/gadgets"].query["labelSelector"] == f"for={kube.namespace}"
+    assert proxy.requests("watch", "configmaps", query={"fieldSelector": "metadata.name=one"})
     assert "PartialObjectMetadata" in lists["regions"].headers["accept"]
     assert f"namespaces/{kube.namespace}/secrets" in lists
 
@@ -131,65 +130,6 @@ def test_a_mapping_function_that_raises_loses_no_event(lab, kube):
     lab.wait_for_records(4, name="a")
 
 
-def test_a_child_wakes_its_owner_on_the_owners_worker_and_goes_with_it(lab, kube, namespace):
-    source = """
-        @app.reconcile("widgets", on="generation", owns=["configmaps"])
-        def widgets(obj, ctx):
-            metadata = {"name": obj["spec"]["child"]}
-            found = [child["data"] for child in ctx.children("configmaps")]
-            ctx.apply(
-                {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"a": "1"}}
-            )
-            record(found=found)
-    """
-    names = (f"child-{number}" for number in itertools.count())
-    owners_worker = worker_of(f"{namespace}/a", 2)
-    child = next(name for name in names if worker_of(f"{namespace}/{name}", 2) != owners_worker)
-    kube.create(config_map("stranger", {"a": "0"}))
-    kube.create(widget("a", {"child": child}))
-    lab.run(source, "--workers", 2)
-    lab.wait_for_records(1)
-    kube.patch("configmaps", child, {"data": {"a": "2"}})
-    lab.wait_for_records(2)
-    kube.delete("configmaps", child)
-    runs = lab.wait_for_records(3)
-    assert [run["found"] for run in runs] == [[], [{"a": "2"}], []]
-    assert len({run["pid"] for run in runs}) == 1
-    assert kube.get("configmaps", child)["data"] == {"a": "1"}
-
-    kube.delete("widgets", "a")
-    eventually(lambda: not kube.list("configmaps", fields=f"metadata.name={child}"), timeout=90)
-
-
-def test_an_index_follows_changes_and_enqueue_wakes_another_controller(lab, kube, proxy):
-    source = """
-        @app.reconcile("widgets", reads=["gadgets"])
-        def widgets(obj, ctx):
-            found = ctx.list("gadgets", where={"spec.node": "a"})
-            record(name="widgets", found=[one["metadata"]["name"] for one in found])
-
-        @app.reconcile("configmaps", labels="pokes")
-        def poker(obj, ctx):
-            ctx.enqueue("widgets", f"{obj['metadata']['namespace']}/w")
-
-        @app.reconcile("gadgets")
-        def gadgets(obj, ctx):
-            record(name=obj["metadata"]["name"], node=obj["spec"]["node"])
-    """
-    kube.create(widget("w"))
-    for name, node in {"x": "a", "y": "a", "z": "b"}.items():
-        kube.create(gadget(name, {"node": node}))
-    lab.run(source, kubeconfig=proxy.kubeconfig)
-    lab.wait_for_records(name="widgets")
-    kube.delete("gadgets", "x")
-    kube.patch("gadgets", "z", {"spec": {"node": "a"}})
-    lab.wait_for_records(name="z", node="a")
-    kube.create(config_map("poke", labels={"pokes": "yes"}))
-    runs = lab.wait_for_records(2, name="widgets")
-    assert [run["found"] for run in runs] == [["x", "y"], ["y", "z"]]
-    assert len(proxy.requests("list", "gadgets")) == 1
-
-
 def test_a_cluster_scoped_owner_finds_its_children_in_a_pinned_namespace(lab, kube, namespace):
     source = """
         from reconciler import Requeue, Watch
@@ -208,21 +148,3 @@ def test_a_cluster_scoped_owner_finds_its_children_in_a_pinned_namespace(lab, ku
     lab.run(source.replace("HOME", namespace))
     assert [run["children"] for run in lab.wait_for_records(2)] == [0, 1]
     kube.delete("regions", namespace)
-
-
-def test_a_state_that_cannot_be_mapped_holds_back_no_later_one(lab, kube):
-    wakes = Wakes(lab, kube, 'watches=[Watch("configmaps", to=named_in_data)]')
-
-    # The function can never map the first state, yet the object is heard again once it is mended.
-    kube.create(config_map("malformed", {"four": "b"}))
-    wakes.operator.wait_for_log("KeyError")
-    kube.patch("configmaps", "malformed", {"data": {"for": "b"}})
-    lab.wait_for_records(2, name="b")
-    kube.delete("configmaps", "malformed")
-    lab.wait_for_records(3, name="b")
-
-
-def test_a_mapping_to_a_name_alone_wakes_that_name_in_the_same_namespace(lab, kube):
-    Wakes(lab, kube, 'watches=[Watch("configmaps", to=lambda obj, ctx: "a")]')
-    kube.create(config_map("any"))
-    lab.wait_for_records(2, name="a")

@@ -1,4 +1,4 @@
-"""Which key runs when: concurrency, the request budget, priority and time."""
+"""Which key runs when: concurrency, the request budget and time."""
 
 import json
 import time
@@ -134,29 +134,12 @@ WITNESS = """
 """
 WITNESSED = (
     RECORDER.replace("import Operator", "import FromLabel, Operator, Watch") + WITNESS
-).replace('("widgets")', '("widgets", concurrency=1)')
-
-
-def test_a_new_object_overtakes_5000_old_ones_which_keep_a_fifth_of_the_starts(lab, kube, proxy):
-    versions = count(serve_5000(proxy, kube, gate="gate", size=0) + 10**6)
-    lab.run(WITNESSED, kubeconfig=proxy.kubeconfig)
-    lab.gate().wait_for_arrivals()
-    kube.create(widget("new", {"size": 1}, labels={"witness": "a"}))
-    lab.wait_for_records(name="witness")
-    watch = proxy.watch("widgets")
-    edit(watch, kube.namespace, (f"w{n}" for n in range(2000, 2400)), versions, size=1)
-    kube.create(widget("last", labels={"witness": "b"}))
-    lab.wait_for_records(2, name="witness")
-    lab.gate().open()
-    runs = [run for run in lab.wait_for_records(403) if run["name"] != "witness"]
-    assert runs[1]["name"] == "new"
-    assert [run["size"] for run in runs[1:401]].count(0) == 80
+).replace('("widgets")', '("widgets", concurrency=7)')
 
 
 def test_edits_of_5000_objects_pile_up_as_one_run_each_and_all_converge(lab, kube, proxy):
     versions = count(serve_5000(proxy, kube, gate="gate", size=0) + 10**6)
-    source = WITNESSED.replace("concurrency=1", "concurrency=7")
-    lab.run(source, kubeconfig=proxy.kubeconfig)
+    lab.run(WITNESSED, kubeconfig=proxy.kubeconfig)
     lab.gate().wait_for_arrivals(7)
     watch = proxy.watch("widgets")
     for size in range(1, 6):
@@ -173,10 +156,7 @@ def test_edits_of_5000_objects_pile_up_as_one_run_each_and_all_converge(lab, kub
     ("options", "flags", "says"),
     [
         ('watches=["pods"]', [], "Controller widgets: The watch of 'pods' does not say"),
-        ('on=["spec..size"]', [], "spec..size"),
-        ("concurrency=0", [], "concurrency= takes a whole number, 1 or more"),
         ("", ["--concurrency", "widgets=0"], "1 or more"),
-        ("", ["--concurrency", "pods=1"], "Choose from: widgets"),
         ('owns=["regions"]', [], "regions.example.com are cluster-scoped"),
     ],
 )

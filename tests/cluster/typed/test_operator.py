@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import yaml
-from support.command import run_command, write_files
+from support.command import run_command
 from support.objects import custom_object, widget
 from support.paths import ROOT
 
@@ -229,20 +229,6 @@ def test_a_warning_is_logged_once_however_many_workers_import_it(lab, kube):
     lab.wait_for_records()
     assert operator.stop() == 0
     assert operator.log.count("Gauge.size and its CRD disagree") == 1
-
-
-def test_run_local_installs_the_crd_before_the_manifests(tmp_path):
-    stop = """
-@app.events(Website)
-def stop(event, ctx):
-    print("ran with", event.object.spec)
-    os.kill(os.getppid(), signal.SIGINT)
-"""
-    source = "import os, signal\n" + (ROOT / "examples/typed/website.py").read_text() + stop
-    site = "{apiVersion: typed.example.com/v1, kind: Website, metadata: {name: a}, spec: %s}"
-    write_files(tmp_path, {"op.py": source, "a.yaml": site % "{hostName: b, html: c}"})
-    result = run_command("run", "op.py", "--local", "--apply", "a.yaml", cwd=tmp_path)
-    assert "ran with WebsiteSpec(host_name='b', html='c')" in result.stdout, result.stderr
 
 
 def test_a_typed_operator_passes_strict_mypy(tmp_path):

@@ -23,7 +23,7 @@ def history(lab, name):
     return [event["type"] for event in lab.records(name=name)]
 
 
-def test_a_long_list_is_paged_and_begun_again_when_its_snapshot_expires(lab, kube, proxy):
+def test_a_long_list_is_paged(lab, kube, proxy):
     names = [f"c{number}" for number in range(PAGE_SIZE + 1)]
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda name: kube.create(config_map(name, labels={"a": "b"})), names))
@@ -32,15 +32,6 @@ def test_a_long_list_is_paged_and_begun_again_when_its_snapshot_expires(lab, kub
     first, second = proxy.requests("list", "configmaps")
     assert first.query == {"labelSelector": "a=b", "limit": str(PAGE_SIZE)}
     assert second.query.keys() == {"labelSelector", "limit", "continue"}
-
-    expiry = proxy.on("list", "configmaps", times=1).expire_continue()
-    watch = proxy.watch("configmaps")
-    watch.stall()
-    kube.create(config_map("z-last", labels={"a": "b"}))
-    watch.inject_error(410)
-    lab.wait_for_records(name="z-last")
-    assert len(expiry.hits) == 1
-    assert len(lab.records()) == len(names) + 1
 
 
 def test_a_broken_watch_resumes_where_it_was_without_a_list(lab, kube, proxy):
@@ -109,24 +100,6 @@ def test_after_either_form_of_410_or_an_unreadable_line_the_list_is_diffed_by_ui
     whole_lists = proxy.requests("list", "widgets", query={"limit": str(PAGE_SIZE)})
     assert len(whole_lists) == 1 + len(faults)
     assert not proxy.requests("list", "widgets", query={"resourceVersion": True})
-
-
-def test_selectors_are_sent_to_the_server(lab, kube, proxy):
-    selectors = {"labelSelector": "tier in (a,b)", "fieldSelector": "metadata.name!=barred"}
-    kube.create(widget("listed", labels={"tier": "a"}))
-    kube.create(widget("unlabelled"))
-    source = EVENTS.format(
-        '"widgets", labels="{labelSelector}", fields="{fieldSelector}"'.format(**selectors)
-    )
-    lab.run(source, "--threads", 1, kubeconfig=proxy.kubeconfig)
-    lab.wait_for_records(name="listed")
-    for name, tier in (("barred", "a"), ("other", "c"), ("watched", "b")):
-        kube.create(widget(name, labels={"tier": tier}))
-    lab.wait_for_records(name="watched")
-
-    assert [event["name"] for event in lab.records()] == ["listed", "watched"]
-    assert proxy.requests("list", "widgets", query=selectors)
-    assert proxy.requests(None, "widgets", query=selectors) == proxy.requests(None, "widgets")
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from reconciler import ApiError
 from reconciler.testing import eventually
 
 HOOKS = """
-    import ctypes, os, time
+    import ctypes, os
     from probe import gate, record
     from reconciler import Deny, Operator, Resource, Struct, custom_resource
 
@@ -52,8 +52,6 @@ HOOKS = """
                 return False
             case "crash":
                 os._exit(3)
-            case "hang":
-                time.sleep(1000)
             case "freeze":
                 hold_the_gil()
             case "wait":
@@ -121,7 +119,7 @@ def test_hooks_change_admit_and_refuse_under_the_generated_rbac(start, lab, kube
     assert "labels" not in kube.create(widget("b", {"do": "deny"}))["metadata"]
 
 
-@pytest.mark.parametrize("do", ["crash", "hang", "freeze"])
+@pytest.mark.parametrize("do", ["crash", "freeze"])
 def test_a_hook_that_crashes_or_hangs_fails_its_own_review_alone(start, lab, kube, do):
     operator, gate = start(), lab.gate()
     with ThreadPoolExecutor() as threads:

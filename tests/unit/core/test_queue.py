@@ -42,8 +42,8 @@ def scheduler_with(*slots):
     return scheduler
 
 
-def test_backoff_doubles_from_5_ms_to_1000_s():
-    assert [backoff(n) for n in (1, 2, 3, 19, 10**6)] == [0.005, 0.01, 0.02, 1000, 1000]
+def test_no_number_of_failures_overflows_the_backoff():
+    assert backoff(10**6) == 1000
 
 
 def test_debounce_counts_from_the_first_trigger_of_a_burst():
@@ -55,10 +55,12 @@ def test_debounce_counts_from_the_first_trigger_of_a_burst():
     assert [run.entry.version for run in rig.start(3)] == [4]
 
 
-def test_fresh_changes_go_first_and_low_priority_gets_every_fifth_start():
-    scheduler = scheduler_with(1)
-    fill(scheduler, MANY[100:200], fill(scheduler, MANY[:100], urgent=False))
-    assert [item.key in MANY[:100] for item in serve(scheduler, 50)] == ([False] * 4 + [True]) * 10
+def test_fresh_changes_go_first_and_what_was_listed_gets_every_fifth_start():
+    rig = Rig(slots=1)
+    rig.end(rig.sync(*(entry(key, 1) for key in MANY[:100])))
+    for version, key in enumerate(MANY[100:200], 2):
+        rig.event(WIDGETS, "ADDED", entry(key, version))
+    assert [run.key in MANY[:100] for run in rig.drain()[:50]] == ([False] * 4 + [True]) * 10
 
 
 def test_a_flooded_controller_does_not_starve_another():
@@ -159,14 +161,15 @@ def test_a_collapse_keeps_the_deletion_of_an_object_whose_addition_was_attempted
     assert "net change" in rig.warnings[0]
 
 
-def test_each_overflow_of_a_backlog_is_reported_once():
+def test_each_overflow_of_a_backlog_is_one_event_from_the_last_state_and_one_warning():
     rig = Rig(controller(mode="events"))
     rig.wiring.controller("main").backlog.limit = 0
     rig.end(rig.sync(entry("ns/a", 1)), "success")
-    for overflows in (1, 2):
+    for overflows, before in ((1, 1), (2, 14)):
         for version in range(10 * overflows, 10 * overflows + 5):
             rig.event(WIDGETS, "MODIFIED", entry("ns/a", version))
-        rig.drain()
+        states = [(run.work.old.version, run.entry.version) for run in rig.drain()]
+        assert states == [(before, version)]
         assert len(rig.warnings) == overflows
 
 

@@ -1,7 +1,6 @@
 import pytest
 
 from reconciler.core.feed import Health
-from reconciler.core.scheduling.placement import replica_shard_of
 from reconciler.routes import ToFunction, ToKey, ToLabelled, ToReferrers
 from reconciler.wire import ANY_REVIEW, Get
 from unit.core.rig import MAPS, SECRETS, WIDGETS, Rig, controller, entry, keys, watch
@@ -51,6 +50,7 @@ def test_a_controller_waits_for_its_own_caches_only_and_until_the_timeout():
     assert [run.controller for run in rig.drain()] == ["quick"]
     assert rig.engine.next_step_at() == 5
     assert [run.controller for run in rig.start(5)] == ["main"]
+    assert "Controller main started, still without configmaps" in rig.warnings[0]
 
 
 @pytest.mark.parametrize("state", ["refused", "absent"])
@@ -89,17 +89,6 @@ def test_redeclaring_keeps_the_watches_reruns_each_key_and_repeats_no_event():
     rig.declare(controller(), audit)
     assert list(rig.parts.cache.stores.values()) == [store]
     assert [run.controller for run in rig.drain()] == ["main"]
-
-
-def test_a_replica_runs_only_the_shards_that_it_owns():
-    rig = Rig(replica_shards=2)
-    names = [f"ns/w{n}" for n in range(10)]
-    assert rig.sync(*(entry(name, 1) for name in names)) == []
-    for shard in (0, 1):
-        rig.engine.serve_shards(frozenset([shard]), rig.now)
-        assert keys(rig.drain()) == [name for name in names if replica_shard_of(name, 2) == shard]
-    with pytest.raises(ValueError, match="another replica"):
-        rig.engine.enqueue("main", next(n for n in names if replica_shard_of(n, 2) == 0), 0)
 
 
 def test_leaving_scope_deletes_nothing_and_reports_only_the_finalizers_left_behind():

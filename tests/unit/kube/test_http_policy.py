@@ -20,6 +20,7 @@ LOST, UNSENT = NoAnswer("lost", sent=True), NoAnswer("refused", sent=False)
         (GET, Response(404, b""), 0),
         (GET, Response(401, b""), 1),
         (POST, Response(500, b""), 0),
+        (POST, Response(503, b"", retry_after=1), 0),
         (POST, LOST, 0),
         (POST, UNSENT, 4),
         (POST, Response(429, b"", retry_after=1), 10),
