@@ -81,12 +81,12 @@ def test_a_commit_has_its_columns_also_where_the_peers_have_no_figure(capsys, mo
     monkeypatch.delenv("FORCE_COLOR", raising=False)
     ours = {OURS: [100, 200, 300], "abc1234": [400, 500, 600]}
     results = [Measurement(RATE, ours | {"kopf": [100]}), Measurement(COST, ours)]
-    print_tables(results, [OURS, "kopf", "abc1234"])
+    print_tables(results, [OURS, "kopf", "cloudcoil", "abc1234"])
     lines = filter(None, map(str.strip, capsys.readouterr().out.splitlines()))
     title, checkout, commit = "Median (least to most)", "200 (100 to 300)", "500 (400 to 600)"
     assert [re.split(r"  +", line) for line in lines] == [
-        [title, OURS, "kopf", "abc1234", "Our lead", "Checkout / abc1234"],
-        ["Rate, a second", checkout, "100 (100 to 100)", commit, "2.00x", "0.40x, worse"],
+        [title, OURS, "kopf", "cloudcoil", "abc1234", "Our lead", "Checkout / abc1234"],
+        ["Rate, a second", checkout, "100 (100 to 100)", "-", commit, "2.00x", "0.40x, worse"],
         [title, OURS, "abc1234", "Checkout / abc1234"],
         ["Cost, ms", checkout, commit, "0.40x, better"],
     ]
