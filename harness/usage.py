@@ -1,4 +1,4 @@
-"""The CPU and memory that processes use."""
+"""Which processes there are, and the CPU and memory that they use."""
 
 import contextlib
 import time
@@ -63,3 +63,20 @@ def _role(command: str) -> str:
     if "reconciler.workers" in command:
         return "worker"
     return "watchdog" if "_watchdog_program" in command else "other"
+
+
+def is_alive(process: psutil.Process) -> bool:
+    """A stopped process is alive: it could go on at any moment."""
+    try:
+        return process.status() not in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD)
+    except psutil.NoSuchProcess:
+        return False
+
+
+def workers_of(dispatcher: psutil.Process) -> list[psutil.Process]:
+    found = []
+    for child in dispatcher.children():
+        with contextlib.suppress(psutil.Error):
+            if "reconciler.workers" in child.cmdline():
+                found.append(child)
+    return found

@@ -2,6 +2,9 @@
 
 import contextlib
 import signal
+import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 from support.accounts import Account, create_account_token
@@ -11,7 +14,6 @@ from support.lab import Lab
 from support.objects import SHARED_CRDS
 
 from harness.proxy.server import FaultProxy
-from reconciler.local.credentials import write_kubeconfig
 
 
 def pytest_configure():
@@ -52,13 +54,28 @@ def _api_server_back_up(request):
 
 
 @pytest.fixture
-def lab(tmp_path_factory, run_operator):
+def temp():
+    """A folder that can hold unix sockets, for which `tmp_path` is too long."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        yield Path(folder)
+
+
+@pytest.fixture
+def lab(temp, tmp_path_factory, run_operator):  # `temp` is first, so that it outlasts operators.
     return Lab(tmp_path_factory.mktemp("lab"), run_operator)
 
 
 @pytest.fixture
 def fleet(lab, kube, run_operator):
     return Fleet(lab, kube, run_operator)
+
+
+@pytest.fixture
+def kubectl(control_plane, namespace, tmp_path):
+    """`kubectl(*arguments)` runs in the test's namespace, must succeed, and gives its output."""
+    command = [control_plane.kubectl, "--kubeconfig", control_plane.kubeconfig, "-n", namespace]
+    command += ["--cache-dir", tmp_path / "cache"]
+    return lambda *words, **how: subprocess.check_output([*command, *words], text=True, **how)
 
 
 @pytest.fixture
@@ -73,18 +90,12 @@ def proxy(make_proxy):
 
 
 @pytest.fixture
-def service_account(control_plane, kube, tmp_path):
+def service_account(control_plane, kube):
     """`service_account(name)` makes an account, with no permissions, in the test's namespace."""
 
     def create(name="operator"):
         token = create_account_token(kube, name)
-        kubeconfig = write_kubeconfig(
-            tmp_path / f"{name}.kubeconfig",
-            server=control_plane.server,
-            ca_file=control_plane.ca_file,
-            user={"token": token},
-            namespace=kube.namespace,
-        )
+        kubeconfig = control_plane.kubeconfig_for({"token": token}, kube.namespace)
         return Account(kube, name, token, kubeconfig)
 
     return create

@@ -1,11 +1,8 @@
 """Handlers that give the dispatcher so much to do that it could miss its Lease's renewals."""
 
-import contextlib
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-
-import psutil
 
 from harness.benchmark import samples
 from harness.benchmark.bench import YES_OR_NO, Bench, Figure, Readings
@@ -14,6 +11,7 @@ from harness.benchmark.contenders import Contender
 from harness.benchmark.operators import REFERRING_CONTROLLERS
 from harness.benchmark.probes import PROBES, probing
 from harness.benchmark.subject import Assignment, Subject
+from harness.usage import is_alive
 from reconciler.local.client import Client
 
 LIMIT = 120
@@ -71,7 +69,6 @@ def endure(
     load: Load,
     *flags: str,
     renew_deadline: float = RENEW_DEADLINE,
-    limit: float = LIMIT,
 ) -> Outcome:
     # The last runtime was killed, and this one would wait for its Lease to run out.
     leases = bench.stored("leases", 0)
@@ -88,9 +85,9 @@ def endure(
         subject.wait(lambda: len(subject.workers()) == size)
         workers = subject.workers()
         with probing(subject) as waits:
-            seconds = subject.finished_at(limit) - subject.launched
+            seconds = subject.finished_at(LIMIT) - subject.launched
             # A flood may drop the log line about a lost Lease, but the loss kills the workers.
-            kept = _renews(subject, leases, renew_deadline) and all(map(_is_alive, workers))
+            kept = _renews(subject, leases, renew_deadline) and all(map(is_alive, workers))
         what = "did its work" if seconds < math.inf else "did not finish"
         return Outcome(max(waits), kept, seconds, subject.describe(what))
 
@@ -104,12 +101,6 @@ def _renews(subject: Subject, leases: Client, within: float) -> bool:
         return len(seen) > 2
 
     return subject.wait_at_most(2 * within, has_renewed, interval=0.2)
-
-
-def _is_alive(process: psutil.Process) -> bool:
-    with contextlib.suppress(psutil.NoSuchProcess):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False
 
 
 def _readings(title: str, outcome: Outcome) -> Readings:

@@ -14,6 +14,7 @@ import click
 import psutil
 
 from harness.benchmark.board import Board
+from harness.usage import workers_of
 from reconciler.errors import SetupError
 from reconciler.process.watchdog import Watchdog
 
@@ -100,12 +101,7 @@ class Subject:
         return [self.process, *self.process.children(recursive=True)]
 
     def workers(self) -> list[psutil.Process]:
-        found = []
-        for child in self.process.children():
-            with contextlib.suppress(psutil.Error):
-                if "reconciler.workers" in child.cmdline():
-                    found.append(child)
-        return found
+        return workers_of(self.process)
 
     def cpu_seconds(self) -> float:
         return sum(map(cpu_seconds_of, self.family()))

@@ -12,18 +12,11 @@ import msgspec
 import psutil
 
 from harness.chaos.records import StepRecord
+from harness.usage import is_alive
 from reconciler.testing.run_records import RecordFile
 
 POLL_INTERVAL = 0.02
 IDLE_POLL_INTERVAL = 0.25
-
-
-def is_alive(process: psutil.Process) -> bool:
-    """A stopped process is alive: it could go on at any moment."""
-    try:
-        return process.status() not in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD)
-    except psutil.NoSuchProcess:
-        return False
 
 
 class _FollowedWorker:

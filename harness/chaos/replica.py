@@ -9,8 +9,8 @@ from pathlib import Path
 
 import psutil
 
-from harness.chaos.journal import is_alive
 from harness.proxy.server import FaultProxy
+from harness.usage import is_alive
 from reconciler.local.control_plane import LocalControlPlane
 from reconciler.testing.process import OperatorProcess
 from reconciler.testing.run_checks import Violation

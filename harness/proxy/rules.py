@@ -20,7 +20,6 @@ Line = dict[str, Any] | str | bytes  # Of a watch's stream.
 class Criteria(TypedDict, total=False):
     """What `SeenRequest.matches` can ask for, besides the verb and the path."""
 
-    method: str
     query: Mapping[str, str | bool]
     token: str
 
@@ -51,14 +50,12 @@ class SeenRequest:
         verb: str | None = None,
         path: str = "",
         *,
-        method: str | None = None,
         query: Mapping[str, str | bool] | None = None,
         token: str | None = None,
     ) -> bool:
         """`path` is searched as a pattern. In `query`, True means present and False absent."""
         return (
             verb in (None, self.verb)
-            and method in (None, self.method)
             and (token is None or self.headers.get("authorization") == f"Bearer {token}")
             and re.search(path, self.path) is not None
             and all(
@@ -70,18 +67,11 @@ class SeenRequest:
         )
 
 
-@dataclass
-class WatchShape:
-    """What the rules have chosen for a watch, before it opens."""
-
-    delays: list[Callable[[], float]] = field(default_factory=list)  # Seconds, which add up.
-
-
 class Exchange(Protocol):
     """The request in hand, as a fault acts on it."""
 
     seen: SeenRequest
-    shape: WatchShape
+    delays: list[Callable[[], float]]  # Seconds by which a watch is to lag, which add up.
 
     def answer(self, status: int, headers: Mapping[str, str], body: bytes) -> None: ...
     def answer_with_lines(self, lines: Iterable[Line]) -> None: ...
@@ -93,17 +83,14 @@ class Exchange(Protocol):
 Effect = Callable[[Exchange], object]
 
 
-def status_object(
-    code: int, reason: str | None = None, message: str = "Injected by the fault proxy"
-) -> dict[str, Any]:
-    default_reason = "Expired" if code == 410 else HTTPStatus(code).phrase.replace(" ", "")
+def status_object(code: int, message: str = "Injected by the fault proxy") -> dict[str, Any]:
     return {
         "apiVersion": "v1",
         "kind": "Status",
         "metadata": {},
         "status": "Failure",
         "code": code,
-        "reason": reason or default_reason,
+        "reason": "Expired" if code == 410 else HTTPStatus(code).phrase.replace(" ", ""),
         "message": message,
     }
 
@@ -151,7 +138,7 @@ class FaultRule:
         retry_after: float | str | None = None,
         **status: str,
     ) -> Self:
-        """Answer in the server's place: with `text`, else a Status with `reason` and `message`."""
+        """Answer in the server's place: with `text`, else a Status with `message`."""
         headers = {"Content-Type": "application/json" if text is None else "text/plain"}
         if retry_after is not None:
             headers["Retry-After"] = str(retry_after)
@@ -184,16 +171,9 @@ class FaultRule:
         """Forward, and hang up in place of the answer."""
         return self._use(lambda exchange: exchange.forward_and_hang_up())
 
-    def stream(self, *lines: Line) -> Self:
-        """Answer a watch with 200, these lines (dicts, text or bytes) and a clean end."""
-        return self._use(lambda exchange: exchange.answer_with_lines(lines))
-
-    def end_empty(self) -> Self:
-        return self.stream()
-
     def stream_error(self, code: int, **status: str) -> Self:
         """Answer a watch with 200 and an ERROR event."""
-        return self.stream(error_event(code, **status))
+        return self._use(lambda exchange: exchange.answer_with_lines([error_event(code, **status)]))
 
     def lag(self, seconds: float) -> Self:
         """Delay each event of the watches that open from now on, until `release`."""
@@ -201,7 +181,7 @@ class FaultRule:
         def delay() -> float:
             return 0 if self._removed.is_set() else seconds
 
-        return self._use(lambda exchange: exchange.shape.delays.append(delay))
+        return self._use(lambda exchange: exchange.delays.append(delay))
 
     def stall(self) -> Self:
         """Send the headers of the watches that open from now on, but no event until `release`."""

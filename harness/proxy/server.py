@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Unpack
 from urllib.parse import parse_qsl, urlsplit
 
-from harness.proxy.rules import Criteria, FaultRule, Line, SeenRequest, WatchShape
+from harness.proxy.rules import Criteria, FaultRule, Line, SeenRequest
 from harness.proxy.watch_relay import WatchRelay, chunk, encode_line
 from reconciler.local.control_plane import LocalControlPlane
 from reconciler.local.credentials import write_kubeconfig
@@ -135,7 +135,7 @@ class _ProxyHandler(BaseHTTPRequestHandler):
             headers={name.lower(): value for name, value in self.headers.items()},
             body=self.rfile.read(int(self.headers.get("Content-Length", 0))),
         )
-        self.shape = WatchShape()
+        self.delays: list[Callable[[], float]] = []
         self._settled = False
         self._proxy._requests.append(self.seen)
         self._apply_rules()
@@ -190,7 +190,7 @@ class _ProxyHandler(BaseHTTPRequestHandler):
         return self._upstream.getresponse()
 
     def _relay(self, response: http.client.HTTPResponse) -> None:
-        relay = WatchRelay(self.seen, self.shape)
+        relay = WatchRelay(self.seen, self.delays)
         self._proxy._watches.append(relay)
         try:
             self._send_stream_head()

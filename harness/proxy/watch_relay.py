@@ -9,8 +9,9 @@ import select
 import socket
 import threading
 import time
+from collections.abc import Callable
 
-from harness.proxy.rules import Line, SeenRequest, WatchShape, error_event
+from harness.proxy.rules import Line, SeenRequest, error_event
 
 
 class _Ending(enum.Enum):
@@ -33,10 +34,10 @@ def chunk(data: bytes) -> bytes:
 class WatchRelay:
     """What a test injects overtakes the events that a lag or a stall is holding back."""
 
-    def __init__(self, request: SeenRequest, shape: WatchShape) -> None:
+    def __init__(self, request: SeenRequest, delays: list[Callable[[], float]]) -> None:
         self.request = request
         self.closed = False
-        self._shape = shape
+        self._rule_delays = delays
         self._delay = 0.0
         # With their times of arrival.
         self._events: collections.deque[tuple[float, bytes | _Ending]] = collections.deque()
@@ -105,7 +106,7 @@ class WatchRelay:
     def _next_due(self) -> bytes | _Ending | None:
         if self._injected:
             return self._injected.popleft()
-        delay = self._delay + sum(rule_delay() for rule_delay in self._shape.delays)
+        delay = self._delay + sum(rule_delay() for rule_delay in self._rule_delays)
         if self._events and self._events[0][0] + delay <= time.monotonic():
             return self._events.popleft()[1]
         return None

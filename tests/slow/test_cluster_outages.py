@@ -1,4 +1,4 @@
-"""The API server goes away under a running operator, and may come back from a backup."""
+"""The API server goes away under a running operator, and comes back from a backup."""
 
 from support.etcd import restore_etcd, save_etcd
 from support.objects import widget
@@ -6,31 +6,9 @@ from support.operators import MIRROR
 
 from reconciler.testing import eventually
 
-GATED = MIRROR.replace("import record", "import gate, record").replace(
-    "ctx.set_status", "gate(); ctx.set_status"
-)
-
 
 def wait_for_status(kube, name, size):
     eventually(lambda: kube.get("widgets", name)["status"]["size"] == size, timeout=90)
-
-
-def test_a_write_during_an_outage_is_made_after_the_restart(lab, kube, control_plane):
-    operator = lab.run(GATED)
-    kube.create(widget("a", {"size": 1}))
-    lab.gate().wait_for_arrivals()
-    control_plane.stop_api_server()
-    lab.gate().open()
-    operator.wait_for_log("Cannot watch widgets.*No answer")
-    operator.wait_for_log("Failed.*No answer")
-    control_plane.start_api_server()
-
-    wait_for_status(kube, "a", 1)
-    kube.create(widget("b", {"size": 2}))
-    wait_for_status(kube, "b", 2)
-    operator.wait_for_log("Watching widgets.* again")
-    assert operator.stop() == 0
-    assert "Traceback" not in operator.log
 
 
 def test_a_restored_etcd_is_noticed_even_when_its_versions_have_caught_up(

@@ -9,7 +9,6 @@ from support.objects import widget
 from support.operators import MIRROR
 
 from reconciler.local.binaries import find_binaries
-from reconciler.local.credentials import write_kubeconfig
 from reconciler.testing import eventually
 
 EXEC_API = "client.authentication.k8s.io/v1"
@@ -143,12 +142,7 @@ def test_an_exec_plugins_certificate_is_replaced_before_it_expires(
     expiry = (datetime.now(UTC) + timedelta(seconds=8)).isoformat()
     certificate = issue_certificate(control_plane, old, tmp_path)
     replace_file(path, exec_credential(**certificate, expirationTimestamp=expiry))
-    kubeconfig = write_kubeconfig(
-        tmp_path / "config",
-        server=control_plane.server,
-        ca_file=control_plane.ca_file,
-        user=plugin_that_prints(path),
-    )
+    kubeconfig = control_plane.kubeconfig_for(plugin_that_prints(path))
     operator = lab.run(WHO_AM_I, kubeconfig=kubeconfig)
     lab.wait_for_records(user="old")
     operator.wait_for_log("Cannot watch gadgets.*:old")

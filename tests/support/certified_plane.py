@@ -1,8 +1,10 @@
 """A local control plane that also takes client certificates."""
 
+import secrets
 import subprocess
 
 from reconciler.local.control_plane import LocalControlPlane
+from reconciler.local.credentials import write_kubeconfig
 
 # Our own configuration, because the system's differs between OpenSSL and LibreSSL, or is absent.
 _CLIENT_CERTIFICATE = """\
@@ -39,3 +41,9 @@ class CertifiedPlane(LocalControlPlane):
         if program == self._binaries.api_server:
             arguments = [*arguments, "--client-ca-file=client.crt"]
         super()._launch(program, arguments)
+
+    def kubeconfig_for(self, user, namespace="default"):
+        """A new kubeconfig with this `user` entry, whose own namespace is `namespace`."""
+        path = self.directory / f"{secrets.token_hex(4)}.kubeconfig"
+        server = {"server": self.server, "ca_file": self.ca_file}
+        return write_kubeconfig(path, **server, user=user, namespace=namespace)

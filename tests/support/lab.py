@@ -7,8 +7,9 @@ import textwrap
 
 from reconciler.testing import eventually
 from support import probe
+from support.command import run_command
 
-# A source that decorates with `app` and does not define it begins with this.
+# A source that uses `app` and does not define it begins with this.
 HEAD = """\
 from probe import gate, is_open, record
 from reconciler import Operator
@@ -20,13 +21,14 @@ app = Operator("test")
 class Lab:
     def __init__(self, directory, run_operator):
         self.directory = directory
+        self.control = f"--control={directory / 'control'}"  # The flag that `command` relies on.
         self._run_operator = run_operator
         shutil.copy(probe.__file__, directory)
 
     def write(self, source, name="operator_under_test.py"):
         path = self.directory / name
-        lacks_app = "@app." in source and not re.search("app = |import app", source)
-        path.write_text(HEAD * lacks_app + textwrap.dedent(source))
+        lacks_app = re.search(r"[\s@]app\.", source) and not re.search("app = |import app", source)
+        path.write_text((HEAD if lacks_app else "") + textwrap.dedent(source))
         return path
 
     def run(self, source, *flags, wait=True, **options):
@@ -35,6 +37,9 @@ class Lab:
         if wait:
             operator.wait_for_log(r"Controller \S+ started", timeout=60)
         return operator
+
+    def command(self, *words):
+        return run_command(*words, self.control, cwd=self.directory).stdout
 
     def records(self, **fields):
         """The records that have these values, oldest first."""

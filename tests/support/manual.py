@@ -11,6 +11,7 @@ import shlex
 import sys
 from functools import cache
 
+from support.objects import core_object
 from support.paths import ROOT
 
 DOCS = ROOT / "docs"
@@ -99,11 +100,6 @@ class Examples:
         self._monkeypatch.setitem(sys.modules, path.stem, module)
         spec.loader.exec_module(module)
         return module
-
-
-def core_object(kind, name, metadata=None, **fields):
-    metadata = {"name": name, **(metadata or {})}
-    return {"apiVersion": "v1", "kind": kind, "metadata": metadata, **fields}
 
 
 def service(name, port=80, **metadata):

@@ -38,9 +38,17 @@ def region(name, spec=None, **metadata):
 
 
 def config_map(name, data=None, **metadata):
-    return {
-        "apiVersion": "v1",
-        "kind": "ConfigMap",
-        "metadata": {"name": name, **metadata},
-        "data": data or {},
-    }
+    return core_object("ConfigMap", name, metadata, data=data or {})
+
+
+def core_object(kind, name, metadata=None, **fields):
+    metadata = {"name": name, **(metadata or {})}
+    return {"apiVersion": "v1", "kind": kind, "metadata": metadata, **fields}
+
+
+def names(objects):
+    return [obj["metadata"]["name"] for obj in objects]
+
+
+def finalizers(kube, kind="widgets"):
+    return {one["metadata"]["name"]: one["metadata"].get("finalizers") for one in kube.list(kind)}

@@ -19,11 +19,6 @@ RECORDER = """
 
 # Records each run, and copies the widget's size to its status.
 MIRROR = """
-    from probe import record
-    from reconciler import Operator
-
-    app = Operator("test")
-
     @app.reconcile("widgets")
     def widgets(obj, ctx):
         record(name=obj["metadata"]["name"], size=obj["spec"]["size"], attempt=ctx.attempt)

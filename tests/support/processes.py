@@ -1,8 +1,8 @@
 """Looking at the processes that a test has started."""
 
-import contextlib
-
 import psutil
+
+from harness.usage import workers_of
 
 
 def descendant_pids(pid):
@@ -10,12 +10,7 @@ def descendant_pids(pid):
 
 
 def worker_pids(operator):
-    pids = []
-    for child in psutil.Process(operator.pid).children():
-        with contextlib.suppress(psutil.NoSuchProcess):
-            if "reconciler.workers" in child.cmdline():
-                pids.append(child.pid)
-    return sorted(pids)
+    return sorted(worker.pid for worker in workers_of(psutil.Process(operator.pid)))
 
 
 def is_gone(pid):

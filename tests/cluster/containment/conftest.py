@@ -1,15 +1,5 @@
-import tempfile
-from pathlib import Path
-
 import pytest
 from support.command import run_command
-
-
-@pytest.fixture(autouse=True)  # So it is made first, and goes only once the operators have ended.
-def temp():
-    """A TMPDIR that holds only this test's dispatchers. `tmp_path` is too long for a socket."""
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-        yield Path(folder)
 
 
 @pytest.fixture

@@ -8,11 +8,8 @@ from reconciler.testing import eventually
 # `spec.do` is a statement, run between the records of the run's beginning and its end.
 OBEDIENT = """
     import ctypes, os, resource, signal, subprocess, sys, threading, time
-    from probe import gate, record
-    from reconciler import Operator
 
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    app = Operator("test")
     VERSION = "first"
     kept = []
 

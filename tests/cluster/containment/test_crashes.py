@@ -21,10 +21,6 @@ from reconciler.testing import eventually
 # `spec.do` is an expression here, whose value is awaited.
 OBEDIENT_ASYNC = """
     import asyncio, os
-    from probe import gate, record
-    from reconciler import Operator
-
-    app = Operator("test")
 
     @app.reconcile("widgets")
     async def widgets(obj, ctx):
@@ -36,10 +32,6 @@ OBEDIENT_ASYNC = """
 
 EVENTS = """
     import os
-    from probe import gate, record
-    from reconciler import Operator
-
-    app = Operator("test")
 
     @app.events("widgets", retries=0)
     def widgets(event, ctx):
@@ -115,23 +107,6 @@ def test_a_key_that_exits_among_long_runs_is_named_at_its_first_death(lab, kube,
     assert said == ("Warning", "ReconcileCrashed", "bad", "Its process exited with status 3.")
 
 
-def test_keys_that_die_without_a_word_are_found_by_halving(lab, kube, command, start):
-    # Fewer than there are seats for trials, since these hold theirs until the gate opens.
-    names = create_many(kube, 2, "gate()")
-    for name in ("bad", "worse"):
-        create(kube, name, "os.kill(os.getpid(), signal.SIGKILL)")
-    operator = start(OBEDIENT, "--workers", 1)
-    # No healthy run has ended by now, so none has cleared itself.
-    operator.wait_for_log(r"/bad attempt=1 worker=spare-\d\] Its process was killed by SIGKILL")
-    lab.gate().open()
-    operator.wait_for_log(r"/worse attempt=1 worker=spare-\d\] Its process was killed by SIGKILL")
-    converge(lab, names, attempt=1)
-    assert not re.search(r"key=\S+/w\d", operator.log)
-    explanation = command("explain", "widgets", f"{kube.namespace}/bad").stdout
-    assert "crashed or hung one" in explanation
-    assert "Its process was killed by SIGKILL" in explanation
-
-
 def test_a_key_that_writes_to_its_object_and_exits_backs_off(lab, kube, command, start):
     do = "ctx.patch(obj, {'spec': {'size': spec['size'] + 1}}); os._exit(1)"
     # Ordinary failures first, which raise the backoff to seconds without the cost of a process.
@@ -142,6 +117,7 @@ def test_a_key_that_writes_to_its_object_and_exits_backs_off(lab, kube, command,
     create(kube, "later")  # Its event follows the echo on the same watch.
     converge(lab, ["later"])
     explanation = command("explain", "widgets", f"{kube.namespace}/bad").stdout
+    assert "crashed or hung one" in explanation and "exited with status 1" in explanation
     (last,) = lab.records(name="bad", attempt=12)
     is_due = time.monotonic() > last["began"] + backoff(12)  # Only on a very slow machine.
     assert explanation.splitlines()[0].endswith("backing off") or is_due

@@ -4,10 +4,8 @@ from cluster.containment.containment_tools import OBEDIENT, create, create_many
 
 IMPATIENT = """
     import asyncio, gc
-    from probe import record
-    from reconciler import Operator, wire
+    from reconciler import wire
 
-    app = Operator("test")
     [Link] = {type(one) for one in gc.get_objects() if type(one).__name__ == "Link"}
     ask, unanswered, counts = Link.ask, set(), []
 

@@ -16,10 +16,6 @@ POOLS = """
     import multiprocessing
     from concurrent.futures import ProcessPoolExecutor
     from dataclasses import dataclass
-    from probe import record
-    from reconciler import Operator
-
-    app = Operator("test")
 
     @dataclass
     class Square:
@@ -37,10 +33,6 @@ POOLS = """
 
 FORKS = """
     import os, sys
-    from probe import record
-    from reconciler import Operator
-
-    app = Operator("test")
 
     def in_a_child(name, do):
         if (child := os.fork()) == 0:

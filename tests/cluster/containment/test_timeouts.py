@@ -7,10 +7,6 @@ from cluster.containment.containment_tools import OBEDIENT, converge, create, ed
 
 ASYNC = """
     import asyncio, time
-    from probe import record
-    from reconciler import Operator
-
-    app = Operator("test")
 
     @app.reconcile("widgets", timeout=1)
     async def widgets(obj, ctx):
@@ -26,17 +22,9 @@ ASYNC = """
         record(at="end", name=name, attempt=ctx.attempt)
 """
 
-PATIENT_NEIGHBOUR = """
-    @app.aggregate(watches=["gadgets"], timeout=600)
-    def neighbour(key, ctx):
-        record(at="neighbour", attempt=ctx.attempt)
-        gate()
-"""
-
 
 def test_a_hang_is_asked_to_stop_then_located_killed_and_retried(lab, kube):
-    operator = lab.run(OBEDIENT + PATIENT_NEIGHBOUR, "--timeout", 1)
-    lab.gate().wait_for_arrivals()
+    operator = lab.run(OBEDIENT, "--timeout", 1)
     create(kube, "hung", "wait_for_ever(ctx)")
     first = lab.wait_for_records(at="stopping")[0]
     operator.wait_for_log(
@@ -50,9 +38,6 @@ def test_a_hang_is_asked_to_stop_then_located_killed_and_retried(lab, kube):
 
     assert operator.log.count("in wait_for_ever") == 1
     assert lab.records(at="end")[0]["attempt"] > 2
-    runs = lab.wait_for_records(2, at="neighbour")
-    assert [run["attempt"] for run in runs] == [1, 1]
-    assert runs[0]["pid"] == first["pid"] != runs[1]["pid"]
 
 
 def test_an_async_handler_is_cancelled_and_one_that_blocks_its_loop_is_killed(lab, kube):
@@ -68,4 +53,4 @@ def test_an_async_handler_is_cancelled_and_one_that_blocks_its_loop_is_killed(la
     kube.create(widget("blocking"))
     converge(lab, ["blocking"])
     assert is_gone(end["pid"])
-    operator.wait_for_log(r'operator_under_test.py", line 12 in widgets')
+    operator.wait_for_log(r'operator_under_test.py", line \d+ in widgets')

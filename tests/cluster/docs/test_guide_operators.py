@@ -8,8 +8,8 @@ import pytest
 import yaml
 from support import manual
 from support.command import run_command
-from support.manual import Examples, core_object, service, shown_tests
-from support.objects import custom_object
+from support.manual import Examples, service, shown_tests
+from support.objects import core_object, custom_object, names
 
 from reconciler import ApiError
 from reconciler.kube.patches import MERGE_PATCH
@@ -31,17 +31,9 @@ def start(examples, control_plane, run_operator):
 
 
 @pytest.fixture
-def at_home(control_plane, namespace, tmp_path):
+def at_home(control_plane, namespace):
     """An administrator's kubeconfig, with which `OWN_NAMESPACE` is the test's namespace."""
-    config = yaml.safe_load(control_plane.kubeconfig.read_text())
-    config["contexts"][0]["context"]["namespace"] = namespace
-    path = tmp_path / "kubeconfig"
-    path.write_text(json.dumps(config))
-    return path
-
-
-def names(objects):
-    return {one["metadata"]["name"] for one in objects}
+    return control_plane.kubeconfig_for({"token": control_plane.token}, namespace)
 
 
 @pytest.mark.parametrize(("file", "name"), shown_tests(with_fixtures=True))
@@ -50,14 +42,16 @@ def test_a_test_that_a_guide_shows_passes(request, examples, file, name):
     test(*map(request.getfixturevalue, inspect.signature(test).parameters))
 
 
-def test_a_child_comes_back_until_it_is_no_longer_wanted(start, kube):
+def test_a_child_comes_back_until_it_is_unwanted_and_a_password_is_made_once(start, kube):
     start("members.py")
     kube.create(custom_object("Team", "web", {"members": ["a", "b"]}))
-    eventually(lambda: names(kube.list("configmaps")) >= {"web-a", "web-b"})
+    eventually(lambda: set(names(kube.list("configmaps"))) >= {"web-a", "web-b"})
+    password = eventually(lambda: kube.get("secrets", "web"))["data"]
     kube.delete("configmaps", "web-a")
     eventually(lambda: kube.get("configmaps", "web-a"))
     kube.patch("teams.example.com", "web", {"spec": {"members": ["a"]}})
     eventually(lambda: "web-b" not in names(kube.list("configmaps")))
+    assert kube.get("secrets", "web")["data"] == password
 
 
 def test_each_related_object_wakes_the_blog(start, kube):
@@ -165,16 +159,6 @@ def test_kubectl_knows_the_commands_and_options_that_the_manual_shows(control_pl
             command = [control_plane.kubectl, *words, "--kubeconfig", control_plane.kubeconfig]
             result = subprocess.run([*command, "--help"], capture_output=True, text=True)
             assert result.returncode == 0, result.stderr
-
-
-def test_a_password_is_made_once_and_kept(start, kube):
-    start("members.py")
-    kube.create(custom_object("Team", "web", {"members": ["a"]}))
-    made = eventually(lambda: kube.get("secrets", "web"))
-    kube.patch("secrets", "web", {"metadata": {"labels": {"wakes": "its-team"}}})
-    kube.patch("teams.example.com", "web", {"spec": {"members": ["b"]}})
-    eventually(lambda: kube.get("configmaps", "web-b"))
-    assert kube.get("secrets", "web")["data"] == made["data"]
 
 
 def test_a_pod_spec_becomes_a_deployment(start, kube):

@@ -7,7 +7,7 @@ import tempfile
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from support.objects import widget
+from support.objects import core_object, widget
 
 from reconciler.testing.process import NO_LEASE, OperatorProcess
 
@@ -49,11 +49,8 @@ class Stage:
 
     def __init__(self, control_plane, proxy, style, directory):
         self.proxy = proxy
-        metadata = {"generateName": "remote-"}
-        created = control_plane.client.create(
-            {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
-        )
-        self.namespace = created["metadata"]["name"]
+        unnamed = core_object("Namespace", None, {"generateName": "remote-"})
+        self.namespace = control_plane.client.create(unnamed)["metadata"]["name"]
         self.kube = control_plane.client.in_namespace(self.namespace)
         target = Path(__file__).with_name("remote_operator.py")
         self.operator = OperatorProcess(
@@ -79,18 +76,3 @@ class Stage:
         self.kube.delete("namespaces", self.namespace)
         for region in self.kube.list("regions", labels=f"remote={self.namespace}"):
             self.kube.delete("regions", region["metadata"]["name"])
-
-
-def deployment(name):
-    labels = {"app": "a"}
-    pod = {"metadata": {"labels": labels}, "spec": {"containers": [{"name": "a", "image": "a"}]}}
-    spec = {"selector": {"matchLabels": labels}, "template": pod}
-    return {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec}
-
-
-def core_object(kind, name, **fields):
-    return {"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, **fields}
-
-
-def names(objects):
-    return [obj["metadata"]["name"] for obj in objects]

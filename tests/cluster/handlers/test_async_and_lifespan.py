@@ -9,10 +9,6 @@ from reconciler.testing import eventually
 
 MANY = """
     import asyncio
-    from probe import record
-    from reconciler import Operator
-
-    app = Operator("test")
 
     @app.lifespan
     async def life():
@@ -45,10 +41,6 @@ def test_500_async_runs_wait_at_once_on_a_few_threads(lab):
 
 LIFE = """
     import os
-    from probe import record
-    from reconciler import Operator
-
-    app = Operator("test")
 
     @app.lifespan
     {define} life():
@@ -93,10 +85,6 @@ def test_a_lifespan_that_cannot_start_stops_the_operator_before_any_run(lab, kub
 
 BACKGROUND = """
     import asyncio, os
-    from probe import is_open, record
-    from reconciler import Operator
-
-    app = Operator("test")
 
     async def poll():
         while not is_open(str(os.getpid())):

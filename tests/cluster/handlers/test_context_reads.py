@@ -2,9 +2,9 @@
 
 import psutil
 import pytest
-from support.objects import config_map, region
+from support.objects import config_map, core_object, names, region
 
-from cluster.handlers.remote import core_object, deployment, names
+from cluster.triggers.trigger_tools import deployment
 from reconciler import NotFound
 from reconciler.testing import eventually
 

@@ -4,9 +4,9 @@ import enum
 from http import HTTPStatus
 
 import pytest
-from support.objects import config_map, region, widget
+from support.objects import config_map, core_object, names, region, widget
 
-from cluster.handlers.remote import core_object, deployment, names
+from cluster.triggers.trigger_tools import deployment
 from reconciler import ApiError, Conflict, NotFound
 
 

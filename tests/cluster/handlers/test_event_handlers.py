@@ -5,10 +5,8 @@ from support.objects import widget
 from reconciler.testing import eventually
 
 SOURCE = """
-    from probe import is_open, record
-    from reconciler import Operator, Permanent, Requeue
+    from reconciler import Permanent, Requeue
 
-    app = Operator("test")
     requeued = set()
 
     @app.events("widgets", labels="skip!=yes")

@@ -8,10 +8,10 @@ from datetime import UTC, datetime, timedelta, timezone
 import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
-from support.objects import config_map, widget
+from support.objects import config_map, core_object, widget
 from support.paths import ROOT
 
-from cluster.handlers.remote import core_object, deployment
+from cluster.triggers.trigger_tools import deployment
 from reconciler import ApiError
 from reconciler.testing import eventually
 

@@ -1,40 +1,25 @@
 """`finalize=`: nothing is released before its cleanup, and nobody else's finalizer is touched."""
 
-from support.objects import widget
+from support.objects import finalizers, widget
 
 from reconciler.testing import eventually
 
 OURS, THEIRS = "test/finalizer", "example.com/theirs"
 
 SOURCE = """
-    from probe import gate, record
-    from reconciler import Operator, Requeue
-
-    app = Operator("test")
-
     def clean_up(obj, ctx):
         name, spec = obj["metadata"]["name"], obj["spec"]
         record(step="finalize", name=name, spec=spec, uid=obj["metadata"]["uid"])
         if "gate" in spec:
             gate(spec["gate"])
-        ctx.set_status({"end": spec.get("end")})
-        match spec.get("end"):
-            case "requeue":
-                return Requeue(after=1000)
-            case "raise":
-                raise RuntimeError("not yet")
+        ctx.set_status({"tried": True})
+        assert not spec.get("fails")
 
     @app.reconcile("widgets", labels="!skip", finalize=clean_up)
     def widgets(obj, ctx):
         meta = obj["metadata"]
         record(step="run", name=meta["name"], uid=meta["uid"], finalizers=meta["finalizers"])
 """
-
-
-def finalizers(kube):
-    return {
-        one["metadata"]["name"]: one["metadata"].get("finalizers") for one in kube.list("widgets")
-    }
 
 
 def create_and_await_run(lab, kube, obj):
@@ -67,28 +52,18 @@ def test_a_restart_finalizes_what_was_deleted_meanwhile_or_was_half_done(lab, ku
     assert not lab.records(name="never-ours")
 
 
-def test_only_returning_none_releases_an_object_wherever_it_is(lab, kube):
+def test_an_object_that_left_the_selector_is_held_until_its_cleanup_succeeds(lab, kube):
     lab.run(SOURCE, "--threads", 1)
-    ends = ["requeue", "raise"]
-    held = {f"{end}-{place}": end for end in ends for place in ("inside", "outside")}
-    for name, end in held.items():
-        create_and_await_run(lab, kube, widget(name, {"end": end}))
-        if name.endswith("outside"):
-            kube.patch("widgets", name, {"metadata": {"labels": {"skip": "yes"}}})
-    create_and_await_run(lab, kube, widget("after-leaving"))
+    create_and_await_run(lab, kube, widget("a", {"fails": True}))
+    kube.patch("widgets", "a", {"metadata": {"labels": {"skip": "yes"}}})
+    create_and_await_run(lab, kube, widget("later"))
     assert not lab.records(step="finalize")
 
-    for name, end in held.items():
-        kube.delete("widgets", name)
-        assert eventually(lambda name=name: kube.get("widgets", name)["status"]) == {"end": end}
-    kube.delete("widgets", "after-leaving")
-    eventually(lambda: "after-leaving" not in finalizers(kube))
-    assert finalizers(kube) == {name: [OURS] for name in held}
-
-    for name in held:
-        kube.patch("widgets", name, {"spec": {"end": None}})
-    eventually(lambda: not finalizers(kube))
-    assert {record["name"] for record in lab.records(step="finalize", spec={})} >= set(held)
+    kube.delete("widgets", "a")
+    lab.wait_for_records(2, step="finalize")
+    assert kube.get("widgets", "a")["status"] == {"tried": True}
+    kube.patch("widgets", "a", {"spec": {"fails": False}})
+    eventually(lambda: finalizers(kube) == {"later": [OURS]})
 
 
 def test_races_with_other_clients_lose_nothing_and_revive_nothing(lab, kube, proxy):

@@ -12,9 +12,8 @@ from reconciler.testing import eventually
 
 TYPED = """
     from typing import Annotated
-    from probe import record
     from reconciler import (
-        Condition, Operator, Permanent, Requeue, Resource, Rule, Struct, Temporary, custom_resource
+        Condition, Permanent, Requeue, Resource, Rule, Struct, Temporary, custom_resource
     )
 
     class Spec(Struct):
@@ -35,8 +34,6 @@ TYPED = """
     class Site(Resource):
         spec: Spec
         status: Annotated[Status, *OF_STATUS] | None = None
-
-    app = Operator("test")
 
     @app.reconcile(Site, ready="Ready", on=["spec.do"], backoff=(1000, 1000))
     def site(site, ctx):
@@ -114,10 +111,7 @@ def test_a_typed_object_is_judged_rightly_at_each_step_of_its_life(
 
 TWO = """
     import uuid
-    from probe import gate, record
-    from reconciler import Operator, Permanent, Temporary
-
-    app = Operator("test")
+    from reconciler import Permanent, Temporary
 
     def handler(type_):
         def handle(obj, ctx):
@@ -177,10 +171,7 @@ def test_two_controllers_speak_together_and_come_to_rest(lab, kube, make):
 
 
 OWN_VALUES = """
-    from probe import is_open, record
-    from reconciler import Operator, Permanent, Requeue
-
-    app = Operator("test")
+    from reconciler import Permanent, Requeue
 
     @app.reconcile("widgets", ready="Ready", backoff=(0.02, 0.02))
     def widgets(obj, ctx):
@@ -244,11 +235,6 @@ def test_a_schema_without_observed_generation_is_no_failure_and_costs_one_write(
     }
     control_plane.apply_objects([definition])
     source = f"""
-        from probe import record
-        from reconciler import Operator
-
-        app = Operator("test")
-
         @app.reconcile("plains.{group}", ready="Ready", resync=0.05)
         def plains(obj, ctx):
             record(name=obj["metadata"]["name"])
@@ -263,11 +249,6 @@ def test_a_schema_without_observed_generation_is_no_failure_and_costs_one_write(
 
 def test_what_a_webhook_adds_to_the_keys_own_write_gets_a_run(lab, kube):
     source = """
-        from probe import record
-        from reconciler import Operator
-
-        app = Operator("test")
-
         @app.mutate("widgets.example.com", operations=["UPDATE"], labels="mutated")
         def add(review, ctx):
             review.object["spec"]["added"] = True
@@ -292,11 +273,6 @@ def test_what_a_webhook_adds_to_the_keys_own_write_gets_a_run(lab, kube):
 
 def test_a_namespace_that_is_being_deleted_costs_no_error_and_few_runs(lab, kube):
     source = """
-        from probe import record
-        from reconciler import Operator
-
-        app = Operator("test")
-
         @app.reconcile("widgets", owns=["configmaps"], ready="Ready")
         def widgets(obj, ctx):
             record(attempt=ctx.attempt)

@@ -38,10 +38,7 @@ def test_a_requeue_waits_as_it_asks_and_giving_up_keeps_the_status(lab, kube):
 
 LOGGING = """
     import logging
-    from probe import record
-    from reconciler import Operator, Watch
-
-    app = Operator("test")
+    from reconciler import Watch
 
     def helper():
         raise KeyError("mine")

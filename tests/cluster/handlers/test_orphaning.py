@@ -1,9 +1,8 @@
 """An owner that is being deleted adopts nothing, and what its deletion released stays released."""
 
 import pytest
-from support.objects import config_map, widget
+from support.objects import config_map, core_object, widget
 
-from cluster.handlers.remote import core_object
 from reconciler import Conflict
 from reconciler.testing import eventually
 
@@ -93,10 +92,7 @@ def test_a_terminating_owner_takes_no_child_from_another(stage, owner, begin_run
 
 def test_cascade_orphan_keeps_the_child_and_finalize_can_still_make_one(lab, kube):
     source = """
-        from probe import record
-        from reconciler import Operator, Requeue
-
-        app = Operator("test")
+        from reconciler import Requeue
 
         def secret(name):
             return {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}}

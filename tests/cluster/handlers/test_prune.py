@@ -42,10 +42,7 @@ def test_a_deletion_propagates_as_asked(stage, ctx, propagation):
 
 OBVIOUS = """
     import contextlib, secrets
-    from probe import record
-    from reconciler import ApiError, Operator, Resource, Struct, custom_resource
-
-    app = Operator("test")
+    from reconciler import ApiError, Resource, Struct, custom_resource
 
     class Spec(Struct):
         size: int
@@ -157,11 +154,6 @@ def test_a_child_whose_code_moves_to_another_controller_stays_for_as_long_as_tha
     lab, kube
 ):
     source = """
-        from probe import gate, record
-        from reconciler import Operator
-
-        app = Operator("test")
-
         def handler(name):
             def handle(obj, ctx):
                 if name == "new":

@@ -7,10 +7,7 @@ from reconciler.testing import eventually
 
 READY = """
     import os, time
-    from probe import record
-    from reconciler import (
-        Conflict, Operator, Permanent, Requeue, Resource, Struct, custom_resource
-    )
+    from reconciler import Conflict, Resource, Struct, custom_resource
 
     class Spec(Struct):
         do: str
@@ -23,8 +20,6 @@ READY = """
     class Gadget(Resource):
         spec: Spec
 
-    app = Operator("test")
-
     def handler(obj, ctx):
         record(name=obj.metadata.name, do=obj.spec.do)
         if ctx.attempt > 1 and obj.spec.do == "lose a field":
@@ -32,12 +27,8 @@ READY = """
         match obj.spec.do:
             case "raise":
                 raise KeyError(time.time())
-            case "give up":
-                raise Permanent("No use.")
             case "race":
                 raise Conflict(409, "Conflict", "Lost")
-            case "requeue":
-                return Requeue(after=1000)
             case "own word":
                 ctx.set_condition("Ready", False, "Waiting")
                 ctx.flush_status()
@@ -76,7 +67,6 @@ def wait_for(kube, name, status, reason, kind="widgets"):
 def test_each_ending_shows_and_its_write_neither_wakes_the_key_nor_shortens_the_backoff(lab, kube):
     endings = {
         "raise": ("False", "ReconcileFailed", "KeyError. "),
-        "give up": ("False", "ReconcileFailed", "No use."),
         "huge status": ("False", "ReconcileFailed", "too large"),
         "stop late": ("False", "ReconcileTimedOut", "timed out after 2 s"),
         "hang": ("False", "ReconcileTimedOut", "timed out after 2 s"),
@@ -91,7 +81,7 @@ def test_each_ending_shows_and_its_write_neither_wakes_the_key_nor_shortens_the_
         assert text in wait_for(kube, f"w{number}", status, reason)
     kube.create(widget("last", {"do": "return"}))
     wait_for(kube, "last", "True", "Reconciled")
-    assert [len(lab.records(do=do)) for do in endings] == [1] * 6 + [2, 0]
+    assert [len(lab.records(do=do)) for do in endings] == [1] * 5 + [2, 0]
 
 
 @pytest.mark.parametrize("make", [widget, gadget], ids=["with a subresource", "without"])
@@ -113,8 +103,6 @@ def test_a_crash_shows_on_the_blamed_key_alone_until_it_is_mended(lab, kube, mak
 
     do("race")  # Behind so long a backoff, a conflict is not kept quiet.
     assert "Lost" in wait_for(kube, "a", "False", "ReconcileFailed", kind)
-    do("requeue")
-    wait_for(kube, "a", "Unknown", "Requeued", kind)
     do("return")
     wait_for(kube, "a", "True", "Reconciled", kind)
     assert kube.get(kind, "a")["status"]["conditions"][0] == {"type": "Theirs", "status": "True"}

@@ -1,17 +1,13 @@
 """Kubernetes Events, as someone with kubectl sees them."""
 
 import re
-import subprocess
 
 from support.objects import region, widget
 
 from reconciler.testing import eventually
 
 SOURCE = """
-    from probe import record
-    from reconciler import Conflict, Operator
-
-    app = Operator("test")
+    from reconciler import Conflict
 
     def handle(obj, ctx):
         record(name=obj["metadata"]["name"], attempt=ctx.attempt)
@@ -35,12 +31,7 @@ def events_about(kube, name):
     return kube.list("events", fields=f"involvedObject.name={name}")
 
 
-def test_events_tell_what_happened_without_noise(lab, kube, control_plane):
-    def described(kind, name):
-        command = [control_plane.kubectl, f"--kubeconfig={control_plane.kubeconfig}"]
-        command += [f"--cache-dir={lab.directory}", "-n", kube.namespace, "describe", kind, name]
-        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
-
+def test_events_tell_what_happened_without_noise(lab, kube, kubectl):
     operator = lab.run(SOURCE)
     kube.create(widget("racing", {"conflicts": 3}, labels=LABELS))
     lab.wait_for_records(name="racing", attempt=4)
@@ -54,10 +45,10 @@ def test_events_tell_what_happened_without_noise(lab, kube, control_plane):
 
     eventually(lambda: counts() == {"Scaled": 15, "ReconcileFailed": 4})
     assert len(events_about(kube, "a")) == 2
-    text = described("widget", "a")
+    text = kubectl("describe", "widget", "a")
     assert re.search(r"Normal +Scaled .*x15.* test +Now at three\.", text)
     assert re.search(r"Warning +ReconcileFailed .*RuntimeError. The operator's log", text)
-    eventually(lambda: "Now at three." in described("region", kube.namespace))
+    eventually(lambda: "Now at three." in kubectl("describe", "region", kube.namespace))
     kube.delete("regions", kube.namespace)
     assert len(events_about(kube, "flood")) == 25
     assert not events_about(kube, "racing")
@@ -66,10 +57,6 @@ def test_events_tell_what_happened_without_noise(lab, kube, control_plane):
 
 
 FINALIZING = """
-    from reconciler import Operator
-
-    app = Operator("test")
-
     @app.reconcile("widgets", finalize=lambda obj, ctx: None)
     def widgets(obj, ctx):
         ctx.set_status({"seen": True})

@@ -12,9 +12,7 @@ SOURCE = """
     import base64, logging, subprocess
     from concurrent.futures import ThreadPoolExecutor
     from urllib.parse import quote
-    from reconciler import Operator, Permanent, Temporary
-
-    app = Operator("test")
+    from reconciler import Permanent, Temporary
 
     @app.reconcile("widgets", ready="Ready", backoff=(1000, 1000))
     def widgets(obj, ctx):

@@ -3,7 +3,7 @@
 import pytest
 from support.objects import config_map, widget
 
-from cluster.handlers.remote import deployment
+from cluster.triggers.trigger_tools import deployment
 from reconciler import ApiError, Conflict
 from reconciler.testing import eventually
 
@@ -53,9 +53,6 @@ def test_two_keys_do_not_remove_each_others_status_fields(stage, begin_run):
 
 def test_an_operator_that_may_only_write_is_held_to_the_same(lab, kube):
     source = """
-        from reconciler import Operator
-
-        app = Operator("test")
         app.permit("configmaps", ["create", "patch"])
 
         @app.reconcile("widgets.example.com")

@@ -149,11 +149,6 @@ def test_whenever_an_apply_is_skipped_a_dry_run_of_it_changes_nothing(kube, reso
 
 
 CHILDREN = """
-    from probe import record
-    from reconciler import Operator
-
-    app = Operator("test")
-
     @app.reconcile("widgets", owns=["configmaps", "deployments.apps"])
     def widgets(obj, ctx):
         name = obj["metadata"]["name"]
@@ -193,10 +188,8 @@ def test_a_restart_writes_only_what_has_drifted(lab, kube, proxy):
 
 POLLS = """
     import gc
-    from probe import record
-    from reconciler import Operator, Requeue
+    from reconciler import Requeue
 
-    app = Operator("test")
     [Link] = {type(one) for one in gc.get_objects() if type(one).__name__ == "Link"}
     ask, asked = Link.ask, []
     Link.ask = lambda *arguments: (asked.append(1), ask(*arguments))

@@ -1,9 +1,9 @@
 """A status write loses nobody else's change, and is not repeated for what the server rewrites."""
 
 import pytest
-from support.objects import crd, custom_object, gadget, widget
+from support.objects import core_object, crd, custom_object, gadget, widget
 
-from cluster.handlers.remote import core_object, deployment
+from cluster.triggers.trigger_tools import deployment
 from reconciler import Conflict
 from reconciler.testing import eventually
 
@@ -83,9 +83,6 @@ def test_a_status_that_the_run_wrote_through_the_official_client_is_no_conflict(
     source = """
         import time
         from kubernetes.client import CustomObjectsApi
-        from reconciler import Operator
-
-        app = Operator("test")
 
         @app.reconcile("widgets", on="generation")
         def widgets(obj, ctx):
@@ -109,11 +106,6 @@ def test_two_conditions_of_one_type_that_others_stored_both_stay(stage, ctx):
 
 def test_a_reconcile_runs_again_with_the_other_entry_and_an_events_handler_writes_anyway(lab, kube):
     source = """
-        from probe import gate
-        from reconciler import Operator
-
-        app = Operator("test")
-
         def join(obj, ctx):
             parents = [one for one in obj.get("status", {}).get("parents", []) if one != "ours"]
             gate()
@@ -145,10 +137,6 @@ def test_a_reconcile_runs_again_with_the_other_entry_and_an_events_handler_write
 def test_what_the_server_rewrites_is_not_written_again(lab, kube, proxy):
     source = """
         from datetime import UTC, datetime
-        from probe import record
-        from reconciler import Operator
-
-        app = Operator("test")
 
         def handle(obj, ctx):
             ctx.set_condition("example.com/Seen", True, "Done")
@@ -186,11 +174,6 @@ def test_a_status_that_would_be_lost_fails_until_the_schema_keeps_it(
 ):
     group = f"{namespace}.example.com"
     source = f"""
-        from probe import record
-        from reconciler import Operator
-
-        app = Operator("test")
-
         @app.reconcile("sprockets.{group}", resync=0.1)
         def sprockets(obj, ctx):
             ctx.set_status({{"phase": "Done"}})

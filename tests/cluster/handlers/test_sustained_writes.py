@@ -14,10 +14,7 @@ PATCHES = int(os.environ.get("STATUS_PATCHES", 1200))
 OBJECTS, WORKERS, THREADS = 20, 2, 2
 
 COUNTER = """
-    from probe import record
-    from reconciler import Operator, Requeue
-
-    app = Operator("test")
+    from reconciler import Requeue
 
     def advance(obj, ctx):
         count = obj.get("status", {}).get("count", 0)

@@ -4,10 +4,7 @@ from support.objects import config_map, widget
 
 # Each widget makes the one write that its spec names, on the ConfigMap of its own name.
 WRITER = """
-    from probe import record
-    from reconciler import ApiError, Operator
-
-    app = Operator("test")
+    from reconciler import ApiError
 
     @app.reconcile("widgets")
     def widgets(obj, ctx):
@@ -68,10 +65,7 @@ def test_a_write_whose_answer_is_lost_is_repeated_only_where_that_is_safe(lab, k
 
 def test_a_kind_that_cannot_be_looked_up_is_not_reported_as_missing(lab, kube, proxy):
     source = """
-        from probe import record
-        from reconciler import ApiError, Operator
-
-        app = Operator("test")
+        from reconciler import ApiError
 
         @app.reconcile("widgets")
         def widgets(obj, ctx):

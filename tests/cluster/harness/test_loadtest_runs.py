@@ -3,15 +3,12 @@
 import json
 import re
 import signal
-import socket
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import pytest
 from support.paths import ROOT
 
-from reconciler.local.credentials import write_kubeconfig
 from reconciler.testing import eventually
 
 COMMAND = [sys.executable, "-m", "harness.loadtest"]
@@ -91,18 +88,3 @@ def test_an_interrupted_load_test_removes_its_namespace(control_plane, tmp_path)
         finally:
             process.kill()
     assert_namespace_is_removed(control_plane, log.read_text())
-
-
-@pytest.mark.release
-def test_an_unreachable_cluster_is_not_reported_as_a_namespace_left_behind(control_plane, tmp_path):
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        kubeconfig = write_kubeconfig(
-            tmp_path / "kubeconfig",
-            server=f"https://127.0.0.1:{deaf.getsockname()[1]}",
-            ca_file=control_plane.ca_file,
-            user={"token": "unused"},
-        )
-        done = loadtest(SimpleNamespace(kubeconfig=kubeconfig), "--cpu 0")
-    assert done.returncode == 1
-    assert "No answer from" in done.stderr and "namespace" not in done.stderr

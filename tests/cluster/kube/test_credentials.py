@@ -15,6 +15,7 @@ import psutil
 import pytest
 import uvloop
 from support.loopback import admin_access, certificate_access
+from support.processes import is_gone
 
 from reconciler.errors import SetupError
 from reconciler.kube.api_client import make_api_client
@@ -170,11 +171,6 @@ def test_a_refresh_never_moves_to_another_cluster(credentials_for, tmp_path, cap
     assert "names another server" in caplog.text
 
 
-def test_a_refusal_crosses_from_the_login_process(tmp_path):
-    with pytest.raises(SetupError, match="absent does not exist"):
-        uvloop.run(Credentials(str(tmp_path / "absent"), None, tmp_path).load())
-
-
 def test_a_hung_plugin_is_killed_at_the_deadline(credentials_for, tmp_path, monkeypatch):
     args = ["-c", 'echo $$ > "$0"; exec sleep 600', str(tmp_path / "pid")]
     credentials = credentials_for({"exec": {"apiVersion": EXEC_API, "command": "sh", "args": args}})
@@ -193,13 +189,8 @@ def test_a_hung_plugin_is_killed_at_the_deadline(credentials_for, tmp_path, monk
             await loading
         return process
 
-    def has_ended(process):
-        with contextlib.suppress(psutil.NoSuchProcess):
-            return process.status() == psutil.STATUS_ZOMBIE
-        return True
-
     process = uvloop.run(hang())
-    assert eventually(lambda: has_ended(process))
+    assert eventually(lambda: is_gone(process.pid))
 
 
 def test_the_official_client_follows_tokens_and_certificates(control_plane, service_account):

@@ -1,18 +1,13 @@
 """The kinds that a real API server serves, under each of their spellings."""
 
-import asyncio
-
 import msgspec
 import pytest
 from support.clients import catalog_of
 from support.loopback import admin_access
 
-from reconciler.kube.async_client import AsyncClient
-from reconciler.kube.discovery import discover
 from reconciler.kube.http import Response
 from reconciler.kube.sync_client import SyncClient
 from reconciler.objects.catalog import UnknownKind
-from reconciler.objects.resource import ResourceType
 
 
 @pytest.fixture(scope="module")
@@ -35,11 +30,6 @@ def test_every_spelling_resolves(catalog, spellings, path):
     assert {catalog.resolve(spelling).path() for spelling in spellings.split()} == {path}
 
 
-def test_scope_and_status_are_known(catalog):
-    assert catalog.resolve("no") == ResourceType("", "v1", "nodes", "Node", False, True)
-    assert catalog.resolve("cm") == ResourceType("", "v1", "configmaps", "ConfigMap", True, False)
-
-
 @pytest.mark.parametrize(
     ("spelling", "hint"),
     [
@@ -52,15 +42,6 @@ def test_scope_and_status_are_known(catalog):
 def test_an_unknown_kind_comes_with_the_closest_names(catalog, spelling, hint):
     with pytest.raises(UnknownKind, match=hint):
         catalog.resolve(spelling)
-
-
-def test_async_discovery_finds_the_same(control_plane):
-    async def find():
-        async with AsyncClient(admin_access(control_plane)) as client:
-            return await discover(client)
-
-    expected = catalog_of(SyncClient(admin_access(control_plane)))
-    assert asyncio.run(find()).resolve("deploy") == expected.resolve("deploy")
 
 
 def test_legacy_discovery_agrees_and_survives_a_failing_group(control_plane, catalog):

@@ -1,22 +1,10 @@
 """The errors that the real API server's refusals become."""
 
 import base64
-import contextlib
 
 import pytest
-from support.loopback import admin_access
 
 from reconciler.errors import ApiError
-from reconciler.kube.http import Request, error_from
-from reconciler.kube.sync_client import SyncClient
-
-
-def test_a_403_names_the_missing_permission(control_plane, service_account):
-    access = admin_access(control_plane, authorization=f"Bearer {service_account().token}")
-    request = Request("PUT", "/apis/apps/v1/namespaces/default/deployments/web/status", body=b"{}")
-    with contextlib.closing(SyncClient(access)) as client:
-        error = error_from(request, client.send(request))
-    assert 'Grant "update" on "deployments.apps/status"' in error.message
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,7 @@
 import pytest
 import uvloop
 from support.clients import read_stream
-from support.loopback import (
-    admin_access,
-    certificate_access,
-)
+from support.loopback import admin_access, certificate_access
 
 from reconciler.errors import ApiError
 from reconciler.kube.async_client import AsyncClient

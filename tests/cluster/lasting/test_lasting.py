@@ -6,7 +6,6 @@ import sys
 
 import psutil
 import pytest
-from support.command import run_command
 from support.objects import widget
 
 from reconciler.testing import eventually
@@ -57,33 +56,21 @@ LASTING = """
 WATCHED = {"watched": "yes"}
 
 
-@pytest.fixture
-def command(lab):
-    return lambda *words: run_command(*words, "--control=control", cwd=lab.directory).stdout
-
-
-@pytest.fixture
-def start(lab):
-    return lambda *flags, **options: lab.run(
-        LASTING, f"--control={lab.directory / 'control'}", *flags, **options
-    )
-
-
 def steps(lab, name):
     return [one["at"] for one in lab.records(name=name)]
 
 
-def test_a_daemon_follows_its_object_and_ends_before_its_finalizer(start, lab, kube, command):
+def test_a_daemon_follows_its_object_and_ends_before_its_finalizer(lab, kube):
     kube.create(widget("a", {"size": 1}, labels=WATCHED))
-    start("--threads=1")
+    lab.run(LASTING, lab.control, "--threads=1")
     lab.wait_for_records(ran="a")  # Beside the daemon and the task, in the only slot.
     eventually(lambda: kube.get("widgets", "a")["status"])
     stamps = set()
     eventually(lambda: stamps.add(kube.get("widgets", "a")["status"]["at"]) or len(stamps) > 15)
     started = len(lab.records(at="start", name="a"))
     assert started <= 2  # The finalizer is someone else's write. Its own restart nothing.
-    assert "It has run for" in command("explain", "monitor", f"{kube.namespace}/a")
-    assert json.loads(command("status", "--json"))["controllers"][0]["running"] == 1
+    assert "It has run for" in lab.command("explain", "monitor", f"{kube.namespace}/a")
+    assert json.loads(lab.command("status", "--json"))["controllers"][0]["running"] == 1
 
     kube.patch("widgets", "a", {"spec": {"size": 2}})
     lab.wait_for_records(at="start", size=2)
@@ -96,16 +83,16 @@ def test_a_daemon_follows_its_object_and_ends_before_its_finalizer(start, lab, k
     assert steps(lab, "a") == ["start", "end"] * (started + 2) + ["finalize"]
 
 
-def test_none_overlaps_through_a_resize_a_reload_and_a_stop(start, lab, kube, command):
+def test_none_overlaps_through_a_resize_a_reload_and_a_stop(lab, kube):
     names = [f"w{number}" for number in range(6)]
-    operator = start(env={"KEY": f"{kube.namespace}/w0"})
+    operator = lab.run(LASTING, lab.control, env={"KEY": f"{kube.namespace}/w0"})
     for name in names:
         kube.create(widget(name, {"size": 1}, labels=WATCHED, finalizers=["test/finalizer"]))
     lab.wait_for_records(ran="w0")
     lab.gate("message").open()
     lab.wait_for_records(2, ran="w0")
     for words in (["scale", "3"], ["reload"], ["scale", "1"]):
-        command(*words)
+        lab.command(*words)
         eventually(lambda: all(steps(lab, name)[-1:] == ["start"] for name in [*names, "task"]))
     assert operator.stop() == 0
     for name in [*names, "task"]:
@@ -114,8 +101,8 @@ def test_none_overlaps_through_a_resize_a_reload_and_a_stop(start, lab, kube, co
     assert "ERROR" not in operator.log.upper()
 
 
-def test_one_that_crashes_is_blamed_and_one_that_returns_stays_ended(start, lab, kube):
-    operator = start()
+def test_one_that_crashes_is_blamed_and_one_that_returns_stays_ended(lab, kube):
+    operator = lab.run(LASTING)
     kube.create(widget("return", {"size": "return"}, labels=WATCHED, finalizers=["test/finalizer"]))
     lab.wait_for_records(at="end", name="return")
     kube.create(widget("crash", {"size": "crash"}, labels=WATCHED))

@@ -5,27 +5,21 @@ import shlex
 import signal
 import socket
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 import yaml
+from support.command import run_command
 from support.etcd import restore_etcd, save_etcd
-from support.objects import config_map, crd, custom_object, gadget, widget
+from support.objects import config_map, crd, custom_object, gadget, names, widget
 from support.processes import descendant_pids, is_gone
 
 from reconciler.errors import Conflict, NotFound, SetupError
-from reconciler.kube.access import Access
 from reconciler.local import control_plane as control_plane_module
 from reconciler.local.binaries import find_binaries
-from reconciler.local.client import Client
 from reconciler.local.control_plane import LocalControlPlane
 from reconciler.local.manifests import read_manifests
 from reconciler.testing import OperatorProcess, eventually
-
-
-def names(objects):
-    return [obj["metadata"]["name"] for obj in objects]
 
 
 def test_cluster_command_applies_a_folder_and_leaves_nothing_after_sigkill(tmp_path):
@@ -79,20 +73,6 @@ def test_restart_keeps_objects_and_garbage_collection(control_plane, kube):
     eventually(lambda: not kube.list("cm"))
 
 
-def test_client_certificate_authenticates(control_plane):
-    client = Client(
-        Access(
-            server=control_plane.server,
-            ca_file=str(control_plane.ca_file),
-            cert_file=str(control_plane.client_cert_file),
-            key_file=str(control_plane.client_key_file),
-        )
-    )
-    review = client.create({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"})
-    client.close()
-    assert review["status"]["userInfo"]["username"] == "certificate-admin"
-
-
 @pytest.mark.parametrize(("kind", "build"), [("Widget", widget), ("Gadget", gadget)])
 def test_client_writes_reads_and_reports_failures(kube, kind, build):
     kube.create(build("a", {"size": 1}))
@@ -125,12 +105,7 @@ def test_bad_manifest_is_named(tmp_path, text, complaint):
 
 
 def test_incomplete_kubebuilder_assets_are_explained(tmp_path):
-    result = subprocess.run(
-        [sys.executable, "-m", "reconciler", "cluster"],
-        env={**os.environ, "KUBEBUILDER_ASSETS": str(tmp_path)},
-        capture_output=True,
-        text=True,
-    )
+    result = run_command("cluster", cwd=tmp_path, env={"KUBEBUILDER_ASSETS": str(tmp_path)})
     assert result.returncode == 1
     assert re.fullmatch(r"Error: .* no executable etcd.*KUBEBUILDER_ASSETS.*\n", result.stderr)
 

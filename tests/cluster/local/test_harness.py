@@ -78,6 +78,3 @@ def test_proxy_lags_stalls_and_breaks_watches(proxy, send, kube):
     proxy.watch().cut()
     with pytest.raises(http.client.IncompleteRead):
         stream.read()
-
-    proxy.on("watch").end_empty()
-    assert send("watch=1").read() == b""

@@ -45,16 +45,7 @@ def test_manifests_warns_on_stderr_even_where_warnings_are_errors(tmp_path):
     inexact = example.replace("html: str =", "html: str | None =")
     write_files(tmp_path, {"exact.py": example, "inexact.py": inexact})
     assert run_command("manifests", "exact.py", "--crds", cwd=tmp_path).stderr == ""
-    command = [
-        sys.executable,
-        "-W",
-        "error",
-        "-m",
-        "reconciler",
-        "manifests",
-        "inexact.py",
-        "--crds",
-    ]
+    command = [sys.executable, "-Werror", "-m", "reconciler", "manifests", "inexact.py", "--crds"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     [line] = result.stderr.splitlines()
     assert line.startswith("Warning: Website.spec.html and its CRD disagree: None is not written")

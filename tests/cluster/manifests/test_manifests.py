@@ -1,7 +1,6 @@
 """What `reconciler manifests` prints, on the real API server."""
 
 import json
-import subprocess
 
 import msgspec
 import pytest
@@ -10,7 +9,6 @@ from support.command import run_command
 from support.paths import ROOT
 
 from reconciler.kube.discovery import discover_sync
-from reconciler.local.credentials import write_kubeconfig
 from reconciler.objects.builtin_kinds import builtin_kinds
 from reconciler.objects.resource import is_built_in
 from reconciler.testing import eventually
@@ -35,7 +33,7 @@ def test_the_table_of_built_in_kinds_agrees_with_discovery(control_plane):
     ids=["cluster-role", "roles-and-a-leader", "roles-and-shards"],
 )
 def test_the_example_runs_under_its_generated_rbac_alone(
-    fixed, replicas, control_plane, kube, namespace, run_operator, tmp_path
+    fixed, replicas, control_plane, kube, kubectl, namespace, run_operator, tmp_path
 ):
     source = EXAMPLE.read_text()
     if fixed:
@@ -54,9 +52,7 @@ def test_the_example_runs_under_its_generated_rbac_alone(
     # The server warns of a Deployment whose Pods fall short of this standard.
     labels = {"pod-security.kubernetes.io/warn": "restricted"}
     kube.patch("namespaces", namespace, {"metadata": {"labels": labels}})
-    kubectl = [control_plane.kubectl, "--kubeconfig", control_plane.kubeconfig]
-    kubectl += ["--cache-dir", tmp_path / "cache", "apply", "--warnings-as-errors", "-f", "-"]
-    subprocess.run(kubectl, input=printed, text=True, check=True)
+    kubectl("apply", "--warnings-as-errors", "-f", "-", input=printed)
     eventually(lambda: kube.serves("websites.typed.example.com"))
     pod = kube.get("deployments.apps", "websites")["spec"]["template"]["spec"]
     [container] = pod["containers"]
@@ -76,13 +72,7 @@ def test_the_example_runs_under_its_generated_rbac_alone(
 
     path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{pod['serviceAccountName']}/token"
     token = json.loads(kube.request("POST", path, {"spec": {}}))["status"]["token"]
-    kubeconfig = write_kubeconfig(
-        tmp_path / "account.kubeconfig",
-        server=control_plane.server,
-        ca_file=control_plane.ca_file,
-        user={"token": token},
-        namespace=namespace,
-    )
+    kubeconfig = control_plane.kubeconfig_for({"token": token}, namespace)
     operator = run_operator(tmp_path / "website.py", *replicas, kubeconfig=kubeconfig, scoped=False)
     kind = "websites.typed.example.com"
     type_ = {"apiVersion": "typed.example.com/v1", "kind": "Website"}
@@ -104,13 +94,8 @@ def test_the_example_runs_under_its_generated_rbac_alone(
 
 
 @pytest.mark.parametrize("name", ["backups", "cron", "secret_copies", "sidecar", "uptime"])
-def test_the_server_accepts_all_that_is_printed_for_an_example(
-    name, control_plane, namespace, tmp_path
-):
+def test_the_server_accepts_all_that_is_printed_for_an_example(name, kubectl, namespace):
     arguments = [f"{name}.py", "--image=a", "--leader-elect", "-n", namespace]
     printed = run_command("manifests", *arguments, cwd=ROOT / "examples" / name).stdout
-    kubectl = [control_plane.kubectl, "--kubeconfig", control_plane.kubeconfig]
-    kubectl += ["--cache-dir", tmp_path, "apply", "--dry-run=server", "-f", "-"]
-    done = subprocess.run(kubectl, input=printed, text=True, capture_output=True)
-    assert done.returncode == 0, done.stderr
-    assert done.stdout.count("(server dry run)") == len(list(yaml.safe_load_all(printed)))
+    said = kubectl("apply", "--dry-run=server", "-f", "-", input=printed)
+    assert said.count("(server dry run)") == len(list(yaml.safe_load_all(printed)))

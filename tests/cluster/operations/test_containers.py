@@ -111,7 +111,7 @@ def test_cluster_never_overwrites_a_kubeconfig_of_the_users(tmp_path):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has PID namespaces.")
 def test_as_pid_1_on_a_read_only_root_it_reaps_orphans_and_stops_cleanly(
-    lab, kube, control_plane, short_folder
+    lab, kube, control_plane, temp
 ):
     source = (
         SOURCE
@@ -121,13 +121,13 @@ def test_as_pid_1_on_a_read_only_root_it_reaps_orphans_and_stops_cleanly(
         record(name="after", writable=os.access(os.path.expanduser("~"), os.W_OK))
     """
     )
-    writable = " && ".join(f"mount --bind {one} {one}" for one in (short_folder, lab.directory))
+    writable = " && ".join(f"mount --bind {one} {one}" for one in (temp, lab.directory))
     script = f'{writable} && mount -o remount,bind,ro / && exec "$@"'
     namespaces = ["unshare", "--user", "--map-root-user", "--pid", "--mount-proc", "--kill-child"]
     run = [RECONCILER, "run", lab.write(source), "--kubeconfig", control_plane.kubeconfig]
     with subprocess.Popen(
         [*namespaces, "sh", "-c", script, "sh", *run, "-n", kube.namespace, "--workers", "2"],
-        env={**os.environ, "TMPDIR": str(short_folder), "HOME": "/"},
+        env={**os.environ, "TMPDIR": str(temp), "HOME": "/"},
     ) as container:
         try:
             for name in "abc":
@@ -135,10 +135,10 @@ def test_as_pid_1_on_a_read_only_root_it_reaps_orphans_and_stops_cleanly(
             lab.wait_for_records(3, name="after", writable=False, timeout=60)
             [first] = psutil.Process(container.pid).children()
             eventually(lambda: len(first.children()) == 1)  # A zombie would count.
-            status = run_command("status", cwd=short_folder, env={"TMPDIR": str(short_folder)})
+            status = run_command("status", cwd=temp, env={"TMPDIR": str(temp)})
             assert status.stdout.startswith("test: ready")
             first.terminate()
             assert container.wait(60) == 0
         finally:
             container.kill()
-    assert list(short_folder.iterdir()) == []
+    assert list(temp.iterdir()) == []

@@ -5,7 +5,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support.objects import config_map, widget
+from support.objects import config_map, finalizers, widget
 
 from reconciler.testing import eventually
 from reconciler.testing.process import environment_with
@@ -42,10 +42,6 @@ def release(lab, control_plane, namespace, source):
         return done.returncode, done.stdout
 
     return run
-
-
-def finalizers(kube, kind="widgets"):
-    return {one["metadata"]["name"]: one["metadata"].get("finalizers") for one in kube.list(kind)}
 
 
 def test_it_refuses_beside_the_operator_then_says_asks_and_releases(lab, kube, source, release):

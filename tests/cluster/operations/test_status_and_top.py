@@ -52,8 +52,8 @@ def lines_of(drawn):
     return re.sub(r"\x1b\[[0-9;?]*[a-zA-Z]", "", drawn.replace("\x1b[H", "\n")).splitlines()
 
 
-def test_commands_find_the_dispatcher_and_fit_80_columns(observe, lab, kube, short_folder):
-    env = {"TMPDIR": str(short_folder)}
+def test_commands_find_the_dispatcher_and_fit_80_columns(observe, lab, kube, temp):
+    env = {"TMPDIR": str(temp)}
     observed = observe("--workers", 2, "--threads", 2, env=env)
     kube.create(widget("slow", {"gate": "gate"}))
     kube.create(widget("hot", {"requeue": 0.1}))
@@ -84,7 +84,7 @@ def test_commands_find_the_dispatcher_and_fit_80_columns(observe, lab, kube, sho
         assert "\x1b[?1049l" in screen()  # The terminal is given back.
         assert max(map(len, lines_of(screen()))) <= 80
 
-    frame = run_command("top", cwd=short_folder, env=env).stdout
+    frame = run_command("top", cwd=temp, env=env).stdout
     assert re.search(r"SLOWEST\n.* widgets \S+/slow  running\n", frame)
     assert re.search(r"HOTTEST\n.* widgets \S+/hot\n", frame)
     assert re.search(r"FAILING\n.* widgets \S+/bad  RuntimeError: \\x1b]0;title", frame)

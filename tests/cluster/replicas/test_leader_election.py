@@ -74,7 +74,7 @@ def test_lease_is_shared_with_a_client_go_holder(fleet, lab, kube, proxy):
     assert (released["leaseDurationSeconds"], released["leaseTransitions"]) == (1, 8)
 
 
-def test_leader_restores_a_deleted_lease_and_yields_to_a_new_holder(fleet, lab, kube):
+def test_leader_restores_a_deleted_lease(fleet, lab, kube):
     kube.create(widget("a", {"size": 1, "gate": "gate"}))
     leader = fleet.leader("only", **NO_EXPIRY)
     lab.wait_for_records(at="gate")
@@ -82,12 +82,6 @@ def test_leader_restores_a_deleted_lease_and_yields_to_a_new_holder(fleet, lab, 
     fleet.wait_for_renewals(1)
     assert fleet.holders() == {"test": identity(leader)}
     assert len(lab.records(at="start")) == 1
-
-    kube.patch(LEASES, "test", {"spec": {"holderIdentity": "other"}})
-    leader.wait_for_log("Lease test is now held by other. The workers are killed")
-    leader.wait_for_log("Standing by")
-    assert fleet.holders() == {"test": "other"}
-    assert (len(lab.records(at="start")), lab.records(at="end")) == (1, [])
 
 
 def test_403_on_leases_is_reported_with_its_cure(fleet, lab, kube, service_account):

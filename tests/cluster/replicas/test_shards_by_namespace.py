@@ -49,9 +49,6 @@ def test_each_caches_its_share_and_a_shard_takes_its_watches_along(fleet, lab, k
 
 def test_groups_need_shards_by_namespace(fleet):
     source = """
-        from reconciler import Operator
-
-        app = Operator("test")
         app.reconcile("widgets", name="a", group="spec.db")(lambda obj, ctx: None)
     """
     refused = fleet.start("a", "--replica-shards=2", source=source)

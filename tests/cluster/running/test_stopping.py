@@ -2,8 +2,6 @@
 
 import os
 import signal
-import tempfile
-from pathlib import Path
 
 import pytest
 from support.objects import widget
@@ -21,13 +19,6 @@ PARENT = """
         record(child=child.pid)
         re.match("(a*)*b", "a" * 100)  # Never ends, and never lets go of the GIL.
 """
-
-
-@pytest.fixture
-def temp():
-    # Not under tmp_path, which is too long to hold a socket.
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-        yield Path(folder)
 
 
 def wait_until_gone(pids):

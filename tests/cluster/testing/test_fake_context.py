@@ -8,9 +8,7 @@ from reconciler.testing import FakeContext, eventually
 
 TOUR = """
     import json
-    from reconciler import ApiError, Operator
-
-    app = Operator("test")
+    from reconciler import ApiError
 
     def manifest(name, kind="ConfigMap", **fields):
         version = "v1" if kind == "ConfigMap" else "example.com/v1"

@@ -5,10 +5,6 @@ from support.objects import widget
 from reconciler.testing import eventually
 
 SOURCE = """
-    from reconciler import Operator
-
-    app = Operator("test")
-
     @app.reconcile("widgets.example.com", owns=["configmaps"], ready="Ready")
     def widgets(obj, ctx):
         ctx.prune()

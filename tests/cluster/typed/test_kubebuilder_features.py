@@ -1,20 +1,11 @@
 """Rules, scaling, categories, selectable fields and embedded models, on the real server."""
 
-import subprocess
 from typing import Annotated
 
 import pytest
 from kubernetes.client import V1PodTemplateSpec
 
-from reconciler import (
-    ApiError,
-    ObjectMeta,
-    Resource,
-    Rule,
-    Scale,
-    Struct,
-    custom_resource,
-)
+from reconciler import ApiError, ObjectMeta, Resource, Rule, Scale, Struct, custom_resource
 
 
 class FleetSpec(Struct):
@@ -50,12 +41,7 @@ def fleet(name, **spec):
     return Fleet(metadata=ObjectMeta(name=name), spec=FleetSpec(**spec))
 
 
-def test_the_server_and_kubectl_use_what_the_class_declares(control_plane, kube, tmp_path):
-    def kubectl(*arguments):
-        where = [f"--kubeconfig={control_plane.kubeconfig}", f"--cache-dir={tmp_path}"]
-        command = [control_plane.kubectl, *where, "-n", kube.namespace, *arguments]
-        return subprocess.check_output(command, text=True)
-
+def test_the_server_and_kubectl_use_what_the_class_declares(kube, kubectl):
     assert kube.create(fleet("a")).metadata.uid and kube.apply(fleet("b", colour="blue"))
     with pytest.raises(ApiError, match="Too many"):
         kube.create(fleet("c", replicas=10))

@@ -8,8 +8,9 @@ from typing import Annotated, Any, Literal
 
 import pytest
 from msgspec import Meta, field
+from support.typed_tools import operator_of
 
-from reconciler import ApiError, Column, Condition, Operator, Resource, Struct, custom_resource
+from reconciler import ApiError, Column, Condition, Resource, Struct, custom_resource
 from reconciler.api.operator import registry_of
 from reconciler.typed.conversion import to_manifest
 from reconciler.typed.structs import ObjectMeta, from_json
@@ -68,16 +69,9 @@ class Later(Struct):
     on: bool = False
 
 
-def crds(*classes):
-    app = Operator("test")
-    for cls in classes:
-        app.permit(cls, ["get"])
-    return registry_of(app).crds()
-
-
 @pytest.fixture(scope="module")
 def version(control_plane):
-    control_plane.apply_objects(crds(Policy))
+    control_plane.apply_objects(registry_of(operator_of(Policy)).crds())
     return control_plane.client.get("crd", "policies.schemas.example.com")["spec"]["versions"][0]
 
 

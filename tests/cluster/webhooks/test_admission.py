@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
-from support.command import run_command
 from support.objects import config_map, widget
 from support.processes import is_gone, worker_pids
 from support.webhooks import port_of, probe
@@ -69,16 +68,11 @@ ENDPOINTS = ["--metrics-bind-address=127.0.0.1:0", "--health-probe-bind-address=
 @pytest.fixture
 def start(lab, kube):
     def start(*flags, **options):
-        operator = lab.run(HOOKS, f"--control={lab.directory / 'control'}", *flags, **options)
+        operator = lab.run(HOOKS, lab.control, *flags, **options)
         port_of(operator)
         return operator
 
     return start
-
-
-@pytest.fixture
-def command(lab):
-    return lambda *words: run_command(*words, "--control=control", cwd=lab.directory).stdout
 
 
 def refusal(kube, do):
@@ -88,7 +82,7 @@ def refusal(kube, do):
     return refused.value
 
 
-def test_hooks_change_admit_and_refuse_under_the_generated_rbac(start, lab, kube, command):
+def test_hooks_change_admit_and_refuse_under_the_generated_rbac(start, lab, kube):
     operator = start(*ENDPOINTS, rbac=True)
     made = kube.create(widget("a", {"unknown": 1}, labels={"run": "yes"}))
     assert (made["metadata"]["labels"]["mark"], made["spec"]) == ("first", {"unknown": 1})
@@ -108,9 +102,10 @@ def test_hooks_change_admit_and_refuse_under_the_generated_rbac(start, lab, kube
     kube.delete("widgets", "a")
     eventually(lambda: not kube.list("widgets"))  # The hook refuses every other write of it.
 
-    [_, check] = json.loads(command("status", "--json"))["hooks"]
+    [_, check] = json.loads(lab.command("status", "--json"))["hooks"]
     assert (check["path"], check["denied"], check["errors"]) == ("/validate/check", 1, 2)
-    assert all(text in command(view) for view in ("status", "top") for text in ("review-0", "HOOK"))
+    for shown in map(lab.command, ("status", "top")):
+        assert "review-0" in shown and "HOOK" in shown
     metrics = probe(operator, "/metrics")[1]
     assert 'webhook_requests_total{code="500",webhook="/validate/check"} 2' in metrics
     assert probe(operator, "/readyz/webhooks") == (200, "ok")
@@ -135,26 +130,26 @@ def test_a_hook_that_crashes_or_hangs_fails_its_own_review_alone(start, lab, kub
     assert len(lab.records(do=do)) == 1
 
 
-def test_reviews_are_answered_beside_stuck_workers_and_through_a_resize(start, lab, kube, command):
+def test_reviews_are_answered_beside_stuck_workers_and_through_a_resize(start, lab, kube):
     start("--threads=2", "--shutdown-timeout=1s")
-    assert "2" in command("scale", "2")
+    assert "2" in lab.command("scale", "2")
     for number in range(8):
         kube.create(widget(f"w{number}", labels={"run": "stuck"}))
 
     def busy():
-        return [one["busy"] for one in json.loads(command("status", "--json"))["workers"]]
+        return [one["busy"] for one in json.loads(lab.command("status", "--json"))["workers"]]
 
     eventually(lambda: all(busy()[:2]))
     assert kube.create(widget("a"))["metadata"]["labels"] == {"mark": "first"}
 
 
-def test_no_review_fails_during_a_reload_which_brings_the_new_hook(start, lab, kube, command):
+def test_no_review_fails_during_a_reload_which_brings_the_new_hook(start, lab, kube):
     start()
     kube.create(widget("a"))
     lab.write(HOOKS.replace('"first"', '"new"'))
     marks = []
     with ThreadPoolExecutor() as thread:
-        reload = thread.submit(command, "reload")
+        reload = thread.submit(lab.command, "reload")
         while not reload.done():
             marks.append(kube.patch("widgets", "a", {})["metadata"]["labels"]["mark"])
     assert marks[0] == "first"
@@ -178,10 +173,7 @@ def test_a_lost_lease_kills_the_workers_and_spares_the_hooks(fleet, kube, proxy)
 def test_an_operator_without_hooks_has_no_process_port_or_import_for_them(lab):
     source = """
         import sys
-        from probe import record
-        from reconciler import Operator
 
-        app = Operator("test")
         app.aggregate(name="a")(lambda key, ctx: record(modules=list(sys.modules)))
     """
     operator = lab.run(source)

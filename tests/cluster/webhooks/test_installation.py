@@ -15,7 +15,6 @@ from support.objects import config_map
 from support.webhooks import Balancer, port_of
 
 from reconciler import ApiError
-from reconciler.local.credentials import write_kubeconfig
 from reconciler.testing import eventually
 
 CONFIGURATIONS = "mutatingwebhookconfigurations"
@@ -76,9 +75,7 @@ def start(lab, kube, home, balancer, control_plane, run_operator):
             assert "podAntiAffinity" in obj["spec"]["template"]["spec"]["affinity"]
             obj["spec"]["replicas"] = 0
         home.apply(obj)
-    server = {"server": control_plane.server, "ca_file": control_plane.ca_file}
-    account = {"user": {"token": token}, "namespace": home.namespace}
-    kubeconfig = write_kubeconfig(lab.directory / "account", **server, **account)
+    kubeconfig = control_plane.kubeconfig_for({"token": token}, home.namespace)
 
     def start():
         flags = ["--leader-elect", "--health-probe-bind-address=127.0.0.1:0"]

@@ -7,7 +7,6 @@ from support.objects import config_map, widget
 from support.webhooks import port_of, post
 
 from reconciler import ApiError
-from reconciler.local.credentials import write_kubeconfig
 from reconciler.testing import eventually
 
 SOURCE = """
@@ -61,9 +60,7 @@ SOURCE = """
 
 @pytest.fixture
 def start(lab, kube, control_plane):
-    access = {"server": control_plane.server, "ca_file": control_plane.ca_file}
-    account = {"user": {"token": control_plane.token}, "namespace": kube.namespace}
-    kubeconfig = write_kubeconfig(lab.directory / "at-home", **access, **account)
+    kubeconfig = control_plane.kubeconfig_for({"token": control_plane.token}, kube.namespace)
 
     def start(*flags):
         operator = lab.run(SOURCE, *flags, kubeconfig=kubeconfig)

@@ -9,18 +9,10 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule
 
 from reconciler.core.pacing.jobs import finish
-from reconciler.core.scheduling.placement import (
-    shard_of_namespace,
-)
+from reconciler.core.scheduling.placement import shard_of_namespace
 from reconciler.objects.entry import Entry
 from reconciler.objects.resource import ResourceType, split_key
-from unit.core.rig import (
-    KINDS,
-    MAPS,
-    SECRETS,
-    WIDGETS,
-    entry,
-)
+from unit.core.rig import KINDS, MAPS, SECRETS, WIDGETS, entry
 
 NAMESPACES = ("ns", "shop")  # One in each of two shards.
 KEYS = ("ns/a", "ns/b", "shop/c")

@@ -12,11 +12,7 @@ from hypothesis.stateful import run_state_machine_as_test as run_machine
 
 from reconciler.core.cache import compression
 from reconciler.core.scheduling.blame import Death
-from reconciler.core.scheduling.placement import (
-    CULPRITS,
-    SPARE_SEATS,
-    worker_of,
-)
+from reconciler.core.scheduling.placement import CULPRITS, SPARE_SEATS, worker_of
 from reconciler.objects.resource import split_key
 from reconciler.routes import ToFunction, ToOwner
 from reconciler.run.interceptors.ahead import AnswersAhead

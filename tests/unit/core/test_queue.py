@@ -57,10 +57,11 @@ def test_debounce_counts_from_the_first_trigger_of_a_burst():
 
 def test_fresh_changes_go_first_and_what_was_listed_gets_every_fifth_start():
     rig = Rig(slots=1)
-    rig.end(rig.sync(*(entry(key, 1) for key in MANY[:100])))
+    first = rig.end(rig.sync(*(entry(key, 1) for key in MANY[:100])))
     for version, key in enumerate(MANY[100:200], 2):
         rig.event(WIDGETS, "ADDED", entry(key, version))
-    assert [run.key in MANY[:100] for run in rig.drain()[:50]] == ([False] * 4 + [True]) * 10
+    were_listed = [run.key in MANY[:100] for run in first + rig.drain()]
+    assert were_listed[5:55] == ([False] * 4 + [True]) * 10
 
 
 def test_a_flooded_controller_does_not_starve_another():

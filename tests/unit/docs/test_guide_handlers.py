@@ -10,8 +10,8 @@ from unittest import mock
 import prometheus_client
 import pytest
 import urllib3
-from support.manual import Examples, core_object, service, shown_tests
-from support.objects import custom_object
+from support.manual import Examples, service, shown_tests
+from support.objects import core_object, custom_object
 
 from reconciler import Conflict, Deny, Event, ObjectMeta, Permanent, Requeue
 from reconciler.api.operator import registry_of

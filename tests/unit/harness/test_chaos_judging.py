@@ -15,6 +15,7 @@ from support.paths import ROOT
 from harness.chaos.checker import check_convergence, check_log, check_order, check_proof
 from harness.chaos.command import main
 from harness.chaos.journal import Journal
+from harness.chaos.lasting import check_lasting
 from harness.chaos.records import StepRecord
 from harness.chaos.schedule import KINDS, plan
 from reconciler.testing import eventually
@@ -87,6 +88,7 @@ def test_a_killed_run_lasts_for_as_long_as_its_process_lived_even_frozen(tmp_pat
         ([run(outcome="killed"), run(start=1, version=4)], ["went back"]),
         ([run(uid="two"), run("finalize", 1, 4)], ["went back"]),
         ([run("ADDED"), run("MODIFIED", 1, 6, old_version=5), run("ADDED", 2, 6)], []),
+        *(([run(step), run(step, 0.5)], ["overlap"]) for step in ("task", "daemon", "grouped")),
         ([run("ADDED"), run("DELETED", 0.5)], ["overlap"]),
         ([run("ADDED", uid="two"), run("DELETED", 1, 4)], ["went back"]),
         ([run("DELETED"), run("ADDED", 1)], ["event out of order"]),
@@ -158,3 +160,11 @@ def test_a_wrong_call_is_explained(options, message):
     result = CliRunner().invoke(main, options.split())
     assert result.exit_code == 2
     assert message in result.output
+
+
+def test_daemons_and_the_task_must_be_running_at_the_end_with_their_last_revision():
+    task = run("task", uid="", revision=0, outcome="running")
+    current, outdated = (run("daemon", revision=number, outcome="running") for number in (1, 0))
+    assert kinds(check_lasting([task, current], [live()])) == []
+    assert kinds(check_lasting([current], [live()])) == ["not running"]
+    assert kinds(check_lasting([task, outdated], [live()])) == ["not running", "still running"]

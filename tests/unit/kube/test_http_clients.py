@@ -11,13 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support.clients import GET, PUT, failure_of
-from support.loopback import (
-    Scripted,
-    answer,
-    hang_up,
-    in_turn,
-    stall,
-)
+from support.loopback import Scripted, answer, hang_up, in_turn, stall
 
 from reconciler.kube.access import Access
 from reconciler.kube.http import Request

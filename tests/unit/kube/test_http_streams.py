@@ -9,13 +9,7 @@ import time
 import pytest
 import uvloop
 from support.clients import WATCH, read_stream
-from support.loopback import (
-    Scripted,
-    answer,
-    hang_up,
-    in_turn,
-    stall,
-)
+from support.loopback import Scripted, answer, hang_up, in_turn, stall
 
 from reconciler.errors import ApiError
 from reconciler.kube import async_client

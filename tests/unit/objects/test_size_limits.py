@@ -39,6 +39,7 @@ def test_brackets_in_strings_and_side_by_side_are_no_depth():
 def test_the_size_limits_are_exact():
     assert PARSER.object(padded(widget("a"), 16 * MIB)).unreadable is None
     assert "16 MiB" in PARSER.object(padded(widget("a"), 16 * MIB + 1)).unreadable
+    assert Backlog().limit == 64 * MIB
     lines, chunk = Lines(), b"x" * MIB
     assert not any(lines.feed(chunk) for _ in range(128))
     with pytest.raises(ApiError, match="longer than 128 MiB"):
