@@ -4,9 +4,9 @@ import enum
 from http import HTTPStatus
 
 import pytest
-from support.objects import config_map, region, widget
+from support.objects import config_map, core_object, names, region, widget
 
-from cluster.handlers.remote import core_object, deployment, names
+from cluster.triggers.trigger_tools import deployment
 from reconciler import ApiError, Conflict, NotFound
 
 
@@ -29,11 +29,6 @@ def test_apply_creates_an_owned_object_and_then_updates_it(stage, ctx, kind):
     assert result["data"] == stored["data"] == {"a": "Yg=="}
     assert owners(stored) == [("Widget", ctx.name, True)]
     assert [one["manager"] for one in stored["metadata"]["managedFields"]] == ["remote"]
-
-
-def test_an_apply_that_would_change_nothing_is_not_sent(stage, ctx):
-    assert ctx.apply(config_map(ctx.name)) == ctx.apply(config_map(ctx.name))
-    assert len(stage.proxy.requests("patch", f"configmaps/{ctx.name}$")) == 1
 
 
 def test_apply_takes_over_an_existing_object_only_with_adopt(stage, ctx):

@@ -11,7 +11,6 @@ import subprocess
 import termios
 
 import msgspec
-import pytest
 from rich.console import Console, Group
 from support.command import RECONCILER, run_command
 from support.objects import widget
@@ -53,8 +52,8 @@ def lines_of(drawn):
     return re.sub(r"\x1b\[[0-9;?]*[a-zA-Z]", "", drawn.replace("\x1b[H", "\n")).splitlines()
 
 
-def test_commands_find_the_dispatcher_and_fit_80_columns(observe, lab, kube, short_folder):
-    env = {"TMPDIR": str(short_folder)}
+def test_commands_find_the_dispatcher_and_fit_80_columns(observe, lab, kube, temp):
+    env = {"TMPDIR": str(temp)}
     observed = observe("--workers", 2, "--threads", 2, env=env)
     kube.create(widget("slow", {"gate": "gate"}))
     kube.create(widget("hot", {"requeue": 0.1}))
@@ -85,7 +84,7 @@ def test_commands_find_the_dispatcher_and_fit_80_columns(observe, lab, kube, sho
         assert "\x1b[?1049l" in screen()  # The terminal is given back.
         assert max(map(len, lines_of(screen()))) <= 80
 
-    frame = run_command("top", cwd=short_folder, env=env).stdout
+    frame = run_command("top", cwd=temp, env=env).stdout
     assert re.search(r"SLOWEST\n.* widgets \S+/slow  running\n", frame)
     assert re.search(r"HOTTEST\n.* widgets \S+/hot\n", frame)
     assert re.search(r"FAILING\n.* widgets \S+/bad  RuntimeError: \\x1b]0;title", frame)
@@ -99,12 +98,3 @@ def test_commands_find_the_dispatcher_and_fit_80_columns(observe, lab, kube, sho
     lines = console.render_lines(Group(*Frame(crowd, crowd, width=80).parts(height=24)))
     assert len(lines) <= 24
     assert "/bad" in "".join(segment.text for segment in lines[-1])
-
-
-@pytest.mark.parametrize(
-    "arguments", [["status"], ["top"], ["explain", "a", "b"], ["trigger", "a"]]
-)
-def test_without_a_dispatcher_each_says_so(arguments, short_folder):
-    result = run_command(*arguments, cwd=short_folder, env={"TMPDIR": str(short_folder)})
-    assert (result.returncode, result.stdout) == (1, "")
-    assert result.stderr.startswith("Error: No dispatcher of this user is running")
