@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from reconciler.errors import NotFound as NotFound
     from reconciler.errors import Permanent as Permanent
     from reconciler.errors import Temporary as Temporary
+    from reconciler.errors import Waiting as Waiting
     from reconciler.routes import All as All
     from reconciler.routes import FromLabel as FromLabel
     from reconciler.routes import ReferencedBy as ReferencedBy
@@ -38,6 +39,9 @@ if TYPE_CHECKING:
     from reconciler.typed.structs import OwnerReference as OwnerReference
     from reconciler.typed.structs import Resource as Resource
     from reconciler.typed.structs import Struct as Struct
+    from reconciler.workloads.checksum import checksum as checksum
+    from reconciler.workloads.readiness import Readiness as Readiness
+    from reconciler.workloads.readiness import readiness as readiness
 else:
     # Loaded on first use, so that the command line and the pytest plugin start at once.
     _EXPORTS = {
@@ -47,7 +51,9 @@ else:
         "run.review": ["Review"],
         "run.values": ["Event", "Requeue"],
         "api.watch": ["Watch"],
-        "errors": ["ApiError", "Conflict", "Deny", "NotFound", "Permanent", "Temporary"],
+        "errors": ["ApiError", "Conflict", "Deny", "NotFound", "Permanent", "Temporary", "Waiting"],
+        "workloads.checksum": ["checksum"],
+        "workloads.readiness": ["Readiness", "readiness"],
         "routes": ["All", "FromLabel", "ReferencedBy", "SelectedBy"],
         "typed.schema.pointers": ["Scale"],
         "typed.schema.rules": ["Rule"],

@@ -31,6 +31,7 @@ class WatchSpec(msgspec.Struct, frozen=True, kw_only=True):
     on: On = "any"
     metadata_only: bool = False
     in_members: bool = False  # It is watched in each member cluster, and not at home.
+    optional: bool = False  # The server need not offer the kind.
 
     def mapping_fields(self, key: str) -> dict[str, str]:
         """How a log line names a run of the to= function, whose key is not the controller's."""
@@ -58,6 +59,7 @@ class ControllerSpec(msgspec.Struct, frozen=True, kw_only=True):
     ready: str | None = None
     group: str | None = None  # A path.
     each_replica: bool = False
+    paused_by: str | None = None  # The annotation, if it has `pausable=`.
 
     @property
     def lasts(self) -> bool:

@@ -1,6 +1,7 @@
 """The exceptions that cross between the runtime's parts and its users."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 
 
 class SetupError(Exception):
@@ -20,6 +21,20 @@ class Permanent(Exception):
 
 class Temporary(Exception):
     """Raise from a handler to be retried, with a message for the readers of its object."""
+
+
+class Waiting(Exception):
+    """Raise from a handler that cannot go on yet. That is no failure.
+
+    The key runs again at its next trigger, or once `after` has passed.
+    """
+
+    def __init__(
+        self, message: str, *, reason: str = "Waiting", after: float | timedelta | None = None
+    ) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.after = after
 
 
 class Undecodable(ValueError):

@@ -7,7 +7,7 @@ In another terminal, with the kubectl that this prints:
     kubectl delete service hello
     kubectl get websites,configmaps,deployments,services
 
-The Service is back. A local control plane runs no Pods, so there the site never gets ready.
+The Service is back. A local control plane runs no Pods, so it only pretends that they get ready.
 """
 
 from typing import Any

@@ -18,6 +18,7 @@ from harness.benchmark import (
     features,
     growth,
     lasting,
+    resting,
     starvation,
     typical,
 )
@@ -38,6 +39,7 @@ WORKLOADS = (
     | growth.WORKLOADS
     | features.WORKLOADS
     | lasting.WORKLOADS
+    | resting.WORKLOADS
     | starvation.WORKLOADS
     | crashes.WORKLOADS
     | bloat.WORKLOADS

@@ -104,7 +104,7 @@ def _table(results: list[Measurement], names: list[str]) -> Table:
     for one in results:
         table.add_row(
             f"{one.figure.title}, {one.figure.unit}",
-            *(_spread(one.figure, one.values[name]) for name in names),
+            *(_spread(one.figure, one.values.get(name, [])) for name in names),
             *[f"{one.lead:.2f}x" if one.lead else "-"] * has_peers,
             *map(one.against, commits),
         )
@@ -112,6 +112,8 @@ def _table(results: list[Measurement], names: list[str]) -> Table:
 
 
 def _spread(figure: Figure, values: list[float]) -> str:
+    if not values:
+        return "-"
     if figure.unit == YES_OR_NO:
         return f"yes in {sum(values):g} of {len(values)}"
     if min(values) == math.inf:

@@ -5,6 +5,7 @@ import math
 import os
 import re
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -117,7 +118,13 @@ class Subject:
 
 
 def cpu_seconds_of(process: psutil.Process) -> float:
-    return float(sum(process.cpu_times()[:4]))  # With the children that have ended.
+    """With the children that have ended."""
+    times = process.cpu_times()
+    own = times.user + times.system
+    if sys.platform == "linux":  # This is the id of its CPU clock, which is finer than 10 ms.
+        with contextlib.suppress(OSError):
+            own = time.clock_gettime(~process.pid << 3 | 2)
+    return own + times.children_user + times.children_system
 
 
 @contextlib.contextmanager

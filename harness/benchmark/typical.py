@@ -46,12 +46,12 @@ def typical(bench: Bench, contender: Contender) -> Readings:
 
     drifted = f"{samples.name_of(0)}-web"
     kube.patch("configmaps", drifted, {"data": {"SETTING_0": "drifted"}})
-    writes = _writes_so_far(kube)
+    writes = writes_so_far(kube)
     with start(bench, contender, task, workers=2, operator="typical") as subject:
         subject.wait_for_revision(1)
         subject.wait(lambda: kube.get("configmaps", drifted)["data"]["SETTING_0"] != "drifted")
         subject.wait_until_quiet()
-        readings[RESTART] = _writes_so_far(kube) - writes
+        readings[RESTART] = writes_so_far(kube) - writes
 
         before, revision = subject.cpu_seconds(), next(bench.revisions)
         for index in range(objects):
@@ -97,7 +97,7 @@ def _all_are_ready(kube: Client) -> bool:
     )
 
 
-def _writes_so_far(kube: Client) -> float:
+def writes_so_far(kube: Client) -> float:
     """By the API server's own count, so that no runtime has to be asked."""
     return sum(map(float, _WRITES.findall(kube.request("GET", "/metrics").decode())))
 

@@ -12,12 +12,14 @@ from reconciler.objects.values import Object
 from reconciler.run.operations import (
     applying,
     deleting,
+    ensuring,
     patching,
     pruning,
     reading,
     waking,
     writing,
 )
+from reconciler.run.operations.recreating import Recreate
 from reconciler.run.operations.status_write import flush
 from reconciler.run.session import Session
 from reconciler.typed.conversion import AnyObject, Kind, Selector, Untyped
@@ -82,8 +84,10 @@ class AsyncContext(BaseContext[Awaitable[None]]):
         labels: Selector = "",
         where: Mapping[str, Any] | None = None,
         live: bool = False,
+        track: bool = False,
     ) -> Any:
-        return await self._drive(reading.list_(self._session, kind, namespace, labels, where, live))
+        steps = reading.list_(self._session, kind, namespace, labels, where, live, track)
+        return await self._drive(steps)
 
     @overload
     async def children(self, kind: type[K]) -> builtins.list[K]: ...
@@ -113,8 +117,11 @@ class AsyncContext(BaseContext[Awaitable[None]]):
         force: bool = True,
         field_manager: str | None = None,
         subresource: str | None = None,
+        recreate: Recreate = False,
     ) -> Any:
-        steps = applying.apply(self._session, obj, owned, adopt, force, field_manager, subresource)
+        steps = applying.apply(
+            self._session, obj, owned, adopt, force, field_manager, subresource, recreate
+        )
         return await self._drive_write(steps)
 
     @overload
@@ -123,6 +130,13 @@ class AsyncContext(BaseContext[Awaitable[None]]):
     async def create(self, obj: Untyped, *, owned: bool = True) -> Object: ...
     async def create(self, obj: AnyObject, *, owned: bool = True) -> Any:
         return await self._drive(writing.create(self._session, obj, owned))
+
+    @overload
+    async def ensure(self, obj: R, *, owned: bool = True) -> R: ...
+    @overload
+    async def ensure(self, obj: Untyped, *, owned: bool = True) -> Object: ...
+    async def ensure(self, obj: AnyObject, *, owned: bool = True) -> Any:
+        return await self._drive(ensuring.ensure(self._session, obj, owned))
 
     @overload
     async def patch(
@@ -166,6 +180,9 @@ class AsyncContext(BaseContext[Awaitable[None]]):
 
     async def flush_status(self) -> None:
         await self._drive_write(flush(self._session))
+
+    async def serves(self, kind: Kind) -> bool:
+        return bool(await self._drive(waking.serves(self._session, kind)))
 
     async def enqueue(self, controller: str, key: str) -> bool:
         return bool(await self._drive(waking.enqueue(self._session, controller, key)))

@@ -15,13 +15,16 @@ from reconciler.run.effects import Steps
 from reconciler.run.operations import (
     applying,
     deleting,
+    ensuring,
     events,
     patching,
     pruning,
     reading,
+    waiting,
     waking,
     writing,
 )
+from reconciler.run.operations.recreating import Recreate
 from reconciler.run.operations.status import set_condition, set_status
 from reconciler.run.operations.status_write import flush
 from reconciler.run.session import Session
@@ -45,6 +48,7 @@ class ListOptions(TypedDict, total=False):
     labels: Selector
     where: Mapping[str, Any] | None
     live: bool
+    track: bool
 
 
 class ApplyOptions(TypedDict, total=False):
@@ -52,6 +56,7 @@ class ApplyOptions(TypedDict, total=False):
     adopt: bool
     force: bool
     field_manager: str | None
+    recreate: Recreate
 
 
 class BaseContext(Generic[N]):
@@ -127,6 +132,14 @@ class BaseContext(Generic[N]):
         waking.track(self._session, obj, on)
         return self._noted
 
+    def wait_for(self, *objects: AnyObject | None) -> N:
+        """Raise `Waiting` unless all are ready, or `Permanent` if one has failed.
+
+        A change of any of them wakes this key.
+        """
+        waiting.wait_for(self._session, objects)
+        return self._noted
+
 
 class Context(BaseContext[None]):
     """Valid for one run. Requests that fail raise `ApiError`, `NotFound` or `Conflict`."""
@@ -173,9 +186,14 @@ class Context(BaseContext[None]):
         labels: Selector = "",
         where: Mapping[str, Any] | None = None,
         live: bool = False,
+        track: bool = False,
     ) -> Any:
-        """The objects in one namespace or in all watched ones, ordered by key."""
-        return self._drive(reading.list_(self._session, kind, namespace, labels, where, live))
+        """The objects in one namespace or in all watched ones, ordered by key.
+
+        With `track`, a change of that answer wakes this key.
+        """
+        steps = reading.list_(self._session, kind, namespace, labels, where, live, track)
+        return self._drive(steps)
 
     @overload
     def children(self, kind: type[K]) -> builtins.list[K]: ...
@@ -204,9 +222,12 @@ class Context(BaseContext[None]):
         force: bool = True,
         field_manager: str | None = None,
         subresource: str | None = None,
+        recreate: Recreate = False,
     ) -> Any:
         """Server-side apply. Raises `Conflict` rather than take over an object, unless `adopt`."""
-        steps = applying.apply(self._session, obj, owned, adopt, force, field_manager, subresource)
+        steps = applying.apply(
+            self._session, obj, owned, adopt, force, field_manager, subresource, recreate
+        )
         return self._drive_write(steps)
 
     @overload
@@ -216,6 +237,14 @@ class Context(BaseContext[None]):
     def create(self, obj: AnyObject, *, owned: bool = True) -> Any:
         """Create the object, which may have `generateName` in place of a name."""
         return self._drive(writing.create(self._session, obj, owned))
+
+    @overload
+    def ensure(self, obj: R, *, owned: bool = True) -> R: ...
+    @overload
+    def ensure(self, obj: Untyped, *, owned: bool = True) -> Object: ...
+    def ensure(self, obj: AnyObject, *, owned: bool = True) -> Any:
+        """Create the child if it is missing, never change it, and return what is stored."""
+        return self._drive(ensuring.ensure(self._session, obj, owned))
 
     @overload
     def patch(
@@ -262,6 +291,10 @@ class Context(BaseContext[None]):
     def flush_status(self) -> None:
         """Write the gathered status and conditions now."""
         self._drive_write(flush(self._session))
+
+    def serves(self, kind: Kind) -> bool:
+        """Whether the server offers this kind now. A change of the answer wakes this key."""
+        return bool(self._drive(waking.serves(self._session, kind)))
 
     def enqueue(self, controller: str, key: str) -> bool:
         """Wake a key of any controller. In a task, False if it is another replica's."""

@@ -41,6 +41,7 @@ def declare(
     ready: str | None = None,
     group: str | None = None,
     each_replica: bool = False,
+    paused_by: str | None = None,
 ) -> Declaration:
     """Raises ValueError, naming the cure, for anything that could not work."""
     name = name if name is not None else getattr(handler, "__name__", "")
@@ -91,6 +92,7 @@ def declare(
         ready=ready,
         group=group,
         each_replica=bool(each_replica),
+        paused_by=paused_by,
     )
     every = [watch for watch in (primary, *owned, *watched, *read) if watch]
     kind = primary.kind if primary else None

@@ -12,6 +12,7 @@ from reconciler.api.script import modules_being_run, run_as_script
 from reconciler.api.watch import Watch
 from reconciler.declared import FailurePolicy, HookType, Operation
 from reconciler.objects.filters import Filter
+from reconciler.objects.marks import PAUSED
 from reconciler.objects.names import check_namespaces, check_operator_name
 from reconciler.objects.selectors import check_label_name
 from reconciler.objects.values import Scope
@@ -54,6 +55,8 @@ class Operator:
         finalize: AnyHandler | None = None,
         finalizer: str | None = None,
         ready: str | None = None,
+        pausable: bool = False,
+        optional: bool = False,
         group: str | None = None,
         debounce: float = 0,
         resync: float | None = None,
@@ -64,13 +67,14 @@ class Operator:
         """Run `handler(obj, ctx)` with the latest state of each object, whenever it changes."""
         return self._decorator(
             "reconcile",
-            Watch(_kind("reconcile", kind), labels=labels, fields=fields, on=on),
+            Watch(_kind("reconcile", kind), labels=labels, fields=fields, on=on, optional=optional),
             name=name,
             owns=owns,
             watches=watches,
             reads=reads,
             finalize=finalize,
             ready=ready,
+            paused_by=self.name + PAUSED if pausable else None,
             group=group,
             finalizer=self._finalizer_name(finalize, finalizer),
             debounce=debounce,
@@ -115,6 +119,7 @@ class Operator:
         name: str | None = None,
         labels: str = "",
         fields: str = "",
+        optional: bool = False,
         retries: int | None = None,
         group: str | None = None,
         reads: Sequence[Kind | Watch] = (),
@@ -125,7 +130,7 @@ class Operator:
         """Run `handler(event, ctx)` for every event, in order for each object."""
         return self._decorator(
             "events",
-            Watch(_kind("events", kind), labels=labels, fields=fields),
+            Watch(_kind("events", kind), labels=labels, fields=fields, optional=optional),
             name=name,
             retries=retries,
             group=group,
@@ -144,10 +149,20 @@ class Operator:
         fields: str = "",
         on: Filter = "generation",
         reads: Sequence[Kind | Watch] = (),
+        pausable: bool = False,
+        optional: bool = False,
     ) -> Callable[[H], H]:
         """Keep one `handler(obj, ctx)` running for each object. It must end on `ctx.stopping`."""
-        primary = Watch(_kind("daemon", kind), labels=labels, fields=fields, on=on)
-        return self._decorator("daemon", primary, name=name, reads=reads)
+        primary = Watch(
+            _kind("daemon", kind), labels=labels, fields=fields, on=on, optional=optional
+        )
+        return self._decorator(
+            "daemon",
+            primary,
+            name=name,
+            reads=reads,
+            paused_by=self.name + PAUSED if pausable else None,
+        )
 
     @overload
     def task(self, function: T, /) -> T: ...
@@ -264,7 +279,8 @@ class Operator:
     ) -> None:
         """Add to the RBAC that `reconciler manifests` prints, for what no declaration shows.
 
-        A subresource is spelled `pods/log`. `scope` states what only a cluster could tell.
+        A subresource is spelled `pods/log`, and every kind `*`. `scope` states what only a
+        cluster could tell.
         """
         self._registry.add_permit(permit(kind, verbs, namespace, scope))
 

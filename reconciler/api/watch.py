@@ -28,9 +28,14 @@ class Watch:
     on: Filter = "any"
     to: str | Destination | Mapper | None = None
     metadata_only: bool = False
+    optional: bool = False
 
     def __post_init__(self) -> None:
-        spelling_of(self.kind)
+        if spelling_of(self.kind).startswith("*"):
+            raise ValueError(
+                "A watch is of one kind. For kinds that are learnt at run time, use "
+                "ctx.list(kind, track=True) with app.permit('*', verbs)."
+            )
         if self.namespace not in (None, OWN_NAMESPACE):
             check_namespace(self.namespace)
         parse_labels(check_selector("labels", self.labels))
@@ -64,4 +69,5 @@ def watch_spec(watch: Watch, route: Route) -> WatchSpec:
         fields=check_selector("fields", watch.fields),
         on=check_filter(watch.on),
         metadata_only=bool(watch.metadata_only),
+        optional=bool(watch.optional),
     )

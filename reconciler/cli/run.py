@@ -85,6 +85,11 @@ _LEVELS = click.Choice(["debug", "info", "warning", "error"], case_sensitive=Fal
     click.Path(exists=True, path_type=Path),
     multiple=True,
 )
+@option(
+    "--ready-workloads/--no-ready-workloads",
+    "With --local: pretend that workloads become ready after a second.  [default: on]",
+    default=None,
+)
 @option("--resync-period", "Rerun each key this often. 0 is off.", DURATION, default="0")
 @option("--timeout", "The longest a run may take. 0 is off.", DURATION, default="15m")
 @option(
@@ -179,6 +184,7 @@ def run(local: bool, manifests: tuple[Path, ...], log_format: Any, **given: Any)
     """
     _refuse_contradictions(local, manifests, given)
     election = _election_options(given, local)
+    pretends = given.pop("ready_workloads") is not False
     given["concurrency"] = dict(chain(*given["concurrency"]))
     given["namespaces"] = sorted(set(chain(*given["namespaces"])))
     given["controllers"] = given["controllers"] or ()
@@ -201,7 +207,9 @@ def run(local: bool, manifests: tuple[Path, ...], log_format: Any, **given: Any)
         provision = None
         try:
             if local:
-                given["kubeconfig"], provision = stack.enter_context(_local_cluster(manifests))
+                given["kubeconfig"], provision = stack.enter_context(
+                    _local_cluster(manifests, pretends)
+                )
             clean = startup.run(Settings(**given), logs, provision)
         except SetupError as error:
             if log_format == "text":
@@ -216,6 +224,8 @@ def run(local: bool, manifests: tuple[Path, ...], log_format: Any, **given: Any)
 def _refuse_contradictions(local: bool, manifests: tuple[Path, ...], given: dict[str, Any]) -> None:
     if manifests and not local:
         raise click.UsageError("--apply needs --local. For a real cluster, use kubectl apply.")
+    if given["ready_workloads"] and not local:
+        raise click.UsageError("--ready-workloads needs --local. A real cluster runs its Pods.")
     if local and (given["kubeconfig"] or given["context"]):
         raise click.UsageError("--local brings its own cluster. Drop --kubeconfig and --context.")
     if given["namespaces"] and given["namespace_selector"]:
@@ -253,13 +263,15 @@ def _election_options(given: dict[str, Any], local: bool) -> dict[str, Any] | No
 
 @contextlib.contextmanager
 def _local_cluster(
-    paths: tuple[Path, ...],
+    paths: tuple[Path, ...], pretends: bool
 ) -> Iterator[tuple[str, Callable[[list[dict[str, Any]], bool], None]]]:
+    from reconciler.dispatcher.logs import log
     from reconciler.local.control_plane import APPLIED_FIRST, LocalControlPlane
     from reconciler.local.manifests import read_manifests
+    from reconciler.local.ready_workloads import NOTICE, ReadyWorkloads
 
     unapplied = read_manifests(paths)  # First, so that a typo does not cost a start-up.
-    with LocalControlPlane() as plane:
+    with LocalControlPlane() as plane, contextlib.ExitStack() as stack:
 
         def provision(crds: list[dict[str, Any]], with_objects: bool) -> None:
             due = [one for one in unapplied if with_objects or one["kind"] in APPLIED_FIRST]
@@ -268,4 +280,7 @@ def _local_cluster(
             unapplied[:] = [one for one in unapplied if one not in due]
 
         click.echo(plane.hint())
+        if pretends:
+            stack.enter_context(ReadyWorkloads(plane.client))
+            log.info(NOTICE)
         yield str(plane.kubeconfig), provision

@@ -108,6 +108,7 @@ class Activity(Struct, kw_only=True):
     slowest: list[NotableKey]  # Seconds.
     hottest: list[NotableKey]  # Runs in about the last minute.
     failing: list[NotableKey]  # Failures in a row.
+    waiting: list[NotableKey] = []  # Seconds since its handler began to wait, or it was paused.
 
 
 class Explanation(Struct):

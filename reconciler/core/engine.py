@@ -89,6 +89,9 @@ class Engine:
 
     def bind_kinds(self, catalog: Catalog) -> bool:
         """Give the declared kinds their meaning. True if one has turned out to be missing."""
+        for name in self._parts.asked_kinds.learn(catalog):
+            if controller := self._wiring.controllers.get(name):
+                controller.kind_came_or_went()
         return self._parts.declared.bind_kinds(catalog)
 
     def set_namespaces(self, names: Iterable[str] | None) -> None:
@@ -153,6 +156,11 @@ class Engine:
         asker = self._asker(run)
         return asker is None or shared_children.may_prune(self._wiring, asker, child)
 
+    def serves(self, run: int, spelling: str) -> bool:
+        """Raises SetupError if that cannot be known."""
+        asker = self._asker(run)
+        return self._parts.asked_kinds.ask(spelling, asker.controller if asker else None)
+
     def is_key(self, name: str, key: str) -> bool:
         """True as well for a controller that does not run here, since it may run elsewhere."""
         controller = self._wiring.controllers.get(name)
@@ -210,7 +218,7 @@ class Engine:
     # Snapshots.
 
     def overview(self) -> snapshots.Overview:
-        return snapshots.overview(self._wiring, self._parts.declared)
+        return snapshots.overview(self._wiring, self._parts)
 
     def controllers(self) -> list[snapshots.ControllerSnapshot]:
         return list(map(snapshots.of_controller, self._wiring.controllers.values()))

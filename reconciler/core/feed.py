@@ -10,6 +10,7 @@ from reconciler.core.controllers.wiring import Wiring
 from reconciler.core.instructions import Merged
 from reconciler.core.pacing.jobs import Job, finish, steps
 from reconciler.core.reporting.snapshots import WatchSnapshot
+from reconciler.core.watching.sources import Source
 from reconciler.objects.entry import Entry
 from reconciler.wire import EventType
 
@@ -93,6 +94,12 @@ class Feed:
                 store.pause_ends = None
             store.problem, store.refused, store.cut_off, store.is_absent = health
             store.was_missing |= (health.refused and not store.synced) or health.is_absent
+
+    def is_optional(self, watch: int) -> bool:
+        """Whether this watch is declared, and only as optional."""
+        store = self._stores.get(watch)
+        specs = [one.spec for one in store.subscribers if isinstance(one, Source)] if store else []
+        return bool(specs) and all(spec.optional for spec in specs)
 
     def throttled(self, watch: int, now: float) -> None:
         """The server asks for fewer requests, and runs would now read this kind live."""

@@ -1,6 +1,7 @@
 """Answering what workers ask."""
 
 import asyncio
+import contextlib
 import math
 from collections.abc import Awaitable
 from dataclasses import dataclass
@@ -66,11 +67,38 @@ class Questions:
                 return wire.Answer(is_true=self._engine.is_key(controller, key))
             case wire.MayPrune():
                 return wire.Answer(is_true=self._engine.may_prune(ask.run, question))
+            case wire.Serves(kind):
+                return self._serves(worker, ask, kind)
             case wire.Resolve(kind):
                 self._tasks.start(self._resolve(worker, ask.id, kind))
             case wire.RenewAccess():
                 self._tasks.start(self._renew(worker, ask.id, question))
         return None
+
+    def _serves(self, worker: int, ask: wire.Ask, spelling: str) -> wire.Answer | None:
+        overview = self._engine.overview()
+        if spelling in overview.kinds or spelling in overview.unwatched_kinds:
+            return self._is_served(ask, spelling)
+        self._tasks.start(self._serves_afresh(worker, ask, spelling))
+        return None
+
+    async def _serves_afresh(self, worker: int, ask: wire.Ask, spelling: str) -> None:
+        """Nobody has been looking for this kind, so discovery may be minutes old."""
+        kinds = (await self._cluster).kinds
+        try:
+            with contextlib.suppress(SetupError):
+                await kinds.resolve_afresh(spelling)
+            answer = self._is_served(ask, spelling)
+        except (ApiError, BadRequest) as error:
+            answer = wire.Answer(ask.id, error=str(error), unavailable=isinstance(error, ApiError))
+        kinds.refresh_soon()
+        self._channel.send(worker, answer)
+
+    def _is_served(self, ask: wire.Ask, spelling: str) -> wire.Answer:
+        try:
+            return wire.Answer(ask.id, is_true=self._engine.serves(ask.run, spelling))
+        except SetupError as error:
+            return wire.Answer(ask.id, error=str(error), unavailable=True)
 
     def _set_namespaces(self, names: list[str] | None) -> None:
         if self._settings.namespace_selector is not None:

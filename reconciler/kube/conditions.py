@@ -7,7 +7,6 @@ from reconciler.objects.conditions import (
     FAILURE_REASONS,
     OBSERVED,
     READY,
-    REQUEUED,
     STALLED,
     condition_of,
     conditions_in,
@@ -69,8 +68,7 @@ def _observed_generation(status: Object, verdict: Verdict) -> int:
     stamps = [one.get(OBSERVED, verdict.generation) if one else 0 for one in others]
     least = min([verdict.generation, *(stamp for stamp in stamps if type(stamp) is int)])
     # Tools read no condition but Ready and Stalled, so only this field can show another's delay.
-    reasons = (condition_of(status, type_).get("reason") for type_ in verdict.all_types)
-    is_held_up = others and any(reason in (*FAILURE_REASONS, REQUEUED) for reason in reasons)
+    is_held_up = any(condition_of(status, it).get("status") != "True" for it in verdict.all_types)
     said = (condition_of(status, type_).get("status") for type_ in (READY, STALLED))
     looks_done = [one == "True" for one in said] == [True, False]
     return min(least, verdict.generation - 1) if is_held_up and looks_done else least

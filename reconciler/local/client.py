@@ -27,6 +27,7 @@ from reconciler.typed.conversion import (
 )
 from reconciler.typed.models import Model, is_model, is_model_class
 from reconciler.typed.structs import Resource, Struct
+from reconciler.workloads.pretending import pretended_status
 
 K = TypeVar("K", bound=Resource | Model)
 Status = Object | Struct | Model
@@ -135,6 +136,20 @@ class Client:
         changes = {"status": status if is_plain else to_builtins(status)}
         return _as(kind, self._patch(self._path(kind, name, namespace) + subresource, changes))
 
+    def make_ready(self, obj: Object | Resource | Model) -> None:
+        """Write the status that its controller would, once the object as it is now is ready."""
+        self._pretend(to_manifest(obj), is_well=True)
+
+    def make_failed(self, obj: Object | Resource | Model) -> None:
+        """Write the status that its controller would, if the object's Pods kept failing."""
+        self._pretend(to_manifest(obj), is_well=False)
+
+    def _pretend(self, manifest: Object, *, is_well: bool) -> None:
+        kind, metadata = spelling_in(manifest), manifest["metadata"]
+        stored = self.get(kind, metadata["name"], namespace=metadata.get("namespace"))
+        if status := pretended_status(stored, is_well=is_well):
+            self.patch_status(kind, metadata["name"], status, namespace=metadata.get("namespace"))
+
     def delete(self, kind: Kind, name: str, *, namespace: str | None = None) -> None:
         self.request("DELETE", self._path(kind, name, namespace))
 
@@ -187,6 +202,10 @@ class Client:
         except SetupError:  # CRDs may have come or gone since the last look.
             self._connection.catalog = catalog = discover_sync(self._connection.http)
             return catalog.resolve(_spelled(kind))
+
+
+def access_of(client: Client) -> Access:
+    return client._connection.http.access
 
 
 def _spelled(kind: Kind) -> str:

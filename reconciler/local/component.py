@@ -109,5 +109,6 @@ def controller_manager_arguments() -> list[str]:
         "--kubeconfig=kubeconfig",
         "--leader-elect=false",
         "--secure-port=0",
-        "--controllers=garbage-collector-controller,namespace-controller",
+        "--controllers=garbage-collector-controller,namespace-controller,"
+        "persistentvolumeclaim-protection-controller",  # Without it, no claim could be deleted.
     ]

@@ -14,6 +14,7 @@ from reconciler.typed.conversion import spelling_of
 from reconciler.typed.schema.resources import definitions_of
 
 _VERSION = re.compile(r"^([^.]+)\.v\d+(?:(?:alpha|beta)\d+)?(?=\.)")
+_WILDCARD = re.compile(r"\*(?:\.([-a-z0-9.]+))?")
 _QUALIFIED = re.compile(r"([a-z][-a-z0-9]*)\.([-a-z0-9]+(?:\.[-a-z0-9]+)+)")
 
 
@@ -51,6 +52,9 @@ class DeclaredKinds:
 
     def resolve(self, spelling: str) -> GroupResource:
         name = _unversioned(spelling)
+        if wildcard := _WILDCARD.fullmatch(name):
+            # A Role grants only the namespaced ones, which is the least that could be meant.
+            return GroupResource(wildcard[1] or "*", "*", self._stated.get(name, True), False)
         with contextlib.suppress(UnknownKind):
             found = self._catalog.resolve(name)
             return GroupResource(found.group, found.plural, found.namespaced, found.has_status)

@@ -12,7 +12,7 @@ OBSERVED = "observedGeneration"
 NEVER_OBSERVED = -1
 
 # The reasons that `ready=` gives.
-RECONCILED, REQUEUED = "Reconciled", "Requeued"
+RECONCILED, REQUEUED, WAITING, PAUSED = "Reconciled", "Requeued", "Waiting", "Paused"
 FAILED, TIMED_OUT, CRASHED, UNREADABLE = FAILURE_REASONS = (
     *("ReconcileFailed", "ReconcileTimedOut"),
     *("Crashed", "Unreadable"),

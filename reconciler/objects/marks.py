@@ -12,6 +12,7 @@ from reconciler.objects.values import Object
 MADE_BY = "/made-by-controller"  # The controller that may prune this child.
 APPLIED_BY = "/applied-by-controller"  # The controller, a space, and the key that applied it last.
 KEPT = "kept-by-conversion"  # This one follows a CRD's group. See `typed/versions/kept.py`.
+PAUSED = "/paused"  # Users set this one, so it is no mark, and handlers do see it.
 
 _MARKS = (MADE_BY, APPLIED_BY, KEPT)
 
@@ -39,3 +40,7 @@ def with_annotations(manifest: Object, marks: dict[str, str]) -> Object:
     if not (marks and isinstance(given, dict)):  # What is no dict is for the server to refuse.
         return manifest
     return manifest | {"metadata": metadata | {"annotations": given | marks}}
+
+
+def is_paused(name: str, annotations: dict[str, str]) -> bool:
+    return str(annotations.get(name)).lower() == "true"

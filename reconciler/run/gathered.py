@@ -4,9 +4,11 @@ from collections.abc import Callable
 from urllib.parse import unquote
 
 from reconciler.objects.entry import Entry
+from reconciler.objects.filters import On
 from reconciler.objects.resource import ResourceType, split_key
 from reconciler.objects.values import Object
 from reconciler.run.ready_condition import ReadyCondition
+from reconciler.wire import Get, Read
 
 
 class GatheredStatus:
@@ -34,6 +36,7 @@ class WantedChildren:
     """What `prune` goes by. It deletes nothing unless this is known to be complete."""
 
     has_pruned = False
+    has_waited = False  # The handler may have left out the stages after that wait.
     shared_kinds: tuple[str, ...] = ()  # Another controller of the object owns these kinds too.
     incomplete_since: str | None = None  # Why the run may have skipped children, if it may.
 
@@ -48,6 +51,15 @@ class WantedChildren:
             return True
         named = f"/{resource.plural}/{split_key(key)[1]}/"
         return any(named in unquote(url) + "/" for url in list(self.urls))
+
+
+class Tracked:
+    """What the run has asked to be woken by. The dispatcher is told when the run ends."""
+
+    def __init__(self) -> None:
+        self.objects: list[tuple[str, Entry, On]] = []  # Each begins with its kind's spelling.
+        self.lists: list[tuple[Read, list[Entry], int]] = []  # As in `wire.TrackList`.
+        self.missing: dict[Get, None] = {}  # `get` found none of these. `wait_for` may need them.
 
 
 class OwnWrites:

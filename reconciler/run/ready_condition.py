@@ -3,7 +3,14 @@
 from collections import OrderedDict
 from dataclasses import dataclass
 
-from reconciler.objects.conditions import NEVER_OBSERVED, OBSERVED, condition_of
+from reconciler.objects.conditions import (
+    FAILURE_REASONS,
+    NEVER_OBSERVED,
+    OBSERVED,
+    PAUSED,
+    WAITING,
+    condition_of,
+)
 from reconciler.objects.values import Object
 
 MAX_REMEMBERED = 10_000
@@ -11,6 +18,9 @@ MAX_REMEMBERED = 10_000
 # The generation that a handler has itself called observed, by controller and UID. To forget one
 # costs only a repeat of that handler's work.
 _claimed: OrderedDict[tuple[str, str], int] = OrderedDict()
+
+# The last reason that a handler gave to `Waiting`, where that was not the default.
+_waited: OrderedDict[tuple[str, str], str] = OrderedDict()
 
 
 @dataclass(slots=True)
@@ -61,3 +71,13 @@ class ReadyCondition:
     def withdraw_observed(self) -> None:
         self.has_own_observed = False
         _claimed.pop(self.subject, None)
+
+    def remember_wait(self, reason: str) -> None:
+        if reason != WAITING:
+            _waited[self.subject] = reason
+            if len(_waited) > MAX_REMEMBERED:
+                _waited.popitem(last=False)
+
+    def is_passing(self, reason: object) -> bool:
+        """Whether we wrote this reason for a failure, a wait or a pause, which a later run ends."""
+        return reason in (*FAILURE_REASONS, WAITING, PAUSED, _waited.get(self.subject, WAITING))

@@ -11,13 +11,12 @@ from reconciler.kube.http import NoAnswer, Response, warnings_from
 from reconciler.kube.redact import SecretValues
 from reconciler.log_once import LogOnce
 from reconciler.objects.entry import Entry, Parser
-from reconciler.objects.filters import On
 from reconciler.objects.resource import ResourceType
 from reconciler.run.effects import Call, ClientCall, Effects, Steps, at_once
-from reconciler.run.gathered import GatheredStatus, OwnWrites, WantedChildren
+from reconciler.run.gathered import GatheredStatus, OwnWrites, Tracked, WantedChildren
 from reconciler.run.host import RunHost
 from reconciler.typed.conversion import Kind, spelling_of
-from reconciler.wire import Answer, Question, Resolve, UnknownWrite, Wrote
+from reconciler.wire import Answer, Get, Question, Resolve, UnknownWrite, Wrote
 
 parser_for = lru_cache(maxsize=256)(Parser)
 _warnings = LogOnce()
@@ -57,7 +56,7 @@ class Session:
         self.writes = OwnWrites()
         self.secrets = SecretValues()
         self.listed: set[str] = set()  # The resources of which the handler has seen a list.
-        self.tracked: list[tuple[str, Entry, On]] = []
+        self.tracked = Tracked()
 
     @property
     def log(self) -> "logging.LoggerAdapter[logging.Logger]":
@@ -95,9 +94,19 @@ class Session:
         """`prune` will keep this object."""
         self.wanted.keys.add((resource.name, key))
 
+    def note_missing(self, question: Get) -> None:
+        self.tracked.missing[question] = None
+
     def may_be_cut_short(self) -> bool:
         """Whether the handler may have left its work half done, because it was asked to stop."""
         return self.is_stopping()
+
+    def can_track(self) -> bool:
+        try:
+            self.check_may_track("")
+        except ValueError:
+            return False
+        return True
 
     def own_to_pin(self) -> Entry | None:
         """The handler's object, if each patch of it must name a version."""
@@ -111,7 +120,8 @@ class Session:
         if self.has_ended:
             raise ValueError("This context's run has ended. Finish writing before returning.")
 
-    def check_may_track(self) -> None:
+    def check_may_track(self, call: str) -> None:
+        """Raises ValueError if no change of another object could wake this key."""
         self.check_writable()
 
     def ask(self, question: Question) -> Steps[Answer]:

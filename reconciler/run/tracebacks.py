@@ -6,7 +6,7 @@ from importlib.util import find_spec
 # Found by import, because in a checkout the worker program lies beside the package.
 _OURS = tuple(
     spec.origin.removesuffix("__init__.py")
-    for name in ("api", "kube", "objects", "routes", "run", "typed", "workers")
+    for name in ("api", "kube", "objects", "routes", "run", "typed", "workloads", "workers")
     if (spec := find_spec(f"reconciler.{name}")) and spec.origin
 )
 # We never refuse a call or pass on a failure with one of these.

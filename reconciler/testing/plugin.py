@@ -59,6 +59,15 @@ def kube(control_plane: ControlPlane, namespace: str) -> Client:
 
 
 @pytest.fixture
+def ready_workloads(control_plane: ControlPlane) -> Iterator[None]:
+    """While the test runs, workloads become ready a second after each change."""
+    from reconciler.local.ready_workloads import ReadyWorkloads
+
+    with ReadyWorkloads(control_plane.client):
+        yield
+
+
+@pytest.fixture
 def run_operator(
     request: pytest.FixtureRequest,
     control_plane: ControlPlane,

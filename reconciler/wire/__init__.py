@@ -21,7 +21,9 @@ from reconciler.wire.work import ObjectWork, Work
 ANY_REVIEW = -1  # In place of a run, when a review asks the engine.
 RECEIPT_BYTES = 2**19  # A worker sends a receipt each time it has taken this much more.
 
-Outcome = Literal["success", "requeue", "error", "conflict", "permanent", "timeout", "crash"]
+Outcome = Literal[
+    "success", "requeue", "waiting", "paused", "error", "conflict", "permanent", "timeout", "crash"
+]
 
 
 class Boot(msgspec.Struct, kw_only=True):
@@ -209,6 +211,12 @@ class IsKey(_Message):
     key: str
 
 
+class Serves(_Message):
+    """Whether the server offers this kind. A change in the answer wakes the key."""
+
+    kind: str
+
+
 class MayPrune(_Message):
     """Whether no other controller of the run's object wants this child."""
 
@@ -227,6 +235,7 @@ Question = MayPrune | (
     | Confirm
     | WriteBegins
     | IsKey
+    | Serves
 )
 
 
@@ -284,30 +293,49 @@ class Unchanged(_Message):
     digest: int
 
 
+class Within(msgspec.Struct, array_like=True, frozen=True):
+    """A declared watch that shows all that is to be tracked, so that no wider one is needed."""
+
+    is_pinned: bool = False  # It is of one namespace only.
+    labels: str = ""
+    fields: str = ""
+
+
 class Track(_Message):
     run: int
     resource: ResourceType
     entry: Entry  # Without its content, which would be a copy for each key that tracks it.
     on: On
     fingerprint: bytes = b""
+    within: Within = Within()
 
     @classmethod
     def of(cls, run: int, resource: ResourceType, entry: Entry, on: On) -> "Track":
         return cls(run, resource, entry.identity_only(), on, fingerprint(on, entry))
 
 
+class TrackList(_Message):
+    """Wake the key when the answer to this question is no longer what the run saw."""
+
+    run: int
+    question: Read
+    versions: dict[str, int]  # By key. They take in the run's own changes.
+    as_of: int = 0  # The version of a live list, which may be ahead of every cache.
+    within: Within = Within()
+
+
 class WriteEnded(_Message):
     run: int
 
 
-Report = Wrote | Saw | Missed | UnknownWrite | Unchanged | Track | WriteEnded
+Report = Wrote | Saw | Missed | UnknownWrite | Unchanged | Track | TrackList | WriteEnded
 
 
 class Done(_Message):
     run: int
     outcome: Outcome
-    after: float = 0  # The delay of a requeue, or the least delay of a retry.
-    error: str = ""
+    after: float = 0  # The delay of a requeue or a wait, or the least delay of a retry.
+    error: str = ""  # Or what it waits for.
     keys: list[str] = []  # What a mapping function returned.
     former_keys: list[str] = []  # Those of `keys` that it gave for the old state alone.
     unread: list[int] = []  # The places in `Run.ahead` of the answers that were not used.

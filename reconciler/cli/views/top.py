@@ -62,6 +62,7 @@ class Frame:
             ("SLOWEST", "TOOK", self._after.slowest, span),
             ("HOTTEST", "RUNS/MIN", self._after.hottest, "{:,.0f}".format),
             ("FAILING", "FAILURES", self._after.failing, "{:,.0f}".format),
+            ("WAITING", "SINCE", self._after.waiting, span),
         ]
         lists = [one for one in lists if one[2]]
         sizes = [len(status.controllers), len(status.workers)]

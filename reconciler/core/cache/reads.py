@@ -206,6 +206,19 @@ def _search(
     return found + cached
 
 
+def in_store(store: Store, question: List, namespace: str, pace: Pace) -> Job[list[Entry]]:
+    """What matches in this store as it is, however far behind that may be."""
+    within = namespace if namespace != store.scope.namespace else ""
+    if lookup := _lookup_for(store, question, within):
+        index = yield from store.whole_index(lookup.name, pace)
+        place = within if lookup.name.by_namespace else ""
+        keys = (key for term in lookup.terms for key in index.find(place, term))
+        entries = [store.entries[key] for key in keys if key in store.entries]
+    else:
+        entries = list(store.entries.values())
+    return (yield from _matching(entries, question.labels, question.where, "", pace))
+
+
 def _matching(
     entries: list[Entry], labels: str, where: Sequence[tuple[str, bytes]], owner: str, pace: Pace
 ) -> Job[list[Entry]]:

@@ -16,6 +16,7 @@ from reconciler.core.pacing.shrinking import shrink
 from reconciler.core.scheduling.failing import FailingKeys
 from reconciler.core.scheduling.queue import Cause, Gate, Item, Queue, backoff
 from reconciler.core.scheduling.stats import History, Stats
+from reconciler.core.scheduling.waits import Waits
 from reconciler.core.watching.sources import Source
 from reconciler.core.watching.watcher import Watcher
 from reconciler.declared import ControllerSpec
@@ -26,7 +27,7 @@ from reconciler.objects.filters import group_of
 from reconciler.objects.resource import ResourceType, cluster_prefix, split_cluster, split_key
 from reconciler.routes import KeySet, ToFinalize, ToOwner, ToSearched
 from reconciler.text import span
-from reconciler.wire import Done, Read, Run, Track
+from reconciler.wire import Done, Read, Run, Track, TrackList
 from reconciler.wire.work import Work
 
 MAX_DEFERRED = 10_000
@@ -55,6 +56,7 @@ class Running:
     answered_ahead: list[Read] = field(default_factory=list)
     asked: list[Read] = field(default_factory=list)  # Those worth answering ahead next time.
     tracks: list[Track] = field(default_factory=list)
+    tracked_lists: list[TrackList] = field(default_factory=list)
     # By a resource's id and an object's key. Kept only for a key that tracks objects.
     written: dict[tuple[str, str], Entry] = field(default_factory=dict)
 
@@ -88,6 +90,7 @@ class Controller(Watcher, ABC):
         self.mappers: dict[Source, Controller] = {}  # For each source with a to= function.
         self.running: dict[str, Running] = {}
         self.failing = FailingKeys(self.queue)
+        self.waits = Waits()
         self.last_reads: dict[str, tuple[Read, ...]] = {}  # By key.
         self.last_wanted: dict[str, Wanted] = {}
         self.awaited_by: dict[str, set[str]] = {}  # Who must prune again when that changes.
@@ -148,7 +151,7 @@ class Controller(Watcher, ABC):
     def trigger_all(self) -> None:
         self.replay()
 
-    def kind_came(self) -> None:
+    def kind_came_or_went(self) -> None:
         if self.started:
             self.trigger_all()
 
@@ -260,7 +263,13 @@ class Controller(Watcher, ABC):
     def tidy(self) -> Job[None]:
         """Drop what is remembered for keys that left without a last run."""
         yield from self.failing.tidy(lambda key: self.serves(key) and self.has_object(key))
-        tables = (self.last_reads, self.last_wanted, self.awaited_by)
+        tables = (
+            self.last_reads,
+            self.last_wanted,
+            self.awaited_by,
+            self.waits.keys,
+            self.waits.paused,
+        )
         for table in tables:
             for keys in steps(list(table)):
                 for key in keys:

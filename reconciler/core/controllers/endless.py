@@ -66,7 +66,7 @@ class EndlessController(Controller):
     def note_own_write(self, run: Running, origin: Origin) -> None:
         pass  # The set would grow for days, and the overlay knows the write too.
 
-    def kind_came(self) -> None:
+    def kind_came_or_went(self) -> None:
         pass  # It can read that kind without starting again.
 
     def shards_lost(self) -> None:

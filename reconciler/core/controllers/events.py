@@ -73,7 +73,7 @@ class EventsController(Controller):
     def shards_lost(self) -> None:
         self.backlog.keep_only(self.serves)
 
-    def kind_came(self) -> None:
+    def kind_came_or_went(self) -> None:
         pass  # Only an event runs a key.
 
     def reloaded(self) -> None:

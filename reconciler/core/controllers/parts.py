@@ -4,14 +4,17 @@ from reconciler.core.cache.cache import Cache
 from reconciler.core.cache.compression import Compression
 from reconciler.core.cache.group_writes import GroupWrites
 from reconciler.core.cache.overlay import Overlay
+from reconciler.core.cache.store import Store
 from reconciler.core.instructions import Instruction
 from reconciler.core.pacing.clock import Clock
 from reconciler.core.pacing.jobs import Jobs
 from reconciler.core.scheduling.blame import Blame
 from reconciler.core.scheduling.placement import ReplicaShards
 from reconciler.core.scheduling.queue import Scheduler
+from reconciler.core.watching.asked_kinds import AskedKinds
 from reconciler.core.watching.declared import DeclaredWatches
 from reconciler.core.watching.demand import Demand
+from reconciler.core.watching.tracked_lists import TrackedLists
 from reconciler.core.watching.tracking import Tracker
 
 
@@ -27,6 +30,12 @@ class Parts:
         self.demand = Demand(self.cache)
         self.declared = DeclaredWatches(self.demand, self.jobs, shards, self.clock)
         self.tracker = Tracker(self.demand, self.jobs)
+        self.tracked_lists = TrackedLists(self.demand, self.jobs, self.declared.namespaces_of)
+        self.declared.namespaces_changed = self.tracked_lists.namespaces_changed
+        self.asked_kinds = AskedKinds()
         self.scheduler = Scheduler(workers)
         self.blame = Blame(self.scheduler, seed)
         self.outbox: list[Instruction] = []  # For the next step to return.
+
+    def is_tracked(self, store: Store) -> bool:
+        return self.tracker in store.subscribers or self.tracked_lists in store.subscribers

@@ -10,6 +10,7 @@ from reconciler.core.watching.sources import Source
 from reconciler.objects.conditions import READY, only_reports_failure
 from reconciler.objects.entry import Entry
 from reconciler.objects.filters import counts
+from reconciler.objects.marks import is_paused
 from reconciler.objects.resource import is_built_in
 from reconciler.objects.selectors import labels_match
 from reconciler.routes import ToItself
@@ -70,6 +71,8 @@ class ReconcileController(Controller):
         return view.lookup(store, key.removeprefix(store.prefix)) if store else None
 
     def origin_of(self, source: Source, change: Change) -> Origin | None:
+        if self._pauses_or_resumes(source, change):
+            return None
         if change.old and source is self.primary:
             # Until now, changes of what it newly refers to could not find this key.
             paths = tuple(filter(None, (spec.route.indexed_path for spec in self.sources)))
@@ -98,7 +101,7 @@ class ReconcileController(Controller):
         return only_reports_failure(old, new)
 
     def passes_filter(self, source: Source, change: Change) -> bool:
-        if source.passes_filter(change, self.primary):
+        if source.passes_filter(change, self.primary) or self._pauses_or_resumes(source, change):
             return True
         # A condition speaks of a generation, and only a run can say that a new one is in order.
         old, is_primary = change.old, source is self.primary
@@ -107,6 +110,13 @@ class ReconcileController(Controller):
         # A finalizer that someone stripped must be put back.
         finalizer = self.spec.finalizer if is_primary else None
         return finalizer is not None and finalizer not in change.entry.finalizers()
+
+    def _pauses_or_resumes(self, source: Source, change: Change) -> bool:
+        """The worker looks at the annotation itself, since it may read the object afresh."""
+        name, old = self.spec.paused_by, change.old
+        if not (name and old and source is self.primary):
+            return False
+        return is_paused(name, old.annotations()) != is_paused(name, change.entry.annotations())
 
     def trigger_all(self) -> None:
         self._parts.jobs.coalesce((self, "trigger"), self._wake_all)

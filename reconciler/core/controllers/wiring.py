@@ -15,6 +15,7 @@ from reconciler.core.controllers.parts import Parts
 from reconciler.core.controllers.reconcile import ReconcileController
 from reconciler.core.instructions import LogLine
 from reconciler.core.scheduling.queue import Gate
+from reconciler.core.watching.declared import DeclaredWatches
 from reconciler.core.watching.sources import Source
 from reconciler.core.watching.watcher import Watcher
 from reconciler.declared import ControllerSpec, Mode, WatchSpec
@@ -115,7 +116,7 @@ class Wiring:
                 self.starting.remove(watcher)
                 watcher.start()
                 if watcher is not self._hooks:
-                    self._parts.outbox.append(_describe_start(watcher))
+                    self._parts.outbox.append(_describe_start(watcher, self._declared))
         if self._throttled:
             for source, stores in list(self._throttled.items()):
                 while stores and not _pauses(source, *next(reversed(stores.items())), now):
@@ -167,8 +168,12 @@ def _pauses(source: Subscriber, store: Store, until: float, now: float) -> bool:
     return store.cut_off and until > now and source in store.subscribers
 
 
-def _describe_start(watcher: Watcher) -> LogLine:
-    lacking = [spec.kind_name for spec, one in watcher.sources.items() if not one.resource]
+def _describe_start(watcher: Watcher, declared: DeclaredWatches) -> LogLine:
+    if watcher.primary and declared.goes_without(watcher.primary.spec):
+        text = f"Controller {watcher.name} started, and rests until its kind is installed."
+        return LogLine(text, is_warning=False)
+    unbound = (spec for spec, one in watcher.sources.items() if not one.resource)
+    lacking = [spec.kind_name for spec in unbound if not declared.goes_without(spec)]
     stores = [store for source in watcher.sources.values() for store in source.stores.values()]
     lacking += [str(store.scope) for store in stores if not store.synced]
     if lacking:

@@ -9,7 +9,7 @@ from reconciler.core.controllers.parts import Parts
 from reconciler.core.controllers.wiring import Wiring
 from reconciler.core.scheduling.placement import ReplicaShards, seat_name, worker_of
 from reconciler.core.scheduling.queue import Cause, Gate, Item, Lane
-from reconciler.core.scheduling.stats import HISTORY_KEYS, REPEATS
+from reconciler.core.scheduling.stats import HISTORY_KEYS, NO_FAILURES, REPEATS
 from reconciler.errors import BadRequest
 from reconciler.objects.resource import split_key
 from reconciler.text import count, some, span
@@ -21,6 +21,7 @@ _CAUSES = {
     "enqueued": "ctx.enqueue",
     "triggered": "reconciler trigger",
     "requeued": "its own Requeue",
+    "namespaces": "a change of the watched namespaces",
     "resync": "the resync period",
     "started": "the controller's start",
     "next event": "the object's next event",
@@ -30,6 +31,8 @@ _CAUSES = {
 _OUTCOMES = {
     "success": "succeeded",
     "requeue": "asked to be requeued",
+    "waiting": "raised Waiting",
+    "paused": "found it paused",
     "error": "failed",
     "conflict": "met a conflict",
     "permanent": "raised Permanent",
@@ -115,7 +118,7 @@ class Inquiry:
             yield "Last run", f"{_OUTCOMES[last.outcome]} {ago} ago, after {took}"
         for_good = self._controller.failing.for_good.get(self._key)
         if error := (self._item and self._item.error) or for_good or (last and last.error):
-            is_past = last and last.outcome in ("success", "requeue")
+            is_past = last and last.outcome in NO_FAILURES
             yield "Past error" if is_past else "Last error", error
         if (entry := self._entry or self._unselected) and entry.deleting:
             finalizers = entry.finalizers()
@@ -139,6 +142,8 @@ class Inquiry:
             if not self._controller.started:
                 return "not synced", f"{self._controller.name} starts when its caches have synced."
             return "not known", "No watched object has mapped to this key lately."
+        if declared.goes_without(primary.spec):
+            return "not found", f"The optional kind {primary.spec.kind_name} is not installed."
         if primary.resource is None:
             return "not synced", declared.missing_kinds.get(
                 primary.spec.kind, "Its kind is unknown."
@@ -199,6 +204,8 @@ class Inquiry:
             return "backing off", (
                 f"It has failed {failures} in a row. The next attempt is {when}{sequel}"
             )
+        if item.cause[0] == "requeued" and (wait := self._wait()):
+            return wait[0], f"{wait[1]} It runs again {when} at the latest."
         if item.cause[0] == "resync":
             state, reason = self._idle()
             reason = "It is not retried." if state == "failed" else reason
@@ -206,9 +213,26 @@ class Inquiry:
         why = "its handler asked" if item.cause[0] == "requeued" else "debounce= holds it till then"
         return "delayed", f"It runs {when}: {why}."
 
+    def _wait(self) -> tuple[str, str] | None:
+        waits = self._controller.waits
+        if wait := waits.keys.get(self._key):
+            return (
+                "waiting",
+                f"Its handler has waited for {span(self._now - wait.since)}: {wait.message}",
+            )
+        if (since := waits.paused.get(self._key)) is not None:
+            annotation = self._controller.spec.paused_by
+            return (
+                "paused",
+                f"It has had the annotation {annotation} for {span(self._now - since)}.",
+            )
+        return None
+
     def _idle(self) -> tuple[str, str]:
+        if wait := self._wait():
+            return wait
         last, primary = self._last, self._controller.primary
-        has_failed = last and last.outcome not in ("success", "requeue")
+        has_failed = last and last.outcome not in NO_FAILURES
         if has_failed or self._key in self._controller.failing.for_good:
             if self._backlog:
                 return "failed", "Its last event was dropped. The next one will be handled."

@@ -7,9 +7,11 @@ from itertools import islice
 from typing import NamedTuple
 
 from reconciler.core.controllers.base import Controller
+from reconciler.core.controllers.parts import Parts
 from reconciler.core.controllers.wiring import Wiring
 from reconciler.core.scheduling.queue import Scheduler
 from reconciler.core.scheduling.stats import Stats
+from reconciler.core.scheduling.waits import Wait
 from reconciler.core.watching.declared import DeclaredWatches
 from reconciler.core.watching.watcher import Watcher
 from reconciler.objects.resource import ResourceType
@@ -27,6 +29,8 @@ class Overview(NamedTuple):
     blind: list[str]  # No watch of theirs works.
     kinds: dict[str, ResourceType]  # By spelling.
     missing_kinds: dict[str, str]  # Why each spelling cannot be resolved.
+    # No watch would tell if these spellings came or went, so discovery must keep looking.
+    unwatched_kinds: set[str]
     namespaces: frozenset[str] | None  # None is all of them.
     awaits_namespaces: bool  # A selector picks them, and they have not been listed.
 
@@ -45,6 +49,9 @@ class ControllerSnapshot(NamedTuple):
     waiting_low: int
     delayed: int
     failing: int
+    waits: int  # The keys whose handlers wait, as opposed to those that wait for a slot.
+    oldest_wait: Wait | None
+    paused: int
     stats: Stats
     backlog: tuple[int, int] | None  # Its bytes, and the events that it has folded together.
     lasts: bool = False
@@ -70,17 +77,20 @@ class NotableKeys(NamedTuple):
     slowest: list[Notable]
     hottest: list[Notable]
     failing: list[Notable]
+    waiting: list[Notable]
 
 
-def overview(wiring: Wiring, declared: DeclaredWatches) -> Overview:
+def overview(wiring: Wiring, parts: Parts) -> Overview:
+    declared, asked = parts.declared, parts.asked_kinds.answers.keys()
     # The hooks stand in for the controllers of an operator that has none.
     watchers = list(wiring.controllers.values()) or declared.watchers
     return Overview(
         controllers=[one.name for one in watchers],
         starting=[one.name for one in watchers if not one.started],
-        blind=[one.name for one in watchers if _is_blind(one)],
+        blind=[one.name for one in watchers if _is_blind(one, declared)],
         kinds=dict(declared.kinds),
         missing_kinds=dict(declared.missing_kinds),
+        unwatched_kinds=declared.absent_kinds | (asked - declared.kinds.keys()),
         namespaces=declared.namespaces,
         awaits_namespaces=declared.awaits_namespaces,
     )
@@ -102,6 +112,9 @@ def of_controller(one: Controller) -> ControllerSnapshot:
         waiting_low=low,
         delayed=len(queue.items) - queue.running - high - low,
         failing=sum(each.failing.count() for each in (one, *one.mappers.values())),
+        waits=len(one.waits.keys),
+        oldest_wait=next(iter(one.waits.keys.values()), None),
+        paused=len(one.waits.paused),
         stats=deepcopy(one.stats),
         backlog=(one.backlog.size, one.backlog.collapsed) if one.backlog else None,
         lasts=one.spec.lasts,
@@ -117,13 +130,14 @@ def notable_keys(controllers: list[Controller], now: float) -> NotableKeys:
     share = MOST_CANDIDATES // max(len(controllers), 1)
     candidates = (
         (key for one in controllers for key in of(one, now, share))
-        for of in (_slow, _hot, _failing)
+        for of in (_slow, _hot, _failing, _waiting)
     )
     return NotableKeys(*(heapq.nlargest(MOST_NOTABLE, keys) for keys in candidates))
 
 
-def _is_blind(watcher: Watcher) -> bool:
+def _is_blind(watcher: Watcher, declared: DeclaredWatches) -> bool:
     sources = [watcher.primary] if watcher.primary else list(watcher.sources.values())
+    sources = [one for one in sources if not declared.goes_without(one.spec)]
     if sources and not any(source.resource for source in sources):
         return True
     stores = (store for source in sources for store in source.stores.values())
@@ -156,3 +170,10 @@ def _failing(controller: Controller, now: float, most: int) -> Iterator[Notable]
     for source, mapper in controller.mappers.items():
         for key, failures, error in islice(mapper.failing, most):
             yield failures, controller.name, f"(to= of {source.spec.kind_name} {key})", error
+
+
+def _waiting(controller: Controller, now: float, most: int) -> Iterator[Notable]:
+    for key, wait in islice(controller.waits.keys.items(), MOST_NOTABLE):
+        yield now - wait.since, controller.name, key, wait.message
+    for key, since in islice(controller.waits.paused.items(), MOST_NOTABLE):
+        yield now - since, controller.name, key, "It is paused."

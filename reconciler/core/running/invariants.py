@@ -23,9 +23,13 @@ def check(parts: Parts, wiring: Wiring) -> None:
 
 def check_at_rest(parts: Parts, wiring: Wiring) -> None:
     assert not (parts.overlay.views or parts.overlay.pending or parts.tracker.by_key)
-    assert not any(parts.tracker in store.subscribers for store in parts.cache.stores.values())
+    assert not (
+        parts.tracked_lists.by_key or any(map(parts.is_tracked, parts.cache.stores.values()))
+    )
     assert not any(seat.runs or seat.slots_taken for seat in parts.scheduler.seats.values())
     assert parts.blame.is_idle and not parts.scheduler.groups
     for one in wiring.all_controllers():
-        assert not (one.queue.items or one.queue.spares or one.last_reads), one.name
+        assert not (one.queue.items or one.queue.spares or one.last_reads or one.waits.keys), (
+            one.name
+        )
         assert not (one.backlog and (one.backlog.size or one.backlog.changes)), one.name

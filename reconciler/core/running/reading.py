@@ -70,14 +70,12 @@ class Reading:
         return pace.work + len(questions)
 
     def _reader(self, run: Running | None) -> reads.Reader:
-        tracker = self._parts.tracker
+        is_tracked = self._parts.is_tracked
         if run is None:
-            return reads.Reader(
-                KeyView(), lambda store: tracker in store.subscribers, lambda *_: []
-            )
+            return reads.Reader(KeyView(), is_tracked, lambda *_: [])
         return reads.Reader(
             self._parts.overlay.view(run.writer),
-            lambda store: tracker in store.subscribers or run.controller.is_woken_by(store),
+            lambda store: is_tracked(store) or run.controller.is_woken_by(store),
             run.controller.owned_stores,
         )
 

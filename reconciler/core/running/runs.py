@@ -12,6 +12,7 @@ from reconciler.core.running import shared_children
 from reconciler.core.running.reading import Reading
 from reconciler.core.scheduling.blame import Death
 from reconciler.core.scheduling.queue import Item
+from reconciler.core.scheduling.stats import NO_FAILURES
 from reconciler.objects.resource import cluster_prefix, split_key
 from reconciler.wire import (
     Done,
@@ -20,6 +21,7 @@ from reconciler.wire import (
     Run,
     Saw,
     Track,
+    TrackList,
     Unchanged,
     UnknownWrite,
     WriteEnded,
@@ -74,6 +76,8 @@ class Runs:
                         cached.note_applied((report.digest,))
             case Track():
                 run.tracks.append(report)
+            case TrackList():
+                run.tracked_lists.append(report)
             case WriteEnded():
                 run.controller.write_ended(run)
 
@@ -87,7 +91,8 @@ class Runs:
         controller.stats.outcomes[done.outcome] += 1
         controller.stats.worked.observe(now - run.started)
         controller.history.record(key, run.cause, done.outcome, done.error, now - run.started, now)
-        succeeded = done.outcome in ("success", "requeue")
+        succeeded = done.outcome in NO_FAILURES
+        controller.waits.note(key, done, now)
         if is_culprit:
             self._blame.convict(item, now, isolate=isolate)
         else:
@@ -104,8 +109,11 @@ class Runs:
         if succeeded and run.failure_of_other:
             controller.wake(key, run.failure_of_other)
         # A key with an object of its own ends when a run finds none. An aggregate's ends here.
-        if (resync := controller.spec.resync) and (
-            controller.primary or controller.has_object(key)
+        resync = controller.spec.resync
+        if (
+            resync
+            and done.outcome != "paused"
+            and (controller.primary or controller.has_object(key))
         ):
             controller.schedule(key, "resync", delay=self._resync_delay(resync), urgent=False)
         self._release(run, succeeded=succeeded)
@@ -157,6 +165,8 @@ class Runs:
     def _forget(self, controller: Controller, item: Item) -> None:
         """The key's object is gone, or is another replica's."""
         self._tracker.forget(controller, item.key)
+        self._parts.tracked_lists.forget(controller, item.key)
+        controller.waits.forget(item.key)
         controller.failing.for_good.pop(item.key, None)
         controller.last_reads.pop(item.key, None)
         self._blame.survived(item, is_done=True)
@@ -186,6 +196,9 @@ class Runs:
         if done.outcome == "requeue":
             controller.stats.delayed_requeues += done.after > 0
             controller.schedule(key, "requeued", delay=done.after, urgent=run.urgent)
+        elif done.outcome == "waiting":
+            if done.after:
+                controller.schedule(key, "requeued", delay=done.after, urgent=run.urgent)
         else:
             controller.go_on_after(run, done)
 
@@ -225,11 +238,15 @@ class Runs:
         return run
 
     def _release(self, run: Running, *, succeeded: bool) -> None:
+        parts, who = self._parts, (run.controller, run.item.key)
+        everywhere = parts.declared.namespaces is None and not parts.shards.by_namespace
         if run.tracks or self._tracker.by_key:
-            parts, who = self._parts, (run.controller, run.item.key)
-            everywhere = parts.declared.namespaces is None and not parts.shards.by_namespace
             self._tracker.finished(
                 who, run.tracks, run.written, succeeded=succeeded, everywhere=everywhere
+            )
+        if run.tracked_lists or parts.tracked_lists.by_key:
+            parts.tracked_lists.finished(
+                who, run.tracked_lists, succeeded=succeeded, everywhere=everywhere
             )
         if run.item.group:
             self._parts.group_writes.end(run.item.group, run.writer)

@@ -1,7 +1,7 @@
 """Freeing what belongs to keys that left without a last run, and the room that they took."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import cast
 
 from reconciler.core.cache.store import Store
@@ -11,6 +11,8 @@ from reconciler.core.controllers.wiring import Wiring
 from reconciler.core.pacing.jobs import Job, Pace, steps
 from reconciler.core.pacing.shrinking import shrink
 from reconciler.core.scheduling.queue import Queue
+from reconciler.core.watching.tracked_lists import TrackedLists
+from reconciler.core.watching.tracking import Tracker
 
 
 def tidy(parts: Parts, wiring: Wiring) -> Job[None]:
@@ -25,12 +27,8 @@ def tidy(parts: Parts, wiring: Wiring) -> Job[None]:
     for one in wiring.all_controllers():
         yield from one.tidy()
     yield from parts.blame.tidy(clock.now, has_left)
-    for trackers in steps(list(tracker.by_key)):
-        for controller, key in trackers:
-            is_replaced = wiring.controllers.get(controller.name) is not controller
-            if is_replaced or is_gone(controller.name, key):
-                tracker.forget(controller, key)
-        yield
+    for table in (tracker, parts.tracked_lists):
+        yield from _forget_tracked(table, wiring, is_gone)
     for writers in steps(list(parts.overlay.views)):
         stores = parts.cache.stores.values()
         lowest = _lowest_positions(stores)
@@ -42,12 +40,27 @@ def tidy(parts: Parts, wiring: Wiring) -> Job[None]:
     yield from parts.group_writes.tidy(clock.now)
     yield from parts.scheduler.drop_outdated_timers()
     parts.overlay.shrink()
-    shrink(tracker.by_key, *(store.entries for store in parts.cache.stores.values()))
+    shrink(
+        tracker.by_key,
+        parts.tracked_lists.by_key,
+        *(store.entries for store in parts.cache.stores.values()),
+    )
     for store in list(parts.cache.stores.values()):
         yield from store.drop_unused_indexes(clock.now)
         if pace.is_due():
             yield
     yield from parts.compression.sweep()
+
+
+def _forget_tracked(
+    table: Tracker | TrackedLists, wiring: Wiring, is_gone: Callable[[str, str], bool]
+) -> Job[None]:
+    for trackers in steps(list(table.by_key)):
+        for controller, key in trackers:
+            is_replaced = wiring.controllers.get(controller.name) is not controller
+            if is_replaced or is_gone(controller.name, key):
+                table.forget(controller, key)
+        yield
 
 
 def _lowest_positions(stores: Iterable[Store]) -> dict[str, float]:

@@ -12,6 +12,7 @@ HISTORY_KEYS = 2000
 HEAT_SECONDS = 60
 
 FAILURES: tuple[Outcome, ...] = ("error", "conflict", "permanent", "timeout", "crash")
+NO_FAILURES: tuple[Outcome, ...] = ("success", "requeue", "waiting", "paused")
 REPEATS = ("retried", "repeated")  # Causes that only carry on what woke the key before.
 
 # The bounds of controller_runtime_reconcile_time_seconds, and a few more at each end.
@@ -65,7 +66,7 @@ class History(OrderedDict[str, KeyHistory]):
     def record(
         self, key: str, cause: Cause, outcome: Outcome, error: str, seconds: float, now: float
     ) -> None:
-        earlier = self.pop(key, None)
+        earlier, error = self.pop(key, None), "" if outcome == "waiting" else error
         latest = self[key] = KeyHistory(cause, outcome, now, seconds, error)
         if earlier is not None:
             latest.heat += earlier.heat_at(now)

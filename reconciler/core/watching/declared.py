@@ -1,6 +1,6 @@
 """Which kinds and namespaces the declared watches stand for, as those come and go."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from reconciler.core.cache.indexes import IndexName
@@ -28,6 +28,8 @@ class DeclaredWatches:
         self.namespace_store: Store | None = None  # Set while a selector picks the namespaces.
         self.kinds: dict[str, ResourceType] = {}  # At home, by spelling.
         self.missing_kinds: dict[str, str] = {}  # Why each cannot be resolved.
+        self.absent_kinds: set[str] = set()  # The spellings that the server is known to lack.
+        self.namespaces_changed: Callable[[], None] = lambda: None
         self.late_kinds: set[str] = set()  # The ids of resources that the cluster lacked at first.
         self.sharded = NamespaceShards(demand, shards, clock, self._subscribe_soon)
         self._member_kinds: dict[str, dict[str, ResourceType]] = {}  # By spelling, then cluster.
@@ -48,21 +50,30 @@ class DeclaredWatches:
                 source.close()
 
     def bind_kinds(self, catalog: Catalog) -> bool:
-        """A kind that was once resolved stays so. True if one has turned out to be missing."""
-        spellings = sorted({one.spec.kind for one in self._sources if not one.spec.in_members})
-        were_missing, self.missing_kinds, is_news = self.missing_kinds, {}, False
-        for spelling in spellings:
+        """True if one has turned out to be missing.
+
+        A kind that was once resolved stays so, and only its optional watches stop when it goes.
+        """
+        specs = [one.spec for one in self._sources if not one.spec.in_members]
+        needed = {spec.kind for spec in specs if not spec.optional}
+        were_missing, self.missing_kinds = self.missing_kinds, {}
+        were_absent, self.absent_kinds = self.absent_kinds, set()
+        for spelling in sorted({spec.kind for spec in specs}):
             try:
                 resource = catalog.resolve(spelling)
             except SetupError as error:
-                if spelling not in self.kinds:
+                if isinstance(error, UnknownKind):
+                    self.absent_kinds.add(spelling)
+                is_fault = spelling in needed or spelling not in self.absent_kinds
+                if is_fault and spelling not in self.kinds:
                     self.missing_kinds[spelling] = str(error)
-                    is_news |= isinstance(error, UnknownKind) and spelling not in were_missing
                 continue
-            if spelling in were_missing:
+            if spelling in were_missing or spelling in were_absent:
                 self.late_kinds.add(resource.id)
             self.bind(spelling, resource)
-        return is_news
+        if self.absent_kinds != were_absent:
+            self._subscribe_soon()
+        return bool(self.absent_kinds - were_absent)
 
     def bind(self, spelling: str, resource: ResourceType) -> None:
         """This is what the spelling means in the resource's cluster."""
@@ -80,6 +91,7 @@ class DeclaredWatches:
             self.namespaces = names
             self._sorted_namespaces = [ALL_NAMESPACES] if names is None else sorted(names)
             self._subscribe_soon()
+            self.namespaces_changed()
 
     def follow_namespaces(self, selector: str) -> None:
         self.set_namespaces(frozenset())
@@ -115,18 +127,25 @@ class DeclaredWatches:
         if self.awaits_namespaces or self._jobs.is_busy_with(self):
             return False  # It may have yet to get some of its stores.
         if watcher.primary and watcher.primary.resource is None:
-            return False
+            return self.goes_without(watcher.primary.spec)
         sources = watcher.sources.values()
         return all(one.settled if one.resource else self.is_absent(one) for one in sources)
 
     def is_absent(self, source: Source | None) -> bool:
-        return source is not None and source.spec.kind in self.missing_kinds
+        if source is None:
+            return False
+        return source.spec.kind in self.missing_kinds or self.goes_without(source.spec)
+
+    def goes_without(self, spec: WatchSpec) -> bool:
+        """Whether its kind is absent, as it may be."""
+        return spec.optional and spec.kind in self.absent_kinds
 
     def _resources_of(self, spec: WatchSpec) -> list[ResourceType]:
         """Its kind in each cluster where it is to be watched, and is known to be served."""
         if spec.in_members:
             return list(self._member_kinds.get(spec.kind, {}).values())
-        return [self.kinds[spec.kind]] if spec.kind in self.kinds else []
+        is_there = spec.kind in self.kinds and not self.goes_without(spec)
+        return [self.kinds[spec.kind]] if is_there else []
 
     def _subscribe_soon(self) -> None:
         self._jobs.coalesce(self, self._subscribe_until_replaced, begin=True)
@@ -146,10 +165,16 @@ class DeclaredWatches:
             # Related objects map to keys only once it is known what a key looks like.
             elif primaries := self._resources_of(watcher.primary.spec):
                 yield from self._subscribe(watcher, primaries[0], pace)
+            else:
+                for source in reversed(watcher.sources.values()):
+                    yield from source.unsubscribe(partial(self._left, watcher), pace)
 
     def _subscribe(self, watcher: Watcher, primary: ResourceType | None, pace: Pace) -> Job[None]:
         left = partial(self._left, watcher)
         for spec, source in watcher.sources.items():
+            if source.resource and self.goes_without(spec):
+                yield from source.unsubscribe(left, pace)
+                watcher.kind_came_or_went()
             for resource in self._resources_of(spec):
                 everywhere = self.namespaces_of(resource, spec.namespace)
                 namespaces = self.sharded.narrow(watcher, primary, spec, resource, everywhere)
@@ -157,7 +182,7 @@ class DeclaredWatches:
                 is_late = watcher.started and not source.resource and resource.id in self.late_kinds
                 yield from source.subscribe(resource, namespaces, frozenset(indexes), left, pace)
                 if is_late:
-                    watcher.kind_came()
+                    watcher.kind_came_or_went()
 
     def _indexes_for(self, watcher: Watcher, primary: ResourceType) -> Iterator[IndexName]:
         """What its routes look up among its primary objects."""

@@ -25,7 +25,7 @@ SomeShards = frozenset[int] | None  # None is all of them.
 class SourceListener(Protocol):
     def changed(self, source: "Source", store: Store, change: Change) -> None: ...
 
-    def kind_came(self) -> None: ...
+    def kind_came_or_went(self) -> None: ...
 
 
 class Source:
@@ -112,6 +112,12 @@ class Source:
             if pace.is_due(2 + len(store.entries) / 100):
                 yield
 
+    def unsubscribe(self, left: Callable[["Source", Store], None], pace: Pace) -> Job[None]:
+        """Its kind has gone."""
+        for resource in list(self.resources.values()):
+            yield from self.subscribe(resource, (), frozenset(), left, pace)
+        self.resource, self.resources = None, {}
+
     def close(self) -> None:
         for store in self.stores.values():
             self._leave(store)
@@ -136,7 +142,7 @@ class Source:
 
     def listed(self, store: Store) -> None:
         if store.was_missing and not self.route.is_primary:
-            self._listener.kind_came()
+            self._listener.kind_came_or_went()
 
     def changed(self, store: Store, change: Change) -> None:
         if self._unannounced and self._take_unannounced(store, change.entry.key) and change.old:

@@ -12,8 +12,8 @@ from reconciler.core.watching.demand import Demand
 from reconciler.declared import ALL_NAMESPACES
 from reconciler.objects.entry import Entry
 from reconciler.objects.filters import On, fingerprint
-from reconciler.objects.resource import split_key
-from reconciler.wire import Track
+from reconciler.objects.resource import ResourceType, split_key
+from reconciler.wire import Track, Within
 
 
 class Wakeable(Hashable, Protocol):
@@ -149,7 +149,7 @@ class Tracker:
 
     def _add(self, who: Tracking, track: Track, everywhere: bool) -> Baseline:
         entry, key = track.entry, track.entry.key
-        scope = WatchScope(track.resource, ALL_NAMESPACES if everywhere else split_key(key)[0])
+        scope = scope_of(track.resource, split_key(key)[0], track.within, everywhere)
         store = self._demand.subscribe(scope, self)
         state = entry.uid, entry.deleting, track.fingerprint
         baseline = Baseline(who, store, key, track.on, entry.version, entry.applied, state)
@@ -165,6 +165,14 @@ class Tracker:
         if not objects:
             del self._by_object[store]
             self._demand.unsubscribe(store, self)
+
+
+def scope_of(
+    resource: ResourceType, namespace: str, within: Within, everywhere: bool
+) -> WatchScope:
+    """`everywhere` if the operator watches all namespaces, so that one watch serves every key."""
+    where = ALL_NAMESPACES if everywhere and not within.is_pinned else namespace
+    return WatchScope(resource, where, within.labels, within.fields)
 
 
 def _is_too_much_at_once(baselines: Collection[Baseline]) -> bool:

@@ -33,8 +33,8 @@ class Watcher:
     def changed(self, source: Source, store: Store, change: Change) -> None:
         """An object of a source that wakes keys has changed."""
 
-    def kind_came(self) -> None:
-        """A related kind can be read now. Runs so far have had to do without it."""
+    def kind_came_or_went(self) -> None:
+        """A related kind can be read now, or no longer. Runs so far have seen otherwise."""
 
     def stopped_watching(self, source: Source, store: Store) -> Job[None]:
         """A namespace has left. That deletes nothing, so by default nothing runs."""

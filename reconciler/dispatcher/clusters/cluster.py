@@ -62,7 +62,8 @@ class Cluster:
         self._step()
 
     def _report_missing_kinds(self) -> bool:
-        missing = self._engine.overview().missing_kinds
-        for spelling, reason in missing.items():
+        """Returns whether discovery must keep looking."""
+        overview = self._engine.overview()
+        for spelling, reason in overview.missing_kinds.items():
             self._warnings.warn(spelling, f"{reason} Waiting for it.")
-        return bool(missing)
+        return bool(overview.missing_kinds or overview.unwatched_kinds)

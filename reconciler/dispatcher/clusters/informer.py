@@ -268,7 +268,8 @@ class Informer:
         if error.status == 404:
             self._tools.kinds_may_have_changed()
             missing = "The server does not serve this kind. Waiting for it to be installed"
-            self.health.update(problem=missing, is_absent=True)
+            is_optional = self._engine.feed.is_optional(self.watch)
+            self.health.update(problem=None if is_optional else missing, is_absent=True)
         elif not expired or self._backoff.failures > 1:  # One expiry is routine.
             self.health.update(problem=str(error).rstrip("."))
         self.health.report_problem()

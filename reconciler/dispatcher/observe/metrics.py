@@ -84,6 +84,7 @@ def _controller(controller: ControllerSnapshot, shown: ControllerStatus) -> Iter
         "error": errors,
         "requeue": outcomes["requeue"] - stats.delayed_requeues,
         "requeue_after": stats.delayed_requeues,
+        "waiting": outcomes["waiting"] + outcomes["paused"],
     }
     for result, runs in results.items():
         yield labels | {"result": result}, [("controller_runtime_reconcile_total", runs, "Runs.")]
@@ -97,8 +98,12 @@ def _controller(controller: ControllerSnapshot, shown: ControllerStatus) -> Iter
         ("active_workers", shown.running, "Runs in progress."),
     ]
     yield labels, _prefixed("controller_runtime_", rows)
+    longest_wait = clock.now() - controller.oldest_wait.since if controller.oldest_wait else 0
     rows = [
         ("failing_keys", shown.failing, "Keys whose last run failed."),
+        ("waiting_keys", controller.waits, "Keys whose last run raised Waiting."),
+        ("longest_wait_seconds", longest_wait, "The age of the oldest of those waits."),
+        ("paused_keys", controller.paused, "Keys whose objects are paused."),
         ("triggers_merged_total", stats.merged, "Triggers for a key that was due anyway."),
         ("triggers_filtered_total", stats.filtered, "Updates that on= did not count."),
         ("triggers_echoed_total", stats.echoes, "A key's own writes, which did not wake it."),

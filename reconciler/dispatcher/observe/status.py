@@ -43,7 +43,7 @@ def status(dispatcher: Dispatcher, controllers: list[ControllerSnapshot]) -> rep
 def activity(dispatcher: Dispatcher) -> reports.Activity:
     controllers = dispatcher.engine.controllers()
     hooks = dispatcher.webhooks.stats if dispatcher.webhooks else {}
-    slowest, hottest, failing = (
+    slowest, hottest, failing, waiting = (
         [reports.NotableKey(name, key, value, note) for value, name, key, note in keys]
         for keys in dispatcher.engine.notable_keys(clock.now())
     )
@@ -56,6 +56,7 @@ def activity(dispatcher: Dispatcher) -> reports.Activity:
         slowest=slowest,
         hottest=hottest,
         failing=failing,
+        waiting=waiting,
     )
 
 

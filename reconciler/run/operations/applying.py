@@ -10,16 +10,16 @@ from reconciler.errors import ApiError, Conflict
 from reconciler.kube.apply_body import APPLY_PATCH, encode_apply
 from reconciler.kube.http import ApiStatus, Request, Response, error_from
 from reconciler.kube.patches import MERGE_PATCH
+from reconciler.kube.wire_forms import for_writing
 from reconciler.objects.entry import Entry, version_number
 from reconciler.objects.marks import hide_marks, with_annotations
 from reconciler.objects.paths import path
 from reconciler.objects.resource import ResourceType, split_key
 from reconciler.objects.values import Object, check_text
 from reconciler.run.effects import Call, SkippedApply, Steps, Verb
-from reconciler.run.operations import appliers, children, ownership, writing
+from reconciler.run.operations import appliers, children, ownership, recreating, writing
 from reconciler.run.operations.managed_fields import fields_applied_by, has_field, is_applied
 from reconciler.run.operations.reading import fetch_live, resolve_answer
-from reconciler.run.operations.wire_forms import for_writing
 from reconciler.run.operations.writing import ATTEMPTS, version_text
 from reconciler.run.session import Session, parser_for
 from reconciler.typed.conversion import like, to_manifest
@@ -40,6 +40,7 @@ def apply(
     force: bool,
     field_manager: str | None,
     subresource: str | None,
+    recreate: recreating.Recreate,
 ) -> Steps[M]:
     manifest = to_manifest(obj)
     metadata = manifest["metadata"]
@@ -53,6 +54,9 @@ def apply(
     owning = owned and session.own is not None and not is_own and not subresource
     if owning:
         yield from ownership.set_owner(session, resource, split_key(key)[0], metadata)
+    if recreate is not False:
+        is_child = children.is_child(session, manifest) and not subresource
+        recreating.check_option(recreate, resource, is_child)
     if is_own and session.own:
         _refuse_ignored_status(resource, manifest, subresource)
         metadata["uid"] = session.own.uid  # Else an apply would bring it back from deletion.
@@ -78,6 +82,7 @@ def apply(
         digest,
         owning=owning,
         adopt=adopt,
+        recreate=recreate,
         replicas_at=_replicas_path(resource, obj) if not subresource else (),
         current=cached,
         is_known=not answer.live,
@@ -100,6 +105,7 @@ class _Apply:
     digest: int
     owning: bool
     adopt: bool
+    recreate: recreating.Recreate
     replicas_at: tuple[str, ...]  # The field that an autoscaler writes, if the kind has one.
     current: Entry | None
     is_known: bool  # If it is, a `current` of None means that there is no such object.
@@ -110,12 +116,12 @@ class _Apply:
 
     def carry_out(self) -> Steps[Entry | bytes]:
         session, resource, metadata = self.session, self.resource, self.manifest["metadata"]
-        pinned = metadata.get("resourceVersion")
         if not self.subresource and children.is_child(session, self.manifest):
             yield from children.add_owned_labels(session, resource, metadata)
-        if not self.is_fresh and self._needs_a_look(pinned):
+        if not self.is_fresh and self._needs_a_look(metadata.get("resourceVersion")):
             yield from self._look()
         for attempts_left in reversed(range(ATTEMPTS)):
+            pinned = metadata.get("resourceVersion")
             yield from self._check_identity()
             current, sent = self.current, (yield from self._completed())
             manager = self.query["fieldManager"]
@@ -134,6 +140,8 @@ class _Apply:
             sent = yield from ownership.without_deleted_owners(session, resource, current, sent)
             call = self._call("apply", self.query, encode_apply(sent), APPLY_PATCH)
             response = yield from session.send(call)
+            if self.recreate and attempts_left and (yield from self._makes_room(sent, response)):
+                continue
             if not (writing.is_outdated(response) and self.is_known and attempts_left) or pinned:
                 break
             yield from self._look()
@@ -143,6 +151,23 @@ class _Apply:
             session, resource, response, base, self.subresource, (self.digest,), sent
         )
         return result or response.body
+
+    def _makes_room(self, sent: Object, response: Response) -> Steps[bool]:
+        """Whether the refusal was one that `recreate=` answers, so that it is worth another try."""
+        if not recreating.could_help(self.resource, response):
+            return False
+        if not self.is_known:
+            yield from self._look()
+        session, current = self.session, self.current
+        if not (current and ownership.is_controller(session, current)):
+            return False
+        self.learn(
+            (yield from recreating.make_room(session, self.resource, current, sent, self.recreate))
+        )
+        if self.current is None:
+            for name in ("uid", "resourceVersion"):  # The manifest may be an edited copy.
+                self.manifest["metadata"].pop(name, None)
+        return True
 
     def _call(self, verb: Verb, query: dict[str, str], body: bytes, content_type: str) -> Call:
         options = {"query": query, "body": body, "content_type": content_type, "repeatable": True}
@@ -236,6 +261,13 @@ class _Apply:
             if self.current:
                 _refuse_second_controller(self.resource, self.current, response)
                 _refuse_field_in_the_way(self.manifest, self.current, call.request, response)
+                is_child = self.owning and ownership.is_controller(self.session, self.current)
+                if (
+                    is_child
+                    and not self.recreate
+                    and recreating.could_help(self.resource, response)
+                ):
+                    raise recreating.with_advice(error_from(call.request, response))
         writing.raise_if_refused(call, response)
 
 

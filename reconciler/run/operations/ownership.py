@@ -90,11 +90,15 @@ def check_takeover(
         return
     else:
         cure = "Choose another name, delete it, or pass adopt=True to take it over"
-    if controller:
+    raise not_owned(session, resource, current, cure)
+
+
+def not_owned(session: Session, resource: ResourceType, current: Entry, cure: str) -> Conflict:
+    if controller := current.controller():
         state = f"is controlled by another object, {controller['kind']} {controller['name']}"
     else:
         state = f"already exists and does not belong to {session.key}"
-    raise Conflict(409, "NotOwned", f"{resource.kind} {current.key} {state}. {cure}")
+    return Conflict(409, "NotOwned", f"{resource.kind} {current.key} {state}. {cure}")
 
 
 def without_deleted_owners(

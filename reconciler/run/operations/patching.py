@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.json import encode
 
 from reconciler.kube.patches import JSON_PATCH, MERGE_PATCH
+from reconciler.kube.wire_forms import for_patching
 from reconciler.objects.conditions import status_of
 from reconciler.objects.entry import Entry, version_number
 from reconciler.objects.resource import ResourceType
@@ -15,7 +16,6 @@ from reconciler.run.effects import Call, Steps
 from reconciler.run.operations.ownership import references_in, without_deleted_owners
 from reconciler.run.operations.reading import fetch_live
 from reconciler.run.operations.status_patch import is_same
-from reconciler.run.operations.wire_forms import for_patching
 from reconciler.run.operations.writing import (
     ATTEMPTS,
     M,

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from reconciler.errors import ApiError
+from reconciler.errors import ApiError, NotFound, Waiting
 from reconciler.objects.entry import Entry
 from reconciler.objects.marks import hide_marks
 from reconciler.objects.resource import ResourceType, split_key
@@ -48,7 +48,7 @@ def prune(
     searches = yield from _searches(session, kinds, selector_text(labels))
     kept = yield from _keys_of(session, keep)
     session.wanted.has_pruned = True
-    if session.own.deleting or session.own_is_gone:
+    if session.own.deleting or session.own_is_gone or session.wanted.has_waited:
         return []
 
     def is_unwanted(resource: ResourceType, entry: Entry) -> bool:
@@ -59,8 +59,7 @@ def prune(
     # Every list comes first, so that one which fails leaves all children alone.
     unwanted: list[tuple[_Search, Entry]] = []
     for search in searches:
-        question = List(search.resource, split_key(session.key)[0] or None, owner=session.own.uid)
-        for entry in (yield from reading.list_entries(session, question)):
+        for entry in (yield from _children(session, search, session.own.uid)):
             if is_unwanted(search.resource, entry) and search.finds(session, entry):
                 unwanted.append((search, entry))
     # The cache may not show yet that the owner is being deleted, with its children orphaned.
@@ -83,7 +82,7 @@ def wanted_of_shared_kinds(session: Session, is_requeued: bool) -> list[tuple[st
     """For the other controllers' pruning. None if the run may have ended before its children."""
     wanted = session.wanted
     keys = [one for one in wanted.keys if one[0] in wanted.shared_kinds]
-    is_early = is_requeued and not (keys or wanted.has_pruned)
+    is_early = wanted.has_waited or (is_requeued and not (keys or wanted.has_pruned))
     return None if is_early or wanted.incomplete_since or session.is_stopping() else keys
 
 
@@ -92,7 +91,9 @@ def noting_failure(session: Session, operation: Steps[T]) -> Steps[T]:
     try:
         return (yield from operation)
     except BaseException as error:
-        if not _is_routine(error):
+        if isinstance(error, Waiting):
+            session.wanted.has_waited = True
+        elif not _is_routine(error):
             session.wanted.incomplete_since = "one of its calls of ctx failed"
         raise
 
@@ -109,7 +110,8 @@ def _may_delete(session: Session) -> bool:
     """Only a run that has got through all its writes knows which children are wanted."""
     if cause := session.wanted.incomplete_since:
         session.warn_once(f"ctx.prune deletes nothing in this run, since {cause}.")
-    return not (cause or session.wanted.unnamed or session.is_stopping())
+    is_busy = session.wanted.unnamed or session.wanted.has_waited
+    return not (cause or is_busy or session.is_stopping())
 
 
 def _searches(session: Session, kinds: Sequence[Kind], labels: str) -> Steps[list[_Search]]:
@@ -129,6 +131,15 @@ def _searches(session: Session, kinds: Sequence[Kind], labels: str) -> Steps[lis
                 owned_labels.append(one.labels)
         searches[resource.name] = _Search(kind, resource, labels, owned_labels or [""])
     return list(searches.values())
+
+
+def _children(session: Session, search: _Search, owner: str) -> Steps[list[Entry]]:
+    question = List(search.resource, split_key(session.key)[0] or None, owner=owner)
+    try:
+        return (yield from reading.list_entries(session, question))
+    except NotFound:  # The kind has gone, and its objects with it.
+        session.host.missing_kinds.add(search.kind)
+        return []
 
 
 def _keys_of(session: Session, keep: Any) -> Steps[set[tuple[str, str]]]:

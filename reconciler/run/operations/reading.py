@@ -4,7 +4,9 @@ import gc
 from collections.abc import Mapping
 from typing import Any
 
-from reconciler.declared import OWN_NAMESPACE
+from msgspec.structs import replace
+
+from reconciler.declared import ALL_NAMESPACES, OWN_NAMESPACE
 from reconciler.errors import Undecodable
 from reconciler.kube.http import Request, Response
 from reconciler.kube.listwatch import Pager
@@ -30,6 +32,7 @@ def get(session: Session, kind: Kind, name: str, namespace: str | None, live: bo
     session.want(resource, key)
     entry = yield from (fetch_live if live else fetch)(session, resource, key)
     if entry is None:
+        session.note_missing(Get(resource, key))
         return None
     if key == session.key and (yield from session.is_own(resource, entry)):
         session.seen = entry
@@ -43,7 +46,10 @@ def list_(
     labels: object,
     where: Mapping[str, Any] | None,
     live: bool,
+    track: bool,
 ) -> Steps[list[Any]]:
+    if track:
+        session.check_may_track("track=True")
     resource = yield from session.resolve(kind)
     namespace = _spelled_out(session, namespace)
     namespace = check_namespace(namespace) if namespace not in (None, "") else None
@@ -61,7 +67,10 @@ def list_(
         terms.append((field, canonical(int(plain) if is_whole else plain)))
     question = List(resource, namespace, selector, tuple(terms), live=bool(live))
     session.listed.add(resource.name)
-    return (yield from _list(session, kind, question))
+    entries, as_of = yield from _list_as_of(session, question)
+    if track:
+        session.tracked.lists.append((replace(question, live=False), entries, as_of))
+    return _decoded_list(session, kind, question, entries)
 
 
 def children(session: Session, kind: Kind) -> Steps[list[Any]]:
@@ -69,7 +78,7 @@ def children(session: Session, kind: Kind) -> Steps[list[Any]]:
         raise ValueError("This run has no object of its own, so it has no children. Use ctx.list.")
     resource = yield from session.resolve(kind)
     question = List(resource, split_key(session.key)[0] or None, owner=session.own.uid)
-    return (yield from _list(session, kind, question))
+    return _decoded_list(session, kind, question, (yield from list_entries(session, question)))
 
 
 def key_for(session: Session, resource: ResourceType, name: object, namespace: str | None) -> str:
@@ -140,7 +149,12 @@ def _spelled_out(session: Session, namespace: str | None) -> str | None:
 
 
 def list_entries(session: Session, question: List) -> Steps[list[Entry]]:
-    resource = question.resource
+    return (yield from _list_as_of(session, question))[0]
+
+
+def _list_as_of(session: Session, question: List) -> Steps[tuple[list[Entry], int]]:
+    """With the list's version, if the whole answer is one live list."""
+    resource, version = question.resource, 0
     answer = yield from session.ask(question)
     entries = answer.entries
     if answer.is_partial:
@@ -153,11 +167,11 @@ def list_entries(session: Session, question: List) -> Steps[list[Entry]]:
         entries = entries + listed
     if answer.live:
         entries.sort(key=lambda entry: entry.key)
-    return entries
+    return entries, version if answer.live == [question.namespace or ALL_NAMESPACES] else 0
 
 
-def _list(session: Session, kind: Kind, question: List) -> Steps[list[Any]]:
-    resource, entries = question.resource, (yield from list_entries(session, question))
+def _decoded_list(session: Session, kind: Kind, question: List, entries: list[Entry]) -> list[Any]:
+    resource = question.resource
     if resource.name == "secrets":
         for entry in entries:
             session.secrets.note(entry.json())

@@ -57,11 +57,7 @@ def set_condition(
         raise ValueError(
             f"The status of {type_} must be True, False or 'Unknown', not {shown(status)}."
         )
-    if not isinstance(reason, str) or not _REASON.fullmatch(reason):
-        raise ValueError(
-            f"The reason of {type_} must be one word like 'RolloutComplete', not {shown(reason)}. "
-            "Put sentences in message=."
-        )
+    check_reason(type_, reason)
     cut = (
         session.secrets.masked(str(message))
         .encode(errors="replace")[:MAX_MESSAGE]
@@ -74,6 +70,14 @@ def set_condition(
 
     if session.status.on_set:
         session.status.on_set()
+
+
+def check_reason(of: str, reason: object) -> None:
+    if not isinstance(reason, str) or not _REASON.fullmatch(reason):
+        raise ValueError(
+            f"The reason of {of} must be one word like 'RolloutComplete', not {shown(reason)}. "
+            "Put sentences in message=."
+        )
 
 
 def _has_seen_conditions(session: Session, struct: Struct) -> bool:

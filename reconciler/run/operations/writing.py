@@ -13,6 +13,7 @@ from msgspec.json import encode
 
 from reconciler.errors import ApiError, Conflict, NotFound, Unreadable
 from reconciler.kube.http import Response
+from reconciler.kube.wire_forms import for_writing
 from reconciler.objects.entry import Entry
 from reconciler.objects.marks import hide_marks, with_annotations
 from reconciler.objects.paths import canonical, path
@@ -23,7 +24,6 @@ from reconciler.run.operations import children
 from reconciler.run.operations.additions import has_additions
 from reconciler.run.operations.ownership import set_owner
 from reconciler.run.operations.reading import fetch_live, key_for
-from reconciler.run.operations.wire_forms import for_writing
 from reconciler.run.session import Session, parser_for
 from reconciler.typed.conversion import like, spelling_in, to_manifest
 

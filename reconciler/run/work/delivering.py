@@ -1,6 +1,7 @@
 """A run of `@app.events`: one change, as it was then."""
 
-from reconciler.errors import Permanent
+from reconciler import wire
+from reconciler.errors import Permanent, Waiting
 from reconciler.run.effects import Steps
 from reconciler.run.operations.reading import fetch_live
 from reconciler.run.session import Session
@@ -13,12 +14,22 @@ from reconciler.wire import work
 class _EventSession(Session):
     own_may_be_old = True
 
-    def check_may_track(self) -> None:
-        raise ValueError("Only an event can run an events handler. Track from @app.reconcile.")
+    def check_may_track(self, call: str) -> None:
+        raise ValueError(f"Only an event can run an events handler. Use {call} in @app.reconcile.")
 
 
 class Delivering(Handling[work.Delivery]):
     session_type = _EventSession
+
+    def read_wait(self, wait: Waiting, done: wire.Done) -> None:
+        """The event stays first in its line, as after a `Requeue`."""
+        if wait.after is None:
+            raise ValueError(
+                "Nothing could end the wait of an events handler, since later events queue behind "
+                "this one. Pass after= to Waiting."
+            ) from wait
+        super().read_wait(wait, done)
+        done.outcome, done.error = "requeue", ""
 
     def prepare(self, run_later: RunLater) -> Steps[Calls]:
         session, primary = self.session, self.declaration.spec.primary

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from reconciler import wire
+from reconciler.errors import Waiting
 from reconciler.objects.entry import Entry
 from reconciler.objects.resource import ResourceType
 from reconciler.run.effects import Steps
@@ -13,7 +14,7 @@ from reconciler.run.session import Session
 from reconciler.run.work import failures
 from reconciler.run.work.base import Calls, RunLater
 from reconciler.run.work.handling import Handling
-from reconciler.wire import work
+from reconciler.wire import Get, work
 
 REMEMBERED_WRITES = 4  # There may be thousands of daemons, and the dispatcher remembers too.
 FIRST_DELAY = 0.25  # Whatever status a daemon sets meanwhile joins the same write.
@@ -45,8 +46,13 @@ class _EndlessSession(Session):
     def own_to_pin(self) -> Entry | None:
         return self.own
 
-    def check_may_track(self) -> None:
-        raise ValueError("A daemon or a task has no next run to wake. Track from @app.reconcile.")
+    def check_may_track(self, call: str) -> None:
+        raise ValueError(
+            f"A daemon or a task has no next run to wake. Use {call} in @app.reconcile."
+        )
+
+    def note_missing(self, question: Get) -> None:
+        """It never waits for an object."""
 
 
 class _Endless(Handling[E]):
@@ -59,6 +65,13 @@ class _Endless(Handling[E]):
 
 
 class RunningTask(_Endless[work.Task]):
+    def read_wait(self, wait: Waiting, done: wire.Done) -> None:
+        if wait.after is None:
+            raise ValueError(
+                "No trigger could end a task's wait. Pass after= to Waiting."
+            ) from wait
+        super().read_wait(wait, done)
+
     def prepare(self, run_later: RunLater) -> Steps[Calls]:
         yield from ()
         task: Callable[..., Any] = self.function
@@ -68,6 +81,7 @@ class RunningTask(_Endless[work.Task]):
 class RunningDaemon(_Endless[work.Daemon]):
     """Its status is written while it runs, since it has no end at which that could happen."""
 
+    _is_paused = False
     _is_write_due = False
     _delay = FIRST_DELAY
 
@@ -80,7 +94,13 @@ class RunningDaemon(_Endless[work.Daemon]):
         if entry is None or entry.deleting:
             return []
         session.set_object(entry)
-        return [(self.function, self.decode(entry))]
+        self._is_paused = self.is_paused(entry)
+        return [] if self._is_paused else [(self.function, self.decode(entry))]
+
+    def read_results(self, results: list[Any], done: wire.Done) -> None:
+        super().read_results(results, done)
+        if self._is_paused:
+            done.outcome = "paused"
 
     def _write_status_soon(self) -> None:
         if not self._is_write_due:

@@ -12,6 +12,7 @@ from reconciler.errors import (
     Permanent,
     Temporary,
     Undecodable,
+    Waiting,
 )
 from reconciler.log_once import LogOnce
 from reconciler.objects.resource import split_key
@@ -24,7 +25,7 @@ MAX_SUMMARY = 2500
 QUIET_CONFLICTS, QUIET_SECONDS = 10, 5  # After these attempts or this backoff it is no mere race.
 ENDING_DELAY = 30  # No retry can succeed before a deletion has ended, and that takes seconds.
 
-_MEANT_FOR_READERS = (Permanent, Temporary, ApiError, Undecodable, Misspelled)
+_MEANT_FOR_READERS = (Permanent, Temporary, Waiting, ApiError, Undecodable, Misspelled)
 
 _tracebacks = LogOnce(every=REPEAT_TRACEBACK_AFTER)
 _tracebacks_lock = threading.Lock()

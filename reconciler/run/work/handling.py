@@ -3,8 +3,9 @@
 from typing import Any, Generic, TypeVar, cast
 
 from reconciler import wire
-from reconciler.errors import Permanent
+from reconciler.errors import Permanent, Waiting
 from reconciler.objects.entry import Entry
+from reconciler.objects.marks import is_paused
 from reconciler.run.declarations import Declaration
 from reconciler.run.effects import Steps
 from reconciler.run.host import RunHost
@@ -12,6 +13,7 @@ from reconciler.run.interceptors.ahead import AnsweringAhead, AnswersAhead
 from reconciler.run.interceptors.confirm import Confirming
 from reconciler.run.operations.pruning import wanted_of_shared_kinds
 from reconciler.run.operations.reading import fetch_by_listing, fetch_live
+from reconciler.run.operations.status import check_reason
 from reconciler.run.operations.status_write import flush
 from reconciler.run.operations.waking import report_tracked
 from reconciler.run.session import Session
@@ -21,6 +23,8 @@ from reconciler.run.work.base import Calls, Execution, RunLater
 from reconciler.typed.conversion import from_body
 from reconciler.wire import work
 
+SHORTEST_WAIT = 1e-3  # In a message, 0 means that no timer ends the wait.
+
 W = TypeVar("W", bound=work.Work)
 
 
@@ -29,6 +33,7 @@ class Handling(Execution, Generic[W]):
 
     session_type = Session
     failure: BaseException | None = None  # Once it is concluded, this is what made it fail.
+    wait: Waiting | None = None  # Or this is what the handler raised, if it waits.
     _ahead: AnswersAhead | None = None
     _is_unreadable = False
 
@@ -51,10 +56,13 @@ class Handling(Execution, Generic[W]):
         try:
             if error is None:
                 self.read_results(results, done)
+            elif isinstance(error, Waiting):
+                self.read_wait(error, done)
+                self.wait, error = error, None
         except BaseException as bad_result:  # A lazy result runs the user's code.
             error = bad_result
         try:
-            if session.tracked:
+            if session.tracked.objects or session.tracked.lists:
                 yield from report_tracked(session)
             yield from self.write_last(done, error)
         except GeneratorExit:
@@ -81,6 +89,13 @@ class Handling(Execution, Generic[W]):
                     "Requeue(after=...). To set the status, call ctx.set_status."
                 )
 
+    def read_wait(self, wait: Waiting, done: wire.Done) -> None:
+        check_reason("Waiting", wait.reason)
+        self.session.wanted.has_waited = True
+        done.outcome, done.error = "waiting", failures.summary_of(self.session, wait)
+        if wait.after is not None:
+            done.after = max(Requeue(after=wait.after).after, SHORTEST_WAIT)
+
     def write_last(self, done: wire.Done, error: BaseException | None) -> Steps[None]:
         return flush(self.session)
 
@@ -97,6 +112,10 @@ class Handling(Execution, Generic[W]):
 
     def ends_anyway(self, error: BaseException) -> bool:
         return failures.is_own_ending(self.session, error)
+
+    def is_paused(self, entry: Entry) -> bool:
+        name = self.declaration.spec.paused_by
+        return name is not None and is_paused(name, entry.annotations())
 
     def decode(self, entry: Entry) -> Any:
         assert self.declaration.kind is not None

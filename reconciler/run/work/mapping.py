@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
 from reconciler import wire
+from reconciler.errors import Waiting
 from reconciler.objects.values import check_text
 from reconciler.run.declarations import Declaration
 from reconciler.run.effects import Steps
@@ -24,6 +25,9 @@ class _MappingSession(Session):
 
     def check_writable(self) -> None:
         raise ValueError("A to= function can only read. Write from the handler that it wakes.")
+
+    def check_may_track(self, call: str) -> None:
+        raise ValueError(f"A to= function has no key to wake. Use {call} in the handler.")
 
 
 class MappingKeys(Handling[work.Mapping]):
@@ -49,6 +53,9 @@ class MappingKeys(Handling[work.Mapping]):
             except ValueError as error:
                 self.session.log.error("This state cannot be mapped to keys: %s.", error)
         return calls
+
+    def read_wait(self, wait: Waiting, done: wire.Done) -> None:
+        raise ValueError("A to= function cannot wait. Raise Waiting in the handler.") from wait
 
     def read_results(self, results: list[Any], done: wire.Done) -> None:
         given = [_keys_in(result) for result in results]

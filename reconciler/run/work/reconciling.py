@@ -23,6 +23,7 @@ class Reconciling(Handling[work.Reconcile]):
     """Adds the finalizer before the handler's first call, and removes it after `finalize=`."""
 
     _put_off: wire.Done | None = None  # It is set if the handler must not be called now.
+    _is_paused = False
     _is_finalizing = False
     _was_called = False  # It is not for an object that has gone.
 
@@ -34,13 +35,17 @@ class Reconciling(Handling[work.Reconcile]):
         session.set_object(given.entry)  # A failure before the handler gets its Event too.
         entry = (yield from self.read_afresh()) if given.live else given.entry
         function, finalize = self.function, self.declaration.finalize
-        if entry and spec.finalizer and finalize:
+        if entry and spec.finalizer and finalize and not self.is_paused(entry):
             session.set_object(entry)
             entry = yield from finalizers.add(session, entry, spec.finalizer)
             if entry and entry.deleting:
                 self._is_finalizing, function = True, finalize
                 entry = entry if spec.finalizer in entry.finalizers() else None
         if entry is None:
+            return []
+        if self.is_paused(entry):
+            session.set_object(entry)
+            self._is_paused = session.wanted.has_waited = True
             return []
         if self._is_finalizing and given.has_daemon:
             self._put_off = wire.Done(self.run.id, "requeue", after=DAEMON_POLL_SECONDS)
@@ -55,6 +60,11 @@ class Reconciling(Handling[work.Reconcile]):
 
     def conclude(self, results: list[Any], error: BaseException | None) -> Steps[wire.Done]:
         return self._put_off or (yield from super().conclude(results, error))
+
+    def read_results(self, results: list[Any], done: wire.Done) -> None:
+        super().read_results(results, done)
+        if self._is_paused:
+            done.outcome = "paused"
 
     def write_last(self, done: wire.Done, error: BaseException | None) -> Steps[None]:
         session = self.session
@@ -90,6 +100,10 @@ class Reconciling(Handling[work.Reconcile]):
                 message = failures.public_summary(session, error)
                 is_permanent = isinstance(error, Permanent)
                 ready.note_failure(session, condition, reason, message, is_permanent)
+        elif self._is_paused:
+            ready.note_pause(session, condition)
+        elif self.wait:
+            ready.note_wait(session, condition, self.wait.reason, done.error)
         elif done.outcome == "requeue":
             ready.note_requeue(session, condition)
         elif self._was_called:

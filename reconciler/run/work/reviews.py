@@ -78,6 +78,11 @@ class _ReviewSession(Session):
             "Write from a controller."
         )
 
+    def check_may_track(self, call: str) -> None:
+        raise ValueError(
+            f"A hook must answer now, and is never called again. Use {call} in a controller."
+        )
+
 
 class _Answering(Execution):
     def __init__(self, host: RunHost, name: str, run: wire.Run, function: Handler) -> None:

@@ -13,7 +13,7 @@ from reconciler.api.operator import Operator, registry_of
 from reconciler.declared import AGGREGATE_KEY
 from reconciler.objects.entry import Entry
 from reconciler.objects.names import check_operator_name
-from reconciler.objects.resource import ResourceType
+from reconciler.objects.resource import ResourceType, object_key
 from reconciler.objects.values import Object, shown
 from reconciler.run.effects import Effects, Steps
 from reconciler.run.operations.status_write import flush
@@ -25,7 +25,7 @@ from reconciler.run.work.handling import Handling
 from reconciler.testing.fake.host import Failure, FakeHost, RecordedEvent
 from reconciler.testing.fake.server import Write
 from reconciler.testing.fake.work import FakeDispatcher
-from reconciler.typed.conversion import Kind, like, spelling_in, to_manifest
+from reconciler.typed.conversion import AnyObject, Kind, like, spelling_in, to_manifest
 from reconciler.typed.structs import Resource
 
 M = TypeVar("M")
@@ -94,6 +94,14 @@ class _Fake(Generic[M]):
             raise ValueError(f"times= takes a whole number up to a million, not {shown(times)}.")
         self._host.failures += [Failure(verb, self._resolve(kind).name, error)] * times
 
+    def make_ready(self, obj: AnyObject) -> None:
+        """Give the stored object the status that its controller would, once it is ready."""
+        self._host.pretend(to_manifest(obj), self._session.key, is_well=True)
+
+    def make_failed(self, obj: AnyObject) -> None:
+        """Give the stored object the status that its controller would, if its Pods kept failing."""
+        self._host.pretend(to_manifest(obj), self._session.key, is_well=False)
+
     def _resolve(self, kind: Kind) -> ResourceType:
         return self._host.drive(self._session, self._session.resolve(kind))
 
@@ -134,8 +142,8 @@ class _Fake(Generic[M]):
             session.set_object(entry)
             self._object = like(self._object, entry)
         self._connect(session)
-        if handling.failure is not None:
-            raise handling.failure
+        if raised := handling.failure or handling.wait:
+            raise raised
         self._dispatcher.note_success(ended.controller, handling.work)
         return results[0] if results else None
 
@@ -179,8 +187,15 @@ class _Fake(Generic[M]):
 
     @property
     def tracked(self) -> list[tuple[str, str]]:
-        """`(kind, key)` of each call of `track`."""
-        return [(entry.decode()["kind"], entry.key) for _, entry, _ in self._session.tracked]
+        """`(kind, key)` of each object that would wake the key. A list's key has `*` for a name."""
+        tracked = self._session.tracked
+        return [(entry.decode()["kind"], entry.key) for _, entry, _ in tracked.objects] + [
+            (
+                it.resource.kind,
+                it.key if isinstance(it, wire.Get) else object_key(it.namespace or "", "*"),
+            )
+            for it, _, _ in tracked.lists
+        ]
 
     @property
     def enqueued(self) -> list[tuple[str, str]]:

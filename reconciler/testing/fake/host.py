@@ -7,19 +7,21 @@ import msgspec
 
 from reconciler import wire
 from reconciler.declared import ALL_NAMESPACES
-from reconciler.errors import SetupError
+from reconciler.errors import NotFound, SetupError
 from reconciler.kube.events import EventContent
 from reconciler.kube.http import Response
 from reconciler.kube.steps import drive
 from reconciler.objects.entry import Entry
-from reconciler.objects.resource import ResourceType, object_key
+from reconciler.objects.resource import ResourceType, is_built_in, object_key, split_key
 from reconciler.objects.values import Object
 from reconciler.run.declarations import Declaration, Owned
 from reconciler.run.effects import Call, Step, Steps
 from reconciler.run.session import Session, parser_for
 from reconciler.testing.fake.kinds import FakeKinds
+from reconciler.testing.fake.patches import merged
 from reconciler.testing.fake.server import FakeServer
 from reconciler.typed.conversion import Kind, spelling_in
+from reconciler.workloads.pretending import pretended_status
 
 T = TypeVar("T")
 
@@ -72,6 +74,18 @@ class FakeHost:
         found = self.server.objects.get((resource.name, key))
         return _entry(resource, found) if found else None
 
+    def pretend(self, manifest: Object, own_key: str, *, is_well: bool) -> None:
+        resource, metadata = (
+            self.known.of(manifest["apiVersion"], manifest["kind"]),
+            manifest["metadata"],
+        )
+        namespace = metadata.get("namespace") or split_key(own_key)[0] or "default"
+        key = object_key(namespace if resource.namespaced else "", metadata.get("name", ""))
+        if not (stored := self.server.objects.get((resource.name, key))):
+            raise NotFound(404, "NotFound", f"{resource.kind} {key} does not exist")
+        status = pretended_status(stored, is_well=is_well)
+        self.server.seed(resource, key, merged(stored, {"status": status}) if status else stored)
+
     def owns(self, controller: str) -> list[Owned]:
         """A handler that a test calls by itself owns every kind that the fake holds."""
         if controller in self.controllers:
@@ -97,6 +111,16 @@ class FakeHost:
             self.missing_kinds.clear()
             self.kinds.clear()  # A write can teach a kind that a read had to guess.
 
+    def _serves(self, spelling: str) -> bool:
+        """A custom kind is served once the fake holds its CRD, or an object of it."""
+        try:
+            resource = self.known.resolve(spelling)
+        except SetupError:
+            return False
+        held = self.server.objects
+        has_crd = ("customresourcedefinitions.apiextensions.k8s.io", resource.name) in held
+        return is_built_in(resource.group) or has_crd or any(it == resource.name for it, _ in held)
+
     def _perform(self, session: Session, step: Step) -> Response | wire.Answer:
         match step:
             case Call(verb, resource):
@@ -110,6 +134,8 @@ class FakeHost:
                     return wire.Answer(resource=self.known.resolve(spelling))
                 except SetupError as error:
                     return wire.Answer(error=str(error))
+            case wire.Serves(spelling):
+                return wire.Answer(is_true=self._serves(spelling))
             case wire.Get():
                 return wire.Answer(live=[ALL_NAMESPACES])
             case wire.List(_, namespace):

@@ -10,10 +10,10 @@ from support.objects import widget
 
 from reconciler.errors import ApiError
 from reconciler.kube.apply_body import APPLY_PATCH
+from reconciler.kube.wire_forms import for_writing
 from reconciler.objects.entry import Parser
 from reconciler.objects.resource import ResourceType
 from reconciler.run.operations.managed_fields import is_applied
-from reconciler.run.operations.wire_forms import for_writing
 from reconciler.testing import eventually
 
 OURS = "test"

@@ -10,7 +10,7 @@ from support.objects import config_map, widget
 
 from reconciler import ObjectMeta
 from reconciler.kube.apply_body import as_json, encode_apply
-from reconciler.run.operations.wire_forms import for_patching, for_writing
+from reconciler.kube.wire_forms import for_patching, for_writing
 from reconciler.testing import FakeContext
 from reconciler.typed.conversion import to_builtins
 

@@ -1,0 +1,66 @@
+"""The examples of the guides to stages, immutable fields, pausing, optional kinds and settings."""
+
+import pytest
+from support.manual import Examples, service
+from support.objects import config_map, crd, custom_object
+
+from reconciler import Waiting
+from reconciler.testing import FakeContext
+
+
+@pytest.fixture
+def examples(tmp_path, monkeypatch):
+    return Examples(tmp_path, monkeypatch)
+
+
+def test_stages(examples):
+    shown = examples.load("stages.py")
+    ctx = FakeContext(custom_object("Shop", "blog", {"image": "shop:1"}))
+    for kind in ("deployments", "jobs"):
+        with pytest.raises(Waiting):
+            ctx.run(shown.app, shown.shop)
+        ctx.make_ready(*ctx.children(kind))
+    ctx.run(shown.app, shown.shop)
+    assert ctx.conditions["Ready"]["status"] == "True"
+    assert [write.kind for write in ctx.writes].count("Secret") == 1
+
+
+def test_immutable_fields(examples):
+    shown = examples.load("migrations.py")
+    ctx = FakeContext(config_map("a", {"image": "one"}, labels={"migration": ""}))
+    ctx.run(shown.app, shown.migration)
+    assert ctx.children("jobs")
+
+
+def test_pausing(examples):
+    shown = examples.load("pausing.py")
+    for annotations, children in (({"shops/paused": "true"}, 0), ({}, 1)):
+        ctx = FakeContext(custom_object("Shop", "blog", annotations=annotations))
+        ctx.run(shown.app, shown.shop)
+        assert len(ctx.children("configmaps")) == children
+
+
+def test_optional_kinds(examples):
+    shown = examples.load("monitors.py")
+    for crds in ([], [crd("ServiceMonitor", group="monitoring.coreos.com")]):
+        ctx = FakeContext(service("a", labels={"monitored": ""}), objects=crds)
+        ctx.run(shown.app, shown.monitor)
+        assert len(ctx.writes) == len(crds)
+
+
+def test_settings(examples):
+    shown = examples.load("settings.py")
+    ctx = FakeContext(
+        custom_object("Shop", "blog"), objects=[config_map("shops", {"image": "new"})]
+    )
+    ctx.run(shown.app, shown.shop)
+    assert ctx.status["image"] == "new"
+
+
+def test_tracking_a_list(examples):
+    shown = examples.load("counter.py")
+    ctx = FakeContext(
+        custom_object("Count", "a", {"kind": "configmaps"}), objects=[config_map("a")]
+    )
+    ctx.run(shown.app, shown.count)
+    assert (ctx.status, ctx.tracked) == ({"objects": 1}, [("ConfigMap", "default/*")])
