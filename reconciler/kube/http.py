@@ -20,6 +20,7 @@ FIRST_RETRY_DELAY = 0.1
 MAX_RETRY_DELAY = 2.0
 # Priority and Fairness may queue a request for 15 s before it serves it or answers 429.
 BUSY_SERVER_TIMEOUT = 20.0
+_NOT_SERVED = ("the server could not find the requested resource", "404 page not found")
 _REASONS = {status.value: status.phrase.replace(" ", "") for status in HTTPStatus}
 
 
@@ -195,6 +196,12 @@ def error_from(request: Request, response: Response) -> ApiError:
     error = error_type(response.status, reason, message)
     error.retry_after = response.retry_after
     return error
+
+
+def is_of_ending_kind(error: ApiError) -> bool:
+    """Whether the request's kind is not served, or its CRD is being deleted."""
+    is_unserved = error.status == 404 and error.message.startswith(_NOT_SERVED)
+    return is_unserved or "while custom resource definition is terminating" in error.message
 
 
 def unknown_fields_error(status: int, fields: Sequence[str]) -> UnknownFields:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from reconciler.errors import ApiError, NotFound, Waiting
+from reconciler.kube.http import is_of_ending_kind
 from reconciler.objects.entry import Entry
 from reconciler.objects.marks import hide_marks
 from reconciler.objects.resource import ResourceType, split_key
@@ -15,8 +16,6 @@ from reconciler.run.operations.children import is_kind, is_made_here, served
 from reconciler.run.session import Session
 from reconciler.typed.conversion import Kind, from_entry, selector_text, spelling_in, to_manifest
 from reconciler.wire import List, MayPrune
-
-_NOT_SERVED = ("the server could not find the requested resource", "404 page not found")
 
 
 class _Search(NamedTuple):
@@ -102,8 +101,7 @@ def _is_routine(error: BaseException) -> bool:
     """Handlers catch these around one call, to make a child only once or only where they can."""
     if not isinstance(error, ApiError):
         return False
-    is_unserved = error.status == 404 and error.message.startswith(_NOT_SERVED)
-    return is_unserved or error.reason in ("AlreadyExists", "UnknownKind")
+    return is_of_ending_kind(error) or error.reason in ("AlreadyExists", "UnknownKind")
 
 
 def _may_delete(session: Session) -> bool:

@@ -4,6 +4,7 @@ import threading
 import time
 
 from reconciler import wire
+from reconciler.declared import ControllerSpec
 from reconciler.errors import (
     ApiError,
     Conflict,
@@ -14,6 +15,7 @@ from reconciler.errors import (
     Undecodable,
     Waiting,
 )
+from reconciler.kube.http import is_of_ending_kind
 from reconciler.log_once import LogOnce
 from reconciler.objects.resource import split_key
 from reconciler.run.operations import events
@@ -59,10 +61,13 @@ def log_error(session: Session, error: BaseException) -> None:
         session.log.error("Failed again: %s", summary)
 
 
-def is_race(session: Session, error: BaseException, backoff: tuple[float, float] | None) -> bool:
-    if not (isinstance(error, Conflict) and error.reason != "NotOwned"):
+def is_race(session: Session, error: BaseException, spec: ControllerSpec) -> bool:
+    is_conflict = isinstance(error, Conflict) and error.reason != "NotOwned"
+    # An optional kind's objects go a moment before discovery shows that it has gone.
+    has_lost_kind = isinstance(error, ApiError) and is_of_ending_kind(error)
+    if not (is_conflict or (has_lost_kind and any(watch.optional for watch in spec.watches))):
         return False
-    first = backoff[0] if backoff else 0
+    first = spec.backoff[0] if spec.backoff else 0
     is_early = session.attempt < QUIET_CONFLICTS
     return is_early and first * (2 ** (session.attempt - 1) - 1) < QUIET_SECONDS
 

@@ -107,8 +107,8 @@ class Handling(Execution, Generic[W]):
 
     def is_quiet(self, error: BaseException) -> bool:
         """Whether this failure is routine, and so worth no line in the log and no Event."""
-        backoff = self.declaration.spec.backoff
-        return failures.is_race(self.session, error, backoff) or self.ends_anyway(error)
+        spec = self.declaration.spec
+        return failures.is_race(self.session, error, spec) or self.ends_anyway(error)
 
     def ends_anyway(self, error: BaseException) -> bool:
         return failures.is_own_ending(self.session, error)

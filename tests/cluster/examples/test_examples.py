@@ -78,7 +78,7 @@ def test_gateway_table_follows_routes_and_services(kube, namespace, run_example)
     assert operator.stop() == 0
 
 
-def test_bundle_mends_drift_and_prunes_what_it_no_longer_lists(kube, run_example):
+def test_bundle_mends_drift_and_prunes_what_it_no_longer_lists(kube, run_example, ready_workloads):
     def change_resources(**operation):
         kube.patch("bundles.example.org", "cache", [operation])
 

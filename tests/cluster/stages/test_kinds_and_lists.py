@@ -37,6 +37,13 @@ SOURCE = """
 
 def test_kinds_come_and_go_without_a_warning(lab, kube, control_plane, tmp_path):
     group, control = f"{kube.namespace}.example.com", f"--control={tmp_path}/s"
+
+    def ask(*words):
+        return run_command(*words, control, cwd=tmp_path).stdout
+
+    def late_waits():
+        return "has waited for" in ask("explain", "widgets", f"{kube.namespace}/late")
+
     flags = control, "--metrics-bind-address=127.0.0.1:0"
     operator = lab.run(SOURCE.replace("GROUP", group), *flags, rbac=True)
     kube.create(widget("maps", {"kind": "configmaps"}))
@@ -45,14 +52,9 @@ def test_kinds_come_and_go_without_a_warning(lab, kube, control_plane, tmp_path)
     lab.wait_for_records(names=["a"])
 
     kube.create(widget("late", {"kind": f"extras.{group}"}))
-    eventually(
-        lambda: (
-            "has waited for"
-            in run_command("explain", "widgets", f"{kube.namespace}/late", control).stdout
-        )
-    )
-    assert re.search(r"WAITING\n.*/late  No extras", run_command("top", control).stdout)
-    status = json.loads(run_command("status", "--json", control).stdout)
+    eventually(late_waits)
+    assert re.search(r"WAITING\n.*/late  No extras", ask("top"))
+    status = json.loads(ask("status", "--json"))
     assert {check["state"] for check in status["checks"]} == {"ok"}
     address = re.search(r"http://\S+/metrics", operator.log)[0]
     assert (
@@ -67,11 +69,6 @@ def test_kinds_come_and_go_without_a_warning(lab, kube, control_plane, tmp_path)
     kube.patch(f"extras.{group}", "x", {"metadata": {"annotations": {"test/paused": "true"}}})
     lab.wait_for_records(extra="stopped")
     kube.delete("crds", f"extras.{group}")
-    eventually(
-        lambda: (
-            "has waited for"
-            in run_command("explain", "widgets", f"{kube.namespace}/late", control).stdout
-        )
-    )
+    eventually(late_waits)
     assert len(lab.records(extra="started")) == 1
     assert not re.search("WARNING|ERROR", operator.log)
