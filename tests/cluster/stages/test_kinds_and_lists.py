@@ -56,7 +56,7 @@ def test_kinds_come_and_go_without_a_warning(lab, kube, control_plane, tmp_path)
     assert re.search(r"WAITING\n.*/late  No extras", ask("top"))
     status = json.loads(ask("status", "--json"))
     assert {check["state"] for check in status["checks"]} == {"ok"}
-    address = re.search(r"http://\S+/metrics", operator.log)[0]
+    address = "http://{}/metrics".format(re.search(r"/metrics.* on (\S+)\.\s", operator.log)[1])
     assert (
         'reconciler_waiting_keys{controller="widgets"} 1'
         in urllib.request.urlopen(address).read().decode()
