@@ -182,7 +182,7 @@ class AsyncContext(BaseContext[Awaitable[None]]):
         await self._drive_write(flush(self._session))
 
     async def serves(self, kind: Kind) -> bool:
-        return bool(await self._drive(waking.serves(self._session, kind)))
+        return bool(await self._drive(self._session.serves(kind)))
 
     async def enqueue(self, controller: str, key: str) -> bool:
         return bool(await self._drive(waking.enqueue(self._session, controller, key)))

@@ -294,7 +294,7 @@ class Context(BaseContext[None]):
 
     def serves(self, kind: Kind) -> bool:
         """Whether the server offers this kind now. A change of the answer wakes this key."""
-        return bool(self._drive(waking.serves(self._session, kind)))
+        return bool(self._drive(self._session.serves(kind)))
 
     def enqueue(self, controller: str, key: str) -> bool:
         """Wake a key of any controller. In a task, False if it is another replica's."""

@@ -25,6 +25,7 @@ MAX_FIELD_BYTES = 8190  # For the URL, and for each header.
 MAX_HEADERS = 128
 MAX_UNPARSED_BYTES = 2**16  # The parser keeps an unfinished header to itself.
 MAX_UNSENT_BYTES = 2**16  # A client that has left more than this unread gets no further answer.
+CHECKED_BYTES = 2**14  # The server may refuse a body each time that it has grown by this much.
 BODY_SECONDS = 10
 IDLE_SECONDS = 3630  # Longer than clients keep a connection, so that they are the ones to close it.
 LINGER_SECONDS = 1  # A client that is still sending would otherwise miss its refusal.
@@ -55,7 +56,7 @@ class HttpServer(ABC):
 
     @abstractmethod
     def refusal(self, request: HttpRequest) -> HttpReply | None:
-        """It is asked after the headers and after each part of the body, which it must bound."""
+        """It must bound the body. It is asked after the headers, as that grows, and at its end."""
 
     @abstractmethod
     async def answer(self, request: HttpRequest) -> HttpReply:
@@ -171,20 +172,26 @@ class HttpConnection(asyncio.Protocol):
         self._wants_keep_alive = self._parser.should_keep_alive()
         too_slow = HttpReply(408, b"The body came too slowly.\n")
         self._set_timer(self._loop.call_later(BODY_SECONDS, self._refuse, too_slow))
-        self.on_body(b"")
+        self._check(self.request)
 
     def on_body(self, part: bytes) -> None:
         assert self.request is not None
         self._unparsed_bytes = 0
-        self.request.body += part
-        if refusal := self._server.refusal(self.request):
-            self._refuse(refusal)
-            raise _NoMoreRequests
+        body = self.request.body
+        body += part
+        if len(body) % CHECKED_BYTES < len(part):  # A client may send each byte as a part.
+            self._check(self.request)
 
     def on_message_complete(self) -> None:
         assert self.request is not None
+        self._check(self.request)
         self._set_timer(None)
         self.answering = self._loop.create_task(self._answer(self.request))
+
+    def _check(self, request: HttpRequest) -> None:
+        if refusal := self._server.refusal(request):
+            self._refuse(refusal)
+            raise _NoMoreRequests
 
     # Replying.
 

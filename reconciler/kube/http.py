@@ -198,6 +198,14 @@ def error_from(request: Request, response: Response) -> ApiError:
     return error
 
 
+def causes_in(response: Response) -> list[StatusCause]:
+    try:
+        details = msgspec.json.decode(response.body, type=ApiStatus).details
+    except ValueError:
+        return []
+    return details.causes if details else []
+
+
 def is_of_ending_kind(error: ApiError) -> bool:
     """Whether the request's kind is not served, or its CRD is being deleted."""
     is_unserved = error.status == 404 and error.message.startswith(_NOT_SERVED)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from reconciler.declared import ControllerSpec, HookSpec
@@ -26,6 +27,10 @@ class Declaration:
     mappers: list[tuple[Kind, Handler]] = field(default_factory=list)
     kinds: list[Kind] = field(default_factory=list)  # Every kind that it names.
     owned: list[Owned] = field(default_factory=list)
+
+    @cached_property
+    def optional_kinds(self) -> frozenset[str]:
+        return frozenset(watch.kind for watch in self.spec.watches if watch.optional)
 
 
 @dataclass(frozen=True)

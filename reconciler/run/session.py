@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import lru_cache
 from typing import Any
 
@@ -16,7 +16,7 @@ from reconciler.run.effects import Call, ClientCall, Effects, Steps, at_once
 from reconciler.run.gathered import GatheredStatus, OwnWrites, Tracked, WantedChildren
 from reconciler.run.host import RunHost
 from reconciler.typed.conversion import Kind, spelling_of
-from reconciler.wire import Answer, Get, Question, Resolve, UnknownWrite, Wrote
+from reconciler.wire import Answer, Get, Question, Resolve, Serves, UnknownWrite, Wrote
 
 parser_for = lru_cache(maxsize=256)(Parser)
 _warnings = LogOnce()
@@ -38,6 +38,7 @@ class Session:
     generation = 0  # That of `given`, raised by this run's own changes and no others.
     own_is_gone = False
     own_may_be_old = False  # The handler was given a state that need not be the latest.
+    optional_kinds: Collection[str] = ()  # As the controller has spelled them.
     has_ended = False
     is_stopping: Callable[[], bool] = bool  # It tells whether `ctx.stopping` is set.
 
@@ -144,6 +145,18 @@ class Session:
                 raise NotFound(404, "UnknownKind", answer.error or spelling)
             resource = self.host.kinds[spelling] = answer.resource
         return resource
+
+    def serves(self, kind: Kind) -> Steps[bool]:
+        spelling = spelling_of(kind)
+        self.host.learn_kind(kind)
+        answer: Answer = yield from self.effects.perform(Serves(spelling))
+        if answer.unavailable:  # To say no would have the handler prune that kind's children.
+            raise NoAnswer(answer.error or spelling, sent=False)
+        if answer.error is not None:
+            raise ValueError(answer.error)
+        if answer.is_true:
+            self.host.missing_kinds.discard(kind)
+        return answer.is_true
 
     def resolve_own(self) -> Steps[ResourceType]:
         assert self.kind is not None

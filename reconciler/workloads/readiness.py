@@ -58,6 +58,12 @@ def readiness_of(manifest: Object) -> Readiness:
     return _READY if is_ready else _progressing(_quoting("is not ready", ready))
 
 
+def fails_with_time(manifest: Object) -> bool:
+    """Whether its verdict may change although the object does not."""
+    scheduled = condition_of(_part(manifest, "status"), "PodScheduled")
+    return manifest["kind"] == "Pod" and scheduled.get("reason") == "Unschedulable"
+
+
 def group_of(manifest: Object) -> str:
     return str(manifest["apiVersion"]).rpartition("/")[0]
 
@@ -129,6 +135,7 @@ def _pod(spec: Object, status: Object, metadata: Object) -> Readiness:
         age = datetime.now(UTC) - datetime.fromisoformat(born)
         if age.total_seconds() > SECONDS_TO_SCHEDULE:
             return _failed("cannot be scheduled", scheduled)
+        return _progressing(_quoting("waits for a node", scheduled))
     return _progressing("runs, but is not ready" if phase == "Running" else "has not started")
 
 

@@ -4,11 +4,9 @@ import re
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-import msgspec
-
 from reconciler.errors import ApiError, Conflict
 from reconciler.kube.apply_body import APPLY_PATCH, encode_apply
-from reconciler.kube.http import ApiStatus, Request, Response, error_from
+from reconciler.kube.http import Request, Response, causes_in, error_from
 from reconciler.kube.patches import MERGE_PATCH
 from reconciler.kube.wire_forms import for_writing
 from reconciler.objects.entry import Entry, version_number
@@ -315,12 +313,10 @@ def _refuse_field_in_the_way(
     manifest: Object, current: Entry, request: Request, response: Response
 ) -> None:
     """The server objects to a field that the handler never wrote, so its message would mislead."""
-    try:
-        details = msgspec.json.decode(response.body, type=ApiStatus).details
-        stored = current.decode()
-    except ValueError:
+    if current.unreadable:
         return
-    for cause in details.causes if details else ():
+    stored = current.decode()
+    for cause in causes_in(response):
         is_unwanted = cause.reason in ("FieldValueForbidden", "FieldValueInvalid")
         if not is_unwanted or "immutable" in cause.message:
             continue

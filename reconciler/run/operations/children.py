@@ -20,9 +20,11 @@ def is_child(session: Session, manifest: Object) -> bool:
 
 
 def is_made_here(session: Session, child: Entry) -> bool:
-    maker = child.annotations().get(session.host.operator_name + MADE_BY)
+    annotations = child.annotations()
+    if annotations.get(session.host.operator_name + MADE_BY) == session.controller:
+        return True
     # The children that a unit test gives to a fake context have no mark.
-    return maker == session.controller or not (maker or session.host.has_every_object)
+    return not (session.host.has_every_object or any(it.endswith(MADE_BY) for it in annotations))
 
 
 def maker_mark(session: Session, current: Entry | None) -> dict[str, str]:

@@ -4,6 +4,7 @@ from reconciler.errors import Conflict
 from reconciler.run.effects import Steps
 from reconciler.run.operations import ownership, writing
 from reconciler.run.operations.reading import fetch, fetch_live
+from reconciler.run.operations.recreating import wait_until_gone
 from reconciler.run.operations.writing import M
 from reconciler.run.session import Session
 from reconciler.typed.conversion import like, to_manifest
@@ -26,4 +27,6 @@ def ensure(session: Session, obj: M, owned: bool) -> Steps[M]:
     if must_be_ours and not ownership.is_controller(session, current):
         cure = "Choose another name, delete it, or pass owned=False to use it as it is"
         raise ownership.not_owned(session, resource, current, cure)
+    if current.deleting and not (session.own and session.own.deleting):
+        wait_until_gone(session, resource, current)
     return like(obj, current)

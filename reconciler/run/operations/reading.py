@@ -19,7 +19,7 @@ from reconciler.objects.selectors import name_selector
 from reconciler.objects.values import check_text, shown
 from reconciler.run.effects import Call, Steps
 from reconciler.run.session import Session, parser_for
-from reconciler.typed.conversion import Kind, from_entry, selector_text, to_builtins
+from reconciler.typed.conversion import Kind, from_entry, selector_text, spelling_of, to_builtins
 from reconciler.typed.spelling import check_path
 from reconciler.wire import Answer, Get, List, Missed, Saw
 
@@ -27,6 +27,8 @@ MANY_OBJECTS = 200
 
 
 def get(session: Session, kind: Kind, name: str, namespace: str | None, live: bool) -> Steps[Any]:
+    if session.optional_kinds and (yield from _is_absent(session, kind)):
+        return None
     resource = yield from session.resolve(kind)
     key = key_for(session, resource, name, namespace)
     session.want(resource, key)
@@ -50,6 +52,8 @@ def list_(
 ) -> Steps[list[Any]]:
     if track:
         session.check_may_track("track=True")
+    if session.optional_kinds and (yield from _is_absent(session, kind)):
+        return []
     resource = yield from session.resolve(kind)
     namespace = _spelled_out(session, namespace)
     namespace = check_namespace(namespace) if namespace not in (None, "") else None
@@ -76,9 +80,16 @@ def list_(
 def children(session: Session, kind: Kind) -> Steps[list[Any]]:
     if session.own is None:
         raise ValueError("This run has no object of its own, so it has no children. Use ctx.list.")
+    if session.optional_kinds and (yield from _is_absent(session, kind)):
+        return []
     resource = yield from session.resolve(kind)
     question = List(resource, split_key(session.key)[0] or None, owner=session.own.uid)
     return _decoded_list(session, kind, question, (yield from list_entries(session, question)))
+
+
+def _is_absent(session: Session, kind: Kind) -> Steps[bool]:
+    """An optional kind that is not installed simply has no objects."""
+    return spelling_of(kind) in session.optional_kinds and not (yield from session.serves(kind))
 
 
 def key_for(session: Session, resource: ResourceType, name: object, namespace: str | None) -> str:

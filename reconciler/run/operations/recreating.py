@@ -1,12 +1,12 @@
 """`apply(recreate=)`: deleting a child and making it again, when it cannot be changed."""
 
 import re
-from typing import Literal
+from typing import Literal, NoReturn
 
 from msgspec.json import encode
 
 from reconciler.errors import ApiError, Waiting
-from reconciler.kube.http import Response
+from reconciler.kube.http import Response, StatusCause, causes_in
 from reconciler.objects.entry import Entry
 from reconciler.objects.paths import path
 from reconciler.objects.resource import ResourceType
@@ -28,8 +28,8 @@ _PRECIOUS = {
 }
 # Each kind has its own words for it, and the author of a CRD may choose any.
 _IMMUTABLE = re.compile(
-    rb"immutable|(may not|cannot|can't|must not) (be )?(change|updat|modif)"
-    rb"|updates to [^:]{1,300} (are|is) forbidden|updates may not",
+    r"immutable|(may not|cannot|can't|must not) (be )?(change|updat|modif)"
+    r"|updates to [^:]{1,300} (are|is) forbidden|updates may not",
     re.IGNORECASE,
 )
 _CLAIMS_WHEN_DELETED = path("spec.persistentVolumeClaimRetentionPolicy.whenDeleted")
@@ -51,14 +51,22 @@ def check_option(recreate: object, resource: ResourceType, is_child: bool) -> No
 
 
 def could_help(resource: ResourceType, response: Response) -> bool:
-    is_immutable = response.status == 422 and _IMMUTABLE.search(response.body)
-    return bool(is_immutable) and resource.name not in _PRECIOUS
+    if response.status != 422 or resource.name in _PRECIOUS:
+        return False
+    return any(_IMMUTABLE.search(_without_value(cause)) for cause in causes_in(response))
+
+
+def _without_value(cause: StatusCause) -> str:
+    """A value that the server quotes may hold any words."""
+    if cause.reason == "FieldValueForbidden":
+        return cause.message.partition("\n")[0]
+    return cause.message.rpartition(": ")[2]
 
 
 def with_advice(error: ApiError) -> ApiError:
     cure = (
-        "To have it deleted and made again, pass recreate=True to ctx.apply, or "
-        "recreate='Orphan' to keep its dependents"
+        "To have it deleted and made again, pass recreate='Orphan' to ctx.apply. Or pass "
+        "recreate=True, which also deletes all that it owns"
     )
     return ApiError(error.status, error.reason, f"{error.message.rstrip('.')}. {cure}")
 
@@ -84,12 +92,16 @@ def make_room(
             session.log.info("%s %s is deleted, to be made again.", resource.kind, current.key)
     latest = yield from fetch_live(session, resource, current.key)
     if latest and latest.deleting:
-        message = f"{resource.kind} {current.key} is being deleted, to be made again."
-        if not session.can_track():
-            raise Waiting(message, after=POLL_SECONDS)
-        track_manifest(session, latest.decode(), "any")
-        raise Waiting(message)
+        wait_until_gone(session, resource, latest)
     return latest
+
+
+def wait_until_gone(session: Session, resource: ResourceType, child: Entry) -> NoReturn:
+    message = f"{resource.kind} {child.key} is being deleted, to be made again."
+    if not session.can_track():
+        raise Waiting(message, after=POLL_SECONDS)
+    track_manifest(session, child.decode(), "any")
+    raise Waiting(message)
 
 
 def _check_would_be_accepted(
@@ -106,6 +118,8 @@ def _check_would_be_accepted(
             response.raise_for_status(call.request)
         except ApiError as error:
             message = (
-                f"{resource.kind} {key} stays, since its successor is refused: {error.message}"
+                f"{resource.kind} {key} stays, since its successor is refused: "
+                f"{error.message.rstrip('.')}. If only the old one is in the way, as with its port "
+                "or its share of a quota, delete that by hand"
             )
             raise ApiError(error.status, error.reason, message) from None

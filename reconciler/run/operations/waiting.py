@@ -8,7 +8,7 @@ from reconciler.run.operations.waking import track_manifest
 from reconciler.run.session import Session
 from reconciler.text import some
 from reconciler.typed.conversion import to_manifest
-from reconciler.workloads.readiness import readiness_of
+from reconciler.workloads.readiness import SECONDS_TO_SCHEDULE, fails_with_time, readiness_of
 
 
 def wait_for(session: Session, objects: Sequence[object]) -> None:
@@ -16,7 +16,8 @@ def wait_for(session: Session, objects: Sequence[object]) -> None:
     if any(isinstance(obj, list | tuple) for obj in objects):
         raise ValueError("wait_for takes each object by itself. Write ctx.wait_for(*objects).")
     found: dict[str, list[str]] = {"Ready": [], "Progressing": [], "Failed": []}
-    for manifest in [to_manifest(obj) for obj in objects if obj is not None]:
+    manifests = [to_manifest(obj) for obj in objects if obj is not None]
+    for manifest in manifests:
         track_manifest(session, manifest, "any")  # Also if it is ready, since that may end.
         state, message = readiness_of(manifest)
         found[state].append(f"{name_of(manifest)} {message}")
@@ -24,8 +25,11 @@ def wait_for(session: Session, objects: Sequence[object]) -> None:
         found["Progressing"].append(_track_missing(session))
     if found["Failed"] or found["Progressing"]:
         session.wanted.has_waited = True
-        error = Permanent if found["Failed"] else Waiting
-        raise error(f"{some(found['Failed'] or found['Progressing'])}.")
+    if found["Failed"]:
+        raise Permanent(f"{some(found['Failed'])}.")
+    if found["Progressing"]:
+        after = SECONDS_TO_SCHEDULE if any(map(fails_with_time, manifests)) else None
+        raise Waiting(f"{some(found['Progressing'])}.", after=after)
 
 
 def name_of(manifest: Object) -> str:
@@ -38,4 +42,5 @@ def _track_missing(session: Session) -> str:
     if not missing:
         raise ValueError("wait_for was given None. Pass what ctx.apply or ctx.get returned.")
     session.tracked.lists += [(question, [], 0) for question in missing]
-    return f"{missing[-1].resource.kind} {missing[-1].key} does not exist"
+    names = [f"{one.resource.kind} {one.key}" for one in missing]
+    return f"{some(names)} {'do' if names[1:] else 'does'} not exist"

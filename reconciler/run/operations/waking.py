@@ -1,4 +1,4 @@
-"""`track`, `serves`, `enqueue` and `set_namespaces`: a run's say in what runs next."""
+"""`track`, `enqueue` and `set_namespaces`: a run's say in what runs next."""
 
 from collections.abc import Hashable, Iterable
 from typing import cast
@@ -6,7 +6,6 @@ from typing import cast
 import msgspec
 
 from reconciler.declared import OWN_NAMESPACE
-from reconciler.kube.http import NoAnswer
 from reconciler.objects.entry import Entry, version_number
 from reconciler.objects.filters import Filter, On, check_filter
 from reconciler.objects.names import check_namespaces
@@ -16,14 +15,12 @@ from reconciler.objects.values import Object, check_text
 from reconciler.run.effects import Steps
 from reconciler.run.operations.children import is_kind
 from reconciler.run.session import Session
-from reconciler.typed.conversion import Kind, spelling_in, spelling_of, to_manifest
+from reconciler.typed.conversion import spelling_in, to_manifest
 from reconciler.typed.spelling import check_path
 from reconciler.wire import (
-    Answer,
     Enqueue,
     Get,
     Read,
-    Serves,
     SetNamespaces,
     Track,
     TrackList,
@@ -94,19 +91,6 @@ def _declared_watch(session: Session, question: Read, entry: Entry | None) -> St
         if fits and (yield from is_kind(session, watch.kind, question.resource)):
             return Within(pinned is not None, watch.labels, watch.fields)
     return Within()
-
-
-def serves(session: Session, kind: Kind) -> Steps[bool]:
-    spelling = spelling_of(kind)
-    session.host.learn_kind(kind)
-    answer: Answer = yield from session.effects.perform(Serves(spelling))
-    if answer.unavailable:  # To say no would have the handler prune that kind's children.
-        raise NoAnswer(answer.error or spelling, sent=False)
-    if answer.error is not None:
-        raise ValueError(answer.error)
-    if answer.is_true:
-        session.host.missing_kinds.discard(kind)
-    return answer.is_true
 
 
 def enqueue(session: Session, controller: str, key: str) -> Steps[bool]:

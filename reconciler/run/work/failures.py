@@ -61,6 +61,17 @@ def log_error(session: Session, error: BaseException) -> None:
         session.log.error("Failed again: %s", summary)
 
 
+def meant_by(group: ExceptionGroup[Exception]) -> Exception:
+    """A TaskGroup wraps what its tasks raise. That must not turn a wait into a failure."""
+    meant = Temporary, Permanent, Waiting  # The first of these that a task has raised decides.
+    if group.split(meant)[1] is not None:
+        return group
+    found: Exception = next(filter(None, (group.subgroup(type_) for type_ in meant)))
+    while isinstance(found, ExceptionGroup):
+        found = found.exceptions[0]
+    return found
+
+
 def is_race(session: Session, error: BaseException, spec: ControllerSpec) -> bool:
     is_conflict = isinstance(error, Conflict) and error.reason != "NotOwned"
     # An optional kind's objects go a moment before discovery shows that it has gone.

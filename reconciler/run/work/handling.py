@@ -44,6 +44,7 @@ class Handling(Execution, Generic[W]):
         super().__init__(run, session, declaration.handler)
         self.work = cast(W, run.work)
         self.declaration = declaration
+        session.optional_kinds = declaration.optional_kinds
         session.wanted.shared_kinds = run.shared_kinds
         if run.ahead:
             self._ahead = AnswersAhead(run.ahead, run.ahead_until)
@@ -53,6 +54,8 @@ class Handling(Execution, Generic[W]):
 
     def conclude(self, results: list[Any], error: BaseException | None) -> Steps[wire.Done]:
         session, done = self.session, wire.Done(self.run.id, "success")
+        if isinstance(error, ExceptionGroup):
+            error = failures.meant_by(error)
         try:
             if error is None:
                 self.read_results(results, done)

@@ -32,7 +32,8 @@ def note_pause(session: Session, ready: ReadyCondition) -> None:
     if session.own and not session.own.unreadable:
         message = f"The annotation {session.host.operator_name}/paused is set."
         stamp = condition_of(status_of(session.own), ready.type).get(OBSERVED)
-        session.generation, ready.all_types = stamp if type(stamp) is int else 0, ()
+        session.generation = stamp if type(stamp) is int else 0
+        ready.has_own_observed = True  # So `status.observedGeneration` is left alone too.
         set_condition(session, ready.type, None, PAUSED, message)
 
 

@@ -78,21 +78,33 @@ class _Fake(Generic[M]):
             session = Session(host, 0, operator, entry.key, attempt, kind)
             session.set_object(entry)
             self._object = like(obj, entry)
-        self._dispatcher = FakeDispatcher(resource, self._resolve)
+        self._dispatcher, self._first_attempt = FakeDispatcher(resource, self._resolve), attempt
+        host.may_prune = self._dispatcher.may_prune
         self._connect(session)
 
     def _connect(self, session: Session) -> None:
         raise NotImplementedError
 
-    def fail(self, verb: str, kind: Kind, error: BaseException, times: int = 1) -> None:
-        """Make the next `times` requests of this verb on this kind raise the error."""
+    def fail(
+        self,
+        verb: str,
+        kind: Kind,
+        error: BaseException,
+        times: int = 1,
+        *,
+        subresource: str | None = None,
+    ) -> None:
+        """Make the next `times` requests of this verb on this kind raise the error.
+
+        With `subresource="status"`, only writes of the status count.
+        """
         if verb not in _VERBS:
             raise ValueError(f"{shown(verb)} is no verb. Choose from: {', '.join(_VERBS)}.")
         if not isinstance(error, BaseException):
             raise ValueError("fail takes an exception, such as ApiError(500, 'InternalError', '').")
         if type(times) is not int or not 0 <= times <= 1_000_000:
             raise ValueError(f"times= takes a whole number up to a million, not {shown(times)}.")
-        self._host.failures += [Failure(verb, self._resolve(kind).name, error)] * times
+        self._host.failures += [Failure(verb, self._resolve(kind).name, subresource, error)] * times
 
     def make_ready(self, obj: AnyObject) -> None:
         """Give the stored object the status that its controller would, once it is ready."""
@@ -112,15 +124,17 @@ class _Fake(Generic[M]):
         host, registry, before = self._host, registry_of(app), self._session
         for kind in registry.kinds():
             host.learn_kind(kind)
-        controller = self._dispatcher.controller_of(registry, handler)
+        controller = self._dispatcher.controller_of(registry, handler, self._stored())
         if is_async(handler) != isinstance(self, AsyncContext):
             fake = "FakeAsyncContext" if is_async(handler) else "FakeContext"
             raise ValueError(f"Controller {controller.spec.name} needs a {fake}.")
-        work = self._dispatcher.work_for(registry, controller, self._stored())
-        if work is None:
+        host.drive(before, flush(before))  # The test may have set a status to begin with.
+        run = self._dispatcher.run_of(
+            registry, controller, before.key, self._stored(), self._first_attempt
+        )
+        if run is None:
             return None
         host.operator_name, host.controllers = registry.name, registry.declarations
-        run = wire.Run(0, controller.spec.name, before.key, before.attempt, work)
         handling = handling_of(host, run)
         self._before_run = before
         self._connect(handling.session)
@@ -134,9 +148,10 @@ class _Fake(Generic[M]):
         """Conclude the run, and leave a context through which the test can look and edit."""
         __tracebackhide__ = True
         ended, before = handling.session, self._before_run
-        self._host.drive(ended, handling.conclude(results, error))
-        attempt = 1 if handling.failure is None else ended.attempt + 1
-        session = Session(self._host, 0, ended.controller, ended.key, attempt, before.kind)
+        done = self._host.drive(ended, handling.conclude(results, error))
+        attempt = self._dispatcher.note_end(handling.run, done)
+        # What the test writes from now on is not the controller's, which must not prune it.
+        session = Session(self._host, 0, before.controller, ended.key, attempt, before.kind)
         session.tracked = ended.tracked
         if entry := self._stored() or ended.own:
             session.set_object(entry)
@@ -144,7 +159,6 @@ class _Fake(Generic[M]):
         self._connect(session)
         if raised := handling.failure or handling.wait:
             raise raised
-        self._dispatcher.note_success(ended.controller, handling.work)
         return results[0] if results else None
 
     def _stored(self) -> Entry | None:
@@ -250,5 +264,7 @@ class FakeAsyncContext(_Fake[M], AsyncContext):
             await asyncio.sleep(0)  # Other tasks get their turn, as during a real request.
             return self._host.drive(session, steps)
 
-        stopping = self.stopping if hasattr(self, "_session") else asyncio.Event()
+        stopping = asyncio.Event()  # A new one, since the next run may be on another event loop.
+        if hasattr(self, "_session") and self.stopping.is_set():
+            stopping.set()
         AsyncContext.__init__(self, session, drive, stopping)

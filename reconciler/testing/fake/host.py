@@ -1,6 +1,6 @@
 """Stands in for the worker and the dispatcher: it carries out a run's steps from memory."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -35,6 +35,7 @@ class RecordedEvent(NamedTuple):
 class Failure(NamedTuple):
     verb: str
     resource: str
+    subresource: str | None  # None stands for any.
     error: BaseException
 
 
@@ -42,6 +43,7 @@ class FakeHost:
     """The `RunHost` of a unit test. It knows no controller until one is run."""
 
     has_every_object = False
+    may_prune: Callable[[str, wire.MayPrune], bool]
 
     def __init__(self, operator_name: str, state: Any, api_client: Any) -> None:
         self.operator_name = operator_name
@@ -123,9 +125,12 @@ class FakeHost:
 
     def _perform(self, session: Session, step: Step) -> Response | wire.Answer:
         match step:
-            case Call(verb, resource):
+            case Call(verb, resource, _, subresource):
                 for failure in self.failures:
-                    if failure[:2] == (verb, resource.name):
+                    if failure[:2] == (verb, resource.name) and failure.subresource in (
+                        None,
+                        subresource,
+                    ):
                         self.failures.remove(failure)
                         raise failure.error
                 return self.server.send(step)
@@ -136,6 +141,8 @@ class FakeHost:
                     return wire.Answer(error=str(error))
             case wire.Serves(spelling):
                 return wire.Answer(is_true=self._serves(spelling))
+            case wire.MayPrune():
+                return wire.Answer(is_true=self.may_prune(session.controller, step))
             case wire.Get():
                 return wire.Answer(live=[ALL_NAMESPACES])
             case wire.List(_, namespace):

@@ -1,12 +1,17 @@
 """What the dispatcher would give a worker to do, for `FakeContext.run`."""
 
-from collections.abc import Callable
+import contextlib
+import re
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from reconciler import wire
 from reconciler.api.registry import Registry
+from reconciler.errors import NotFound
 from reconciler.objects.conditions import READY
 from reconciler.objects.entry import Entry
 from reconciler.objects.filters import group_of
+from reconciler.objects.paths import canonical, path
 from reconciler.objects.resource import ResourceType, is_built_in
 from reconciler.objects.selectors import labels_match
 from reconciler.run.declarations import Declaration
@@ -22,40 +27,94 @@ class FakeDispatcher:
     ) -> None:
         self.resource = resource
         self.delivered: dict[str, Entry] = {}  # By events controller, the last state that it got.
+        self._wanted: dict[str, list[tuple[str, str]]] = {}  # By controller, as in `wire.Done`.
+        self._attempts: dict[str, int] = {}
         self._resolve = resolve
 
-    def controller_of(self, registry: Registry, handler: Callable[..., Any]) -> Declaration:
+    def controller_of(
+        self, registry: Registry, handler: Callable[..., Any], entry: Entry | None
+    ) -> Declaration:
         name = getattr(handler, "__name__", repr(handler))
         found = [one for one in registry.declarations.values() if one.handler == handler]
         if not found:
             raise ValueError(
                 f"{name} is no handler of operator {registry.name}. Pass the function under the "
-                "decorator. To run its finalize=, call ctx.delete(ctx.object) first."
+                "decorator. For finalize=, run that, call ctx.delete(ctx.object) and run it again."
             )
-        for one in filter(self._is_for_our_kind, found):
-            return one
+        if fitting := list(filter(self._is_for_our_kind, found)):
+            return next((one for one in fitting if entry and _selects(one, entry)), fitting[0])
         if found[0].kind is None:
             raise ValueError(f"{name} has no object of its own. Make the context without one.")
         kind = self._resolve(found[0].kind).kind
         raise ValueError(f"{name} handles a {kind}. Make the context with one as its object.")
 
-    def work_for(
+    def run_of(
+        self,
+        registry: Registry,
+        controller: Declaration,
+        key: str,
+        entry: Entry | None,
+        attempt: int,
+    ) -> wire.Run | None:
+        """None if there is nothing to do. `attempt` holds for the controller's first run."""
+        name, task = controller.spec.name, self._work_for(registry, controller, entry)
+        if task is None:
+            return None
+        run = wire.Run(0, name, key, self._attempts.get(name, attempt), task)
+        if any(one.owned for one in registry.declarations.values() if one is not controller):
+            run.shared_kinds = tuple(self._owned_kinds(controller))
+        return run
+
+    def may_prune(self, controller: str, child: wire.MayPrune) -> bool:
+        others = (wanted for name, wanted in self._wanted.items() if name != controller)
+        return not any((child.resource, child.key) in wanted for wanted in others)
+
+    def note_end(self, run: wire.Run, done: wire.Done) -> int:
+        """Returns the next attempt. An event that is retried is delivered again."""
+        name, is_retried = run.controller, done.outcome in ("error", "conflict")
+        self._attempts[name] = run.attempt + 1 if is_retried else 1
+        if done.wanted is not None:
+            self._wanted[name] = done.wanted
+        if isinstance(run.work, work.Delivery) and not (is_retried or done.outcome == "requeue"):
+            self.delivered[name] = run.work.entry
+            if run.work.event == "DELETED":
+                del self.delivered[name]
+        return self._attempts[name]
+
+    def _owned_kinds(self, controller: Declaration) -> Iterator[str]:
+        for one in controller.owned:
+            with contextlib.suppress(NotFound, ValueError):
+                yield self._resolve(one.kind).name
+
+    def _work_for(
         self, registry: Registry, controller: Declaration, entry: Entry | None
     ) -> work.Work | None:
-        """None if the object has gone, and there is nothing more to do."""
         spec = controller.spec
         if spec.primary is None:
             return work.Task() if spec.mode == "task" else work.Aggregate()
         if spec.mode == "events" and (old := self.delivered.get(spec.name)):
-            if entry:
-                return work.Delivery(entry, old, "MODIFIED", False)
-            return work.Delivery(old, old, "DELETED", False)
+            if not (entry and _selects(controller, entry)):
+                return work.Delivery(old, old, "DELETED", False)
+            return (
+                None
+                if entry.version == old.version
+                else work.Delivery(entry, old, "MODIFIED", False)
+            )
+        is_released = entry is None or (
+            entry.deleting and spec.finalizer and spec.finalizer not in entry.finalizers()
+        )
+        if is_released and spec.name not in self._attempts:
+            raise ValueError(
+                f"Controller {spec.name} would never run for an object that is deleted before its "
+                "first run. Call ctx.run once, then ctx.delete(ctx.object), then ctx.run again."
+            )
         if entry is None:
             return None
         if not (_selects(controller, entry) or (spec.finalizer and entry.deleting)):
             raise ValueError(
                 f"Controller {spec.name} would not run for {entry.key}, since it selects "
-                f"{spec.primary.labels}. Give the object those labels."
+                f"{spec.primary.labels} {spec.primary.fields}".strip()
+                + ". Make the object match that."
             )
         if spec.mode == "events":
             return work.Delivery(entry, None, "ADDED", False)
@@ -63,13 +122,6 @@ class FakeDispatcher:
             return work.Daemon(entry)
         group = group_of(spec.group, entry) if spec.group else ""
         return work.Reconcile(entry, group=group, ready_types=self._ready_types(registry, entry))
-
-    def note_success(self, name: str, done: work.Work) -> None:
-        """An event that has failed is delivered again."""
-        if isinstance(done, work.Delivery):
-            self.delivered[name] = done.entry
-            if done.event == "DELETED":
-                del self.delivered[name]
 
     def _is_for_our_kind(self, controller: Declaration) -> bool:
         if controller.kind is None or self.resource is None:
@@ -88,4 +140,11 @@ class FakeDispatcher:
 
 def _selects(controller: Declaration, entry: Entry) -> bool:
     primary = controller.spec.primary
-    return primary is not None and labels_match(primary.labels, entry.labels())
+    if primary is None or not labels_match(primary.labels, entry.labels()):
+        return False
+    for name, sign, wanted in re.findall(r"([^,=!]+)(!=|==?)([^,]*)", primary.fields):
+        value = next(iter(entry.values(path(name.strip()))), "")
+        text = value if isinstance(value, str) else canonical(value).decode()
+        if (text == wanted.strip()) == (sign == "!="):
+            return False
+    return True

@@ -38,7 +38,7 @@ def want(lab, kube):
 def test_a_job_is_made_again_only_when_asked_and_when_its_successor_is_accepted(want, kube):
     assert want(job("one")) == ""
     held = kube.patch("jobs", "a", {"metadata": {"finalizers": ["example.com/held"]}})
-    assert "pass recreate=True" in want(job("two"))
+    assert "Or pass recreate=True" in want(job("two"))
     assert "successor is refused" in want(job("two", restartPolicy="Always"), recreate=True)
     assert kube.get("jobs", "a")["metadata"] == held["metadata"]
     assert "is being deleted, to be made again" in want(job("two"), recreate=True)

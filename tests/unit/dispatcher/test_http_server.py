@@ -134,3 +134,12 @@ def test_a_page_answers_head_and_an_offer_to_upgrade_and_survives_its_own_fault(
     assert head.received.endswith(b"Content-Length: 2\r\nConnection: close\r\n\r\n")
     assert upgrade.received.endswith(b"\r\n\r\nok") and upgrade.is_closed
     assert faulty.send(b"GET / HTTP/1.1\r\n\r\n") == [500] and "KeyError" in caplog.text
+
+
+def test_a_body_in_single_bytes_is_checked_no_more_often_than_a_whole_one(time, server):
+    server.refusal = Mock(wraps=server.refusal)
+    body = REVIEW + b" " * 100_000
+    assert Client(time, server).send(
+        CHUNKED + b"".join(chunk(bytes([it])) for it in body) + chunk(b"")
+    ) == [200]
+    assert server.refusal.call_count == 2 + len(body) // http_server.CHECKED_BYTES

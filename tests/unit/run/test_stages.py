@@ -1,12 +1,16 @@
 """Waiting, `ensure`, `checksum`, pausing and the errors for wrong calls, with no cluster."""
 
 import contextlib
+import json
 
 import pytest
 from support.objects import config_map, crd, gadget, widget
 
-from reconciler import Conflict, Operator, Permanent, Waiting, checksum, readiness
+from reconciler import Conflict, Operator, Permanent, Waiting, Watch, checksum, readiness
+from reconciler.kube.http import Response
+from reconciler.run.operations.recreating import could_help
 from reconciler.testing import FakeContext
+from reconciler.testing.fake.kinds import FakeKinds
 
 PAUSED = {"shop/paused": "true"}
 
@@ -160,6 +164,54 @@ def test_a_fake_serves_the_built_in_kinds_and_those_that_it_holds():
     ctx = FakeContext(widget("a"), objects=[crd("Thing"), gadget("a")])
     kinds = ["jobs", "things.example.com", "gadgets.example.com", "absent.example.com"]
     assert [ctx.serves(kind) for kind in kinds] == [True, True, True, False]
+
+
+def test_tasks_that_wait_make_the_run_wait_and_a_pause_ends_a_stall():
+    ctx, waits = FakeContext(widget("a")), [Waiting("One."), ExceptionGroup("", [Waiting("Two.")])]
+    options = {"ready": "Ready", "pausable": True}
+    for more, reason in (
+        ([], "Waiting"),
+        ([KeyError()], "ReconcileFailed"),
+        ([Permanent("No.")], "ReconcileFailed"),
+    ):
+        run(ctx, raising(ExceptionGroup("", waits + more)), **options)
+        assert said(ctx)[1] == reason
+    assert "Stalled" in ctx.conditions
+    ctx.patch(ctx.object, {"metadata": {"annotations": PAUSED}})
+    run(ctx, raising(KeyError()), **options)
+    assert list(ctx.conditions) == ["Ready"]
+
+
+def test_a_pod_without_a_node_is_looked_at_again_and_an_absent_optional_kind_is_empty():
+    scheduled = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
+    pod = built_in("Pod", status={"conditions": [scheduled]})
+    ctx, kind = FakeContext(widget("a"), objects=[pod]), "things"
+
+    def handler(obj, ctx):
+        assert (ctx.get(kind, "a"), ctx.list(kind), ctx.children(kind)) == (None, [], [])
+        ctx.wait_for(ctx.get("pods", "a"))
+
+    assert run(ctx, handler, owns=[Watch(kind, optional=True)]).after == 15
+
+
+def test_ensure_waits_for_a_child_that_is_being_deleted():
+    ctx = FakeContext(widget("a"))
+    ctx.delete(ctx.ensure(config_map("m", finalizers=["example.com/held"])))
+    with pytest.raises(Waiting, match="is being deleted"):
+        ctx.ensure(config_map("m"))
+
+
+@pytest.mark.parametrize(
+    ("message", "helps"),
+    [
+        ('Invalid value: "a": field is immutable', True),
+        ('Invalid value: "immutable-logs": can only grow', False),
+    ],
+)
+def test_only_the_servers_own_words_make_a_field_immutable(message, helps):
+    cause = {"reason": "FieldValueInvalid", "message": message}
+    body = json.dumps({"message": "immutable-logs is invalid", "details": {"causes": [cause]}})
+    assert could_help(FakeKinds().resolve("jobs"), Response(422, body.encode())) == helps
 
 
 def raising(error):

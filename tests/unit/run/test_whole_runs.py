@@ -52,7 +52,7 @@ def test_ready_shows_each_ending_and_is_mended_by_a_success(end, status, reason,
     ready = ctx.conditions["Ready"]
     assert (ready["status"], ready["reason"]) == (status, reason) and message in ready["message"]
     assert ("Stalled" in ctx.conditions) == isinstance(end, Permanent)
-    assert ctx.attempt == (2 if status == "False" else 1)
+    assert ctx.attempt == (2 if status == "False" and not isinstance(end, Permanent) else 1)
     run(ctx, ending(None), ready="Ready")
     assert [(it["type"], it["status"]) for it in ctx.conditions.values()] == [("Ready", "True")]
     assert ctx.status["observedGeneration"] == 1
@@ -61,12 +61,12 @@ def test_ready_shows_each_ending_and_is_mended_by_a_success(end, status, reason,
 def test_a_status_that_cannot_be_written_fails_the_run_and_shows_alone():
     ctx, app = FakeContext(widget("a")), Operator("shop")
 
-    @app.reconcile("widgets", ready="Ready")
+    @app.reconcile("widgets", ready="Ready", finalize=ending(None))
     def handler(obj, ctx):
         ctx.set_status({"n": 1})
         return Requeue(after=3)
 
-    ctx.fail("patch", "widgets", REFUSED)
+    ctx.fail("patch", "widgets", REFUSED, subresource="status")
     with pytest.raises(ApiError, match="No"):
         ctx.run(app, handler)
     assert "n" not in ctx.status and ctx.conditions["Ready"]["status"] == "False"
@@ -167,10 +167,53 @@ def test_a_run_that_no_worker_would_make_is_refused_with_the_cure():
     handler = app.reconcile("widgets", name="main", labels="a=b")(ending(None))
     for ctx, function, cure in [
         (FakeContext(widget("a")), print, "Pass the function under the decorator"),
-        (FakeContext(widget("a")), handler, "Give the object those labels"),
+        (FakeContext(widget("a")), handler, "Make the object match"),
         (FakeContext(config_map("a"), objects=[widget("a")]), handler, "handles a Widget"),
     ]:
         with pytest.raises(ValueError, match=cure):
             ctx.run(app, function)
     with pytest.raises(ValueError, match="needs a FakeContext"):
         asyncio.run(FakeAsyncContext(widget("a")).run(app, handler))
+
+
+def test_what_another_controller_wants_or_the_test_has_made_is_not_pruned():
+    app, names = Operator("shop"), ["shared", "own"]
+
+    @app.reconcile("widgets", owns=["configmaps"])
+    def first(obj, ctx):
+        for name in names:
+            ctx.apply(config_map(name))
+        ctx.prune()
+
+    @app.reconcile("widgets", owns=["configmaps"])
+    def second(obj, ctx):
+        ctx.apply(config_map("shared"))
+
+    ctx = FakeContext(widget("a"))
+    ctx.create(config_map("before"))
+    ctx.set_status({"set": "before"})
+    ctx.run(app, first)
+    ctx.run(app, second)
+    ctx.create(config_map("between"))
+    names.clear()
+    ctx.run(app, first)
+    assert [one["metadata"]["name"] for one in ctx.list("cm")] == ["before", "between", "shared"]
+    assert ctx.status == {"set": "before"}
+
+
+def test_events_follow_the_selectors_and_a_deletion_before_any_run_is_refused():
+    app, seen = Operator("shop"), []
+
+    @app.events("widgets", fields="spec.size!=2")
+    def changes(event, ctx):
+        seen.append((event.type, event.left_scope))
+
+    ctx = FakeContext(widget("a"))
+    for spec in ({}, {}, {"size": 2}):
+        ctx.patch(ctx.object, {"spec": spec})
+        ctx.run(app, changes)
+    assert seen == [("ADDED", False), ("DELETED", True)]
+    ctx = FakeContext(widget("a"))
+    ctx.delete(ctx.object)
+    with pytest.raises(ValueError, match="before its first run"):
+        ctx.run(app, changes)
