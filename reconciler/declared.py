@@ -1,6 +1,7 @@
 """What an operator declares, as data. This is all that the dispatcher knows of it."""
 
 import re
+from functools import cached_property
 from typing import Literal
 
 import msgspec
@@ -44,7 +45,7 @@ class WatchSpec(msgspec.Struct, frozen=True, kw_only=True):
         return self.kind.removesuffix(".v1.")
 
 
-class ControllerSpec(msgspec.Struct, frozen=True, kw_only=True):
+class ControllerSpec(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     name: str
     mode: Mode
     primary: WatchSpec | None = None
@@ -64,6 +65,11 @@ class ControllerSpec(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def lasts(self) -> bool:
         return self.mode in ("daemon", "task")
+
+    @cached_property
+    def indexed_paths(self) -> tuple[str, ...]:
+        """The paths at which its objects refer to others."""
+        return tuple(filter(None, (watch.route.indexed_path for watch in self.watches)))
 
     def check_shards(self, shards: int, by_namespace: bool) -> None:
         if self.group and shards > 1 and not by_namespace:

@@ -9,15 +9,17 @@ from reconciler.errors import SetupError
 from reconciler.wire import Boot, BootFailed, Exit
 
 from . import ending
-from .forks import exit_if_forked
+from .forks import exit_if_forked, note_worker
 from .last_words import send_last_words_to
 from .link import Link
 from .logs import send_logs_to
 from .runtime import serve
+from .siblings import fork_siblings
 
 
 def main() -> None:
-    boot = msgspec.json.decode(sys.argv.pop(), type=Boot)
+    boot = fork_siblings(msgspec.json.decode(sys.argv.pop(), type=Boot))
+    note_worker()
     ending.leave_signals_to_the_dispatcher()
     send_last_words_to(boot.last_words_fd)
     send_logs_to(boot.log_fd, boot.log_level)

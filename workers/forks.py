@@ -4,11 +4,21 @@ import os
 import sys
 import traceback
 
-_WORKER = os.getpid()
+_forked = False
+
+
+def note_worker() -> None:
+    """This process is a worker, so any later fork of it is not."""
+
+    def note_fork() -> None:
+        global _forked
+        _forked = True
+
+    os.register_at_fork(after_in_child=note_fork)
 
 
 def is_forked() -> bool:
-    return os.getpid() != _WORKER
+    return _forked
 
 
 def exit_if_forked(error: BaseException | None) -> None:

@@ -16,13 +16,13 @@ from reconciler import wire
 M = TypeVar("M")
 
 MAX_UNSENT = 64
-CHECK_PARENT_MS = 1000
+CHECK_PARENT_MS = 5000
 
 
 class Link:
     def __init__(self, boot: wire.Boot) -> None:
         self._id = boot.id
-        self._parent = os.getppid()
+        self._parent = boot.parent
         self._context = zmq.Context()
         self._context.setsockopt(zmq.LINGER, 0)
         self._inbound = self._context.socket(zmq.PULL)

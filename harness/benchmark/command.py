@@ -32,10 +32,14 @@ from reconciler.local.control_plane import LocalControlPlane
 from reconciler.process.cpus import usable_cores
 
 FOR_EVERY_RUNTIME = (
-    comparisons.WORKLOADS | typical.WORKLOADS | admission.WORKLOADS | lasting.FOR_EVERY_RUNTIME
+    comparisons.WORKLOADS
+    | typical.FOR_EVERY_RUNTIME
+    | admission.WORKLOADS
+    | lasting.FOR_EVERY_RUNTIME
 )
 WORKLOADS = (
     FOR_EVERY_RUNTIME
+    | typical.WORKLOADS
     | growth.WORKLOADS
     | features.WORKLOADS
     | lasting.WORKLOADS

@@ -20,6 +20,7 @@ REPLAYED = Figure("Replayed edits", "a second", more_is_better=True)
 WRITING = Figure("CPU for a reconcile that writes status, from a backlog", "ms")
 WRITING_ALONE = Figure("CPU for a reconcile that writes status, one edit at a time", "ms")
 MEMORY = Figure("Memory", "MiB")
+FIRST_LIST = Figure("CPU to list 50,000 objects and run each once", "s")
 VARIED = Figure("Memory with objects that differ as Pods do", "MiB")
 LATENCY = Figure("From an edit to its handler", "ms")
 START = Figure("From launch to the first run", "s")
@@ -105,22 +106,25 @@ def _edit_until_written(
 
 
 def memory(bench: Bench, contender: Contender) -> Readings:
-    return {MEMORY: _mebibytes_with(Replay, bench, contender)}
+    return dict(zip((FIRST_LIST, MEMORY), _cost_of(Replay, bench, contender), strict=True))
 
 
 def varied(bench: Bench, contender: Contender) -> Readings:
-    return {VARIED: _mebibytes_with(PodReplay, bench, contender)}
+    return {VARIED: _cost_of(PodReplay, bench, contender)[1]}
 
 
-def _mebibytes_with(objects: type[Replay], bench: Bench, contender: Contender) -> float:
+def _cost_of(objects: type[Replay], bench: Bench, contender: Contender) -> tuple[float, float]:
+    """The seconds of CPU until each has run once, and the mebibytes afterwards."""
     with (
         bench.replayed(bench.scaled(50_000), kind=objects) as (_, task),
         start(bench, contender, task, workers=2) as subject,
     ):
         subject.wait_for_revision(1)
-        time.sleep(bench.shortened(6))  # kopf ends an object's task after 5 idle seconds.
+        seconds = subject.cpu_seconds()
+        if contender.name == "kopf":
+            time.sleep(bench.shortened(6))  # It ends an object's task after 5 idle seconds.
         subject.wait_until_quiet()
-        return subject.mebibytes()
+        return seconds, subject.mebibytes()
 
 
 def latency(bench: Bench, contender: Contender) -> Readings:

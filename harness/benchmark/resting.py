@@ -7,6 +7,7 @@ from harness.benchmark import samples
 from harness.benchmark.bench import Bench, Figure, Readings
 from harness.benchmark.comparisons import start
 from harness.benchmark.contenders import OURS, Contender
+from harness.benchmark.probes import PROBES
 from harness.benchmark.subject import Subject
 from harness.benchmark.typical import writes_so_far
 
@@ -41,10 +42,32 @@ def waiting(bench: Bench, contender: Contender) -> Readings:
     return readings
 
 
+def small(bench: Bench, contender: Contender) -> Readings:
+    """Two objects: with four workers, with one worker at rest, and as `manifests` deploys it."""
+    bench.stored("small", 2)
+    task, readings = bench.assignment("small", 2), {}
+    deployed = [PROBES, "--metrics-bind-address=127.0.0.1:0", "--leader-elect"]
+    for title, flags, workers in (
+        ("Memory with two objects and four workers", [], 4),
+        ("Memory with two objects, probes, metrics and a Lease", deployed, 1),
+    ):
+        with start(bench, contender, task, *flags, workers=workers) as subject:
+            subject.wait_for_revision(1)
+            subject.wait_until_quiet()
+            readings[Figure(title, "MiB")] = subject.mebibytes()
+            subject.process.terminate()  # So that it gives up its Lease.
+            subject.process.wait()
+    with start(bench, contender, task, workers=1) as subject:
+        subject.wait_for_revision(1)
+        subject.wait_until_quiet()
+        share = _share_of_a_core(subject, bench.shortened(15))
+        return readings | {Figure("CPU at rest, without a Lease", SHARE): share}
+
+
 def _share_of_a_core(subject: Subject, seconds: float) -> float:
     before = subject.cpu_seconds()
     time.sleep(seconds)
     return 100 * (subject.cpu_seconds() - before) / seconds
 
 
-WORKLOADS: dict[str, Callable[[Bench, Contender], Readings]] = {"waiting": waiting}
+WORKLOADS: dict[str, Callable[[Bench, Contender], Readings]] = {"waiting": waiting, "small": small}

@@ -20,6 +20,11 @@ def name_of(index: int) -> str:
 
 def create(kube: Client, index: int) -> dict[str, Any]:
     """At revision 1, with a status that says so."""
+    kube.create(whole(index))
+    return kube.patch_status(KIND, name_of(index), {"revision": 1})
+
+
+def whole(index: int) -> dict[str, Any]:
     variables = [{"name": f"SETTING_{n}", "value": f"value-of-setting-{n}"} for n in range(12)]
     spec = {
         "index": index,
@@ -31,8 +36,7 @@ def create(kube: Client, index: int) -> dict[str, Any]:
         "resources": {"cpu": "500m", "memory": "256Mi"},
     }
     metadata = {"name": name_of(index), "labels": {"app": "storefront", "tier": "web"}}
-    kube.create({"apiVersion": f"{GROUP}/v1", "kind": "Sample", "metadata": metadata, "spec": spec})
-    return kube.patch_status(KIND, name_of(index), {"revision": 1})
+    return {"apiVersion": f"{GROUP}/v1", "kind": "Sample", "metadata": metadata, "spec": spec}
 
 
 def create_namespace(admin: Client, name: str, objects: Iterable[int]) -> Client:

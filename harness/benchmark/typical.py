@@ -1,6 +1,8 @@
 """An operator as users write them: it reads two objects, applies three and sets a condition."""
 
 import base64
+import contextlib
+import itertools
 import re
 import time
 from collections.abc import Callable
@@ -12,11 +14,13 @@ from harness.benchmark.bench import Bench, Figure, Readings
 from harness.benchmark.comparisons import start
 from harness.benchmark.contenders import Contender
 from harness.benchmark.subject import Subject, cpu_seconds_of
+from harness.proxy.server import FaultProxy
 from reconciler.local.client import Client
 
 SETTLED = Figure("CPU for a typical run that changes nothing", "ms")
 DISPATCHER_SETTLED = Figure("Dispatcher's CPU for a typical run that changes nothing", "µs")
 CHANGING = Figure("CPU for a typical run that changes one child", "ms")
+NEW = Figure("CPU for a new object with three children", "ms")
 RESTART = Figure("Writes after a restart, with one child that has drifted", "requests")
 
 MEASURED_SECONDS = 6
@@ -32,9 +36,7 @@ def typical(bench: Bench, contender: Contender) -> Readings:
     objects = bench.scaled(300)
     # Each has objects of its own, since each manages fields under a name of its own.
     namespace = f"typical-{contender.name}"
-    kube = bench.stored(namespace, objects)
-    for obj in _inputs():
-        kube.apply(obj)
+    kube = _with_inputs(bench, namespace, objects)
     task = bench.assignment(namespace, objects)
     resync = ["--resync-period=1s"] * contender.is_ours
 
@@ -61,6 +63,46 @@ def typical(bench: Bench, contender: Contender) -> Readings:
         subject.wait_until_quiet()
         readings[CHANGING] = 1e3 * (subject.cpu_seconds() - before) / objects
     return readings
+
+
+def new(bench: Bench, contender: Contender) -> Readings:
+    """Objects arrive one at a time. The first few open the connections, and are not counted."""
+    warm, objects = 10, bench.scaled(200)
+    kube = _with_inputs(bench, f"new-{next(bench.revisions)}", 0)
+    task = bench.assignment(kube.namespace, warm + objects)
+    with start(bench, contender, task, workers=2, operator="typical") as subject:
+        for first, last in ((0, warm), (warm, warm + objects)):
+            before = subject.cpu_seconds()
+            for index in range(first, last):
+                kube.create(samples.whole(index))
+                subject.wait(lambda index=index: subject.board.runs[index], interval=0.002)  # type: ignore[misc]
+            subject.wait(lambda: _all_are_ready(kube), interval=0.3)
+            subject.wait_until_quiet()
+        return {NEW: 1e3 * (subject.cpu_seconds() - before) / objects}
+
+
+def converging(bench: Bench, contender: Contender) -> Readings:
+    """A backlog of new objects in one worker, while a proxy delays each request."""
+    readings, objects = {}, bench.scaled(200)
+    for delay, threads in itertools.product((5, 20), (8, 16, 32)):
+        kube = _with_inputs(bench, f"converging-{next(bench.revisions)}", objects)
+        with contextlib.closing(FaultProxy(bench.plane, bench.folder)) as proxy:
+            proxy.on("patch").before(lambda request, delay=delay: time.sleep(delay / 1e3))  # type: ignore[misc]
+            task = replace(bench.assignment(kube.namespace, objects), kubeconfig=proxy.kubeconfig)
+            flag = f"--threads={threads}"
+            with start(bench, contender, task, flag, workers=1, operator="typical") as subject:
+                subject.wait_for_revision(1)
+                seconds = max(subject.board.ends) - min(subject.board.starts)
+        title = f"New objects with {delay} ms more for a request, on {threads} threads"
+        readings[Figure(title, "a second", more_is_better=True)] = objects / seconds
+    return readings
+
+
+def _with_inputs(bench: Bench, namespace: str, objects: int) -> Client:
+    kube = bench.stored(namespace, objects)
+    for obj in _inputs():
+        kube.apply(obj)
+    return kube
 
 
 def _settled(bench: Bench, contender: Contender, subject: Subject) -> Readings:
@@ -91,7 +133,7 @@ def _inputs() -> list[dict[str, Any]]:
 
 def _all_are_ready(kube: Client) -> bool:
     return all(
-        [one["observedGeneration"] for one in obj["status"].get("conditions", ())]
+        [one["observedGeneration"] for one in obj.get("status", {}).get("conditions", ())]
         == [obj["metadata"]["generation"]]
         for obj in kube.list(samples.KIND)
     )
@@ -102,4 +144,8 @@ def writes_so_far(kube: Client) -> float:
     return sum(map(float, _WRITES.findall(kube.request("GET", "/metrics").decode())))
 
 
-WORKLOADS: dict[str, Callable[[Bench, Contender], Readings]] = {"typical": typical}
+FOR_EVERY_RUNTIME: dict[str, Callable[[Bench, Contender], Readings]] = {
+    "typical": typical,
+    "new": new,
+}
+WORKLOADS: dict[str, Callable[[Bench, Contender], Readings]] = {"converging": converging}

@@ -56,7 +56,7 @@ _LEVELS = click.Choice(["debug", "info", "warning", "error"], case_sensitive=Fal
     "Runs at once in each worker. With one worker and one thread, breakpoint() works.",
     _COUNT,
     metavar="N",
-    default=8,
+    default=16,
 )
 @option(
     "--concurrency",

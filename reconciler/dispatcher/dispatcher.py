@@ -1,6 +1,7 @@
 """The dispatcher: it puts the parts together, and carries out the engine's instructions."""
 
 import asyncio
+import contextlib
 import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError
@@ -18,7 +19,7 @@ from reconciler.dispatcher.clusters.login import ClusterLogin
 from reconciler.dispatcher.declaring import prepare
 from reconciler.dispatcher.folder import keep_folder
 from reconciler.dispatcher.inbox import Inbox
-from reconciler.dispatcher.lateness import Lateness
+from reconciler.dispatcher.lateness import RESTING_SECONDS, Lateness
 from reconciler.dispatcher.launcher import Launcher
 from reconciler.dispatcher.logs import LogWriter, log
 from reconciler.dispatcher.pool.channel import Channel
@@ -81,6 +82,8 @@ class Dispatcher:
         self._watchdog = watchdog
         self.turns = turns = Turns()
         self._timer = Timer(self.step)
+        self._is_resting = False  # Nothing can be overdue until the engine acts again.
+        self._acted = asyncio.Event()
         self._recorder: EventRecorder | None = None
         self._login = login = ClusterLogin(
             Credentials(settings.kubeconfig, settings.context, directory),
@@ -112,7 +115,7 @@ class Dispatcher:
 
     async def start(self) -> None:
         self.tasks.start(self._tick())
-        self.tasks.start(self.lateness.measure())
+        self.tasks.start(self.lateness.measure(lambda: self._is_resting and not self.replica))
         self.tasks.start(keep_folder(self._directory))
         self.tasks.start(report_shortages(self._directory))
         self.tasks.start(return_freed_memory())
@@ -197,6 +200,8 @@ class Dispatcher:
                 case _:
                     self._connection.result().watches.carry_out(instruction)
         self._channel.flush()
+        if self._is_resting:
+            self._acted.set()
         next_at = self.engine.next_step_at()
         if next_at > now:
             self._timer.no_later_than(next_at, now)
@@ -259,7 +264,14 @@ class Dispatcher:
 
     async def _tick(self) -> None:
         while True:
-            await asyncio.sleep(TICK)
+            if self._is_resting:
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(RESTING_SECONDS):
+                        await self._acted.wait()
+            if self._acted.is_set() or not self._is_resting:
+                self._is_resting = False
+                self._acted.clear()
+                await asyncio.sleep(TICK)
             # First, for after a pause of this process the answers to old runs may be waiting.
             await self._channel.drained()
             now = clock.now()
@@ -267,6 +279,8 @@ class Dispatcher:
             if self.webhooks:
                 self.webhooks.reviewers.check(now)
             self._watchdog.ensure_running()  # In case there was no file descriptor for a new one.
+            keepers = [self.pool, *([self.webhooks.reviewers] if self.webhooks else ())]
+            self._is_resting = not (self.stopping or any(one.needs_checks() for one in keepers))
 
 
 def _for_threads(client: AsyncClient) -> Callable[[Request], Response]:

@@ -9,7 +9,7 @@ from reconciler.control.client import SOCKET_NAME
 from reconciler.dispatcher import clock
 from reconciler.errors import SetupError
 
-CHECK_SECONDS = 1
+CHECK_SECONDS = 5
 TOUCH_SECONDS = 600
 
 

@@ -2,12 +2,14 @@
 
 import asyncio
 from collections import deque
+from collections.abc import Callable
 
 from reconciler.core.scheduling.stats import Histogram
 from reconciler.dispatcher import clock
 from reconciler.dispatcher.retrying import ThrottledWarnings
 
 CHECK_SECONDS = 0.25
+RESTING_SECONDS = 5  # To wake the process costs far more than any check does.
 WARN_FROM_SECONDS = 1
 NOTABLE_SECONDS = 0.1
 ADVICE = "Check whether it is short of CPU or memory, or was paused."
@@ -20,10 +22,10 @@ class Lateness:
         self._recent: deque[tuple[float, float]] = deque(maxlen=256)  # When due, and when woken.
         self._warnings = ThrottledWarnings()
 
-    async def measure(self) -> None:
+    async def measure(self, is_resting: Callable[[], bool]) -> None:
         """It waits for nothing else, so that no delay can fall between two of its sleeps."""
         while True:
-            await self.sleep(CHECK_SECONDS)
+            await self.sleep(RESTING_SECONDS if is_resting() else CHECK_SECONDS)
 
     async def sleep(self, seconds: float) -> None:
         """Sleep, and note by how much that overran."""

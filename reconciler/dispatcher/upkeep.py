@@ -12,7 +12,7 @@ from pathlib import Path
 
 from reconciler.dispatcher.retrying import ThrottledWarnings
 
-CHECK_SECONDS = 2
+CHECK_SECONDS = 5
 TRIM_SECONDS = 30
 LEAST_FREE_BYTES = 2**16
 

@@ -34,7 +34,9 @@ class Packer:
     def __init__(self, samples: Sequence[bytes]) -> None:
         self._dictionary = b"".join(one[: _DICTIONARY_BYTES // len(samples)] for one in samples)
         # Copied for each object, which is quicker than reading the dictionary again.
-        self._primed = zlib.compressobj(3, wbits=_NO_HEADER, memLevel=6, zdict=self._dictionary)
+        # The copy is most of the cost, so its window is no larger than the dictionary needs.
+        bits = min(max((len(self._dictionary) * 5 // 4).bit_length(), 12), -_NO_HEADER)
+        self._primed = zlib.compressobj(3, wbits=-bits, memLevel=5, zdict=self._dictionary)
 
     def pack(self, content: bytes | Packed) -> bytes | Packed:
         if isinstance(content, Packed) or not 0 < len(content) <= MAX_PACKED_BYTES:

@@ -12,7 +12,7 @@ import sys
 import time
 
 # The pipe tells of the parent's death at once, unless a fork of the parent holds it open.
-PARENT_CHECK_INTERVAL = 0.5
+PARENT_CHECK_INTERVAL = 5.0
 
 
 def kill(groups: set[int]) -> None:

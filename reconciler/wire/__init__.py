@@ -36,6 +36,10 @@ class Boot(msgspec.Struct, kw_only=True):
     last_words_fd: int
     log_level: int
     interactive: bool
+    parent: int  # The dispatcher's process id.
+    stderr_fd: int = 2
+    siblings: "list[Boot]" = []  # It forks these, and each writes its id and its process id here.
+    siblings_fd: int = -1
 
 
 # The name of a run's outermost frame is this and its id, so a dump of a stack names the run.

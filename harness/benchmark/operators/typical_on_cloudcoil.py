@@ -48,7 +48,8 @@ async def reconcile(request: Any) -> Any:
             child["data"],
         ):
             await request.ensure(ConfigMap.model_validate(child))
-    if [one.observed_generation for one in obj.status.conditions] != [obj.metadata.generation]:
+    conditions = obj.status.conditions if obj.status else []
+    if [one.observed_generation for one in conditions] != [obj.metadata.generation]:
         request.condition("Ready", True, reason="Applied")
     work(obj.spec["index"], obj.spec["revision"])
     # Its own resync would also replay every child, and wake each owner several times.

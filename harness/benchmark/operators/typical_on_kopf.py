@@ -55,7 +55,7 @@ async def sample(
         if (child["metadata"]["labels"], child["data"]) not in config_maps.get(name, ()):
             kopf.append_owner_reference(child, owner=body)
             await _apply(memo.session, name, child)
-    conditions = body["status"].get("conditions", [{}])
+    conditions = body.get("status", {}).get("conditions", [{}])
     if conditions[0].get("observedGeneration") != metadata["generation"]:
         since = conditions[0].get("lastTransitionTime") or time.strftime("%Y-%m-%dT%H:%M:%SZ")
         ready = {"type": "Ready", "status": "True", "reason": "Applied", "message": ""}

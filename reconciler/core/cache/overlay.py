@@ -57,6 +57,10 @@ class KeyView:
         known = self.min_versions.get(resource.id, -math.inf)
         return math.inf if self.needs_list(resource) else known
 
+    def is_ahead_of(self, store: Store) -> bool:
+        """Whether this key knows too much for the store to answer it."""
+        return self is not _PLAIN_VIEW and store.position < self.min_version(store.scope.resource)
+
     def needs_list(self, resource: ResourceType) -> bool:
         return self.list_needed.get(resource.id, self.rest_need_list)
 

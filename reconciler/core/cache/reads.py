@@ -114,7 +114,6 @@ def _live(cache: Cache, view: KeyView, resource: ResourceType, namespaces: list[
 def _usable_stores(
     cache: Cache, reader: Reader, resource: ResourceType, namespace: str
 ) -> list[Store]:
-    min_version = reader.view.min_version(resource)
     # A run must see the change that woke it, even if that came through another watch.
     stores = cache.stores_in(resource, namespace)
     others = stores if namespace else cache.stores_of(resource)
@@ -125,7 +124,7 @@ def _usable_stores(
         and store.follows
         and not store.scope.metadata_only
         and store.scope.resource.version == resource.version
-        and store.position >= min_version
+        and not reader.view.is_ahead_of(store)
         and (
             len(others) == 1
             or not any(store.trails(one) and reader.is_woken_by(one) for one in others)

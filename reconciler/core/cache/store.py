@@ -58,7 +58,9 @@ class Change:
     initial: bool = False
     writer: Writer | None = None  # Whose write this is the echo of.
     forgotten: bool = False  # A deletion of what the store held before it was cleared.
-    prefix: str = ""  # That of its store.
+    # These two are its store's.
+    prefix: str = ""
+    resource_id: str = ""
 
     @property
     def key(self) -> str:
@@ -244,7 +246,7 @@ class Store:
         self._announce(Change("DELETED", last, self.entries.pop(last.key), listed), None)
 
     def _announce(self, change: Change, current: Entry | None) -> None:
-        change.prefix = self.prefix
+        change.prefix, change.resource_id = self.prefix, self.resource_id
         for index in self._indexes.values():
             index.update(change.entry.key, change.old, current)
         for subscriber in self.subscribers:

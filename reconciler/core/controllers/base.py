@@ -9,6 +9,7 @@ from reconciler.core.cache.overlay import Origin
 from reconciler.core.cache.store import Change, Store, Writer
 from reconciler.core.controllers.backlog import Backlog
 from reconciler.core.controllers.fanout import Fanout
+from reconciler.core.controllers.guessing import Example
 from reconciler.core.controllers.parts import Parts
 from reconciler.core.instructions import LogLine, StartRun
 from reconciler.core.pacing.jobs import Job, steps
@@ -92,6 +93,7 @@ class Controller(Watcher, ABC):
         self.failing = FailingKeys(self.queue)
         self.waits = Waits()
         self.last_reads: dict[str, tuple[Read, ...]] = {}  # By key.
+        self.example: Example | None = None  # For the keys that have none of those.
         self.last_wanted: dict[str, Wanted] = {}
         self.awaited_by: dict[str, set[str]] = {}  # Who must prune again when that changes.
         self.stats = Stats()
@@ -194,12 +196,14 @@ class Controller(Watcher, ABC):
 
     def note_outcome(self, run: Running, done: Done) -> None:
         """Remember what the key read, to answer that ahead of its next run."""
-        if run.asked or done.unread:
+        if run.asked or done.unread or (run.answered_ahead and run.item.key not in self.last_reads):
             used = [one for at, one in enumerate(run.answered_ahead) if at not in done.unread]
             if questions := tuple(dict.fromkeys(used + run.asked))[:MAX_READS_AHEAD]:
                 self.last_reads[run.item.key] = questions
+                self.example = Example(run.item.key, questions)
             else:
                 self.last_reads.pop(run.item.key, None)
+                self.example = None
 
     def note_death(self, run: Running) -> None:
         """Its worker has died, and nobody has been blamed yet."""
@@ -309,6 +313,12 @@ class Controller(Watcher, ABC):
                 f"A to= of controller {self.name} gave {key!r}, which is no key of it and "
                 f"wakes nothing. Its keys are {form}.",
             )
+        self.wake_valid(key, cause, urgent, origin, writer)
+
+    def wake_valid(
+        self, key: str, cause: Cause, urgent: bool, origin: Origin | None, writer: Writer | None
+    ) -> None:
+        """For a key that is known to have the right form."""
         if not self.serves(key):
             return
         if origin is not None:

@@ -58,33 +58,37 @@ class ReconcileController(Controller):
         view, scope = self._parts.overlay.view(run.writer), store.scope
         key = run.item.key.removeprefix(store.prefix)
         entry = view.lookup(store, key)
-        if entry and scope.filtered and entry is not store.entries.get(key):
+        if entry and view.written and scope.filtered and entry is not store.entries.get(key):
             # Our own write may have taken it out of the selectors.
             entry = entry if labels_match(scope.labels, entry.labels()) else None
         if entry is None:
             leaver = self.unselected(run.item.key)
             return (leaver, True) if leaver and leaver.deleting else None
-        return entry, not (store.follows and store.position >= view.min_version(scope.resource))
+        return entry, not store.follows or view.is_ahead_of(store)
 
     def grouped_state(self, key: str) -> Entry | None:
         store, view = self.primary.store_for(key), self._parts.overlay.view((self.name, key))
         return view.lookup(store, key.removeprefix(store.prefix)) if store else None
 
     def origin_of(self, source: Source, change: Change) -> Origin | None:
-        if self._pauses_or_resumes(source, change):
-            return None
         if change.old and source is self.primary:
             # Until now, changes of what it newly refers to could not find this key.
-            paths = tuple(filter(None, (spec.route.indexed_path for spec in self.sources)))
+            paths = self.spec.indexed_paths
             if paths and counts(paths, change.old, change.entry):
+                return None
+            if self.spec.paused_by and self._pauses_or_resumes(source, change):
                 return None
         return source.origin_of(change)
 
     def receive(self, source: Source, change: Change, cause: Cause) -> None:
-        if self.spec.ready and source is self.primary and self._is_echo_of_failure(change):
+        is_primary = source is self.primary
+        if self.spec.ready and is_primary and self._is_echo_of_failure(change):
             self.stats.filtered += 1
             if run := self.running.get(change.key):
                 run.failure_of_other = cause
+        elif is_primary:  # As the general way would, but this is nearly every event.
+            origin, key = self.origin_of(source, change), change.prefix + change.entry.key
+            self.wake_valid(key, cause, not change.initial, origin, change.writer)
         else:
             super().receive(source, change, cause)
 

@@ -50,6 +50,8 @@ class Reading:
     def answer_ahead(self, run: Running, message: wire.Run) -> float:
         """Returns the work that it took, which is one step at most."""
         questions = run.controller.last_reads.get(message.key)
+        if not questions and (example := run.controller.example) and (entry := message.entry):
+            questions = example.reads_of(message.key, entry.uid)
         if not questions:
             return 0
         reader, pace, room = self._reader(run), Pace(), MAX_BYTES_AHEAD

@@ -28,6 +28,8 @@ class ReplicaShards:
         self.watched = self.served  # Also those that it is about to serve, or is handing over.
 
     def shard_of(self, key: str) -> int:
+        if self.count == 1:
+            return 0
         if not self.by_namespace:
             return replica_shard_of(key, self.count)
         return shard_of_namespace(key.rpartition("/")[0], self.count)

@@ -307,6 +307,11 @@ class Scheduler:
             yield
 
     def _choose_lane(self) -> Lane | None:
+        if len(self._occupied) == 1:  # Then there is no fairness to weigh.
+            [lane] = self._occupied
+            queue, seat = lane.queue, lane.seat
+            has_room = seat.slots_taken * queue.slots_per_run < seat.slots
+            return lane if has_room and not queue.gates and queue.running < queue.limit else None
         able = []
         kept: dict[Seat, int] = defaultdict(int)
         for lane in self._occupied:

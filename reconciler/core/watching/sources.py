@@ -151,7 +151,17 @@ class Source:
             self._listener.changed(self, store, change)
 
     def announce(self, store: Store, entry: Entry) -> None:
-        self.changed(store, Change("ADDED", entry, listed=True, initial=True, prefix=store.prefix))
+        self.changed(
+            store,
+            Change(
+                "ADDED",
+                entry,
+                listed=True,
+                initial=True,
+                prefix=store.prefix,
+                resource_id=store.resource_id,
+            ),
+        )
 
     def passes_filter(self, change: Change, primary: "Source | None") -> bool:
         """Whether `on=` counts this update."""
@@ -172,7 +182,7 @@ class Source:
         if change.listed or change.type == "DELETED" or self.resource is None:
             return None
         is_deletion = old and old.deleting != new.deleting
-        return None if is_deletion else (change.prefix + self.resource.name, new.version)
+        return None if is_deletion else (change.resource_id, new.version)
 
     def find(self, path: str, value: str, namespace: str) -> list[str]:
         """The keys of the objects that have this value at this path, as seen from a namespace."""

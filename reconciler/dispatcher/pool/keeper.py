@@ -77,6 +77,17 @@ class Keeper(ABC):
                 log.warning("Worker %s did not finish its teardown in time.", worker.name)
                 worker.kill()
 
+    def needs_checks(self) -> bool:
+        """Whether `check` could find anything soon, unless a run starts or ends first."""
+        has_limit = bool(self._settings.max_worker_memory)
+        return any(
+            one.leaving
+            or not one.ready
+            or one.may_time_out
+            or (has_limit and one.finished_runs + len(one.runs))
+            for one in self.workers.values()
+        )
+
     def exit_if_idle(self, worker: Worker) -> None:
         if not worker.runs and worker.told_to_exit_at is None:
             worker.told_to_exit_at = clock.now()

@@ -72,6 +72,9 @@ class Pool(Keeper):
         super().check(now)
         self._mend()
 
+    def needs_checks(self) -> bool:
+        return super().needs_checks() or self._stopping.is_waiting
+
     async def import_operator(self) -> list[Worker]:
         """New workers for all seats, which agree on what the operator declares."""
         workers = await self._all_or_none(map(self._spawn, range(self.size)))

@@ -29,6 +29,10 @@ class StopRequests:
         self._patience = patience
         self._asked: dict[Worker, dict[int, _Asked]] = {}  # Each by run, oldest first.
 
+    @property
+    def is_waiting(self) -> bool:
+        return bool(self._asked)
+
     def ask(self, worker: Worker, runs: Iterable[int]) -> None:
         """The messages leave with the next flush."""
         for run in runs:

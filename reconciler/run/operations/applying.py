@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from reconciler.errors import ApiError, Conflict
 from reconciler.kube.apply_body import APPLY_PATCH, encode_apply
@@ -17,10 +17,10 @@ from reconciler.objects.values import Object, check_text
 from reconciler.run.effects import Call, SkippedApply, Steps, Verb
 from reconciler.run.operations import appliers, children, ownership, recreating, writing
 from reconciler.run.operations.managed_fields import fields_applied_by, has_field, is_applied
-from reconciler.run.operations.reading import fetch_live, resolve_answer
+from reconciler.run.operations.reading import fetch_live, key_for, resolve_answer
 from reconciler.run.operations.writing import ATTEMPTS, version_text
 from reconciler.run.session import Session, parser_for
-from reconciler.typed.conversion import like, to_manifest
+from reconciler.typed.conversion import like, spelling_in, to_manifest
 from reconciler.wire import Get, Unchanged
 
 M = TypeVar("M")
@@ -40,6 +40,17 @@ def apply(
     subresource: str | None,
     recreate: recreating.Recreate,
 ) -> Steps[M]:
+    options = session.controller, session.key, session.own and session.own.uid
+    plain = yield from _plain_apply(
+        session, obj, (*options, owned, force, field_manager, subresource, recreate)
+    )
+    if plain:
+        answer = yield from session.ask(Get(plain.resource, plain.key))
+        if answer.entries and plain.digest in answer.entries[0].applied:
+            found = yield from session.found(plain.resource, answer.entries[0])
+            session.want(plain.resource, plain.key)
+            yield from session.effects.perform(SkippedApply(plain.resource, plain.key))
+            return like(obj, found)
     manifest = to_manifest(obj)
     metadata = manifest["metadata"]
     metadata.pop("managedFields", None)
@@ -62,10 +73,12 @@ def apply(
         check_text("field_manager=", field_manager) if field_manager else session.host.operator_name
     )
     query = {"fieldManager": manager, "force": "true"} if force else {"fieldManager": manager}
-    url = resource.path(*split_key(key), subresource)
-    digest = writing.digest_of(url, query, manifest, session.controller)
-
-    answer = yield from session.ask(Get(resource, key))
+    if plain:
+        digest = plain.digest
+    else:
+        url = resource.path(*split_key(key), subresource)
+        digest = writing.digest_of(url, query, manifest, session.controller)
+        answer = yield from session.ask(Get(resource, key))
     cached = None if answer.live else (yield from resolve_answer(session, resource, key, answer))
     if cached and digest in cached.applied and _may_skip(metadata.get("resourceVersion"), cached):
         yield from session.effects.perform(SkippedApply(resource, key))
@@ -88,6 +101,40 @@ def apply(
     if answer.live and (owning or "uid" in metadata):
         write.learn((yield from resolve_answer(session, resource, key, answer)))
     return like(obj, (yield from write.carry_out()))
+
+
+class _PlainApply(NamedTuple):
+    resource: ResourceType
+    key: str
+    digest: int
+
+
+def _plain_apply(
+    session: Session, obj: Any, options: tuple[object, ...]
+) -> Steps[_PlainApply | None]:
+    """Most applies repeat an earlier one. For a dict of plain values, its digest can tell so.
+
+    That spares the checked copy, which is most of a run's cost. An apply that has left its digest
+    on an object has passed those checks.
+    """
+    if type(obj) is not dict or session.own_is_gone:
+        return None
+    match obj:
+        case {"apiVersion": str(), "kind": str(), "metadata": {"name": str(name)} as metadata}:
+            namespace = metadata.get("namespace", "")
+        case _:
+            return None
+    if "resourceVersion" in metadata or not (type(name) is type(namespace) is str):
+        return None
+    try:
+        digest = writing.digest_of(options, obj)
+    except (TypeError, ValueError, RecursionError, OverflowError):
+        return None
+    if not (name and obj["apiVersion"] and obj["kind"]):
+        return None
+    session.check_writable()
+    resource = yield from session.resolve(spelling_in(obj))
+    return _PlainApply(resource, key_for(session, resource, name, namespace), digest)
 
 
 @dataclass

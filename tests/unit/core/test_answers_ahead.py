@@ -5,7 +5,7 @@ from reconciler.core.pacing.jobs import STEP
 from reconciler.core.running.reading import MAX_BYTES_AHEAD
 from reconciler.routes import ToOwner
 from reconciler.wire import Get, List, Unchanged, Wrote
-from unit.core.rig import MAPS, Rig, controller, entry, keys, watch
+from unit.core.rig import MAPS, WIDGETS, Rig, controller, entry, keys, watch
 
 
 def started(*maps, **options):
@@ -89,3 +89,17 @@ def test_resyncs_that_are_due_close_together_start_together():
         rig.end([run])
     assert not rig.start(at=1.09)
     assert len(keys(rig.start(at=1.101))) == 50
+
+
+def test_a_new_key_gets_the_answers_to_another_keys_reads_under_its_own_name():
+    rig = Rig(controller(watch(MAPS)))
+    [run] = rig.sync(entry("ns/web", 1))
+    for name in ("web-page", "cobweb", "common"):
+        rig.get(run, MAPS, f"ns/{name}")
+    rig.list(run, MAPS, namespace="ns", owner="ns/web")
+    rig.list(run, MAPS, labels="app=web")
+    rig.end([run])
+    rig.event(WIDGETS, "ADDED", entry("other/blog", 2))
+    asked = [question for question, _ in rig.start()[0].ahead]
+    gets = [Get(MAPS, f"other/{name}") for name in ("blog-page", "cobweb", "common")]
+    assert asked == [*gets, List(MAPS, "other", owner="other/blog")]

@@ -1,6 +1,5 @@
 """Order, convergence, no wasted work and read-your-writes, under any interleaving."""
 
-import math
 import sys
 from collections import Counter, defaultdict, deque
 from copy import copy
@@ -15,9 +14,10 @@ from reconciler.core.scheduling.blame import Death
 from reconciler.core.scheduling.placement import CULPRITS, SPARE_SEATS, worker_of
 from reconciler.objects.resource import split_key
 from reconciler.routes import ToFunction, ToOwner
-from reconciler.run.interceptors.ahead import AnswersAhead
+from reconciler.run.effects import Call
 from reconciler.wire import Done, Get, List, Saw, Track, UnknownWrite, WriteEnded, Wrote
 from reconciler.wire.work import Daemon, Delivery, Mapping, Reconcile
+from unit.core.model_ahead import Ahead
 from unit.core.model_cluster import (
     KEYS,
     NAMESPACES,
@@ -118,7 +118,7 @@ class Promises(Watches):
                 report = UnknownWrite(run.id, kind)
             elif base is not None:
                 record.author = run.key
-        self.ahead[run.id].void(kind)
+        self.ahead[run.id].pass_on(Call.of("patch", kind, run.key))
         self.unsent[run.id].append((report, record))
         if order == "echo first":
             self.catch_up(kind)
@@ -142,7 +142,7 @@ class Promises(Watches):
 
     def read_live(self, run, kind, needs_list):
         found, now = self.cluster.objects.get((kind, run.key)), self.cluster.version
-        self.ahead[run.id].void(kind)
+        self.ahead[run.id].pass_on(Call.of("get", kind, run.key))
         if found or needs_list:
             self.rig.report(
                 Saw(run.id, kind, found.version if found else now, now if needs_list else None)
@@ -155,9 +155,10 @@ class Promises(Watches):
         questions = [Get(kind, run.key)]
         # A list would wait for the merge to end.
         if not any(store.settling for store in self.rig.parts.cache.stores_of(kind)):
-            questions.insert(0, List(kind, split_key(run.key)[0]))
+            questions.insert(run.id // 2 % 2, List(kind, split_key(run.key)[0]))
         for question in questions:
             one = self.answer(run, question)
+            self.ahead[run.id].check_order(question, one)
             if one.live:
                 seen = self.read_live(run, kind, one.needs_list)
             else:
@@ -167,15 +168,17 @@ class Promises(Watches):
                 assert seen.decode()["metadata"]["resourceVersion"] == str(seen.version)
                 version = max(version, seen.version)
                 self.learn(run.key, kind, version)
+        # A write of its own object leaves the answer for another one in force.
+        other = Get(kind, f"{split_key(run.key)[0]}/{split_key(KEYS[0])[1]}")
+        self.ahead[run.id].check_order(other, self.answer(run, other))
         return seen
 
     def answer(self, run, question):
         ahead, kind = self.ahead[run.id], question.resource
-        if answer := ahead.take(question):
+        if answer := ahead.pass_on(question):
             SEEN["answered ahead"] += 1
             SEEN["compressed"] += any(one.is_packed for one in answer.entries)
             return answer
-        ahead.void(kind)
         if isinstance(question, Get):
             return self.rig.get(run, kind, question.key)
         return self.rig.list(run, kind, namespace=question.namespace)
@@ -196,7 +199,7 @@ class Promises(Watches):
             seen = next(iter(answer.entries), None)
             assert answer.live or self.cluster.is_as_new_as(kind, other, seen, version), "its group"
             SEEN["read in a group"] += other != key
-        self.ahead[run.id] = AnswersAhead(run.ahead, math.inf)
+        self.ahead[run.id] = Ahead(run)
         widget = self.read_live(run, WIDGETS, True) if run.work.live else run.entry
         known = self.known.get((key, WIDGETS), 0)
         assert self.cluster.is_as_new_as(WIDGETS, key, widget, known), "an older object"

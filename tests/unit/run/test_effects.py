@@ -83,10 +83,10 @@ def source(ctx):
     return ctx.get("configmaps", "m")["data"]["from"]
 
 
-def test_an_answer_ahead_serves_one_read_whatever_happens_to_other_kinds():
+def test_an_answer_ahead_serves_one_read_whatever_is_written_beside_it():
     ctx, answers = with_answer_ahead()
     ctx.get("secrets", "other")
-    ctx.create({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "new"}})
+    ctx.create(config_map("other"))
     assert answers.unread() == [0]
     assert [source(ctx), source(ctx)] == ["ahead", "server"]
     assert answers.unread() == []
@@ -99,7 +99,7 @@ def test_an_answer_ahead_expires():
 @pytest.mark.parametrize(
     "act",
     [
-        lambda ctx: ctx.create(config_map("other")),
+        lambda ctx: ctx.patch(config_map("m"), {"metadata": {"labels": {"a": "b"}}}),
         lambda ctx: ctx.get("configmaps", "m", live=True),
         lambda ctx: ctx.get("configmaps", "absent", live=True),
         lambda ctx: ctx.list("configmaps"),
