@@ -6,6 +6,7 @@ import sys
 import threading
 import traceback
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from queue import SimpleQueue
@@ -106,13 +107,11 @@ class ThreadRunner:
     def _execute_in_turn(self, run: _ThreadRun) -> wire.Ended:
         order = run.execution.run
         # A context of its own, so that nothing a handler sets reaches the next run.
-        execute = named_after(order.id, ThreadRunner._execute)
-        call = partial(contextvars.copy_context().run, execute, self, run)
+        in_context, frame = contextvars.copy_context().run, named_after(order.id, _call)
         if len(self._runs) == 1 or isinstance(order.work, Endless):
-            return call()
-        return self._staggers[order.controller, id(run.execution.function)].call(
-            call, order.timeout
-        )
+            return in_context(frame, self._execute, run)
+        stagger = self._staggers[order.controller, id(run.execution.function)]
+        return stagger.call(partial(in_context, frame, self._execute, run), order.timeout)
 
     def _execute(self, run: _ThreadRun) -> wire.Ended:
         execution, session = run.execution, run.execution.session
@@ -136,6 +135,11 @@ class ThreadRunner:
     def _perform(self, session: Session, step: Step) -> object:
         refuse_if_forked()
         return cast(WorkerHost, session.host).perform(session.run, step)
+
+
+def _call(execute: Callable[[_ThreadRun], wire.Ended], run: _ThreadRun) -> wire.Ended:
+    """Each run has a copy of this. Python optimises each copy anew, so it does nothing more."""
+    return execute(run)
 
 
 def _finished(result: Any) -> Any:

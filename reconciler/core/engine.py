@@ -65,6 +65,7 @@ class Engine:
         if parts.demand.opened_or_closed:
             self._follow_demand()
         instructions, parts.outbox = parts.outbox, []
+        parts.scheduler.has_news = parts.clock.has_new_alarm = False
         return instructions
 
     def next_step_at(self) -> float:

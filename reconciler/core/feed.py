@@ -40,6 +40,15 @@ class Feed:
                 overlay.removed(store, entry.uid)
             self.bookmark(watch, entry.version)
 
+    @property
+    def needs_step(self) -> bool:
+        """Whether events have given the engine anything to do. Most echoes do not."""
+        parts = self._parts
+        is_asked = parts.scheduler.has_news or parts.clock.has_new_alarm or parts.jobs.waiting
+        return bool(
+            is_asked or parts.outbox or parts.demand.opened_or_closed or self._wiring.starting
+        )
+
     def bookmark(self, watch: int, version: int) -> None:
         if store := self._stores.get(watch):
             store.position = version

@@ -22,12 +22,17 @@ def encode_apply(manifest: object) -> bytes:
     body = msgspec.json.encode(manifest)
     if not body.isascii() or b"\x7f" in body:
         body = _SPECIAL_IN_YAML.sub(lambda match: b"\\u%04x" % ord(match[0].decode()), body)
-    return _STRING.sub(_announce_if_long_key, body) if len(body) > _LONG_KEY else body
+    return _STRING.sub(_announce_if_long_key, body) if _may_have_long_key(body) else body
 
 
 def as_json(body: bytes) -> bytes:
     """What `encode_apply` made, for a JSON reader."""
     return body.replace(_KEY_FOLLOWS, b"")
+
+
+def _may_have_long_key(body: bytes) -> bool:
+    """A key lies between the ends of two keys, unless it holds what looks like such an end."""
+    return b'\\":' in body or max(map(len, body.split(b'":'))) >= _LONG_KEY - 2
 
 
 def _announce_if_long_key(string: re.Match[bytes]) -> bytes:

@@ -16,10 +16,12 @@ class Clock:
 
     def __init__(self) -> None:
         self.now = 0.0  # The time of the command that the engine is carrying out.
+        self.has_new_alarm = False  # Since the engine's last step.
         self._alarms: list[tuple[float, int, Any, Callable[[Any], None]]] = []
         self._numbers = itertools.count()
 
     def set_alarm(self, delay: float, subject: T, call: Callable[[T], None]) -> None:
+        self.has_new_alarm = True
         heapq.heappush(self._alarms, (self.now + delay, next(self._numbers), subject, call))
 
     def next_alarm(self) -> float:

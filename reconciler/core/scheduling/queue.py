@@ -113,6 +113,7 @@ class Scheduler:
 
     def __init__(self, workers: int) -> None:
         self.workers = workers
+        self.has_news = False  # A key has been asked for since the engine's last step.
         self.seats: dict[int, Seat] = {}
         self._occupied: dict[Lane, None] = {}  # Lanes in which something waits.
         # Two heaps, in which outdated timers are skipped. A sweep empties the second into the
@@ -140,6 +141,7 @@ class Scheduler:
         self, queue: Queue, key: str, cause: Cause, *, at: float, now: float, urgent: bool
     ) -> bool:
         """Keep the sooner time and the higher priority. False if a run was due by then anyway."""
+        self.has_news = True
         item = queue.items.get(key)
         if item is None:
             item = queue.items[key] = Item(queue, key, cause)

@@ -227,7 +227,8 @@ class Informer:
     def _applied(self) -> None:
         if self.health.problem:
             self._recovered()
-        self._step()
+        if self._engine.feed.needs_step:
+            self._step()
 
     async def _check_for_rewind(self) -> None:
         try:

@@ -59,7 +59,7 @@ class Reconciling(Handling[work.Reconcile]):
         return [(function, self.decode(entry))]
 
     def conclude(self, results: list[Any], error: BaseException | None) -> Steps[wire.Done]:
-        return self._put_off or (yield from super().conclude(results, error))
+        return _already(self._put_off) if self._put_off else super().conclude(results, error)
 
     def read_results(self, results: list[Any], done: wire.Done) -> None:
         super().read_results(results, done)
@@ -108,3 +108,8 @@ class Reconciling(Handling[work.Reconcile]):
             ready.note_requeue(session, condition)
         elif self._was_called:
             ready.note_success(session, condition)
+
+
+def _already(done: wire.Done) -> Steps[wire.Done]:
+    yield from ()
+    return done
