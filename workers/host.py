@@ -17,6 +17,7 @@ from reconciler.kube.sync_client import SyncClient
 from reconciler.objects.resource import ResourceType
 from reconciler.run.declarations import Declaration, Owned
 from reconciler.run.effects import Call, Step
+from reconciler.run.repairs import Repairs
 from reconciler.typed.conversion import Kind
 
 from .link import Link
@@ -41,6 +42,7 @@ class WorkerHost:
         self.state: Any = None
         self.kinds: dict[str, ResourceType] = {}
         self.missing_kinds: set[Kind] = set()
+        self.repairs = Repairs()
         self.client = SyncClient(start.access, self._renew, link.count_request)
         self._recorder = EventRecorder(registry.name, self.send)
         self.record_event = self._recorder.record

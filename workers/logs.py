@@ -29,7 +29,7 @@ class _PipeHandler(logging.Handler):
         except Exception:
             message = f"{record.msg} (its arguments do not fit this format)"
         session = current_session.get()
-        fields = getattr(record, "run_fields", None) or (session.log_fields if session else {})
+        fields = getattr(record, "run_fields", None) or (session.all_log_fields if session else {})
         error = record.exc_info[1] if record.exc_info else None
         trace = user_traceback(error) if error else record.stack_info or ""
         # A thread that a handler started may not know its run, and then it could be any.

@@ -16,6 +16,7 @@ from reconciler.run.work.choosing import handling_of
 from reconciler.wire.work import Endless, Webhook
 
 from . import lifespan
+from .extras import Extras
 from .host import WorkerHost
 from .link import Link
 from .threads import ThreadRunner
@@ -26,25 +27,30 @@ if TYPE_CHECKING:
 
 def serve(boot: wire.Boot, link: Link, operator: Operator) -> None:
     registry = registry_of(operator)
-    link.send(wire.Declared(registry.spec(), registry.crds(), _source_files(), registry.warnings()))
+    extras = Extras(registry.name, boot.parent)
+    spec, warnings = extras.declared(registry.spec()), registry.warnings() + extras.warnings
+    link.send(wire.Declared(spec, registry.crds(), _source_files(), warnings))
     start = link.wait_for(wire.Start)
     if start is None:
         return
     if boot.interactive:
         _announce_breakpoints(link)
-    runtime = _Runtime(WorkerHost(link, registry, start), registry)
+    extras.connected(start)
+    runtime = _Runtime(WorkerHost(link, registry, start), registry, extras)
     with lifespan.running(registry.lifespan, runtime.loop) as runtime.host.state:
         link.send(wire.Ready())
         while runtime.handle(link.receive()):
             pass
     runtime.close()
+    extras.flush()
 
 
 class _Runtime:
     """Gives each run to the threads or to the event loop, by the kind of its function."""
 
-    def __init__(self, host: WorkerHost, registry: Registry) -> None:
+    def __init__(self, host: WorkerHost, registry: Registry, extras: Extras) -> None:
         self.host = host
+        self._wrappers = extras.wrappers
         self._threads = ThreadRunner(host)
         self._loop: LoopRunner | None = None
         self._registry = registry
@@ -67,6 +73,8 @@ class _Runtime:
         for message in messages:
             if isinstance(message, wire.Run):
                 execution = self._execution_of(message)
+                for wrap in self._wrappers:
+                    execution = wrap(execution)
                 if id(execution.function) in self._async_functions:
                     for_loop.append(execution)
                 else:

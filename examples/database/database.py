@@ -32,7 +32,11 @@ app.permit("persistentvolumeclaims", ["list", "patch"])
 
 
 @app.reconcile(
-    Database, owns=[*CHILDREN, Watch(MONITORS, optional=True)], ready="Ready", pausable=True
+    Database,
+    owns=[*CHILDREN, Watch(MONITORS, optional=True)],
+    ready="Ready",
+    pausable=True,
+    plan=True,
 )
 def database(db: Database, ctx: Context) -> None:
     password = ctx.ensure(new_password(db))
@@ -55,7 +59,7 @@ def grow_volumes(db: Database, ctx: Context) -> None:
             ctx.patch(claim, {"spec": {"resources": {"requests": size}}})
 
 
-@app.reconcile(Backup, owns=["jobs.batch"], reads=[Database], ready="Ready")
+@app.reconcile(Backup, owns=["jobs.batch"], reads=[Database], ready="Ready", plan=True)
 def backup(wish: Backup, ctx: Context) -> None:
     if not ctx.children("jobs.batch"):  # Once it has begun, the database's state is no concern.
         ctx.wait_for(ctx.get(Database, wish.spec.database))

@@ -26,11 +26,11 @@ ATTEMPTS = 8
 class Server:
     def __init__(self, client: SyncClient) -> None:
         self.address, self.namespace = client.access.server, client.access.namespace
-        self._client = client
-        self._catalog = discover_sync(client)
+        self.client = client
+        self.catalog = discover_sync(client)
 
     def send(self, request: Request) -> Object:
-        response = self._client.send(request)
+        response = self.client.send(request)
         response.raise_for_status(request)
         return msgspec.json.decode(response.body, type=Object)
 
@@ -65,9 +65,9 @@ class Server:
     def stored_kind(self, spelling: str) -> ResourceType | None:
         """In the version that needs no conversion. None if the cluster lacks the kind."""
         try:
-            resource = self._catalog.resolve(spelling)
+            resource = self.catalog.resolve(spelling)
         except UnknownKind:
-            if any(spelling.endswith(one.partition("/")[0]) for one in self._catalog.unavailable):
+            if any(spelling.endswith(one.partition("/")[0]) for one in self.catalog.unavailable):
                 raise  # Its API is down, so it may well have objects.
             return None
         if is_built_in(resource.group):

@@ -92,6 +92,11 @@ class BaseContext(Generic[N]):
         return self._session.attempt
 
     @property
+    def dry_run(self) -> bool:
+        """True under `reconciler plan`, and in the review of a dry run. Change nothing outside."""
+        return self._session.is_dry_run
+
+    @property
     def log(self) -> logging.LoggerAdapter[logging.Logger]:
         """A logger whose lines carry the controller, key, worker and attempt."""
         return self._session.log

@@ -42,6 +42,7 @@ def declare(
     group: str | None = None,
     each_replica: bool = False,
     paused_by: str | None = None,
+    plan: bool = False,
 ) -> Declaration:
     """Raises ValueError, naming the cure, for anything that could not work."""
     name = name if name is not None else getattr(handler, "__name__", "")
@@ -100,7 +101,7 @@ def declare(
     children = [Owned(one.kind, one.labels) for one in owned]
     paths = _paths(kind, every) + ([(kind, group)] if kind and group else [])
     _check_paths(spec.name, paths)
-    return Declaration(spec, handler, kind, finalize, mappers, kinds, children)
+    return Declaration(spec, handler, kind, finalize, mappers, kinds, children, bool(plan))
 
 
 def refuse_shared_ready(one: ControllerSpec, other: ControllerSpec) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, TypeVar, overload
 
 from reconciler.api.declaration import declare, takes
@@ -57,6 +58,7 @@ class Operator:
         ready: str | None = None,
         pausable: bool = False,
         optional: bool = False,
+        plan: bool = False,
         group: str | None = None,
         debounce: float = 0,
         resync: float | None = None,
@@ -75,6 +77,7 @@ class Operator:
             finalize=finalize,
             ready=ready,
             paused_by=self.name + PAUSED if pausable else None,
+            plan=plan,
             group=group,
             finalizer=self._finalizer_name(finalize, finalizer),
             debounce=debounce,
@@ -90,6 +93,7 @@ class Operator:
         *,
         name: str | None = None,
         reads: Sequence[Kind | Watch] = (),
+        plan: bool = False,
         debounce: float = 0,
         resync: float | None = None,
         concurrency: int | None = None,
@@ -105,6 +109,7 @@ class Operator:
             name=name,
             watches=watches,
             reads=reads,
+            plan=plan,
             debounce=debounce,
             resync=resync,
             concurrency=concurrency,
@@ -258,15 +263,21 @@ class Operator:
 
         return register
 
-    def lifespan(self, function: L) -> L:
+    @overload
+    def lifespan(self, function: L, *, plan: bool = False) -> L: ...
+    @overload
+    def lifespan(self, *, plan: bool = False) -> Callable[[L], L]: ...
+    def lifespan(self, function: Any = None, *, plan: bool = False) -> Any:
         """Run a generator once in each worker. What it yields is `ctx.state`."""
+        if function is None:
+            return partial(self.lifespan, plan=plan)
         is_generator = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
         if not is_generator or not takes(function, arguments=0):
             raise ValueError(
                 "@app.lifespan needs a function without arguments that sets up, "
                 "yields the state once, and then tears down."
             )
-        self._registry.add_lifespan(function)
+        self._registry.add_lifespan(function, plan)
         return function
 
     def permit(

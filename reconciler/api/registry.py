@@ -31,6 +31,7 @@ class Registry:
     converters: dict[tuple[type[Resource], type[Resource]], Converter] = field(default_factory=dict)
     permits: list[RbacRule] = field(default_factory=list)
     lifespan: Lifespan | None = None
+    may_plan_lifespan: bool = False
     modules: dict[str, None] = field(default_factory=dict)  # Their import has declared something.
 
     def add_controller(self, declaration: Declaration) -> None:
@@ -61,11 +62,11 @@ class Registry:
         self._check_kinds([rule.kind])
         self.permits.append(rule)
 
-    def add_lifespan(self, function: Lifespan) -> None:
+    def add_lifespan(self, function: Lifespan, plan: bool) -> None:
         if self.lifespan is not None:
             raise ValueError(f"Operator {self.name} already has a lifespan. Merge the two.")
         self._admit([])
-        self.lifespan = function
+        self.lifespan, self.may_plan_lifespan = function, bool(plan)
 
     def spec(self) -> OperatorSpec:
         controllers = tuple(declaration.spec for declaration in self.declarations.values())

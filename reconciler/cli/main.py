@@ -10,9 +10,11 @@ from reconciler.cli.demo import demo
 from reconciler.cli.inspection import explain, status, top, trigger
 from reconciler.cli.manifests import manifests
 from reconciler.cli.migrate import migrate
+from reconciler.cli.plan import plan
 from reconciler.cli.release import release
 from reconciler.cli.reshape import reload, scale
 from reconciler.cli.run import run
+from reconciler.cli.shake import shake
 from reconciler.errors import SetupError
 from reconciler.text import printable
 from reconciler.version import VERSION
@@ -42,6 +44,8 @@ def main() -> None:
 
 for command in (
     run,
+    shake,
+    plan,
     status,
     top,
     explain,

@@ -1,5 +1,6 @@
 """How a command finds a running dispatcher and talks to it: one JSON line each way."""
 
+import contextlib
 import errno
 import json
 import os
@@ -46,6 +47,18 @@ def find_dispatcher(given: Path | None) -> Path:
         choices = "".join(f"\n  --control {path}  {_introduction(path)}" for path in found)
         raise SetupError(f"{len(found)} dispatchers are running. Pick one:{choices}")
     return found[0]
+
+
+def socket_of(pid: int) -> Path:
+    """That of the dispatcher in this process, whatever TMPDIR it was given."""
+    import psutil
+
+    with contextlib.suppress(psutil.Error, OSError):
+        for connection in psutil.Process(pid).net_connections("unix"):
+            path = Path(str(connection.laddr))
+            if path.name == SOCKET_NAME and path.parent.name.startswith(FOLDER_PREFIX):
+                return path
+    raise SetupError(f"Process {pid} has no control socket yet.")
 
 
 def call(path: Path, command: str, *, patient: bool = False, **arguments: Any) -> Any:

@@ -7,6 +7,7 @@ commands, call `step` and carry out what it returns. Call it at `next_step_at` t
 import math
 from collections.abc import Iterable, Sequence
 from functools import partial
+from itertools import islice
 from typing import Final
 
 from reconciler import wire
@@ -15,7 +16,7 @@ from reconciler.core.controllers.parts import Parts
 from reconciler.core.controllers.wiring import Wiring
 from reconciler.core.feed import Feed
 from reconciler.core.instructions import Instruction, StopWatch
-from reconciler.core.reporting import explain, snapshots
+from reconciler.core.reporting import explain, settling, snapshots
 from reconciler.core.running import invariants, shared_children
 from reconciler.core.running.reading import Reading
 from reconciler.core.running.runs import Runs
@@ -40,12 +41,14 @@ class Engine:
         replica_shards: int | None = None,
         by_namespace: bool = False,
         seed: int = 0,
+        tells_causes: bool = False,
     ) -> None:
         self.sync_timeout: Final = sync_timeout
         self._parts = Parts(workers, ReplicaShards(replica_shards, by_namespace), seed)
         self._wiring = Wiring(self._parts, sync_timeout)
         self._reading = Reading(self._parts)
         self._runs = Runs(self._parts, self._wiring, self._reading, seed)
+        self._runs.tells_causes = tells_causes
         self.feed: Final = Feed(self._parts, self._wiring)
         self._tidy_at = -math.inf
         self._has_more_runs = False
@@ -222,7 +225,8 @@ class Engine:
         return snapshots.overview(self._wiring, self._parts)
 
     def controllers(self) -> list[snapshots.ControllerSnapshot]:
-        return list(map(snapshots.of_controller, self._wiring.controllers.values()))
+        now = self._parts.clock.now
+        return [snapshots.of_controller(one, now) for one in self._wiring.controllers.values()]
 
     def seat(self, number: int) -> snapshots.SeatSnapshot:
         return snapshots.of_seat(self._parts.scheduler, number)
@@ -239,6 +243,17 @@ class Engine:
         return sorted((run.started, run.item.key) for run in runs if run.shard == shard)
 
     # For tests.
+
+    def unfinished(self, now: float) -> tuple[int, list[str]]:
+        """How many runs have started so far, and some of what is to be done at once."""
+        return self._runs.count, list(islice(settling.unfinished(self._at(now), self._wiring), 10))
+
+    def failing_keys(self) -> list[tuple[str, str, str]]:
+        return settling.failing(self._wiring)
+
+    def hurry(self, now: float) -> int:
+        self._at(now)
+        return settling.hurry(self._wiring)
 
     def check_invariants(self, *, at_rest: bool = False) -> None:
         """`at_rest` once every key is gone and tidied away, when nothing of any may be left."""

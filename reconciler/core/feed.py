@@ -85,14 +85,23 @@ class Feed:
             subscriber.listed(store)
         store.was_missing = False
 
-    def skip_to(self, watch: int, page: list[Entry], version: int, now: float) -> bool:
-        """If nothing has changed from the cache to this short list, take on its version."""
+    def holds_exactly(self, watch: int, page: list[Entry]) -> bool:
         listed = {key: entry.version for key, entry in self.kept_of(watch, page).items()}
         store = self._stores.get(watch)
         if not store or len(listed) != len(store.entries):
             return False
-        if any(listed.get(key) != entry.version for key, entry in store.entries.items()):
+        return all(listed.get(key) == entry.version for key, entry in store.entries.items())
+
+    def has_event_handler(self, watch: int) -> bool:
+        """Whether an object matters that has come and gone, and so is in no list."""
+        store, every = self._stores.get(watch), self._wiring.controllers.values()
+        return store is not None and any(one.backlog and one.is_woken_by(store) for one in every)
+
+    def skip_to(self, watch: int, page: list[Entry], version: int, now: float) -> bool:
+        """If nothing has changed from the cache to this short list, take on its version."""
+        if not self.holds_exactly(watch, page):
             return False
+        store = self._stores[watch]
         self._parts.clock.now = now
         finish(self.merge(watch, dict(store.entries), version))
         return True

@@ -9,6 +9,7 @@ from reconciler.dispatcher import clock
 from reconciler.dispatcher.control_server import Command
 from reconciler.dispatcher.dispatcher import Dispatcher
 from reconciler.dispatcher.observe.explain import explain, key_snapshot
+from reconciler.dispatcher.observe.settling import unsettled
 from reconciler.dispatcher.observe.status import activity, status
 from reconciler.dispatcher.pool.reloading import reload_or_report
 from reconciler.errors import BadRequest
@@ -23,7 +24,16 @@ def commands_of(dispatcher: Dispatcher) -> dict[str, Command]:
         "activity": lambda: to_builtins(activity(dispatcher)),
         "explain": lambda controller, key: to_builtins(explain(dispatcher, controller, key)),
         "trigger": partial(_trigger, dispatcher),
+        "unsettled": partial(unsettled, dispatcher),
+        "failing": dispatcher.engine.failing_keys,
+        "hurry": partial(_hurry, dispatcher),
     }
+
+
+def _hurry(dispatcher: Dispatcher) -> int:
+    keys = dispatcher.engine.hurry(clock.now())
+    dispatcher.step()
+    return keys
 
 
 async def _reload(dispatcher: Dispatcher) -> None:

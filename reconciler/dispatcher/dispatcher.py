@@ -42,6 +42,7 @@ from reconciler.kube.auth.credentials import Credentials
 from reconciler.kube.events import EventContent, EventRecorder
 from reconciler.kube.http import NoAnswer, Request, Response
 from reconciler.objects.entry import Entry
+from reconciler.process.tracing import is_tracing_wanted
 from reconciler.process.watchdog import Watchdog
 from reconciler.script import check_is_whole
 
@@ -77,6 +78,7 @@ class Dispatcher:
             replica_shards=settings.election.shards if settings.election else None,
             by_namespace=bool(settings.election and settings.election.by_namespace),
             seed=time.time_ns(),
+            tells_causes=is_tracing_wanted(),
         )
         self._directory = directory
         self._watchdog = watchdog

@@ -43,6 +43,10 @@ class SecretValues:
         self._unread: list[bytes] = []
         self._spellings: dict[str, None] = {}  # The latest come last.
 
+    @property
+    def has_any(self) -> bool:
+        return bool(self._unread or self._spellings)
+
     def note(self, body: bytes) -> None:
         """`body` is a Secret, a list of them or a patch of one."""
         if not (self._unread or self._spellings):

@@ -11,7 +11,7 @@ from reconciler.errors import SetupError
 from reconciler.kube.access import Access
 from reconciler.kube.apply_body import APPLY_PATCH, encode_apply
 from reconciler.kube.discovery import discover_sync
-from reconciler.kube.http import Request
+from reconciler.kube.http import Request, Response
 from reconciler.kube.patches import JSON_PATCH, MERGE_PATCH, Patch
 from reconciler.kube.sync_client import SyncClient
 from reconciler.objects.catalog import Catalog, UnknownKind
@@ -176,9 +176,12 @@ class Client:
         encode = encode_apply if content_type == APPLY_PATCH else msgspec.json.encode
         encoded = None if body is None else encode(body)
         request = Request(method, path, query or {}, encoded, content_type)
-        response = self._connection.http.send(request, retry)
+        response = self._send(request, retry)
         response.raise_for_status(request)
         return response.body
+
+    def _send(self, request: Request, retry: bool) -> Response:
+        return self._connection.http.send(request, retry)
 
     def _object(self, method: str, path: str, body: object = None, **options: Any) -> Object:
         return msgspec.json.decode(self.request(method, path, body, **options), type=Object)

@@ -109,6 +109,8 @@ def controller_manager_arguments() -> list[str]:
         "--kubeconfig=kubeconfig",
         "--leader-elect=false",
         "--secure-port=0",
+        "--kube-api-qps=500",  # At the default of 20, a few tests at once would wait for it.
+        "--kube-api-burst=500",
         "--controllers=garbage-collector-controller,namespace-controller,"
         "persistentvolumeclaim-protection-controller",  # Without it, no claim could be deleted.
     ]

@@ -32,6 +32,12 @@ _KINDS = {
 }
 
 
+def would_become_ready(resource: str, obj: Object) -> bool:
+    if resource not in _KINDS or obj["metadata"].get("deletionTimestamp"):
+        return False
+    return not obj["spec"].get("suspend") and readiness_of(obj).state == "Progressing"
+
+
 class ReadyWorkloads:
     """Makes each workload ready that has been progressing, unchanged, for a second.
 
@@ -82,8 +88,7 @@ class ReadyWorkloads:
     def _note(self, resource: ResourceType, event: Object) -> None:
         if event.get("type") in ("ADDED", "MODIFIED"):
             obj = event["object"]
-            is_held = obj["metadata"].get("deletionTimestamp") or obj["spec"].get("suspend")
-            if not is_held and readiness_of(obj).state == "Progressing":
+            if would_become_ready(resource.name, obj):
                 self._due.put((time.monotonic() + DELAY, resource, obj))
 
     def _write(self) -> None:

@@ -27,6 +27,7 @@ class Declaration:
     mappers: list[tuple[Kind, Handler]] = field(default_factory=list)
     kinds: list[Kind] = field(default_factory=list)  # Every kind that it names.
     owned: list[Owned] = field(default_factory=list)
+    may_be_planned: bool = False
 
     @cached_property
     def optional_kinds(self) -> frozenset[str]:

@@ -7,6 +7,7 @@ from reconciler.kube.events import EventContent
 from reconciler.objects.entry import Entry
 from reconciler.objects.resource import ResourceType
 from reconciler.run.declarations import Declaration, Owned
+from reconciler.run.repairs import Repairs
 from reconciler.typed.conversion import Kind
 from reconciler.wire import Report
 
@@ -15,10 +16,13 @@ class RunHost(Protocol):
     operator_name: str
     controllers: Mapping[str, Declaration]  # All that the operator declares, by name.
     own_namespace: str
-    state: Any
     kinds: dict[str, ResourceType]  # Resolved spellings.
     missing_kinds: set[Kind]  # Declared, and not installed when last asked.
+    repairs: Repairs
     has_every_object: bool  # False in a unit test, where an object that was not given may exist.
+
+    @property
+    def state(self) -> Any: ...
 
     def learn_kind(self, kind: object) -> None:
         """Called before a kind is resolved, since a fake host knows kinds only by their classes."""

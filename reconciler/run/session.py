@@ -40,6 +40,8 @@ class Session:
     own_may_be_old = False  # The handler was given a state that need not be the latest.
     optional_kinds: Collection[str] = ()  # As the controller has spelled them.
     has_ended = False
+    is_dry_run = False
+    trace_id = ""
     is_stopping: Callable[[], bool] = bool  # It tells whether `ctx.stopping` is set.
 
     def __init__(
@@ -63,8 +65,12 @@ class Session:
     def log(self) -> "logging.LoggerAdapter[logging.Logger]":
         logger = logging.getLogger(self.controller)
         return logging.LoggerAdapter(
-            logger, {"run_fields": self.log_fields, "run_secrets": self.secrets}
+            logger, {"run_fields": self.all_log_fields, "run_secrets": self.secrets}
         )
+
+    @property
+    def all_log_fields(self) -> dict[str, str | int]:
+        return self.log_fields | {"trace_id": self.trace_id} if self.trace_id else self.log_fields
 
     @property
     def log_fields(self) -> dict[str, str | int]:

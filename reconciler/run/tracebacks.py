@@ -9,6 +9,7 @@ _OURS = tuple(
     for name in ("api", "kube", "objects", "routes", "run", "typed", "workloads", "workers")
     if (spec := find_spec(f"reconciler.{name}")) and spec.origin
 )
+_PYTHONS = traceback.__file__.removesuffix("traceback.py")
 # We never refuse a call or pass on a failure with one of these.
 _BUGS = (LookupError, AttributeError, AssertionError, NameError, TypeError)
 
@@ -17,6 +18,17 @@ def is_plumbing(filename: str) -> bool:
     # "<string>" is generated code, such as the __init__ of a dataclass.
     is_pythons = filename.startswith(("<frozen importlib", "<string>"))
     return is_pythons or filename.endswith("importlib/__init__.py") or filename.startswith(_OURS)
+
+
+def is_library(filename: str) -> bool:
+    """Python's own modules and the official client, through which a handler's call may pass."""
+    is_pythons = filename.startswith(_PYTHONS) and "-packages" not in filename
+    return (
+        is_pythons
+        or filename.startswith("<")
+        or "-packages/kubernetes/" in filename
+        or "-packages/pydantic/" in filename
+    )
 
 
 def user_frames(error: BaseException) -> list[traceback.FrameSummary]:

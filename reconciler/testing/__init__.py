@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from reconciler.testing.hooks import round_trip as round_trip
     from reconciler.testing.process import OperatorProcess as OperatorProcess
     from reconciler.testing.process import RunOperator as RunOperator
+    from reconciler.testing.shaking.fixture import Shake as Shake
     from reconciler.testing.waiting import eventually as eventually
 else:
     # Loaded on first use: every pytest run in this environment imports this package.
@@ -25,6 +26,7 @@ else:
         "FakeContext": "testing.fake.contexts",
         "OperatorProcess": "testing.process",
         "RunOperator": "testing.process",
+        "Shake": "testing.shaking.fixture",
         "eventually": "testing.waiting",
         "review": "testing.hooks",
         "round_trip": "testing.hooks",

@@ -15,14 +15,9 @@ if TYPE_CHECKING:
     from reconciler.local.client import Client
     from reconciler.testing.cluster import ControlPlane
     from reconciler.testing.process import OperatorProcess, RunOperator
+    from reconciler.testing.shaking.fixture import Shake
 
 _OPERATORS: pytest.StashKey[list[OperatorProcess]] = pytest.StashKey()
-# Variables and not flags, so that a test's own flags win.
-_FOR_TESTS = {
-    "RECONCILER_LEADER_ELECT": "false",  # A killed operator's Lease would hold up its successor.
-    "RECONCILER_WEBHOOK_BIND_ADDRESS": "127.0.0.1:0",
-    "RECONCILER_WEBHOOK_URL": "https://127.0.0.1:0",
-}
 
 
 @pytest.fixture(scope="session")
@@ -79,7 +74,7 @@ def run_operator(
     It watches only the test's namespace, unless flags or `env` choose or `scoped` is false.
     With `rbac`, it has only the permissions that `reconciler manifests` would give it.
     """
-    from reconciler.testing.process import OperatorProcess
+    from reconciler.testing.process import FOR_TESTS, OperatorProcess, remove_hooks
 
     started = request.node.stash.setdefault(_OPERATORS, [])
     accounts = contextlib.ExitStack()
@@ -92,7 +87,7 @@ def run_operator(
         scoped: bool = True,
         rbac: bool = False,
     ) -> OperatorProcess:
-        folder, env = tmp_path_factory.mktemp("operator"), {**_FOR_TESTS, **(env or {})}
+        folder, env = tmp_path_factory.mktemp("operator"), {**FOR_TESTS, **(env or {})}
         if rbac:
             if kubeconfig:
                 raise ValueError("rbac=True makes a kubeconfig of its own. Drop kubeconfig=.")
@@ -116,19 +111,15 @@ def run_operator(
         process.kill()  # A drain could take as long as the handler that a test left hanging.
     accounts.close()
     if started:
-        _remove_hooks(control_plane.client)
+        remove_hooks(control_plane.client)
 
 
-def _remove_hooks(admin: Client) -> None:
-    """Those that killed operators have left, which would refuse the next test's requests."""
-    from reconciler.kube.leases import OPERATOR_LABEL
-    from reconciler.registration.names import BY_URL, CONFIGURATIONS
+@pytest.fixture
+def shake(request: pytest.FixtureRequest, control_plane: ControlPlane) -> Shake:
+    """`shake(target, story)` plays the story with a fault at each of the operator's writes."""
+    from reconciler.testing.shaking.fixture import Shake
 
-    with contextlib.suppress(ApiError):
-        for resource in CONFIGURATIONS.values():
-            for found in admin.list(resource.name, labels=OPERATOR_LABEL):
-                if found["metadata"]["name"].startswith(BY_URL):
-                    admin.delete(resource.name, found["metadata"]["name"])
+    return Shake(control_plane, request.config)
 
 
 # The older kind of wrapper, since this loads into whichever pytest is installed beside it.

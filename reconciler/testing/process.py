@@ -1,5 +1,6 @@
 """A `reconciler` command running under a test."""
 
+import contextlib
 import os
 import re
 import signal
@@ -8,14 +9,28 @@ import sys
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
+from reconciler.control.client import call, socket_of
+from reconciler.errors import ApiError, SetupError
+from reconciler.kube.leases import OPERATOR_LABEL
 from reconciler.process.watchdog import Watchdog
+from reconciler.registration.names import BY_URL, CONFIGURATIONS
+from reconciler.text import some
+
+if TYPE_CHECKING:
+    from reconciler.local.client import Client
 
 # Each would point the operator at a cluster, or give it options, that the test did not choose.
 _AMBIENT = ("KUBECONFIG", "KUBERNETES_SERVICE_", "RECONCILER_")
 # A variable and not a flag, so that a flag which asks for a Lease wins.
 NO_LEASE = {"RECONCILER_LEADER_ELECT": "false"}
+# Variables and not flags, so that a test's own flags win.
+FOR_TESTS = {
+    "RECONCILER_LEADER_ELECT": "false",  # A killed operator's Lease would hold up its successor.
+    "RECONCILER_WEBHOOK_BIND_ADDRESS": "127.0.0.1:0",
+    "RECONCILER_WEBHOOK_URL": "https://127.0.0.1:0",
+}
 
 
 class OperatorProcess:
@@ -25,6 +40,7 @@ class OperatorProcess:
         self, arguments: Sequence[str], *, log_file: Path, env: Mapping[str, str] | None = None
     ) -> None:
         self._log_file = log_file
+        self._control: Path | None = None
         with log_file.open("ab") as log:
             self._process = subprocess.Popen(
                 [sys.executable, "-m", "reconciler", *arguments],
@@ -66,6 +82,19 @@ class OperatorProcess:
                 )
             time.sleep(0.02)
 
+    def settle(self, *, timeout: float = 30.0) -> None:
+        """Return once it has seen every change so far, and has nothing to do at once."""
+        __tracebackhide__ = True
+        deadline = time.monotonic() + timeout
+        while left := unsettled(self):
+            if not self.running:
+                raise AssertionError(f"The operator exited with {self._process.returncode}.")
+            if time.monotonic() >= deadline:
+                raise AssertionError(
+                    f"The operator has not settled in {timeout:g} s: {some(left)}."
+                )
+            time.sleep(0.02)
+
     def send_signal(self, number: int) -> None:
         self._process.send_signal(number)
 
@@ -103,6 +132,28 @@ class RunOperator(Protocol):
         scoped: bool = True,
         rbac: bool = False,
     ) -> OperatorProcess: ...
+
+
+def ask(process: OperatorProcess, command: str) -> Any:
+    """Raises SetupError while it does not listen."""
+    process._control = process._control or socket_of(process.pid)
+    return call(process._control, command)
+
+
+def unsettled(process: OperatorProcess) -> list[str]:
+    try:
+        return list(ask(process, "unsettled"))
+    except SetupError as error:
+        return [str(error).rstrip(".")]
+
+
+def remove_hooks(admin: "Client") -> None:
+    """Those that killed operators have left, which would refuse the next test's requests."""
+    with contextlib.suppress(ApiError):
+        for resource in CONFIGURATIONS.values():
+            for found in admin.list(resource.name, labels=OPERATOR_LABEL):
+                if found["metadata"]["name"].startswith(BY_URL):
+                    admin.delete(resource.name, found["metadata"]["name"])
 
 
 def environment_with(env: Mapping[str, str] | None) -> dict[str, str]:

@@ -15,6 +15,11 @@ from reconciler.objects.entry import Entry
 from reconciler.objects.filters import On, fingerprint
 from reconciler.objects.packing import Packed
 from reconciler.objects.resource import ResourceType
+from reconciler.wire.process import RUN_FRAME as RUN_FRAME
+from reconciler.wire.process import Boot as Boot
+from reconciler.wire.process import LogRecord as LogRecord
+from reconciler.wire.process import address_from as address_from
+from reconciler.wire.process import address_to as address_to
 from reconciler.wire.work import EventType as EventType
 from reconciler.wire.work import ObjectWork, Work
 
@@ -24,37 +29,6 @@ RECEIPT_BYTES = 2**19  # A worker sends a receipt each time it has taken this mu
 Outcome = Literal[
     "success", "requeue", "waiting", "paused", "error", "conflict", "permanent", "timeout", "crash"
 ]
-
-
-class Boot(msgspec.Struct, kw_only=True):
-    """A worker's command line. It holds nothing secret."""
-
-    id: int
-    target: str
-    directory: str
-    log_fd: int
-    last_words_fd: int
-    log_level: int
-    interactive: bool
-    parent: int  # The dispatcher's process id.
-    stderr_fd: int = 2
-    siblings: "list[Boot]" = []  # It forks these, and each writes its id and its process id here.
-    siblings_fd: int = -1
-
-
-# The name of a run's outermost frame is this and its id, so a dump of a stack names the run.
-RUN_FRAME = "run-"
-
-
-class LogRecord(msgspec.Struct, omit_defaults=True):
-    """One line on a worker's log pipe, which unlike a socket loses nothing in a crash."""
-
-    time: float
-    level: int
-    logger: str
-    message: str
-    fields: dict[str, str | int] = {}
-    traceback: str = ""
 
 
 class _Message(msgspec.Struct, array_like=True, tag=True, gc=False):
@@ -122,6 +96,7 @@ class Run(_Message):
     ahead: list[tuple[Read, Answer]] = []  # What the key read last time, as it is now.
     ahead_until: float = 0  # By the system's monotonic clock.
     shared_kinds: tuple[str, ...] = ()  # Of the children that another controller may have too.
+    woken: tuple[str, float] | None = None  # For a trace: by what, and how many seconds ago.
 
     @property
     def entry(self) -> Entry | None:
@@ -332,7 +307,18 @@ class WriteEnded(_Message):
     run: int
 
 
-Report = Wrote | Saw | Missed | UnknownWrite | Unchanged | Track | TrackList | WriteEnded
+class Fought(_Message):
+    """The run has again written a field that someone else keeps changing back."""
+
+    run: int
+    resource: ResourceType
+    key: str
+    field: str
+    manager: str
+    seconds: float  # For how long the key should rest.
+
+
+Report = Wrote | Saw | Missed | UnknownWrite | Unchanged | Track | TrackList | WriteEnded | Fought
 
 
 class Done(_Message):
@@ -432,11 +418,3 @@ def _decode_alone(part: msgspec.Raw) -> ToDispatcher:
     except UNDECODABLE:
         return Garbled("unknown", 0, reason)
     return Garbled(head.kind, head.first if type(head.first) is int else 0, reason)
-
-
-def address_to(directory: str, worker: int) -> str:
-    return f"ipc://{directory}/w{worker}"
-
-
-def address_from(directory: str, worker: int) -> str:
-    return f"ipc://{directory}/r{worker}"

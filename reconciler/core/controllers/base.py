@@ -15,6 +15,7 @@ from reconciler.core.instructions import LogLine, StartRun
 from reconciler.core.pacing.jobs import Job, steps
 from reconciler.core.pacing.shrinking import shrink
 from reconciler.core.scheduling.failing import FailingKeys
+from reconciler.core.scheduling.fights import Fights
 from reconciler.core.scheduling.queue import Cause, Gate, Item, Queue, backoff
 from reconciler.core.scheduling.stats import History, Stats
 from reconciler.core.scheduling.waits import Waits
@@ -92,6 +93,7 @@ class Controller(Watcher, ABC):
         self.running: dict[str, Running] = {}
         self.failing = FailingKeys(self.queue)
         self.waits = Waits()
+        self.fights = Fights()
         self.last_reads: dict[str, tuple[Read, ...]] = {}  # By key.
         self.example: Example | None = None  # For the keys that have none of those.
         self.last_wanted: dict[str, Wanted] = {}
@@ -267,7 +269,9 @@ class Controller(Watcher, ABC):
     def tidy(self) -> Job[None]:
         """Drop what is remembered for keys that left without a last run."""
         yield from self.failing.tidy(lambda key: self.serves(key) and self.has_object(key))
+        self.fights.forget_ended(self._parts.clock.now)
         tables = (
+            self.fights.keys,
             self.last_reads,
             self.last_wanted,
             self.awaited_by,
@@ -344,6 +348,8 @@ class Controller(Watcher, ABC):
 
     def _request(self, key: str, cause: Cause, since: float, urgent: bool) -> None:
         at, now = since + self.spec.debounce if urgent else since, self._parts.clock.now
+        if self.fights.keys:
+            at = max(at, self.fights.rest_of(key))
         if self._parts.scheduler.request(self.queue, key, cause, at=at, now=now, urgent=urgent):
             self.stats.adds += 1
         else:

@@ -17,6 +17,8 @@ from reconciler.routes import ToItself
 from reconciler.wire import Run
 from reconciler.wire.work import Reconcile, Work
 
+_EDITED = ("metadata.labels", "metadata.annotations")
+
 
 class ReconcileController(Controller):
     """Runs a key with its object as the key knows it, and keeps its finalizer and `ready=`."""
@@ -82,6 +84,9 @@ class ReconcileController(Controller):
 
     def receive(self, source: Source, change: Change, cause: Cause) -> None:
         is_primary = source is self.primary
+        if self.fights.keys and is_primary and self._is_edit(change):
+            is_deletion = change.entry.deleting or change.type == "DELETED"
+            self.fights.note_edit(change.key, is_deletion=is_deletion)
         if self.spec.ready and is_primary and self._is_echo_of_failure(change):
             self.stats.filtered += 1
             if run := self.running.get(change.key):
@@ -91,6 +96,17 @@ class ReconcileController(Controller):
             self.wake_valid(key, cause, not change.initial, origin, change.writer)
         else:
             super().receive(source, change, cause)
+
+    def _is_edit(self, change: Change) -> bool:
+        if change.writer == (self.name, change.key):
+            return False
+        old, new = change.old, change.entry
+        return (
+            old is None
+            or change.type != "MODIFIED"
+            or counts(_EDITED, old, new)
+            or counts("generation", old, new)
+        )
 
     def _is_echo_of_failure(self, change: Change) -> bool:
         """Controllers that fail on one object would wake each other in spite of their backoffs."""

@@ -11,6 +11,7 @@ from reconciler.core.scheduling.placement import ReplicaShards, seat_name, worke
 from reconciler.core.scheduling.queue import Cause, Gate, Item, Lane
 from reconciler.core.scheduling.stats import HISTORY_KEYS, NO_FAILURES, REPEATS
 from reconciler.errors import BadRequest
+from reconciler.objects.fights import describe_fight
 from reconciler.objects.resource import split_key
 from reconciler.text import count, some, span
 
@@ -127,6 +128,11 @@ class Inquiry:
             for daemon in self._controller.peers:
                 if objects and key in daemon.running and daemon.delays_finalizing(objects, key):
                     yield "Daemon", f"{daemon.name} has not ended, and finalize= waits for that"
+        if fight := self._controller.fights.of(self._key, self._now):
+            yield (
+                "Fight",
+                describe_fight(fight.resource.kind, fight.key, fight.field, fight.manager),
+            )
         if group := self._controller.group_of(self._key):
             yield "Group", group.partition("/")[2]
         if self._backlog and (events := self._backlog.changes.get(self._key)):
@@ -211,6 +217,8 @@ class Inquiry:
             reason = "It is not retried." if state == "failed" else reason
             return state, f"{reason} Its next resync is {when}."
         why = "its handler asked" if item.cause[0] == "requeued" else "debounce= holds it till then"
+        if self._controller.fights.rest_of(self._key) == item.due:
+            why = "it rests, since someone keeps undoing what it writes"
         return "delayed", f"It runs {when}: {why}."
 
     def _wait(self) -> tuple[str, str] | None:

@@ -15,6 +15,7 @@ from reconciler.core.scheduling.waits import Wait
 from reconciler.core.watching.declared import DeclaredWatches
 from reconciler.core.watching.watcher import Watcher
 from reconciler.objects.resource import ResourceType
+from reconciler.wire import Fought
 
 MOST_NOTABLE = 10
 MOST_CANDIDATES = 6000  # For each list of notable keys. The controllers share them equally.
@@ -54,6 +55,7 @@ class ControllerSnapshot(NamedTuple):
     paused: int
     stats: Stats
     backlog: tuple[int, int] | None  # Its bytes, and the events that it has folded together.
+    fights: list[Fought]
     lasts: bool = False
 
 
@@ -96,7 +98,7 @@ def overview(wiring: Wiring, parts: Parts) -> Overview:
     )
 
 
-def of_controller(one: Controller) -> ControllerSnapshot:
+def of_controller(one: Controller, now: float) -> ControllerSnapshot:
     queue, primary, kind = one.queue, one.primary, None
     if primary:
         kind = primary.resource.name if primary.resource else primary.spec.kind_name
@@ -117,6 +119,7 @@ def of_controller(one: Controller) -> ControllerSnapshot:
         paused=len(one.waits.paused),
         stats=deepcopy(one.stats),
         backlog=(one.backlog.size, one.backlog.collapsed) if one.backlog else None,
+        fights=list(one.fights.current(now)),
         lasts=one.spec.lasts,
     )
 

@@ -16,6 +16,7 @@ from reconciler.core.scheduling.stats import NO_FAILURES
 from reconciler.objects.resource import cluster_prefix, split_key
 from reconciler.wire import (
     Done,
+    Fought,
     Missed,
     Report,
     Run,
@@ -45,7 +46,8 @@ class Runs:
         self._tracker = parts.tracker
         self._reading = reading
         self._random = random.Random(seed)
-        self._count = 0
+        self.tells_causes = False
+        self.count = 0  # Of all the runs that have started.
 
     def start(self) -> bool:
         """Fill the free slots. False if it stopped early, to let other work in."""
@@ -80,6 +82,10 @@ class Runs:
                 run.tracked_lists.append(report)
             case WriteEnded():
                 run.controller.write_ended(run)
+            case Fought() if not run.controller.spec.lasts:  # A daemon sets its own pace.
+                primary, now = run.controller.primary, self._parts.clock.now
+                own = primary.resource.id if primary and primary.resource else ""
+                run.controller.fights.note(run.item.key, report, own, now)
 
     def finish(self, done: Done, *, is_culprit: bool = False, isolate: bool = True) -> bool:
         run = self._end(done.run)
@@ -141,8 +147,8 @@ class Runs:
         controller, key = cast(ControllerQueue, item.queue).controller, item.key
         now = self._parts.clock.now
         waited = 0 if item.due is None else now - item.due
-        self._count += 1
-        run = Running(self._count, controller, item, seat, item.cause, item.urgent, now)
+        self.count += 1
+        run = Running(self.count, controller, item, seat, item.cause, item.urgent, now)
         self._scheduler.begin(item)
         if item.group:
             self._parts.group_writes.begin(item.group, run.writer, now)
@@ -153,6 +159,8 @@ class Runs:
         is_suspected, timeout = self._blame.is_suspected(item), controller.spec.timeout
         message = Run(run.id, controller.name, key, item.failures + 1, work, is_suspected, timeout)
         run.shard = controller.shard_of(key)
+        if self.tells_causes:
+            message.woken = " ".join(filter(None, run.cause)), waited
         if entry := message.entry:
             run.version = entry.version
             if len(self._wiring.owners) > 1:
@@ -167,6 +175,7 @@ class Runs:
         self._tracker.forget(controller, item.key)
         self._parts.tracked_lists.forget(controller, item.key)
         controller.waits.forget(item.key)
+        controller.fights.keys.pop(item.key, None)
         controller.failing.for_good.pop(item.key, None)
         controller.last_reads.pop(item.key, None)
         self._blame.survived(item, is_done=True)

@@ -25,6 +25,10 @@ class WatchHealth:
     def problem(self) -> str | None:
         return self._health.problem
 
+    @property
+    def is_absent(self) -> bool:
+        return self._health.is_absent
+
     def update(self, **changes: Any) -> None:
         self._health = self._health._replace(**changes)
         self._engine.feed.set_health(self._order.watch, self._health)

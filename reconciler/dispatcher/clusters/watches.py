@@ -15,6 +15,7 @@ from reconciler.objects.entry import version_number
 
 POLL_SECONDS = 0.02
 MOST_POLLS_PER_SECOND = 2000
+EVENT_SECONDS = 0.2  # An event that is on its way has come by then. Else we ask for a bookmark.
 
 
 class Watches:
@@ -53,6 +54,49 @@ class Watches:
         async with self._catching_up, asyncio.TaskGroup() as group:
             for informer in list(self.informers.values()):
                 group.create_task(catch_up_one(informer, await turnstile.enter()))
+
+    async def lagging(self) -> list[str]:
+        """The watches that have yet to bring a change that was made before this call.
+
+        Unlike `catch_up`, it skips no event, and leaves a broken watch to its own recovery.
+        """
+        informers = [one for one in self.informers.values() if not one.health.is_absent]
+        turnstile = Turnstile()
+
+        async def trouble_of(informer: Informer) -> str:
+            with await turnstile.enter():
+                try:
+                    async with asyncio.timeout(HURRIED_SECONDS + 1):
+                        if await self._has_seen_all(informer):
+                            return ""
+                except (ApiError, TimeoutError):
+                    pass
+            why = informer.health.problem or informer.state
+            return f"the watch of {informer.scope} is behind: {why}"
+
+        return list(filter(None, await asyncio.gather(*map(trouble_of, informers))))
+
+    async def _has_seen_all(self, informer: Informer) -> bool:
+        if not informer.scope.resource.can_watch:
+            await self._catch_up(informer)
+            return True
+        if informer.state != "watching" or informer.cached.settling:
+            return False
+        page, feed = await informer.lister.probe(), self._engine.feed
+        version, watch = version_number(page.resource_version), informer.watch
+        may_compare = version < 0 or not (page.next or feed.has_event_handler(watch))
+
+        def is_current() -> bool:
+            is_past = 0 <= version <= informer.cached.position
+            return is_past or (may_compare and feed.holds_exactly(watch, page.entries))
+
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(EVENT_SECONDS):
+                await self._until(informer, is_current)
+        if not is_current():
+            self._restart(informer, hurry=True)
+            await self._until(informer, is_current)
+        return True
 
     async def _catch_up(self, informer: Informer) -> None:
         if informer.cached.synced and informer.state != "listing" and informer.can_resume:

@@ -1,9 +1,9 @@
 """The runtime's metrics. Those that controller-runtime has too keep its names and labels."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
-from itertools import accumulate, chain
+from itertools import accumulate, chain, islice
 from typing import get_args
 from urllib.parse import urlsplit
 
@@ -23,6 +23,7 @@ from reconciler.dispatcher.observe.status import status
 
 _BOUNDS = [*(f"{bound:g}" for bound in BUCKETS), "+Inf"]  # Spelled as Go spells them.
 _LOW_PRIORITY = "-100"
+MOST_NAMED_FIGHTS = 10  # For each controller, since each is a series of its own.
 
 _Family = CounterMetricFamily | GaugeMetricFamily | HistogramMetricFamily
 
@@ -64,7 +65,7 @@ def collect(dispatcher: Dispatcher, dropped_logs: int) -> Iterator[Metric]:
     series += [*_workers(report), *_requests(report.server or "", dispatcher.inbox.requests)]
     series += _webhooks(dispatcher)
     for controller, shown in zip(controllers, report.controllers, strict=True):
-        series += [*_controller(controller, shown), *_queue(controller)]
+        series += [*_controller(controller, shown), *_queue(controller), *_fights(controller)]
     return _as_families(chain(series, _watches(report.watches)))
 
 
@@ -104,6 +105,7 @@ def _controller(controller: ControllerSnapshot, shown: ControllerStatus) -> Iter
         ("waiting_keys", controller.waits, "Keys whose last run raised Waiting."),
         ("longest_wait_seconds", longest_wait, "The age of the oldest of those waits."),
         ("paused_keys", controller.paused, "Keys whose objects are paused."),
+        ("fighting_keys", len(controller.fights), "Keys whose writes someone keeps undoing."),
         ("triggers_merged_total", stats.merged, "Triggers for a key that was due anyway."),
         ("triggers_filtered_total", stats.filtered, "Updates that on= did not count."),
         ("triggers_echoed_total", stats.echoes, "A key's own writes, which did not wake it."),
@@ -115,6 +117,14 @@ def _controller(controller: ControllerSnapshot, shown: ControllerStatus) -> Iter
             ("events_collapsed_total", collapsed, "Events folded into a net change."),
         ]
     yield labels, _prefixed("reconciler_", rows)
+
+
+def _fights(controller: ControllerSnapshot) -> Iterator[_Series]:
+    fights = Counter((it.resource.name, it.key, it.field, it.manager) for it in controller.fights)
+    for about, keys in islice(fights.items(), MOST_NAMED_FIGHTS):
+        labels = dict(zip(("resource", "object", "field", "manager"), about, strict=True))
+        row = ("reconciler_field_fight", keys, "Keys whose write of this field is being undone.")
+        yield {"controller": controller.name} | labels, [row]
 
 
 def _queue(controller: ControllerSnapshot) -> Iterator[_Series]:

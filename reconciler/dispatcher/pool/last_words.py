@@ -8,7 +8,8 @@ from reconciler import wire
 MAX_LINES = 12_000  # A dump has at most 100 threads of 100 frames.
 
 _RUN = re.compile(rf'^  File ".*", line \S+ in {wire.RUN_FRAME}(\d+)$', re.MULTILINE)
-_FROM_RUN_OUTWARDS = re.compile(rf"{_RUN.pattern}(\n  .*)*", re.MULTILINE)
+_OUR_CALLER = r'^  File ".*/workers/threads\.py", line \S+ in _execute\n'
+_FROM_RUN_OUTWARDS = re.compile(rf"({_OUR_CALLER})?{_RUN.pattern}(\n  .*)*", re.MULTILINE)
 
 
 class LastWords:

@@ -1,14 +1,14 @@
 """`apply`: server-side apply that takes over nothing unasked, and is sent only when needed."""
 
-import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-from reconciler.errors import ApiError, Conflict
+from reconciler.errors import ApiError
 from reconciler.kube.apply_body import APPLY_PATCH, encode_apply
-from reconciler.kube.http import Request, Response, causes_in, error_from
+from reconciler.kube.http import Response, error_from
 from reconciler.kube.patches import MERGE_PATCH
 from reconciler.kube.wire_forms import for_writing
+from reconciler.objects.differences import without_bookkeeping
 from reconciler.objects.entry import Entry, version_number
 from reconciler.objects.marks import hide_marks, with_annotations
 from reconciler.objects.paths import path
@@ -16,6 +16,12 @@ from reconciler.objects.resource import ResourceType, split_key
 from reconciler.objects.values import Object, check_text
 from reconciler.run.effects import Call, SkippedApply, Steps, Verb
 from reconciler.run.operations import appliers, children, ownership, recreating, writing
+from reconciler.run.operations.apply_errors import (
+    refuse_field_in_the_way,
+    refuse_ignored_status,
+    refuse_second_controller,
+)
+from reconciler.run.operations.fighting import send_watchfully
 from reconciler.run.operations.managed_fields import fields_applied_by, has_field, is_applied
 from reconciler.run.operations.reading import fetch_live, key_for, resolve_answer
 from reconciler.run.operations.writing import ATTEMPTS, version_text
@@ -67,7 +73,7 @@ def apply(
         is_child = children.is_child(session, manifest) and not subresource
         recreating.check_option(recreate, resource, is_child)
     if is_own and session.own:
-        _refuse_ignored_status(resource, manifest, subresource)
+        refuse_ignored_status(resource, manifest, subresource)
         metadata["uid"] = session.own.uid  # Else an apply would bring it back from deletion.
     manager = (
         check_text("field_manager=", field_manager) if field_manager else session.host.operator_name
@@ -184,7 +190,11 @@ class _Apply:
                 sent = sent | {"metadata": sent["metadata"] | {"resourceVersion": expected}}
             sent = yield from ownership.without_deleted_owners(session, resource, current, sent)
             call = self._call("apply", self.query, encode_apply(sent), APPLY_PATCH)
-            response = yield from session.send(call)
+            response = yield from (
+                send_watchfully(session, call, self._wish(), expected)
+                if current
+                else session.send(call)
+            )
             if self.recreate and attempts_left and (yield from self._makes_room(sent, response)):
                 continue
             if not (writing.is_outdated(response) and self.is_known and attempts_left) or pinned:
@@ -196,6 +206,12 @@ class _Apply:
             session, resource, response, base, self.subresource, (self.digest,), sent
         )
         return result or response.body
+
+    def _wish(self) -> int:
+        """An edited copy of the stored object names a new version each time, for one wish."""
+        if "resourceVersion" not in self.manifest["metadata"]:
+            return self.digest
+        return writing.digest_of(without_bookkeeping(self.manifest) | {"status": None})
 
     def _makes_room(self, sent: Object, response: Response) -> Steps[bool]:
         """Whether the refusal was one that `recreate=` answers, so that it is worth another try."""
@@ -304,8 +320,8 @@ class _Apply:
             if not self.is_known:
                 yield from self._look()
             if self.current:
-                _refuse_second_controller(self.resource, self.current, response)
-                _refuse_field_in_the_way(self.manifest, self.current, call.request, response)
+                refuse_second_controller(self.resource, self.current, response)
+                refuse_field_in_the_way(self.manifest, self.current, call.request, response)
                 is_child = self.owning and ownership.is_controller(self.session, self.current)
                 if (
                     is_child
@@ -333,63 +349,3 @@ def _with_value(fields: Object | None, names: tuple[str, ...], value: Any) -> Ob
     return fields | {
         first: _with_value(fields.get(first), names[1:], value) if names[1:] else value
     }
-
-
-def _refuse_ignored_status(resource: ResourceType, manifest: Object, subresource: str) -> None:
-    """A copy of the stored object carries its status along, but one that was built means it."""
-    is_built = "resourceVersion" not in manifest["metadata"]
-    if resource.has_status and not subresource and is_built and manifest.get("status"):
-        raise ValueError(
-            f"The server would ignore the status in this apply of {resource.name}. "
-            "Call ctx.set_status, or leave it out."
-        )
-
-
-def _refuse_second_controller(resource: ResourceType, current: Entry, response: Response) -> None:
-    other = current.controller()
-    if other and b"Only one reference can have Controller" in response.body:
-        raise Conflict(
-            409,
-            "NotOwned",
-            f"{resource.kind} {current.key} cannot be adopted while {other.get('kind')} "
-            f"{other.get('name')} controls it. Remove that owner reference first",
-        )
-
-
-def _refuse_field_in_the_way(
-    manifest: Object, current: Entry, request: Request, response: Response
-) -> None:
-    """The server objects to a field that the handler never wrote, so its message would mislead."""
-    if current.unreadable:
-        return
-    stored = current.decode()
-    for cause in causes_in(response):
-        is_unwanted = cause.reason in ("FieldValueForbidden", "FieldValueInvalid")
-        if not is_unwanted or "immutable" in cause.message:
-            continue
-        if _has(stored, cause.field) and not _has(manifest, cause.field):
-            error = error_from(request, response)
-            cure = (
-                "Patch it out: in one ctx.patch, set it to None and make the change that it blocks"
-            )
-            if cause.reason == "FieldValueInvalid":  # The server may only default it again.
-                cure = f"Give it a value that fits. If there is none: {cure}"
-            raise ApiError(
-                error.status,
-                error.reason,
-                f"{error.message.rstrip('.')}. {cause.field} is not in this manifest: it was "
-                "defaulted by the server or set by another write, and is in the way, since an "
-                f"apply cannot remove it. {cure}",
-            )
-
-
-def _has(value: Any, field: str) -> bool:
-    """`field` is spelled as in the server's errors: spec.containers[0].ports."""
-    for step in re.findall(r"[^.\[\]]+", field):
-        if isinstance(value, list) and step.isdecimal() and int(step) < len(value):
-            value = value[int(step)]
-        elif isinstance(value, dict) and step in value:
-            value = value[step]
-        else:
-            return False
-    return True

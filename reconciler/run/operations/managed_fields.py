@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 
+from reconciler.objects.differences import Place, parts_of
 from reconciler.objects.entry import Entry
 from reconciler.objects.paths import canonical
 from reconciler.objects.values import Object
@@ -76,6 +77,23 @@ def has_field(owned: Node, names: Sequence[str]) -> bool:
             return False
         owned = owned[f"f:{name}"]
     return True
+
+
+def owns_place(owned: Node, value: Any, place: Place) -> bool:
+    """Whether a manager with these fields owns what is at this place in `value`."""
+    for step in place:
+        item = parts_of(value).get(step)
+        if isinstance(step, str):
+            part = f"f:{step}"
+        else:
+            parts = owned.keys() - {_ITSELF}
+            part = next((one for one in parts if _part_of([item], one) is not _ABSENT), "")
+        if part not in owned:
+            return False
+        owned, value = owned[part], item
+        if not owned:  # It is owned whole.
+            return True
+    return _ITSELF in owned
 
 
 def removed_by(wanted: Any, owned: Node, place: str = "") -> Iterator[str]:

@@ -13,12 +13,14 @@ from reconciler.objects.entry import Entry, version_number
 from reconciler.objects.resource import ResourceType
 from reconciler.objects.values import Object, check_text
 from reconciler.run.effects import Call, Steps
+from reconciler.run.operations.fighting import send_watchfully
 from reconciler.run.operations.ownership import references_in, without_deleted_owners
 from reconciler.run.operations.reading import fetch_live
 from reconciler.run.operations.status_patch import is_same
 from reconciler.run.operations.writing import (
     ATTEMPTS,
     M,
+    digest_of,
     fetch_if_allowed,
     identity_error,
     is_outdated,
@@ -76,7 +78,7 @@ def patch(
             sent = yield from without_deleted_owners(session, resource, current, edits)
             version = version if if_unchanged else version_text(current)
         call = _patch_call(session, resource, key, subresource, sent, uid, version)
-        response = yield from session.send(call)
+        response = yield from send_watchfully(session, call, digest_of(edits), version)
         if not (is_outdated(response) and version and attempts_left) or if_unchanged:
             break
         version = None

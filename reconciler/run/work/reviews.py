@@ -128,6 +128,7 @@ class Admitting(_Answering):
         if sent is None:
             raise _NoReview("The review has no object.")
         self.session.key = object_key(request.namespace, request.name)
+        self.session.is_dry_run = bool(request.dry_run)
         for one in (request.object, request.old_object) if sent.get("kind") == "Secret" else ():
             self.session.secrets.note(msgspec.json.encode(one))
         is_update = request.operation == "UPDATE" and not self._hook.spec.subresource

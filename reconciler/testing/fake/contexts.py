@@ -49,6 +49,7 @@ class _Fake(Generic[M]):
         state: Any = None,
         operator: str = "test",
         api_client: Any = None,
+        dry_run: bool = False,
     ) -> None:
         """`obj` is the handler's object, or None for an aggregate. `objects` are the others."""
         if obj is not None and key is not None:
@@ -80,6 +81,7 @@ class _Fake(Generic[M]):
             self._object = like(obj, entry)
         self._dispatcher, self._first_attempt = FakeDispatcher(resource, self._resolve), attempt
         host.may_prune = self._dispatcher.may_prune
+        session.is_dry_run = dry_run
         self._connect(session)
 
     def _connect(self, session: Session) -> None:
@@ -136,7 +138,7 @@ class _Fake(Generic[M]):
             return None
         host.operator_name, host.controllers = registry.name, registry.declarations
         handling = handling_of(host, run)
-        self._before_run = before
+        self._before_run, handling.session.is_dry_run = before, before.is_dry_run
         self._connect(handling.session)
         return handling
 
@@ -152,7 +154,7 @@ class _Fake(Generic[M]):
         attempt = self._dispatcher.note_end(handling.run, done)
         # What the test writes from now on is not the controller's, which must not prune it.
         session = Session(self._host, 0, before.controller, ended.key, attempt, before.kind)
-        session.tracked = ended.tracked
+        session.tracked, session.is_dry_run = ended.tracked, ended.is_dry_run
         if entry := self._stored() or ended.own:
             session.set_object(entry)
             self._object = like(self._object, entry)

@@ -16,6 +16,7 @@ from reconciler.objects.resource import ResourceType, is_built_in, object_key, s
 from reconciler.objects.values import Object
 from reconciler.run.declarations import Declaration, Owned
 from reconciler.run.effects import Call, Step, Steps
+from reconciler.run.repairs import Repairs
 from reconciler.run.session import Session, parser_for
 from reconciler.testing.fake.kinds import FakeKinds
 from reconciler.testing.fake.patches import merged
@@ -51,6 +52,7 @@ class FakeHost:
         self.state = state
         self.kinds: dict[str, ResourceType] = {}
         self.missing_kinds: set[Kind] = set()
+        self.repairs = Repairs()
         self.failures: list[Failure] = []  # Each is for one request.
         self.known = FakeKinds()
         self.learn_kind = self.known.learn_class

@@ -1,0 +1,1 @@
+"""`reconciler plan`: running each key once, with every write a dry run on the server."""
