@@ -6,6 +6,7 @@ dispatcher adopts it, and can wait for it like any other worker.
 
 import gc
 import os
+import threading
 import time
 
 from reconciler.wire import Boot
@@ -13,6 +14,14 @@ from reconciler.wire import Boot
 
 def fork_siblings(first: Boot) -> Boot:
     """It returns in each of the processes, with that one's own command line."""
+    if threading.active_count() > 1:
+        # An agent such as a profiler has started one before us, and a fork would lack it.
+        # The dispatcher hears of no sibling, and starts each by itself.
+        for descriptor in (it for boot in first.siblings for it in _descriptors_of(boot)):
+            os.close(descriptor)
+        if first.siblings:
+            os.close(first.siblings_fd)
+        return first
     gc.freeze()  # A collection would write to every object, and so copy every page.
     for boot in first.siblings:
         if between := os.fork():

@@ -13,7 +13,7 @@ from reconciler.objects.paths import path
 from reconciler.objects.values import Object
 from reconciler.run.effects import Call, Steps
 from reconciler.run.operations import events
-from reconciler.run.operations.managed_fields import owns_place
+from reconciler.run.operations.managed_fields import depth_owned
 from reconciler.run.session import Session
 from reconciler.wire import Fought
 
@@ -66,7 +66,7 @@ def _undone(before: Object, after: Object, call: Call) -> tuple[str, str] | None
         return None
     ours = call.request.query.get("fieldManager")
     records = before["metadata"].get("managedFields") or ()
-    others = [one for one in records if one.get("manager") != ours]
+    others = [one for one in records if one.get("manager", ours) != ours]
     removed: list[Place] = []
     for place, value, _ in differences(without_bookkeeping(before), without_bookkeeping(after)):
         # Its controller may have written the status between our read and our write.
@@ -82,8 +82,9 @@ def _undone(before: Object, after: Object, call: Call) -> tuple[str, str] | None
 
 
 def _owner_among(records: list[Any], obj: Object, place: Place) -> str:
-    owners = (one for one in records if owns_place(one.get("fieldsV1") or {}, obj, place))
-    return next((str(one.get("manager", "")) for one in owners), "")
+    owners = [(depth_owned(it.get("fieldsV1") or {}, obj, place), it["manager"]) for it in records]
+    depth, manager = max(owners, default=(0, ""))
+    return str(manager) if depth else ""
 
 
 def _tell(session: Session, fight: Fought) -> None:

@@ -79,9 +79,12 @@ def has_field(owned: Node, names: Sequence[str]) -> bool:
     return True
 
 
-def owns_place(owned: Node, value: Any, place: Place) -> bool:
-    """Whether a manager with these fields owns what is at this place in `value`."""
-    for step in place:
+def depth_owned(owned: Node, value: Any, place: Place) -> int:
+    """After how many steps to this place in `value` a manager's fields end. 0 if they lead away.
+
+    They end early at a value that is owned whole, but also at a map of which no key is owned.
+    """
+    for depth, step in enumerate(place, start=1):
         item = parts_of(value).get(step)
         if isinstance(step, str):
             part = f"f:{step}"
@@ -89,11 +92,11 @@ def owns_place(owned: Node, value: Any, place: Place) -> bool:
             parts = owned.keys() - {_ITSELF}
             part = next((one for one in parts if _part_of([item], one) is not _ABSENT), "")
         if part not in owned:
-            return False
+            return 0
         owned, value = owned[part], item
-        if not owned:  # It is owned whole.
-            return True
-    return _ITSELF in owned
+        if not owned:
+            return depth
+    return len(place) if _ITSELF in owned else 0
 
 
 def removed_by(wanted: Any, owned: Node, place: str = "") -> Iterator[str]:

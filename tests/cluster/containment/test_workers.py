@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 
+import pytest
 from support.processes import is_gone, worker_pids
 
 from cluster.containment.containment_tools import OBEDIENT, converge, create, edit
@@ -106,3 +107,25 @@ def test_an_ended_run_is_acknowledged_though_its_thread_goes_on_to_a_long_one(
     edit(kube, ["short"], do="", size=1)
     lab.wait_for_records(at="end", name="short", size=1)
     long.open()
+
+
+@pytest.mark.parametrize(
+    "agent", ["", "threading.Thread(target=time.sleep, args=[600], daemon=True).start()"]
+)
+def test_the_first_workers_are_forks_unless_an_agent_has_started_a_thread(
+    lab, kube, tmp_path, agent
+):
+    (tmp_path / "sitecustomize.py").write_text(
+        f"import os, threading, time\nPID = os.getpid()\n{agent}"
+    )
+    source = """
+        import os, sitecustomize
+
+        record(started_as=sitecustomize.PID, parent=os.getppid(), group=os.getpgrp())
+        app.reconcile("widgets", name="a")(lambda obj, ctx: None)
+    """
+    operator = lab.run(source, "--workers=3", env={"PYTHONPATH": str(tmp_path)})
+    workers = lab.wait_for_records(3)
+    assert len({one["started_as"] for one in workers}) == (3 if agent else 1)
+    assert all((one["parent"], one["group"]) == (operator.pid, one["pid"]) for one in workers)
+    assert operator.stop() == 0

@@ -97,5 +97,5 @@ def test_the_example_runs_under_its_generated_rbac_alone(
 def test_the_server_accepts_all_that_is_printed_for_an_example(name, kubectl, namespace):
     arguments = [f"{name}.py", "--image=a", "--leader-elect", "-n", namespace]
     printed = run_command("manifests", *arguments, cwd=ROOT / "examples" / name).stdout
-    said = kubectl("apply", "--dry-run=server", "-f", "-", input=printed)
+    said = kubectl("apply", "--namespace=", "--dry-run=server", "-f", "-", input=printed)
     assert said.count("(server dry run)") == len(list(yaml.safe_load_all(printed)))

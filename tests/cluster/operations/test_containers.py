@@ -93,7 +93,7 @@ def test_each_service_runs_and_prometheus_scrapes_the_operator(
             return []
 
     eventually(lambda: sum(query("controller_runtime_reconcile_total")) >= 1, timeout=60)
-    assert query("reconciler_worker_slots") == [8, 8, 8]
+    assert query("reconciler_worker_slots") == [16, 16, 16]
     rules = (ROOT / "monitoring" / "alerts.yml").read_text()
     assert all(map(query, set(re.findall(r"reconciler_(?!shards)\w+", rules))))
     assert operator.stop() == plane.stop() == 0

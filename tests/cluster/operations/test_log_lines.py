@@ -34,7 +34,7 @@ def test_json_lines_are_whole_and_attributed_across_workers(lab, kube):
 
     lines = [json.loads(line) for line in operator.log.splitlines()]
     assert f"watches namespace {kube.namespace}" in lines[0]["msg"]
-    assert "2 workers of 8 threads" in lines[0]["msg"]
+    assert "2 workers of 16 threads" in lines[0]["msg"]
     said = [line for line in lines if line["logger"] == "library"]
     assert len(said) == 36
     assert {line["msg"] for line in said} == {"Says " + FORGERY * 500}

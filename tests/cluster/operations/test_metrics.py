@@ -64,7 +64,7 @@ def test_each_way_that_a_run_ends_is_counted(observe, kube):
         for sample in observed.samples()
         if sample.name == "controller_runtime_reconcile_total"
     }
-    assert results == {"success": 1, "error": 2, "requeue": 0, "requeue_after": 1}
+    assert results == {"success": 1, "error": 2, "requeue": 0, "requeue_after": 1, "waiting": 0}
     assert observed.total("controller_runtime_terminal_reconcile_errors_total") == 1
     assert observed.total("controller_runtime_reconcile_panics_total") == 1
     assert observed.total("workqueue_retries_total") == 1
@@ -100,7 +100,7 @@ def test_handlers_own_metrics_are_summed_and_outlive_their_worker(observe, kube)
     for restarts in (1, 2):
         os.kill(observed.status()["workers"][0]["pid"], signal.SIGKILL)
         eventually(lambda n=restarts: observed.total("reconciler_worker_restarts_total") == n)
-        eventually(lambda: observed.total("reconciler_worker_slots") == 16)
+        eventually(lambda: observed.total("reconciler_worker_slots") == 32)
         kube.patch("widgets", "w0", {"spec": {"size": restarts}})
         eventually(lambda n=restarts: observed.total("widgets_seen_total") == 12 + n)
 

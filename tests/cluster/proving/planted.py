@@ -7,6 +7,8 @@ from kubernetes.client import CoreV1Api
 
 from reconciler import Conflict, Operator, Permanent
 
+PASSWORD = f"hunter-{secrets.token_hex()}"
+
 
 def config(name=None, data=None, **metadata):
     metadata |= {"name": name} if name else {}
@@ -83,8 +85,8 @@ def share_password(obj, ctx):
 
 
 @operator("password_rotated")
-def new_password_each_start(obj, ctx, password=f"hunter-{secrets.token_hex()}"):
-    ctx.apply(secret("server", password))
+def new_password_each_start(obj, ctx):
+    ctx.apply(secret("server", PASSWORD))
 
 
 @operator("counted_twice")

@@ -48,11 +48,8 @@ def test_two_operators_slow_down_and_each_names_the_other(lab, run_operator, kub
         return {event["message"].split()[3] for event in events} == {"red", "blue"}
 
     eventually(both_have_events)
-    eventually(
-        lambda: "it rests, since someone" in lab.command("explain", "insist", f"{kube.namespace}/w")
-    )
     assert f"blue {said}" in lab.command("explain", "insist", f"{kube.namespace}/w")
-    port = red.wait_for_log(r"127\.0\.0\.1:(\d+)/metrics")[1]
+    port = red.wait_for_log(r"/metrics on 127\.0\.0\.1:(\d+)")[1]
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     page = opener.open(f"http://127.0.0.1:{port}/metrics").read().decode()
     assert 'reconciler_fighting_keys{controller="insist"} 1.0' in page

@@ -139,7 +139,8 @@ BUSY = """
         assert core.read_namespaced_config_map("by-client", namespace).metadata.uid
         core.patch_namespaced_config_map("patched", namespace, {"data": {"a": "2"}})
         core.patch_namespaced_config_map("patched", namespace, {"data": {"b": "3"}})
-        core.delete_namespaced_config_map("with-options", namespace, body=client.V1DeleteOptions(grace_period_seconds=0))
+        options = client.V1DeleteOptions(grace_period_seconds=0)
+        core.delete_namespaced_config_map("with-options", namespace, body=options)
         core.delete_collection_namespaced_secret(namespace)
         ctx.set_status({"size": 1})
 
@@ -152,7 +153,10 @@ BUSY = """
     def stateful(obj, ctx):
         ctx.state
 
-    @app.aggregate([Watch("widgets", to=lambda obj, ctx: obj["metadata"]["namespace"] + "/sum")], plan=True)
+    def sum_of(obj, ctx):
+        return obj["metadata"]["namespace"] + "/sum"
+
+    @app.aggregate([Watch("widgets", to=sum_of)], plan=True)
     async def total(key, ctx):
         await ctx.apply(thing("ConfigMap", "sum", data={"n": str(len(await ctx.list("widgets")))}))
 

@@ -198,7 +198,8 @@ def default(review, ctx):
 @app.reconcile("configmaps", labels="role=source")
 def copy(source, ctx):
     if ctx.get("namespaces", "copies") is None:
-        ctx.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "copies"}}, owned=False)
+        namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "copies"}}
+        ctx.create(namespace, owned=False)
         metadata = {"name": "copy", "namespace": "copies"}
         ctx.create(source | {"metadata": metadata, "data": source["data"]}, owned=False)
 """

@@ -17,7 +17,7 @@ def test_each_caches_its_share_and_a_shard_takes_its_watches_along(fleet, lab, k
 
     def create(name):
         kube.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
-        kube.in_namespace(name).create(widget(name, {"size": 1}))
+        kube.in_namespace(name).create(widget(name, {"size": 1}, labels={"test": kube.namespace}))
 
     def watched(replica):
         status = run_command("status", "--json", f"--control={replica}", cwd=lab.directory).stdout
@@ -26,7 +26,8 @@ def test_each_caches_its_share_and_a_shard_takes_its_watches_along(fleet, lab, k
 
     for name in names[:-1]:
         create(name)
-    source = SOURCE.replace('"widgets"', '"widgets.example.com"')
+    # It watches all namespaces, where earlier tests may have left widgets.
+    source = SOURCE.replace('"widgets"', f'"widgets.example.com", labels="test={kube.namespace}"')
     options = {"source": source, "scoped": False, "rbac": True}
     first, _ = (
         fleet.start(one, *BY_NAMESPACE, f"--control={lab.directory / one}", **options)

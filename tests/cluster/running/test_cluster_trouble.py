@@ -48,7 +48,7 @@ def test_a_manifest_that_the_local_cluster_refuses_is_named(lab):
     manifest = lab.write("{apiVersion: v1, kind: ConfigMap, metadata: {name: No_Good}}", "a.yaml")
     flags = ("--local", "--apply", manifest)
     result = run_command("run", lab.write(RECORDER), *flags, cwd=lab.directory)
-    cause, cure = result.stderr.splitlines()
+    *_, cause, cure = result.stderr.splitlines()
     assert "No_Good" in cause and "Correct its manifest" in cure
     assert result.returncode == 1
 

@@ -68,9 +68,8 @@ class Life:
         """Restart, and let the child that the Database waits for become ready."""
         self.shows(f"Waiting: {kind} {name} ")
         self.halfway()
-        child = self.kube.patch(
-            kind, name, {"metadata": {"labels": {"at": str(version_of(since))}}}
-        )
+        label = {"metadata": {"labels": {"at": str(version_of(since))}}}
+        child = eventually(lambda: self.kube.patch(kind, name, label))  # It may be made again.
         self.unfinished.append((version_of(since), version_of(child)))
         self.kube.make_ready(child)
 

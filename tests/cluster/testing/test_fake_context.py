@@ -71,7 +71,8 @@ TOUR = """
 """
 
 
-def test_one_handler_sees_the_same_in_the_fake_and_on_the_real_server(lab, kube):
+def test_one_handler_sees_the_same_in_the_fake_and_on_the_real_server(lab, kube, monkeypatch):
+    monkeypatch.syspath_prepend(lab.directory)
     theirs = config_map("theirs", {"t": "1"}, labels={"tier": "web"})
     ctx = FakeContext(widget("own"), objects=[theirs, *SHARED_CRDS])
     runpy.run_path(lab.write(TOUR))["tour"](ctx.object, ctx)

@@ -71,13 +71,16 @@ def test_the_public_surface_grows_only_on_purpose():
         return " ".join(name for name in dir(thing) if not name.startswith("_"))
 
     assert names(reconciler.testing) == (
-        "Client ControlPlane FakeAsyncContext FakeContext OperatorProcess RunOperator eventually "
-        "review round_trip"
+        "Client ControlPlane FakeAsyncContext FakeContext OperatorProcess RunOperator Shake "
+        "eventually review round_trip"
     )
     assert names(ControlPlane) == (
         "apply apply_objects client install_crds kubeconfig kubectl restart_api_server"
     )
-    assert names(OperatorProcess) == "kill log pid running send_signal stop wait wait_for_log"
+    assert (
+        names(OperatorProcess) == "kill log pid running send_signal settle stop wait wait_for_log"
+    )
     assert names(Client) == (
-        "apply close create delete get in_namespace list patch patch_status request serves"
+        "apply close create delete get in_namespace list make_failed make_ready patch patch_status "
+        "request serves"
     )
