@@ -34,7 +34,7 @@ COUNT = click.IntRange(min=1)
     default="1,2",
     help="One trial for each of these. auto is one per core.",
 )
-@click.option("--threads", type=COUNT, metavar="N", default=8, help="Runs at once in each worker.")
+@click.option("--threads", type=COUNT, metavar="N", default=16, help="Runs at once in each worker.")
 @click.option(
     "--patience",
     type=DURATION,

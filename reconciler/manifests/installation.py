@@ -103,7 +103,7 @@ def _container(target: str, image: str, has_hooks: bool) -> Object:
             *([{"name": webhooks.PORT_NAME, "containerPort": PORT}] if has_hooks else ()),
         ],
         # Without requests, a Pod is the first to be evicted and the last to get the CPU.
-        "resources": {"requests": {"cpu": "100m", "memory": "128Mi"}},
+        "resources": {"requests": {"cpu": "50m", "memory": "128Mi" if has_hooks else "96Mi"}},
         "livenessProbe": _probe("/healthz", period=20),
         "readinessProbe": _probe("/readyz/webhooks" if has_hooks else "/readyz", period=5),
         "securityContext": {

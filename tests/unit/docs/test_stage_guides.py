@@ -64,3 +64,18 @@ def test_tracking_a_list(examples):
     )
     ctx.run(shown.app, shown.count)
     assert (ctx.status, ctx.tracked) == ({"objects": 1}, [("ConfigMap", "default/*")])
+
+
+def test_planning(examples):
+    shown = examples.load("banners.py")
+    ctx = FakeContext(config_map("a", {"text": "hi"}, labels={"banner": ""}), dry_run=True)
+    ctx.run(shown.app, shown.banner)
+    assert ctx.get("configmaps", "a-page")["data"]["text"] == "HI"
+    assert ctx.dry_run
+
+
+def test_tracing(examples):
+    shown = examples.load("traced.py")
+    ctx = FakeContext(config_map("a", {"text": "hi"}, labels={"traced": ""}))
+    ctx.run(shown.app, shown.stamp)
+    assert ctx.object["metadata"]["labels"]["size"] == "1"
