@@ -124,7 +124,7 @@ def test_shell_examples_call_commands_that_exist_with_their_own_options():
             context = click.Context(command, click.Context(main, **main.context_settings))
             given, extra, _ = command.make_parser(context).parse_args(words[1:])
             required = [one.name for one in command.params if one.required]
-            assert all(isinstance(given[name], str) for name in required), (name_of(page), words)
+            assert all(isinstance(given[it], str | tuple) for it in required), (page, words)
             assert not extra, (name_of(page), words)
 
 
