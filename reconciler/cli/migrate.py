@@ -5,7 +5,6 @@ import sys
 
 import click
 
-from reconciler.api.operator import registry_of
 from reconciler.cli.options import TEXT
 from reconciler.cli.run import option
 from reconciler.errors import ApiError, SetupError
@@ -23,6 +22,7 @@ def migrate(target: str, dry_run: bool, kubeconfig: str | None, context: str | N
     """
     from reconciler.admin import migration
     from reconciler.admin.cluster import connected
+    from reconciler.api.operator import registry_of
     from reconciler.api.target import load_operator
 
     with contextlib.redirect_stdout(sys.stderr):  # What it prints is no part of the report.

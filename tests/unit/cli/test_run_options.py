@@ -1,5 +1,8 @@
 """The values that the options of `reconciler run` take, and those that they refuse."""
 
+import subprocess
+import sys
+
 import pytest
 from click.testing import CliRunner
 
@@ -75,3 +78,11 @@ def test_settings_that_cannot_fence_are_refused(flags, cure):
     result = CliRunner().invoke(main, ["run", "operator.py", "--leader-elect", flags])
     assert result.exit_code == 2
     assert cure in result.stderr
+
+
+def test_the_dispatcher_loads_nothing_that_only_workers_and_other_commands_need():
+    code = "import sys, reconciler.cli.main, reconciler.dispatcher.lifecycle; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-P", "-c", code], text=True).split()
+    needless = {f"reconciler.{name}" for name in ("api", "run", "typed", "admin", "testing")}
+    assert "reconciler.core" in loaded
+    assert not needless.union(["rich", "yaml", "opentelemetry"]).intersection(loaded)
