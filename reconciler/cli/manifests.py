@@ -6,7 +6,6 @@ from typing import Any
 
 import click
 
-from reconciler.api.operator import registry_of
 from reconciler.cli import options
 from reconciler.cli.options import TEXT, Parsed, utf8
 from reconciler.errors import SetupError
@@ -84,6 +83,7 @@ def manifests(
     is_by_default = leases["leader_elect"] is None and leases["replica_shards"] is None
     shards = options.shard_count(is_by_default or leases["leader_elect"], leases["replica_shards"])
     by_namespace = options.is_by_namespace(leases["shard_by"], shards)
+    from reconciler.api.operator import registry_of
     from reconciler.api.target import load_operator
     from reconciler.manifests.installation import installation
     from reconciler.manifests.printing import to_yaml

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 import sys
 from itertools import chain
 from typing import TYPE_CHECKING
@@ -81,7 +82,14 @@ def plan(
                 chosen = _selected(server, namespace_selector) if namespace_selector else named
                 watched = [""] if chosen is None else list(chosen)
                 setting = PlanSetting(registry, server, SharedLists(server.client.send), watched)
-                found = asyncio.run(Planner(setting, timeout, progress).plan(controllers, key))
+                planning = Planner(setting, timeout, progress).plan(controllers, key)
+                # What a handler prints may hold a Secret's value.
+                with (
+                    open(os.devnull, "w") as nowhere,
+                    contextlib.redirect_stdout(nowhere),
+                    contextlib.redirect_stderr(nowhere),
+                ):
+                    found = asyncio.run(planning)
         except ApiError as error:
             raise SetupError(str(error)) from None
     click.echo(msgspec.json.encode(found) if as_json else "\n".join(lines_of(found)))

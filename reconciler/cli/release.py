@@ -7,7 +7,6 @@ from typing import Any
 
 import click
 
-from reconciler.api.operator import registry_of
 from reconciler.cli import options
 from reconciler.cli.options import TEXT, Parsed
 from reconciler.cli.run import option
@@ -64,6 +63,7 @@ def release(target: str, kubeconfig: str | None, context: str | None, **given: A
     given["namespaces"] = sorted(set(chain(*given["namespaces"])))
     from reconciler.admin.cluster import connected
     from reconciler.admin.release import Release
+    from reconciler.api.operator import registry_of
     from reconciler.api.target import load_operator
 
     with contextlib.redirect_stdout(sys.stderr):  # What it prints is no part of the plan.

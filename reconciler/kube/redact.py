@@ -56,16 +56,20 @@ class SecretValues:
         if len(self._unread) > _MOST_UNREAD:
             self._read()
 
+    def take_from(self, other: "SecretValues") -> None:
+        self._spellings |= other._spellings
+        self._unread += other._unread
+
     def note_if_secret(self, body: bytes) -> None:
         """`body` is any object or list, as the cache or the server spells it."""
         if _SECRET.match(body):
             self.note(body)
 
-    def masked(self, text: str) -> str:
+    def masked(self, text: str, shortest: int = _NO_SECRET + 1) -> str:
         if not (text and (self._unread or self._spellings)):
             return text
         self._read()
-        return _without(text, [one for one in list(self._spellings) if len(one) > _NO_SECRET])
+        return _without(text, [one for one in list(self._spellings) if len(one) >= shortest])
 
     def _read(self) -> None:
         with self._lock:

@@ -1,6 +1,7 @@
 """What a plan has found. Nothing in it holds a Secret's value."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, Literal
 
 import msgspec
@@ -10,6 +11,7 @@ from reconciler.admin.planning.dry_run import DryRun, Planned
 from reconciler.kube.redact import HIDDEN, SecretValues
 from reconciler.objects.differences import (
     ABSENT,
+    Place,
     differences,
     is_secret_value,
     spelled,
@@ -17,10 +19,14 @@ from reconciler.objects.differences import (
 )
 from reconciler.objects.resource import object_key
 from reconciler.objects.urls import Locator
+from reconciler.run.operations.managed_fields import depth_owned
 
 Action = Literal["create", "change", "replace", "delete", "call"]
 Ending = Literal["done", "waits", "paused", "failed"]
 
+SHORTEST_STRANGER = 8  # Some Secret nearby is sure to hold "true" or "admin".
+
+_ALLOCATED = [("spec", "clusterIP"), ("spec", "clusterIPs")]  # A dry run gets a placeholder.
 _IDENTITY = [("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace")]
 
 
@@ -81,12 +87,34 @@ def _fields(planned: Planned, secrets: SecretValues) -> Iterator[FieldChange]:
     kind = after.get("kind") or before.get("kind", "")
     for place, old, new in differences(before, after):
         # A successor lacks the defaults only because the server could not try it.
-        is_default = planned.is_replaced and new is ABSENT
+        is_default = planned.is_replaced and new is ABSENT and not _was_written(planned, place)
+        if kind == "Service" and planned.given and place[:2] in _ALLOCATED:
+            is_default = "clusterIP" not in planned.given.get("spec", {})
         is_blank = not planned.stored and (place[0] == "status" or new in ({}, None))
         if not (place in _IDENTITY or is_default or is_blank):
             is_secret = is_secret_value(kind, place)
             shown = (_shown(value, is_secret, secrets) for value in (old, new))
             yield FieldChange(secrets.masked(spelled(place)), *shown)
+
+
+def _was_written(planned: Planned, place: Place) -> bool:
+    stored = planned.stored or {}
+    records = stored["metadata"].get("managedFields") or ()
+    owners = (it.get("fieldsV1") or {} for it in records if not it.get("subresource"))
+    return any(depth_owned(fields, stored, place) == len(place) for fields in owners)
+
+
+def hide_in_old_values(plan: Plan, secrets: SecretValues) -> None:
+    """An earlier version may have copied a Secret that this one no longer reads."""
+
+    @cache
+    def hide(text: str) -> str:
+        return secrets.masked(text, shortest=SHORTEST_STRANGER)
+
+    for change in (one for key in plan.keys for one in key.changes):
+        for field in change.fields:
+            if isinstance(field.before, str):
+                field.before = hide(field.before)
 
 
 def _shown(value: Any, is_secret: bool, secrets: SecretValues) -> Any:

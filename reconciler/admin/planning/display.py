@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -14,6 +15,10 @@ from reconciler.text import count, printable
 
 _SIGNS = {"create": "+", "change": "~", "replace": "±", "delete": "-", "call": "!"}
 _COLOURS = {"+": "green", "-": "red", "~": "yellow", "±": "magenta", "!": "magenta"}
+# Every new child has these. Its owner's kind still shows that it has one.
+_ROUTINE = re.compile(
+    r'metadata\.(ownerReferences\[.*\]\.(?!kind)|annotations\[".*-by-controller"\])'
+)
 _ENDINGS = {"waits": "stops at a wait", "paused": "is paused", "failed": "fails"}
 
 
@@ -40,7 +45,8 @@ def _object(change: ObjectChange) -> Iterator[str]:
     note = " (as given, since the server cannot try it yet)" * change.untried
     yield _line(2, _SIGNS[change.action], f"{change.action} {change.resource} {change.key}{note}")
     for field in change.fields:
-        yield from _field(field)
+        if not (change.action == "create" and _ROUTINE.match(field.path)):
+            yield from _field(field)
 
 
 def _field(field: FieldChange) -> Iterator[str]:
@@ -67,7 +73,8 @@ def _line(indent: int, sign: str, text: str) -> str:
 
 
 def _summary(plan: Plan) -> Iterator[str]:
-    changes = Counter((it.action, it.resource) for key in plan.keys for it in key.changes)
+    objects = {(it.action, it.resource, it.key) for key in plan.keys for it in key.changes}
+    changes = Counter((action, resource) for action, resource, _ in objects)
     endings = Counter(key.outcome for key in plan.keys)
     parts = [f"{sum(bool(key.changes) for key in plan.keys):,} with changes"]
     words = {"waits": "stopped at a wait", "paused": "paused", "failed": "failed"}

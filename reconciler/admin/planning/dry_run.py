@@ -33,6 +33,7 @@ class Planned:
     result: Object | None
     is_replaced: bool = False  # The run would delete it, and then make it again.
     is_untried: bool = False  # The server could not try it, so it is as the handler gave it.
+    given: Object | None = None  # For a new object, the sum of what the handler has sent.
     applier: str | None = None  # Set while all its writes were applies of this manager.
 
 
@@ -136,7 +137,8 @@ class DryRun:
         elif stored and _version(stored) != _version(result):
             # Someone wrote it between the two requests, and that would show as our change.
             return self._write(at, request, body)
-        self.objects[at] = Planned(stored, result, applier=_applier(request))
+        given = None if stored else body
+        self.objects[at] = Planned(stored, result, given=given, applier=_applier(request))
         return response
 
     def _write_again(self, at: Locator, request: Request, body: Any, planned: Planned) -> Response:
@@ -146,7 +148,7 @@ class DryRun:
             if not _creates(request):
                 return _failure(404, "NotFound", at)
             planned.result, planned.is_untried = _as_new(body, at), True
-            planned.is_replaced = planned.stored is not None
+            planned.is_replaced, planned.given = planned.stored is not None, None
             return _answer(planned.result, 201)
         if request.method == "POST":
             return _failure(409, "AlreadyExists", at)
@@ -155,6 +157,10 @@ class DryRun:
             return _answer(
                 planned.result or {"kind": "Status", "status": "Success", "metadata": {}}
             )
+        if planned.given and not at.subresource and request.content_type != JSON_PATCH:
+            return self._create_again(at, request, _unstamped(body), planned)
+        if not planned.stored:
+            planned.is_untried, planned.given = True, None
         if request.content_type == JSON_PATCH:
             try:
                 wanted = edited(current, body)
@@ -172,6 +178,23 @@ class DryRun:
             wanted = result if is_whole else merged(current, _patch_between(planned.stored, result))
         planned.applier = planned.applier if planned.applier == _applier(request) else None
         return self._settle_for(at, request, wanted, planned)
+
+    def _create_again(
+        self, at: Locator, request: Request, body: Object, planned: Planned
+    ) -> Response:
+        """An object that the run has only just made is tried as if it had been made so at once."""
+        is_whole = request.method == "PUT" or planned.applier == (_applier(request) or False)
+        given = _unstamped(merged({} if is_whole else planned.given, body))
+        given["metadata"]["name"] = at.name
+        query = {name: it for name, it in request.query.items() if name != "force"}
+        response = self._try(Request("POST", at.collection.path, query, msgspec.json.encode(given)))
+        if not response.ok:
+            return response
+        result, uid = _decoded(response.body), (planned.result or {})["metadata"]["uid"]
+        result["metadata"] |= {"uid": uid, "resourceVersion": _NEW_VERSION}
+        planned.result, planned.given = result, given
+        planned.applier = planned.applier if is_whole else None
+        return _answer(result)
 
     def _settle_for(
         self, at: Locator, request: Request, wanted: Object, planned: Planned

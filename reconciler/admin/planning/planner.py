@@ -1,24 +1,26 @@
 """Finding the keys of a plan, and running each of them once."""
 
 import asyncio
+import contextlib
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from reconciler import wire
-from reconciler.admin.planning.changes import Ending, KeyPlan, Plan, changes_in
+from reconciler.admin.planning.changes import Ending, KeyPlan, Plan, changes_in, hide_in_old_values
 from reconciler.admin.planning.host import PlanHost, PlanSetting
 from reconciler.admin.planning.running import carry_out, lifespan_of
 from reconciler.declared import AGGREGATE_KEY, OWN_NAMESPACE, WatchSpec
 from reconciler.errors import ApiError, SetupError
 from reconciler.kube.http import Request
+from reconciler.kube.redact import SecretValues
 from reconciler.objects.catalog import UnknownKind
 from reconciler.objects.conditions import READY
 from reconciler.objects.differences import ABSENT, differences
 from reconciler.objects.entry import Entry
 from reconciler.objects.filters import group_of
-from reconciler.objects.resource import ResourceType, is_built_in
+from reconciler.objects.resource import ResourceType, is_built_in, split_key
 from reconciler.registration.names import CRDS
 from reconciler.routes import ToFunction, ToKey, ToNothing, ToSelecting
 from reconciler.run.declarations import Declaration
@@ -28,6 +30,8 @@ from reconciler.wire import work
 
 AT_ONCE = 8
 ATTEMPTS = 3  # The running operator may write an object while we plan it.
+_SECRETS = ResourceType("", "v1", "secrets", "Secret", namespaced=True)
+_NO_RELEASES = "type!=helm.sh/release.v1"  # Those are large, and nobody copies one.
 _ENDINGS: dict[str, Ending] = {
     "success": "done",
     "requeue": "done",
@@ -50,6 +54,7 @@ class Planner:
         self._setting, self._timeout, self._progress = setting, timeout, progress
         self._declarations = setting.registry.declarations
         self._plan = Plan()
+        self._secrets = SecretValues()  # Those of all keys.
         self._turns = asyncio.Semaphore(AT_ONCE)
         self._objects: dict[str, dict[str, Entry]] = {}  # By controller, and then by key.
 
@@ -70,7 +75,19 @@ class Planner:
         self._plan.keys += sorted(
             (one.plan for one in ended), key=lambda it: (it.controller, it.key)
         )
+        self._hide_other_secrets()
         return self._plan
+
+    def _hide_other_secrets(self) -> None:
+        changes = (one for key in self._plan.keys for one in key.changes)
+        edited = (
+            it for it in changes if any(field.before for field in it.fields) and "/" in it.key
+        )
+        for namespace in {split_key(it.key)[0] for it in edited}:
+            with contextlib.suppress(ApiError):  # The plan needs no right to list them.
+                for entry in self._setting.lists.of(_SECRETS, namespace, "", _NO_RELEASES).entries:
+                    self._secrets.note(entry.json())
+        hide_in_old_values(self._plan, self._secrets)
 
     def _chosen(self, names: Sequence[str]) -> list[Declaration]:
         for name in set(names) - self._declarations.keys():
@@ -203,6 +220,7 @@ class Planner:
         done = await carry_out(handling, host, self._timeout)
         ending, message = _ENDINGS.get(done.outcome, "failed"), done.error
         message += _place_of(handling.failure)
+        self._secrets.take_from(handling.session.secrets)
         changes = changes_in(host.dry_run, handling.session.secrets)
         return _Ended(
             run,

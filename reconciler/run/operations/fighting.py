@@ -1,19 +1,21 @@
 """Noticing that someone keeps undoing a key's write, and finding out who, and which field."""
 
-from typing import Any
+import time
+from copy import deepcopy
 
 import msgspec
 
 from reconciler.errors import ApiError
 from reconciler.kube.http import Response
-from reconciler.objects.differences import ABSENT, Place, differences, spelled, without_bookkeeping
-from reconciler.objects.entry import version_number
+from reconciler.objects.differences import Place, differences, spelled, without_bookkeeping
 from reconciler.objects.fights import REPAIRS_IN_A_FIGHT, describe_fight, rest_after
+from reconciler.objects.marks import APPLIED_BY, hide_marks, marks_in
 from reconciler.objects.paths import path
 from reconciler.objects.values import Object
 from reconciler.run.effects import Call, Steps
 from reconciler.run.operations import events
 from reconciler.run.operations.managed_fields import depth_owned
+from reconciler.run.repairs import Streak
 from reconciler.run.session import Session
 from reconciler.wire import Fought
 
@@ -29,23 +31,27 @@ def send_watchfully(
 
     Only a write that has been needed several times in a row costs a read, which shows the cause.
     """
-    repairs = session.host.repairs
-    topic = session.controller, session.key, call.resource, call.key, call.verb, call.subresource
-    count = repairs.count(topic, digest) + 1
-    before = (yield from _with_managers(session, call)) if count >= REPAIRS_IN_A_FIGHT else None
+    updates = session.host.repairs.of((session.controller, session.key, call.resource, call.key))
+    streak = updates.streaks.get(verb := call.verb + call.subresource)
+    is_anothers = version is None or version != updates.version
+    is_examined = is_anothers and streak is not None and streak.is_suspect(digest)
+    before = (yield from _with_managers(session, call)) if is_examined else None
     response = yield from session.send(call)
     if not response.ok:
         return response
-    if before and (undone := _undone(before, msgspec.json.decode(response.body), call)):
-        field, manager = (session.secrets.masked(text) for text in undone)
-        _tell(
-            session, Fought(session.run, call.resource, call.key, field, manager, rest_after(count))
-        )
-        repairs.note(topic, digest, count)
-    elif count == REPAIRS_IN_A_FIGHT:  # Nobody has undone anything.
-        repairs.note(topic, digest, 0)
-    elif count < REPAIRS_IN_A_FIGHT and _VERSION.values(response.body) != [version]:
-        repairs.note(topic, digest, count)
+    version = before["metadata"].get("resourceVersion") if before else version
+    updates.version = next(iter(_VERSION.values(response.body)), None)
+    if not is_anothers or updates.version == version:
+        return response
+    streak, updates.at = updates.streaks.setdefault(verb, Streak()), time.monotonic()
+    if before:
+        _examine(session, call, streak, digest, before, msgspec.json.decode(response.body))
+    elif is_examined:  # It may not be read.
+        streak.acquit()
+    else:
+        streak.repairs = streak.repairs + 1 if digest == streak.digest else 1
+        streak.unexamined += 1
+    streak.digest = digest
     return response
 
 
@@ -59,30 +65,46 @@ def _with_managers(session: Session, write: Call) -> Steps[Object | None]:
     return msgspec.json.decode(response.body, type=Object) if response.ok else None
 
 
-def _undone(before: Object, after: Object, call: Call) -> tuple[str, str] | None:
-    """A field that the write has had to put right, and the manager that had changed it."""
-    old, new = (version_number(it["metadata"].get("resourceVersion", "")) for it in (before, after))
-    if old == new:
-        return None
-    ours = call.request.query.get("fieldManager")
-    records = before["metadata"].get("managedFields") or ()
-    others = [one for one in records if one.get("manager", ours) != ours]
-    removed: list[Place] = []
-    for place, value, _ in differences(without_bookkeeping(before), without_bookkeeping(after)):
-        # Its controller may have written the status between our read and our write.
-        if place[:1] == ("status",) and call.resource.has_status and call.subresource != "status":
-            continue
-        if value is ABSENT:
-            removed.append(place)
-        elif manager := _owner_among(others, before, place):
-            return spelled(place), manager
-        elif not records:  # A Scale has none.
-            return spelled(place), ""
-    return (spelled(removed[0]), "") if removed else None  # A removal leaves no record.
+def _examine(
+    session: Session, call: Call, streak: Streak, digest: int, before: Object, after: Object
+) -> None:
+    """A field has been undone if this write and the last both had to put it right."""
+    ours, earlier = call.request.query.get("fieldManager", ""), streak.changed
+    # The object's controller may have written the status between our read and our write.
+    skips_status = call.resource.has_status and call.subresource != "status"
+    old, new = (hide_marks(deepcopy(without_bookkeeping(it))) for it in (before, after))
+    changes = {
+        spelled(one.place): one
+        for one in differences(old, new)
+        if not (skips_status and one.place[:1] == ("status",))
+    }
+    streak.changed = {field: hash(repr(one.after)) for field, one in changes.items()}
+    if earlier is None:
+        streak.repairs = streak.repairs + 1 if digest == streak.digest else 1
+        return
+    managers = {it: _manager_of(before, changes[it].place) for it in changes if it in earlier}
+    same = [field for field in managers if earlier[field] == streak.changed[field]]
+    if not (undone := same or [it for it in managers if managers[it] not in ("", ours)]):
+        streak.acquit()
+        return
+    streak.repairs += 1
+    if streak.repairs >= REPAIRS_IN_A_FIGHT:
+        field, manager = undone[0], managers[undone[0]]
+        if manager == ours:
+            applier = marks_in(before).get(session.host.operator_name + APPLIED_BY, "")
+            is_named = applier not in ("", f"{session.controller} {session.key}")
+            manager += f" (for {applier if is_named else 'another of its keys'})"
+        field, manager = map(session.secrets.masked, (field, manager))
+        rest = rest_after(streak.repairs)
+        _tell(session, Fought(session.run, call.resource, call.key, field, manager, rest))
 
 
-def _owner_among(records: list[Any], obj: Object, place: Place) -> str:
-    owners = [(depth_owned(it.get("fieldsV1") or {}, obj, place), it["manager"]) for it in records]
+def _manager_of(obj: Object, place: Place) -> str:
+    """Empty for a field that someone has removed, since that leaves no record."""
+    records = obj["metadata"].get("managedFields") or ()
+    owners = [
+        (depth_owned(it.get("fieldsV1") or {}, obj, place), it.get("manager", "")) for it in records
+    ]
     depth, manager = max(owners, default=(0, ""))
     return str(manager) if depth else ""
 

@@ -31,6 +31,7 @@ class ShakeReport:
     findings: list[Finding]
     unfired: list[Fault]
     unrepeated: list[Fault]
+    random: list[str]  # The fields that differ between clean plays.
     failing: list[str]  # Without any fault.
 
     def text(self, repeat: str) -> str:
@@ -39,6 +40,8 @@ class ShakeReport:
         for finding in self.findings:
             alike.setdefault((finding.step, *finding.differences), []).append(finding)
         lines = [line for group in alike.values() for line in self._describe(group, repeat)]
+        if self.random:
+            lines.append(f"These differ even without a fault: {some(self.random)}.")
         story = f"{count(self.steps - 1, 'step')} and the deletion, {count(self.writes, 'write')}"
         verdict = f"{len(self.findings) or 'none'} of {count(self.trials, 'trial')} went wrong"
         return "\n".join(map(printable, [*lines, *self.notes(), f"{story}: {verdict}."]))

@@ -17,8 +17,8 @@ _NUMBER = re.compile(r'"?[\d.e+-]*"?')
 class Judge:
     """A value that differs between clean plays is taken to be random, and is not compared.
 
-    It must still be there, though. And where clean plays keep it from step to step, or copy it to
-    another object, as with a password, a trial must do so too.
+    It must still be there, though. And where clean plays keep it from step to step, change it, or
+    copy it to another object, as with a password or a checksum, a trial must do so too.
     """
 
     def __init__(
@@ -39,6 +39,15 @@ class Judge:
                 if not all(_NUMBER.fullmatch(value) for value in values[0]):
                     copies[repr(values)].append(spot)
         self._original = {spot: spots[0] for spots in copies.values() for spot in spots[1:]}
+        self._changing = {
+            spot
+            for spots in copies.values()
+            for spot in spots
+            if all(it.get(_before(spot), it[spot]) != it[spot] for it in self._clean)
+        }
+
+    def not_compared(self) -> list[str]:
+        return sorted(" ".join(spot).strip() for spot in self._random | self._unsteady)
 
     def differences(self, trial: Play) -> tuple[int, list[str]]:
         """The first step after which the trial differs, and how. Empty if it never does."""
@@ -62,6 +71,8 @@ class Judge:
                 original = self._original.get(spot)
                 if original and got.get(original, ours) != ours:
                     yield f"{name}: {spot.path} {_no_longer(spot, original)}."
+                elif spot in self._changing and got.get(_before(spot)) == ours:
+                    yield f"{name}: {spot.path} has not changed in this step, and should have."
             elif ours != theirs:
                 yield self._describe(spot, ours, theirs, trial)
 
@@ -93,6 +104,10 @@ class Judge:
             for spot, values in outcome.items()
             if not any(_is_meant(pattern, spot) for pattern in self._ignore)
         }
+
+
+def _before(spot: Spot) -> Spot:
+    return spot._replace(step=spot.step - 1)
 
 
 def _no_longer(spot: Spot, original: Spot) -> str:

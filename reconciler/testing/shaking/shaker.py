@@ -62,6 +62,7 @@ class Shaker:
             findings=findings,
             unfired=unfired,
             unrepeated=passing,
+            random=self._judge().not_compared(),
             failing=sorted(
                 {f"{name}: {error}" for it in first.rests for name, _, error in it.failing}
             ),
@@ -108,9 +109,11 @@ class Shaker:
             counts[write] += 1
             yield write._replace(nth=counts[write])
 
+    def _judge(self) -> Judge:
+        return Judge(self._clean, self._names, self._ignore, self._stage.secrets)
+
     def _findings(self, plays: dict[Fault, Play]) -> list[Finding]:
-        judge = Judge(self._clean, self._names, self._ignore, self._stage.secrets)
-        findings = []
+        judge, findings = self._judge(), []
         for fault, play in plays.items():
             step, lines = judge.differences(play)
             if play.error and not lines:

@@ -5,7 +5,7 @@ import uuid
 
 from kubernetes.client import CoreV1Api
 
-from reconciler import Conflict, Operator, Permanent
+from reconciler import Conflict, Operator, Permanent, checksum
 
 PASSWORD = f"hunter-{secrets.token_hex()}"
 
@@ -119,6 +119,13 @@ def create_blindly(obj, ctx):
     CoreV1Api(ctx.api_client).create_namespaced_config_map(
         obj["metadata"]["namespace"], config(name)
     )
+
+
+@operator("checksum_left_stale")
+def roll_on_change(obj, ctx):
+    data = {"url": f"w.{obj['metadata']['namespace']}.svc:{obj['spec']['size']}"}
+    if (ctx.get("configmaps", "settings") or {}).get("data") != data:
+        ctx.apply(config("pods", {"checksum": checksum(ctx.apply(config("settings", data)))}))
 
 
 last_child = {}

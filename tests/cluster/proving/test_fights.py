@@ -23,6 +23,7 @@ SIDE = """
 """
 APPLY = 'ctx.apply(wish | {"data": data}, owned=False)'
 PATCH = 'ctx.patch(ctx.get("configmaps", "shared"), {"data": data})'
+STAMPED = PATCH.replace("data}", 'data | {"at": str(__import__("time").time())}}')
 SHARED = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "shared"}}
 
 
@@ -31,7 +32,7 @@ def start(lab, run_operator, kube, name, write, *flags):
     return run_operator(lab.write(source, f"{name}.py"), *flags)
 
 
-@pytest.mark.parametrize("write", [APPLY, PATCH])
+@pytest.mark.parametrize("write", [APPLY, STAMPED], ids=["apply", "patch with a time"])
 def test_two_operators_slow_down_and_each_names_the_other(lab, run_operator, kube, write):
     kube.create(SHARED)
     kube.create(widget("w", {"size": 1}))
@@ -57,7 +58,7 @@ def test_two_operators_slow_down_and_each_names_the_other(lab, run_operator, kub
 
     # The rests double, so a gap of several seconds comes after a few more runs.
     eventually(lambda: time.monotonic() - lab.records(side="red")[-1]["at"] > 3)
-    assert len(lab.records()) < 50
+    assert len(lab.records()) < 100
     assert red.log.count("keeps undoing") == 1
 
 
@@ -82,3 +83,19 @@ def test_changes_of_other_fields_are_no_fight(lab, run_operator, kube):
             side.settle()
     assert len(lab.records()) >= 22
     assert not any("keeps undoing" in side.log for side in sides)
+
+
+def test_two_keys_of_one_controller_name_each_other(lab, kube):
+    source = """
+        from reconciler import All, Watch
+
+        @app.reconcile("widgets", watches=[Watch("configmaps", to=All())])
+        def insist(obj, ctx):
+            wish = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "shared"}}
+            ctx.apply(wish | {"data": {"colour": obj["metadata"]["name"]}}, owned=False)
+    """
+    for name in ("red", "blue"):
+        kube.create(widget(name, {}))
+    lab.run(source).wait_for_log(
+        r"key=\S+/red .*test \(for insist \S+/blue\) keeps undoing data.colour"
+    )

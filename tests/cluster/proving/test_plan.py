@@ -126,6 +126,8 @@ BUSY = """
         namespace, core = obj["metadata"]["namespace"], client.CoreV1Api(ctx.api_client)
         password = base64.b64decode(ctx.get("secrets", "login")["data"]["p"]).decode()
         ctx.log.error(password)
+        print(password)
+        ctx.apply(thing("ConfigMap", "new", data={"dropped": "1"}))
         made = ctx.apply(thing("ConfigMap", "new", data={"url": f"db://{password}"}))
         ctx.patch(made, {"data": {"more": "\\x1b[2J"}})
         assert ctx.get("configmaps", "new")["data"].keys() == {"url", "more"}
@@ -240,3 +242,26 @@ def test_it_shows_what_is_recreated_and_pruned(plan, lab, kube):
         ("delete", "configmaps", "old"): {},
     }
     assert "has the key nobody" in plan(new, "--key=nobody").stderr
+
+
+def test_it_shows_what_a_successor_loses_and_has_a_second_write_judged(plan, lab, kube):
+    source = """
+        def config(name, **data):
+            head = {"apiVersion": "v1", "kind": "ConfigMap"}
+            return head | {"metadata": {"name": name}, "data": data}
+
+        @app.reconcile("widgets", plan=True)
+        def replace(obj, ctx):
+            ctx.delete(config("old"))
+            ctx.create(config("old", url="from-secret"))
+            ctx.patch(ctx.create(config("new")), {"data": {"bad key!": "1"}})
+    """
+    kube.create(widget("w", {}))
+    head = {"apiVersion": "v1", "metadata": {"name": "old"}}
+    kube.create(head | {"kind": "Secret", "stringData": {"p": PASSWORD}})
+    kube.create(head | {"kind": "ConfigMap", "data": {"lost": "1", "url": f"db://{PASSWORD}"}})
+    ended = plan(lab.write(source))
+    assert '- data.lost: "1"' in ended.stdout
+    assert '~ data.url: "db://(hidden)" -> "from-secret"' in ended.stdout
+    assert "bad key!" in ended.stdout.partition("It fails")[2]
+    assert ended.returncode == 1

@@ -125,6 +125,13 @@ def test_a_bug_that_only_an_outage_shows_is_found(shake, name, trial, when, diff
     assert "hunter" not in text
 
 
+def test_a_value_that_depends_on_the_namespace_must_still_follow_the_story(shake):
+    text = finding(
+        shake, "checksum_left_stale", resized, only="crash-after:2:apply:configmaps:settings:1"
+    )
+    assert "ConfigMap pods: data.checksum has not changed in this step" in text
+
+
 def test_random_values_and_a_long_backoff_raise_no_alarm(shake, recwarn):
     shake(f"{PLANTED}:sound_async", created)
     assert not [one for one in recwarn if one.category is UserWarning]
