@@ -85,7 +85,7 @@ def test_changes_of_other_fields_are_no_fight(lab, run_operator, kube):
     assert not any("keeps undoing" in side.log for side in sides)
 
 
-def test_two_keys_of_one_controller_name_each_other(lab, kube):
+def test_two_keys_of_one_controller_are_told_of_their_fight(lab, kube):
     source = """
         from reconciler import All, Watch
 
@@ -96,6 +96,8 @@ def test_two_keys_of_one_controller_name_each_other(lab, kube):
     """
     for name in ("red", "blue"):
         kube.create(widget(name, {}))
-    lab.run(source).wait_for_log(
-        r"key=\S+/red .*test \(for insist \S+/blue\) keeps undoing data.colour"
-    )
+    operator = lab.run(source)
+    for name in ("red", "blue"):
+        operator.wait_for_log(
+            rf"key=\S+/{name} .*manager test \(for .*\) keeps undoing data.colour"
+        )

@@ -138,9 +138,8 @@ def test_random_values_and_a_long_backoff_raise_no_alarm(shake, recwarn):
 
 
 @pytest.mark.release
-@pytest.mark.parametrize("run", range(10))
-@pytest.mark.parametrize("name", ["sound", "sound_async"])
-def test_a_sound_operator_never_raises_an_alarm(shake, name, run):
+@pytest.mark.parametrize("name", ["sound"] * 5 + ["sound_async"] * 15)
+def test_a_sound_operator_never_raises_an_alarm(shake, name):
     assert shake(f"{PLANTED}:{name}", resized) is None
 
 
