@@ -12,8 +12,11 @@ __version__ = VERSION
 
 if TYPE_CHECKING:
     from reconciler.api.async_context import AsyncContext as AsyncContext
+    from reconciler.api.async_context import AsyncMember as AsyncMember
     from reconciler.api.context import Context as Context
+    from reconciler.api.context import Member as Member
     from reconciler.api.operator import Operator as Operator
+    from reconciler.api.watch import Clusters as Clusters
     from reconciler.api.watch import Watch as Watch
     from reconciler.declared import OWN_NAMESPACE as OWN_NAMESPACE
     from reconciler.errors import ApiError as ApiError
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
     from reconciler.errors import NotFound as NotFound
     from reconciler.errors import Permanent as Permanent
     from reconciler.errors import Temporary as Temporary
+    from reconciler.errors import Unreachable as Unreachable
     from reconciler.errors import Waiting as Waiting
     from reconciler.routes import All as All
     from reconciler.routes import FromLabel as FromLabel
@@ -45,13 +49,22 @@ if TYPE_CHECKING:
 else:
     # Loaded on first use, so that the command line and the pytest plugin start at once.
     _EXPORTS = {
-        "api.async_context": ["AsyncContext"],
-        "api.context": ["Context"],
+        "api.async_context": ["AsyncContext", "AsyncMember"],
+        "api.context": ["Context", "Member"],
         "api.operator": ["Operator"],
         "run.review": ["Review"],
         "run.values": ["Event", "Requeue"],
-        "api.watch": ["Watch"],
-        "errors": ["ApiError", "Conflict", "Deny", "NotFound", "Permanent", "Temporary", "Waiting"],
+        "api.watch": ["Clusters", "Watch"],
+        "errors": [
+            "ApiError",
+            "Conflict",
+            "Deny",
+            "NotFound",
+            "Permanent",
+            "Temporary",
+            "Unreachable",
+            "Waiting",
+        ],
         "workloads.checksum": ["checksum"],
         "workloads.readiness": ["Readiness", "readiness"],
         "routes": ["All", "FromLabel", "ReferencedBy", "SelectedBy"],

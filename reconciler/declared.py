@@ -23,6 +23,14 @@ Operation = Literal["CREATE", "UPDATE", "DELETE", "CONNECT"]
 FailurePolicy = Literal["Fail", "Ignore"]
 
 
+class ClusterSet(msgspec.Struct, frozen=True):
+    """The clusters whose kubeconfigs lie in the Secrets with these labels."""
+
+    name: str
+    labels: str
+    namespace: str
+
+
 class WatchSpec(msgspec.Struct, frozen=True, kw_only=True):
     kind: str
     route: Route  # How an object names the keys that it wakes.
@@ -31,8 +39,13 @@ class WatchSpec(msgspec.Struct, frozen=True, kw_only=True):
     fields: str = ""
     on: On = "any"
     metadata_only: bool = False
-    in_members: bool = False  # It is watched in each member cluster, and not at home.
+    clusters: ClusterSet | None = None  # It is watched in each of these, and not at home.
+    anywhere: bool = False  # In `owns`: its children may lie outside their owner's namespace.
     optional: bool = False  # The server need not offer the kind.
+
+    @property
+    def in_members(self) -> bool:
+        return self.clusters is not None
 
     def mapping_fields(self, key: str) -> dict[str, str]:
         """How a log line names a run of the to= function, whose key is not the controller's."""
@@ -61,6 +74,15 @@ class ControllerSpec(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     group: str | None = None  # A path.
     each_replica: bool = False
     paused_by: str | None = None  # The annotation, if it has `pausable=`.
+    children_finalizer: str | None = None  # Set if no owner reference can reach some children.
+
+    @property
+    def finalizers(self) -> list[str]:
+        return [name for name in (self.finalizer, self.children_finalizer) if name]
+
+    @property
+    def cluster_sets(self) -> set[ClusterSet]:
+        return {one.clusters for one in (self.primary, *self.watches) if one and one.clusters}
 
     @property
     def lasts(self) -> bool:
@@ -72,6 +94,11 @@ class ControllerSpec(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         return tuple(filter(None, (watch.route.indexed_path for watch in self.watches)))
 
     def check_shards(self, shards: int, by_namespace: bool) -> None:
+        if by_namespace and self.cluster_sets:
+            raise SetupError(
+                f"Controller {self.name} has clusters=, and --shard-by namespace knows only the "
+                "namespaces at home. Drop that option."
+            )
         if self.group and shards > 1 and not by_namespace:
             raise SetupError(
                 f"Controller {self.name} has group=, and --replica-shards would spread a group's "
@@ -114,6 +141,11 @@ class OperatorSpec(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def finalizers(self) -> set[str]:
         return {one.finalizer for one in self.controllers if one.finalizer}
+
+    @property
+    def cluster_sets(self) -> set[ClusterSet]:
+        read = {one.clusters for one in self.hook_reads or () if one.clusters}
+        return read.union(*(one.cluster_sets for one in self.controllers))
 
     @property
     def hook_reads(self) -> list[WatchSpec] | None:

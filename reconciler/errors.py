@@ -75,6 +75,16 @@ class Conflict(ApiError):
     """The object changed, was replaced, or belongs to someone else."""
 
 
+class Unreachable(ApiError):
+    """A member cluster is down, does not answer, or does not accept its credentials."""
+
+    def __init__(self, cluster: str, problem: str, sent: bool = False) -> None:
+        super().__init__(0, "Unreachable", f"Cluster {cluster} is unreachable: {problem}")
+        self.args = (cluster, problem)
+        self.cluster = cluster
+        self.sent = sent  # The request may have been carried out all the same.
+
+
 class UnknownFields(ApiError):
     """The server refused a write, since it would have dropped these fields."""
 

@@ -139,12 +139,17 @@ class _ToNamed(_Route, frozen=True):
 class ToOwner(_ToNamed, frozen=True):
     verb = "owns"
 
-    def name_in(self, entry: Entry, primary: ResourceType | None) -> str | None:
-        if not (primary and (owner := entry.controller())):
-            return None
+    def keys(self, entry: Entry, primary: Primary | None) -> list[str]:
+        resource = primary.resource if primary else None
+        if not (resource and (owner := entry.controller())):
+            return []
         group = owner.get("apiVersion", "").rpartition("/")[0]
-        is_ours = (group, owner.get("kind")) == (primary.group, primary.kind)
-        return owner.get("name") if is_ours else None
+        if (group, owner.get("kind")) != (resource.group, resource.kind) or not owner.get("name"):
+            return []
+        namespace = owner.get("namespace", split_key(entry.key)[0]) if resource.namespaced else ""
+        return (
+            [object_key(namespace, owner["name"])] if namespace or not resource.namespaced else []
+        )
 
 
 class ToLabelled(_ToNamed, frozen=True):

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from reconciler import wire
 from reconciler.api.registry import Registry
@@ -22,6 +22,9 @@ from reconciler.typed.conversion import Kind
 
 from .link import Link
 from .logs import current_session
+
+if TYPE_CHECKING:
+    from .members import MemberConnections
 
 # For a worker's daemons, and for its event loop. Either may have thousands of requests to make.
 MAX_CONNECTIONS = 32
@@ -41,10 +44,16 @@ class WorkerHost:
         self.throttled = start.throttled
         self.state: Any = None
         self.kinds: dict[str, ResourceType] = {}
-        self.missing_kinds: set[Kind] = set()
+        self.missing_kinds: set[tuple[str, Kind]] = set()
+        self.member_failures: dict[str, float] = {}
         self.repairs = Repairs()
         self.client = SyncClient(start.access, self._renew, link.count_request)
         self._recorder = EventRecorder(registry.name, self.send)
+        self.members: MemberConnections | None = None
+        if registry.spec().cluster_sets:
+            from . import members
+
+            self.members = members.MemberConnections(link)
         self.record_event = self._recorder.record
         self.report = link.post
         self._api_client: Any = None
@@ -68,23 +77,39 @@ class WorkerHost:
         self.throttled = False  # Nobody reads the dispatcher's answers any more.
         self._recorder.close(timeout=2)
 
-    def api_client(self) -> Any:
+    def api_client(self, cluster: str) -> Any:
+        from reconciler.kube.api_client import make_api_client
+
+        if cluster and self.members:
+            return self.members.api_client(
+                cluster, lambda access: make_api_client(lambda: access, observer=_ClientCalls())
+            )
         with self._api_client_lock:
             if self._api_client is None:
-                from reconciler.kube.api_client import make_api_client
-
                 self._api_client = make_api_client(
                     lambda: self.client.access, self._renew_if_able, _ClientCalls()
                 )
             return self._api_client
 
-    def perform(self, run: int, step: Step) -> object:
-        if isinstance(step, Call):
-            with self._connection:
-                return self.send(step.request)
-        return self.link.ask_and_wait(run, step)
+    def member_changed(self, name: str, problem: str) -> None:
+        self.kinds.clear()
+        self.missing_kinds.clear()
+        self.member_failures.pop(name, None)
+        if self.members:
+            self.members.changed(name, problem)
 
-    def send(self, request: Request) -> Response:
+    def perform(self, run: int, step: Step) -> object:
+        if not isinstance(step, Call):
+            return self.link.ask_and_wait(run, step)
+        if step.resource.cluster:  # It has a limit of its own, and must not use up the shared one.
+            return self.send(step.request, step.resource.cluster)
+        with self._connection:
+            return self.send(step.request)
+
+    def send(self, request: Request, cluster: str = "") -> Response:
+        if cluster:
+            assert self.members is not None
+            return self.members.send(cluster, request)
         if self.throttled:
             time.sleep(self.link.ask_and_wait(0, wire.Permit()).delay)
         return self.client.send(request)

@@ -152,6 +152,9 @@ class LoopRunner:
     def _perform(self, session: Session, step: Step) -> Awaitable[object]:
         refuse_if_forked()
         if isinstance(step, Call):
+            if step.resource.cluster:
+                assert self._host.members is not None
+                return self._host.members.send_async(step.resource.cluster, step.request)
             return self._send(step.request, self._connections[id(session.host)])
         if isinstance(step, wire.List) and (run := self._runs.get(session.run)):
             return self._list(run, step)

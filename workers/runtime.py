@@ -134,6 +134,8 @@ class _Runtime:
                     runner.stop()
             case wire.NewAccess(access):
                 self.host.client.use(access)
+            case wire.MemberChanged(name, problem):
+                self.host.member_changed(name, problem)
             case wire.KindsChanged():
                 self.host.kinds.clear()
                 self.host.missing_kinds.clear()

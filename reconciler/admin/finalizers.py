@@ -32,10 +32,9 @@ def find_held(
     """Whatever the controllers' selectors, since an object keeps its finalizer outside them."""
     names: dict[ResourceType, set[str]] = defaultdict(set)
     for controller in operator.controllers:
-        finalizer = only or controller.finalizer
-        primary = controller.primary
-        if finalizer and primary and (resource := server.stored_kind(primary.kind)):
-            names[resource].add(finalizer)
+        ours, primary = [only] if only else controller.finalizers, controller.primary
+        if ours and primary and (resource := server.stored_kind(primary.kind)):
+            names[resource].update(ours)
     held = []
     for resource, finalizers in names.items():
         for namespace in namespaces if resource.namespaced else [""]:

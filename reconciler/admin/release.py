@@ -47,7 +47,7 @@ class Release:
         )
         signs = Signs(server, name, self.lease_namespace, say, everywhere=not is_one_of_several)
         # An operator that declares the finalizer would put it back, and lose cleanups meanwhile.
-        declared = {controller.finalizer for controller in self.operator.controllers}
+        declared = {name for one in self.operator.controllers for name in one.finalizers}
         must_be_stopped = self.finalizer is None or self.finalizer in declared
         if must_be_stopped:
             signs.refuse_if_running()

@@ -7,12 +7,14 @@ from collections.abc import Awaitable, Generator, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
 
 from reconciler.api.context import ApplyOptions, BaseContext, Driver, ListOptions, SameKind
+from reconciler.api.watch import Clusters, set_of
 from reconciler.kube.patches import Patch
 from reconciler.objects.values import Object
 from reconciler.run.operations import (
     applying,
     deleting,
     ensuring,
+    members,
     patching,
     pruning,
     reading,
@@ -189,3 +191,21 @@ class AsyncContext(BaseContext[Awaitable[None]]):
 
     async def set_namespaces(self, names: Iterable[str] | None) -> None:
         await self._drive(waking.set_namespaces(self._session, names))
+
+    @property
+    def home(self) -> AsyncMember:
+        return self._member(AsyncMember, members.HOME)
+
+    async def clusters(
+        self, clusters: Clusters, labels: Selector = ""
+    ) -> builtins.list[AsyncMember]:
+        states = await self._drive(members.select(self._session, set_of(clusters), labels))
+        return [self._member(AsyncMember, state) for state in states]
+
+
+class AsyncMember(AsyncContext):
+    """`Member` for an `async def` handler."""
+
+    name: str
+    labels: dict[str, str]
+    reachable: bool

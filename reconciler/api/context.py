@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar, Unpack, overload
 
+from reconciler.api.watch import Clusters, set_of
 from reconciler.kube.patches import Patch
 from reconciler.objects.filters import Filter
 from reconciler.objects.values import Object
@@ -17,6 +18,7 @@ from reconciler.run.operations import (
     deleting,
     ensuring,
     events,
+    members,
     patching,
     pruning,
     reading,
@@ -31,6 +33,7 @@ from reconciler.run.session import Session
 from reconciler.typed.conversion import AnyObject, Kind, Selector, Untyped
 from reconciler.typed.models import Model
 from reconciler.typed.structs import Resource, Struct
+from reconciler.wire.members import MemberState
 
 if TYPE_CHECKING:
     from kubernetes.client import ApiClient
@@ -38,6 +41,7 @@ if TYPE_CHECKING:
 R = TypeVar("R", bound=Resource)
 K = TypeVar("K", bound=Resource | Model)
 N = TypeVar("N")
+M = TypeVar("M")
 
 SameKind = Literal["status"] | None  # The subresources that answer with the object's own kind.
 # Carries out an operation's steps. It returns the result, or for `AsyncContext` an awaitable.
@@ -73,6 +77,12 @@ class BaseContext(Generic[N]):
         noted = pruning.noting_failure(session, operation)
         return self._driver(session, session.effects.around(noted, may_change_own=may_change_own))
 
+    def _member(self, type_: type[M], state: MemberState) -> M:
+        member = type_.__new__(type_)
+        known = {"name": state.name, "labels": dict(state.labels), "reachable": not state.problem}
+        vars(member).update(vars(self), _session=self._session.in_cluster(state.name), **known)
+        return member
+
     def _drive_write(self, operation: Steps[Any]) -> Any:
         return self._drive(operation, may_change_own=True)
 
@@ -83,8 +93,16 @@ class BaseContext(Generic[N]):
 
     @property
     def key(self) -> str:
-        """`namespace/name`, `name` for a cluster-scoped object, or an aggregate's key."""
-        return self._session.key
+        """`namespace/name`, `name` for a cluster-scoped object, or an aggregate's key.
+
+        In a member cluster, the member's name and a colon come first.
+        """
+        return self._session.queue_key
+
+    @property
+    def cluster(self) -> str | None:
+        """The member cluster in which this context reads and writes. None at home."""
+        return self._session.cluster or None
 
     @property
     def attempt(self) -> int:
@@ -109,7 +127,7 @@ class BaseContext(Generic[N]):
     @property
     def api_client(self) -> ApiClient:
         """An authenticated `kubernetes` client. Its writes count as someone else's."""
-        client: ApiClient = self._session.host.api_client()
+        client: ApiClient = self._session.host.api_client(self._session.cluster)
         return client
 
     def set_status(self, fields: Mapping[str, Any] | Struct | Model) -> N:
@@ -308,3 +326,21 @@ class Context(BaseContext[None]):
     def set_namespaces(self, names: Iterable[str] | None) -> None:
         """Watch exactly these namespaces from now on. None is all of them."""
         self._drive(waking.set_namespaces(self._session, names))
+
+    @property
+    def home(self) -> Member:
+        """The operator's own cluster."""
+        return self._member(Member, members.HOME)
+
+    def clusters(self, clusters: Clusters, labels: Selector = "") -> builtins.list[Member]:
+        """The members by name, with the reachable ones first. A change of them wakes this key."""
+        states = self._drive(members.select(self._session, set_of(clusters), labels))
+        return [self._member(Member, state) for state in states]
+
+
+class Member(Context):
+    """A context that reads and writes in one cluster. The status is still that of the key."""
+
+    name: str
+    labels: dict[str, str]
+    reachable: bool

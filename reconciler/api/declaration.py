@@ -1,5 +1,6 @@
 """Checking the arguments of a controller's decorator."""
 
+import dataclasses
 import inspect
 import re
 from collections.abc import Callable, Sequence
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 
 from reconciler import routes
 from reconciler.api.watch import Mapper, Watch, as_watches, watch_spec
-from reconciler.declared import AGGREGATE_KEY, ControllerSpec, Mode
+from reconciler.declared import AGGREGATE_KEY, OWN_NAMESPACE, ControllerSpec, Mode
 from reconciler.objects.paths import path
 from reconciler.objects.selectors import check_label_name
 from reconciler.objects.values import check_seconds, check_text, shown
@@ -43,6 +44,7 @@ def declare(
     each_replica: bool = False,
     paused_by: str | None = None,
     plan: bool = False,
+    children_finalizer: str | None = None,
 ) -> Declaration:
     """Raises ValueError, naming the cure, for anything that could not work."""
     name = name if name is not None else getattr(handler, "__name__", "")
@@ -70,6 +72,11 @@ def declare(
         for watch in owned + read:
             if watch.to is not None:
                 raise ValueError(f"Only watches= takes to=. Move {_named(watch)} there.")
+        children = [_owned(primary, one) for one in owned]
+        _refuse_anywhere(watched + read)
+        owned, watched, read = (
+            [_beside(primary, it) for it in one] for one in (owned, watched, read)
+        )
         mappers: list[tuple[Kind, Mapper]] = []
         specs = (
             *(watch_spec(watch, routes.ToOwner()) for watch in owned),
@@ -94,19 +101,39 @@ def declare(
         group=group,
         each_replica=bool(each_replica),
         paused_by=paused_by,
+        children_finalizer=children_finalizer if any(it.is_remote for it in children) else None,
     )
     every = [watch for watch in (primary, *owned, *watched, *read) if watch]
     kind = primary.kind if primary else None
     kinds = [watch.kind for watch in every]
-    children = [Owned(one.kind, one.labels) for one in owned]
     paths = _paths(kind, every) + ([(kind, group)] if kind and group else [])
     _check_paths(spec.name, paths)
     return Declaration(spec, handler, kind, finalize, mappers, kinds, children, bool(plan))
 
 
+def _owned(primary: Watch | None, watch: Watch) -> Owned:
+    is_in_members = bool(watch.clusters) and not (primary and primary.clusters)
+    return Owned(watch.kind, watch.labels, is_in_members, bool(watch.anywhere))
+
+
+def _refuse_anywhere(watches: list[Watch]) -> None:
+    for watch in watches:
+        if watch.anywhere:
+            raise ValueError(f"Only owns= takes anywhere=. Drop it from {_named(watch)}.")
+
+
+def _beside(primary: Watch | None, watch: Watch) -> Watch:
+    """A member's keys read and write there, so that is where their related kinds are watched."""
+    if primary and primary.clusters and not watch.clusters and watch.namespace != OWN_NAMESPACE:
+        return dataclasses.replace(watch, clusters=primary.clusters)
+    return watch
+
+
 def refuse_shared_ready(one: ControllerSpec, other: ControllerSpec) -> None:
     """Each would overwrite the other's word, and be woken by the other's write, for ever."""
     if one.ready and one.ready == other.ready and one.primary and other.primary:
+        if one.primary.clusters != other.primary.clusters:
+            return
         first, second = ((it.kind, it.labels, it.fields) for it in (one.primary, other.primary))
         if first[0] == second[0] and (first == second or ("", "") in (first[1:], second[1:])):
             raise ValueError(

@@ -10,10 +10,10 @@ from reconciler.api.declaration import declare, takes
 from reconciler.api.permits import permit
 from reconciler.api.registry import Lifespan, Registry
 from reconciler.api.script import modules_being_run, run_as_script
-from reconciler.api.watch import Watch
+from reconciler.api.watch import Clusters, Watch
 from reconciler.declared import FailurePolicy, HookType, Operation
 from reconciler.objects.filters import Filter
-from reconciler.objects.marks import PAUSED
+from reconciler.objects.marks import PAUSED, REMOTE_CHILDREN
 from reconciler.objects.names import check_namespaces, check_operator_name
 from reconciler.objects.selectors import check_label_name
 from reconciler.objects.values import Scope
@@ -58,6 +58,7 @@ class Operator:
         ready: str | None = None,
         pausable: bool = False,
         optional: bool = False,
+        clusters: Clusters | None = None,
         plan: bool = False,
         group: str | None = None,
         debounce: float = 0,
@@ -69,7 +70,14 @@ class Operator:
         """Run `handler(obj, ctx)` with the latest state of each object, whenever it changes."""
         return self._decorator(
             "reconcile",
-            Watch(_kind("reconcile", kind), labels=labels, fields=fields, on=on, optional=optional),
+            Watch(
+                _kind("reconcile", kind),
+                labels=labels,
+                fields=fields,
+                on=on,
+                optional=optional,
+                clusters=clusters,
+            ),
             name=name,
             owns=owns,
             watches=watches,
@@ -78,6 +86,7 @@ class Operator:
             ready=ready,
             paused_by=self.name + PAUSED if pausable else None,
             plan=plan,
+            children_finalizer=self.name + REMOTE_CHILDREN,
             group=group,
             finalizer=self._finalizer_name(finalize, finalizer),
             debounce=debounce,
@@ -125,6 +134,7 @@ class Operator:
         labels: str = "",
         fields: str = "",
         optional: bool = False,
+        clusters: Clusters | None = None,
         retries: int | None = None,
         group: str | None = None,
         reads: Sequence[Kind | Watch] = (),
@@ -135,7 +145,13 @@ class Operator:
         """Run `handler(event, ctx)` for every event, in order for each object."""
         return self._decorator(
             "events",
-            Watch(_kind("events", kind), labels=labels, fields=fields, optional=optional),
+            Watch(
+                _kind("events", kind),
+                labels=labels,
+                fields=fields,
+                optional=optional,
+                clusters=clusters,
+            ),
             name=name,
             retries=retries,
             group=group,
@@ -156,10 +172,16 @@ class Operator:
         reads: Sequence[Kind | Watch] = (),
         pausable: bool = False,
         optional: bool = False,
+        clusters: Clusters | None = None,
     ) -> Callable[[H], H]:
         """Keep one `handler(obj, ctx)` running for each object. It must end on `ctx.stopping`."""
         primary = Watch(
-            _kind("daemon", kind), labels=labels, fields=fields, on=on, optional=optional
+            _kind("daemon", kind),
+            labels=labels,
+            fields=fields,
+            on=on,
+            optional=optional,
+            clusters=clusters,
         )
         return self._decorator(
             "daemon",

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from reconciler.declared import OWN_NAMESPACE, WatchSpec
+from reconciler.declared import OWN_NAMESPACE, ClusterSet, WatchSpec
 from reconciler.objects.filters import Filter, check_filter
 from reconciler.objects.names import check_namespace
 from reconciler.objects.paths import path
@@ -14,6 +14,29 @@ from reconciler.routes import DESTINATIONS, Destination, Route
 from reconciler.typed.conversion import Kind, spelling_of
 
 Mapper = Callable[[Any, Any], Any]
+
+
+@dataclass(frozen=True)
+class Clusters:
+    """The clusters whose kubeconfigs lie in the Secrets with these labels."""
+
+    name: str
+    _: KW_ONLY
+    labels: str
+    namespace: str = OWN_NAMESPACE
+
+    def __post_init__(self) -> None:
+        check_text("The name of Clusters", self.name)
+        if self.namespace != OWN_NAMESPACE:
+            check_namespace(self.namespace)
+        if not parse_labels(check_selector("labels", self.labels)):
+            raise ValueError("Clusters needs labels that pick its Secrets, such as 'fleet=true'.")
+
+
+def set_of(clusters: object) -> ClusterSet:
+    if not isinstance(clusters, Clusters):
+        raise ValueError(f"Pass Clusters(name, labels=...), and not {shown(clusters)}.")
+    return ClusterSet(clusters.name, clusters.labels, clusters.namespace)
 
 
 @dataclass(frozen=True)
@@ -29,8 +52,12 @@ class Watch:
     to: str | Destination | Mapper | None = None
     metadata_only: bool = False
     optional: bool = False
+    clusters: Clusters | None = None
+    anywhere: bool = False
 
     def __post_init__(self) -> None:
+        if self.clusters is not None:
+            set_of(self.clusters)
         if spelling_of(self.kind).startswith("*"):
             raise ValueError(
                 "A watch is of one kind. For kinds that are learnt at run time, use "
@@ -70,4 +97,6 @@ def watch_spec(watch: Watch, route: Route) -> WatchSpec:
         on=check_filter(watch.on),
         metadata_only=bool(watch.metadata_only),
         optional=bool(watch.optional),
+        clusters=set_of(watch.clusters) if watch.clusters else None,
+        anywhere=bool(watch.anywhere),
     )

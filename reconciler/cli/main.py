@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from reconciler.cli.cluster import cluster
+from reconciler.cli.cluster_secret import cluster_secret
 from reconciler.cli.demo import demo
 from reconciler.cli.inspection import explain, status, top, trigger
 from reconciler.cli.manifests import manifests
@@ -56,6 +57,7 @@ for command in (
     migrate,
     release,
     cluster,
+    cluster_secret,
     demo,
 ):
     main.add_command(command)

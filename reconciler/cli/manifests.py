@@ -53,6 +53,9 @@ def _user(text: str) -> int | None:
     help="With namespace, each replica watches and caches only its share.",
 )
 @click.option("--crds", is_flag=True, help="Print only the CRDs. Needs no --image.")
+@click.option(
+    "--member", is_flag=True, help="Print only what a member cluster must grant. Needs no --image."
+)
 @click.option("--no-crds", is_flag=True, help="Print everything but the CRDs.")
 @click.option(
     "--run-as-user",
@@ -68,6 +71,7 @@ def manifests(
     namespace: str,
     crds: bool,
     no_crds: bool,
+    member: bool,
     user: int | None,
     **leases: Any,
 ) -> None:
@@ -78,21 +82,23 @@ def manifests(
     """
     if crds and no_crds:
         raise click.UsageError("Give either --crds or --no-crds, not both.")
-    if not (image or crds):
+    if not (image or crds or member):
         raise click.UsageError("Name the operator's image with --image, or pass --crds.")
     is_by_default = leases["leader_elect"] is None and leases["replica_shards"] is None
     shards = options.shard_count(is_by_default or leases["leader_elect"], leases["replica_shards"])
     by_namespace = options.is_by_namespace(leases["shard_by"], shards)
     from reconciler.api.operator import registry_of
     from reconciler.api.target import load_operator
-    from reconciler.manifests.installation import installation
+    from reconciler.manifests.installation import installation, member_grants
     from reconciler.manifests.printing import to_yaml
 
     with contextlib.redirect_stdout(sys.stderr):  # What it prints must not end up in the YAML.
         operator = load_operator(target)
     for warning in registry_of(operator).warnings():
         click.echo(f"Warning: {printable(warning)}", err=True)
-    if image and not crds:
+    if member:
+        objects = member_grants(operator, namespace)
+    elif image and not crds:
         objects = installation(
             operator,
             target,

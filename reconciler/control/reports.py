@@ -75,6 +75,15 @@ class HookStatus(Struct, kw_only=True):
     errors: int
 
 
+class MemberStatus(Struct, kw_only=True):
+    name: str
+    state: Literal["reachable", "unreachable", "refused"]
+    server: str | None
+    watches: int
+    objects: int
+    problem: str | None
+
+
 class Status(Struct, kw_only=True):
     operator: str | None
     version: str
@@ -89,6 +98,7 @@ class Status(Struct, kw_only=True):
     watches: list[WatchStatus]
     leases: list[LeaseStatus]
     hooks: list[HookStatus] = []
+    members: list[MemberStatus] = []
 
 
 class NotableKey(Struct):

@@ -17,6 +17,7 @@ from reconciler.core.controllers.wiring import Wiring
 from reconciler.core.feed import Feed
 from reconciler.core.instructions import Instruction, StopWatch
 from reconciler.core.reporting import explain, settling, snapshots
+from reconciler.core.roster import Roster
 from reconciler.core.running import invariants, shared_children
 from reconciler.core.running.reading import Reading
 from reconciler.core.running.runs import Runs
@@ -50,6 +51,7 @@ class Engine:
         self._runs = Runs(self._parts, self._wiring, self._reading, seed)
         self._runs.tells_causes = tells_causes
         self.feed: Final = Feed(self._parts, self._wiring)
+        self.roster: Final = Roster(self._parts, self._wiring, self._runs.running)
         self._tidy_at = -math.inf
         self._has_more_runs = False
 

@@ -74,9 +74,11 @@ class Feed:
     def merge(self, watch: int, entries: dict[str, Entry], version: int) -> Job[None]:
         """The steps of `listed`, for a caller that takes them itself. The watch must be running."""
         parts, store = self._parts, self._stores[watch]
+        # The versions that keys have seen in a member's predecessor mean nothing in this one.
+        is_successor = not store.synced and store.scope.resource.cluster in parts.replaced_members
         yield from store.replace(entries, version)
         parts.jobs.begin(self._wake_for_unseen(store, parts.overlay.who_saw_more_than(store)))
-        rewound = 0 <= version < store.position
+        rewound = is_successor or 0 <= version < store.position
         store.position = version
         parts.overlay.listed(store, rewound=rewound)
         if rewound:

@@ -48,9 +48,15 @@ class Merged(NamedTuple):
     watch: int
 
 
+class MemberSecretsChanged(NamedTuple):
+    """Read them from the roster."""
+
+
 class LogLine(NamedTuple):
     text: str
     is_warning: bool = True
 
 
-Instruction = StartRun | StopRun | Reply | StartWatch | StopWatch | Merged | LogLine
+Instruction = (
+    StartRun | StopRun | Reply | StartWatch | StopWatch | Merged | MemberSecretsChanged | LogLine
+)

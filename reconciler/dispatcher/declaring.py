@@ -78,6 +78,7 @@ def _where(settings: Settings, engine: Engine) -> str:
 def _describe(spec: ControllerSpec) -> str:
     watches = (
         f"{one.route.verb} {watched(one.kind_name, one.namespace, one.labels, one.fields)}"
+        + (f" in the clusters {one.clusters.name}" if one.clusters else "")
         for one in dict.fromkeys(filter(None, (spec.primary, *spec.watches)))
     )
     if spec.lasts:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from reconciler import wire
 from reconciler.core.engine import Engine
-from reconciler.core.instructions import LogLine, Reply, StartRun, StopRun
+from reconciler.core.instructions import LogLine, MemberSecretsChanged, Reply, StartRun, StopRun
 from reconciler.declared import OperatorSpec
 from reconciler.dispatcher import clock
 from reconciler.dispatcher.clusters.cluster import Cluster
@@ -47,6 +47,7 @@ from reconciler.process.watchdog import Watchdog
 from reconciler.script import check_is_whole
 
 if TYPE_CHECKING:
+    from reconciler.dispatcher.members.fleet import MemberFleet
     from reconciler.dispatcher.webhooks.webhooks import Webhooks
 
 TICK = 0.25
@@ -72,6 +73,7 @@ class Dispatcher:
         self.lateness = Lateness()
         self.replica: Replica | None = None  # With Leases, once the operator's name is known.
         self.webhooks: Webhooks | None = None  # Once an operator has declared some.
+        self.fleet: MemberFleet | None = None  # Once it has declared member clusters.
         self.engine = engine = Engine(
             workers=settings.workers,
             sync_timeout=settings.cache_sync_timeout,
@@ -108,7 +110,9 @@ class Dispatcher:
         self._provision = provision
         check = partial(prepare, settings, engine, self._connection, provision, self._register)
         self.pool: Pool = Pool(self._tools, engine, containment, check, self.step)
-        questions = Questions(settings, engine, channel, tasks, self._connection)
+        questions = Questions(
+            settings, engine, channel, tasks, self._connection, lambda: self.fleet
+        )
         self.inbox: Inbox = Inbox(engine, channel, self.pool, containment, questions)
 
     @property
@@ -134,7 +138,7 @@ class Dispatcher:
             login.cancel()
             await asyncio.gather(login, return_exceptions=True)
         cluster = self._connect(operator.name)
-        self._recorder = EventRecorder(operator.name, _for_threads(cluster.client))
+        self._recorder = EventRecorder(operator.name, _for_threads(self._client_of))
         await self.pool.take_over(workers)
         if self.settings.election:
             self.replica = Replica(
@@ -150,6 +154,7 @@ class Dispatcher:
                 tasks=self.tasks,
                 lateness=self.lateness,
                 step=self.step,
+                catch_up_members=lambda: self.fleet.catch_up() if self.fleet else asyncio.sleep(0),
             )
         if self.webhooks and self._provision:  # The first objects should meet the hooks too.
             await self.webhooks.settled()
@@ -181,6 +186,8 @@ class Dispatcher:
         await self.tasks.cancel_all()
         self._channel.close()
         await self._login.close()
+        if self.fleet:
+            await self.fleet.close()
 
     def step(self) -> None:
         """Let the engine act on everything that it has been told."""
@@ -199,7 +206,9 @@ class Dispatcher:
                     self._channel.post(worker_id, answer)
                 case LogLine(text, is_warning):
                     (log.warning if is_warning else log.info)("%s", text)
-                case _:
+                case MemberSecretsChanged():
+                    self._follow_members()
+                case _ if not (self.fleet and self.fleet.takes(instruction)):
                     self._connection.result().watches.carry_out(instruction)
         self._channel.flush()
         if self._is_resting:
@@ -208,6 +217,21 @@ class Dispatcher:
         if next_at > now:
             self._timer.no_later_than(next_at, now)
         return next_at <= now
+
+    def _follow_members(self) -> None:
+        if self.fleet is None:
+            from reconciler.dispatcher.members.fleet import MemberFleet
+
+            home = self._connection.result()
+            self.fleet = MemberFleet(home, self.tasks, self._broadcast, self._record_event)
+        self.fleet.follow_secrets()
+        asyncio.get_running_loop().call_soon(self.step)
+
+    def _client_of(self, cluster: str) -> AsyncClient:
+        """Raises Unreachable."""
+        if cluster and self.fleet:
+            return self.fleet.cluster_of(cluster).client
+        return self._connection.result().client
 
     async def _register(self, operator: OperatorSpec) -> None:
         if operator.webhook_paths and self.webhooks is None:
@@ -242,7 +266,8 @@ class Dispatcher:
             cluster, declared = await self._connection, self.pool.declared
             name = declared.operator.name if declared else cluster.operator
             try:
-                if wrote := await mark_unready(cluster.client, name, run, reason, message):
+                client = self._client_of(run.ready[1].cluster if run.ready else "")
+                if wrote := await mark_unready(client, name, run, reason, message):
                     self.engine.report(wrote)
             except ApiError as error:
                 log.warning(
@@ -285,12 +310,12 @@ class Dispatcher:
             self._is_resting = not (self.stopping or any(one.needs_checks() for one in keepers))
 
 
-def _for_threads(client: AsyncClient) -> Callable[[Request], Response]:
+def _for_threads(client_of: Callable[[str], AsyncClient]) -> Callable[[Request, str], Response]:
     loop = asyncio.get_running_loop()
 
-    def send(request: Request) -> Response:
+    def send(request: Request, cluster: str) -> Response:
         try:
-            return asyncio.run_coroutine_threadsafe(client.send(request), loop).result()
+            return asyncio.run_coroutine_threadsafe(client_of(cluster).send(request), loop).result()
         except (RuntimeError, CancelledError):
             raise NoAnswer("The operator is stopping", sent=False) from None
 

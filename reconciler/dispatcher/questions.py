@@ -3,8 +3,9 @@
 import asyncio
 import contextlib
 import math
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from reconciler import wire
 from reconciler.core.engine import Engine
@@ -14,6 +15,9 @@ from reconciler.dispatcher.pool.channel import Channel
 from reconciler.dispatcher.settings import Settings
 from reconciler.dispatcher.tasks import Tasks
 from reconciler.errors import ApiError, BadRequest, SetupError
+
+if TYPE_CHECKING:
+    from reconciler.dispatcher.members.fleet import MemberFleet
 
 RENEWAL_TIMEOUT = 20
 
@@ -27,6 +31,7 @@ class Questions:
     _channel: Channel
     _tasks: Tasks
     _cluster: Awaitable[Cluster]
+    _fleet: "Callable[[], MemberFleet | None]"
 
     def __post_init__(self) -> None:
         qps, burst = self._settings.kube_api_qps, self._settings.kube_api_burst
@@ -67,6 +72,20 @@ class Questions:
                 return wire.Answer(is_true=self._engine.is_key(controller, key))
             case wire.MayPrune():
                 return wire.Answer(is_true=self._engine.may_prune(ask.run, question))
+            case _:
+                return self._of_clusters(worker, ask)
+        return None
+
+    def _of_clusters(self, worker: int, ask: wire.Ask) -> wire.Answer | None:
+        fleet = self._fleet()
+        match question := ask.question:
+            case wire.RollCall():
+                return self._engine.roster.call(ask.run)
+            case wire.MemberAccess():
+                return fleet.access_of(question) if fleet else wire.Answer()
+            case wire.Resolve(_, cluster) | wire.Serves(_, cluster) if cluster and fleet:
+                self._engine.roster.note_asker(ask.run)
+                self._tasks.start(self._send_later(worker, ask.id, fleet.resolve(question)))
             case wire.Serves(kind):
                 return self._serves(worker, ask, kind)
             case wire.Resolve(kind):
@@ -74,6 +93,11 @@ class Questions:
             case wire.RenewAccess():
                 self._tasks.start(self._renew(worker, ask.id, question))
         return None
+
+    async def _send_later(self, worker: int, number: int, coming: Awaitable[wire.Answer]) -> None:
+        answer = await coming
+        answer.id = number
+        self._channel.send(worker, answer)
 
     def _serves(self, worker: int, ask: wire.Ask, spelling: str) -> wire.Answer | None:
         overview = self._engine.overview()

@@ -10,6 +10,7 @@ import msgspec
 from reconciler.declared import ControllerSpec, OperatorSpec
 from reconciler.errors import SetupError
 from reconciler.objects.resource import ResourceType
+from reconciler.routes import ToOwner
 
 METRICS_FOLDER = "metrics"  # In the private folder.
 
@@ -142,17 +143,18 @@ def _check_routes(spec: ControllerSpec, resolve: Resolver) -> None:
     """Refuse what only the cluster's kinds show to be wrong. A missing kind may yet come."""
     primary = resolve(spec.primary.kind) if spec.primary else None
     for watch in spec.watches:
-        related = resolve(watch.kind)
+        is_remote = watch.anywhere or (watch.in_members and type(watch.route) is ToOwner)
+        related = None if is_remote else resolve(watch.kind)
         if primary and related and (problem := watch.route.problem(primary, related)):
             raise SetupError(f"Controller {spec.name}: {problem}")
 
 
 def _check_finalizers(specs: Sequence[ControllerSpec], resolve: Resolver) -> None:
-    taken: dict[tuple[str, str], str] = {}
+    taken: dict[tuple[str, str, bool], str] = {}
     for spec in specs:
         if spec.primary and spec.finalizer:
             kind = _identity(spec.primary.kind, resolve)
-            first = taken.setdefault((kind, spec.finalizer), spec.name)
+            first = taken.setdefault((kind, spec.finalizer, spec.primary.in_members), spec.name)
             if first != spec.name:
                 raise SetupError(
                     f"Controllers {first} and {spec.name} both finalize {kind} as "

@@ -11,6 +11,10 @@ class Access(msgspec.Struct, frozen=True, kw_only=True):
     ca_file: str | None = None
     cert_file: str | None = None
     key_file: str | None = None
+    # A member cluster's are held as PEM, and never written to a file.
+    ca_data: str | None = None
+    cert_data: str | None = None
+    key_data: str | None = None
     verify_tls: bool = True
     tls_server_name: str | None = None
     proxy: str | None = None

@@ -1,8 +1,11 @@
 """How an `Access` becomes a connection: addresses, TLS, headers, and names for what goes wrong."""
 
 import base64
+import contextlib
+import os
 import socket
 import ssl
+from collections.abc import Iterator
 from urllib.parse import unquote, urlsplit
 
 import msgspec
@@ -91,8 +94,8 @@ def tls_context(access: Access) -> ssl.SSLContext:
         if not access.verify_tls:
             context.check_hostname = False
             context.verify_mode = ssl.CERT_NONE
-        elif access.ca_file:
-            context.load_verify_locations(access.ca_file)
+        elif access.ca_file or access.ca_data:
+            context.load_verify_locations(access.ca_file, cadata=access.ca_data)
         else:
             context.load_default_certs()
     except OSError as error:
@@ -104,12 +107,26 @@ def tls_context(access: Access) -> ssl.SSLContext:
         if access.cert_file:
             # With no password at all, OpenSSL would prompt on the terminal for an encrypted key.
             context.load_cert_chain(access.cert_file, access.key_file, password="")
+        elif access.cert_data and access.key_data:
+            with _as_path(access.cert_data) as cert, _as_path(access.key_data) as key:
+                context.load_cert_chain(cert, key, password="")
     except OSError as error:
         raise SetupError(
             f"The client certificate cannot be loaded ({_brief(error)}). Check that "
             "client-certificate and client-key are a matching, unencrypted PEM pair."
         ) from error
     return context
+
+
+@contextlib.contextmanager
+def _as_path(text: str) -> Iterator[str]:
+    """Python loads a certificate only from a path. That of a pipe touches no disk."""
+    reading, writing = os.pipe()
+    with open(reading, "rb"):
+        with open(writing, "wb", buffering=0) as pipe:
+            os.set_blocking(writing, False)  # What does not fit is cut off, and so is refused.
+            pipe.write(text.encode())
+        yield f"/dev/fd/{reading}"
 
 
 def _explain(error: BaseException) -> str:

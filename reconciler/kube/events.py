@@ -38,6 +38,7 @@ class EventContent(NamedTuple):
     reason: str
     message: str
     warning: bool
+    cluster: str = ""  # That of its subject.
 
 
 class _Type(msgspec.Struct, rename="camel"):
@@ -59,7 +60,8 @@ class _Series:
 
 
 class EventRecorder:
-    def __init__(self, operator_name: str, send: Callable[[Request], Response]) -> None:
+    def __init__(self, operator_name: str, send: Callable[[Request, str], Response]) -> None:
+        """`send` also takes the name of the cluster."""
         self._operator_name = operator_name
         self._send = send
         # `_changed` guards these three.
@@ -137,7 +139,7 @@ class EventRecorder:
         if series.created:
             url = EVENTS.path(namespace, series.name)
             request = Request("PATCH", url, {}, msgspec.json.encode(body), MERGE_PATCH, timeout=10)
-            response = self._send(request)
+            response = self._send(request, series.content.cluster)
             if response.status != 404:  # Else it has expired, and is made anew.
                 response.raise_for_status(request)
                 return
@@ -153,7 +155,7 @@ class EventRecorder:
             "reportingInstance": socket.gethostname()[:128],
         }
         request = Request("POST", EVENTS.path(namespace), {}, msgspec.json.encode(body), timeout=10)
-        response = self._send(request)
+        response = self._send(request, series.content.cluster)
         series.created = response.ok or response.status == 409
         if not series.created:
             response.raise_for_status(request)

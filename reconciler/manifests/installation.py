@@ -1,6 +1,7 @@
 """Every object that runs an operator in a cluster, in the order to apply them."""
 
 from reconciler.api.operator import Operator, registry_of
+from reconciler.errors import SetupError
 from reconciler.kube.leases import verbs_needed
 from reconciler.manifests import webhooks
 from reconciler.manifests.kinds import GroupResource
@@ -83,6 +84,18 @@ def installation(
     if any("namespace" not in one["metadata"] for one in objects):
         objects += webhooks.configurations(operator, namespace)  # Last, so they refuse nothing.
     return objects
+
+
+def member_grants(operator: Operator, namespace: str) -> list[Object]:
+    """An account for the operator in a member cluster, with the rights that it needs there."""
+    if not registry_of(operator).spec().cluster_sets:
+        raise SetupError(
+            f"Operator {operator.name} has no clusters=, and so no members. Drop --member."
+        )
+    labels = labels_of(operator.name)
+    metadata = {"name": operator.name, "namespace": namespace, "labels": labels}
+    rights = Permissions(operator, namespace, in_member=True).objects(operator.name, labels)
+    return [{"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}, *rights]
 
 
 def _container(target: str, image: str, has_hooks: bool) -> Object:

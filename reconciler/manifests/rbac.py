@@ -15,13 +15,16 @@ from reconciler.typed.conversion import spelling_of
 
 _GROUP = "rbac.authorization.k8s.io"
 _EVENTS = GroupResource("events.k8s.io", "events", namespaced=True, has_status=False)
+_NAMESPACES = GroupResource("", "namespaces", namespaced=False, has_status=True)
+_SECRETS = GroupResource("", "secrets", namespaced=True, has_status=False)
 _WATCH = ("list", "watch")
 _READ = ("get", *_WATCH)  # A get goes to the server whenever the cache may be stale.
 _WRITE = ("create", "patch", "delete")  # An apply that creates needs both of the first two.
 
 
 class Permissions:
-    def __init__(self, operator: Operator, namespace: str) -> None:
+    def __init__(self, operator: Operator, namespace: str, *, in_member: bool = False) -> None:
+        self._in_member = in_member
         self._kinds = DeclaredKinds(operator)
         self._namespace = namespace
         # An operator that starts with none picks them as it runs, so they could be any.
@@ -34,6 +37,11 @@ class Permissions:
             self._allow_controller(controller)
         for watch in (watch for hook in registry_of(operator).hooks for watch in hook.spec.reads):
             self._allow_reading(watch)
+        for clusters in registry_of(operator).spec().cluster_sets:
+            self.allow(_NAMESPACES, ["get"], name="kube-system")  # Its UID tells clusters apart.
+            if not in_member:
+                self.allow(_SECRETS, _WATCH, clusters.namespace)
+                self.allow(_EVENTS, ["create", "patch"], clusters.namespace)
         for permit in registry_of(operator).permits:
             kind = self._kinds.resolve(spelling_of(permit.kind))
             self.allow(kind, permit.verbs, permit.namespace, permit.subresource)
@@ -70,8 +78,8 @@ class Permissions:
 
     def _allow_controller(self, controller: ControllerSpec) -> None:
         owner = self._kinds.resolve(controller.primary.kind) if controller.primary else None
-        if owner:
-            writes_object = controller.finalizer or (controller.ready and not owner.has_status)
+        if owner and controller.primary and controller.primary.in_members == self._in_member:
+            writes_object = controller.finalizers or (controller.ready and not owner.has_status)
             self.allow(owner, (*_READ, "patch") if writes_object else _READ)
             if owner.has_status:
                 self.allow(owner, ["patch"], subresource="status")
@@ -81,16 +89,23 @@ class Permissions:
             # Events about a cluster-scoped object live in the default namespace.
             pinned = "default" if owner.namespaced is False else None
             self.allow(_EVENTS, ["create", "patch"], pinned)
-        for watch in controller.watches:
+        for watch in (one for one in controller.watches if one.in_members == self._in_member):
             kind = self._kinds.resolve(watch.kind)
             if not isinstance(watch.route, ToOwner):
                 self._allow_reading(watch)
                 continue
-            if kind.namespaced is None and owner and owner.namespaced:
+            if (
+                kind.namespaced is None
+                and owner
+                and owner.namespaced
+                and not controller.children_finalizer
+            ):
                 kind = kind._replace(namespaced=True)  # It could not be owned otherwise.
             self.allow(kind, _READ + _WRITE, watch.namespace)
 
     def _allow_reading(self, watch: WatchSpec) -> None:
+        if watch.in_members != self._in_member:
+            return
         kind, verbs = self._kinds.resolve(watch.kind), _WATCH if watch.metadata_only else _READ
         self.allow(kind, verbs, watch.namespace, name=selected_name(watch.fields))
 

@@ -10,9 +10,10 @@ import msgspec
 from msgspec import Raw
 
 from reconciler.errors import Unreadable
+from reconciler.objects.marks import OWNER, OWNER_UID
 from reconciler.objects.packing import Packed, Packer
 from reconciler.objects.paths import Path
-from reconciler.objects.resource import ResourceType
+from reconciler.objects.resource import ResourceType, split_key
 
 MAX_APPLIED = 8
 MAX_DEPTH = 500
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 else:
     Content = bytes  # For the decoder: what is packed is expanded on its way into a message.
 
+_OWNER_UID = OWNER_UID.encode()
 _APPLY = b'"operation":"Apply"'
 _OUTLINE = {name: Path(name) for name in ("apiVersion", "kind", "metadata")}
 _LABELS = Path("metadata.labels")
@@ -117,8 +119,22 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
         return self.values(_FINALIZERS)
 
     def controller(self) -> dict[str, Any] | None:
-        """The owner reference of the object's controller."""
-        return next((owner for owner in self.values(_OWNERS) if owner.get("controller")), None)
+        """The owner reference of the object's controller. A remote child's has a `namespace`."""
+        content = self.json()
+        found = next((owner for owner in _OWNERS.values(content) if owner.get("controller")), None)
+        if found or _OWNER_UID not in content:
+            return found
+        uid, words = self.labels().get(OWNER_UID), self.annotations().get(OWNER, "").split(" ", 2)
+        if not uid or len(words) < 3:
+            return None
+        namespace, name = split_key(words[2])
+        return {
+            "apiVersion": words[0],
+            "kind": words[1],
+            "namespace": namespace,
+            "name": name,
+            "uid": uid,
+        }
 
     def identity_only(self) -> "Entry":
         """A copy without the content, for remembering a state that will never be read."""

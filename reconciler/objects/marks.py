@@ -14,7 +14,15 @@ APPLIED_BY = "/applied-by-controller"  # The controller, a space, and the key th
 KEPT = "kept-by-conversion"  # This one follows a CRD's group. See `typed/versions/kept.py`.
 PAUSED = "/paused"  # Users set this one, so it is no mark, and handlers do see it.
 
-_MARKS = (MADE_BY, APPLIED_BY, KEPT)
+REMOTE_CHILDREN = "/remote-children"  # A finalizer, and an annotation that says where they are.
+
+# A remote child has these in place of an owner reference. Other controllers copy labels or
+# annotations to the objects that they make, so only an object with both counts.
+OWNER_UID = "sharded-reconciler/owner-uid"
+OWNER_CLUSTER = "sharded-reconciler/owner-cluster"  # The UID of kube-system, in another cluster.
+OWNER = "sharded-reconciler/owner"  # The annotation: an apiVersion, a kind and a key, with spaces.
+
+_MARKS = (MADE_BY, APPLIED_BY, KEPT, REMOTE_CHILDREN, OWNER)
 
 
 def hide_marks(body: Object) -> Object:

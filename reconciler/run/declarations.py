@@ -16,6 +16,12 @@ class Owned(NamedTuple):
 
     kind: Kind
     labels: str
+    in_members: bool = False  # Its owner is at home, and these children are in member clusters.
+    anywhere: bool = False
+
+    @property
+    def is_remote(self) -> bool:
+        return self.in_members or self.anywhere
 
 
 @dataclass

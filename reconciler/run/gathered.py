@@ -41,13 +41,13 @@ class WantedChildren:
     incomplete_since: str | None = None  # Why the run may have skipped children, if it may.
 
     def __init__(self) -> None:
-        self.keys: set[tuple[str, str]] = set()  # Each is a resource's name and a key.
+        self.keys: set[tuple[str, str]] = set()  # Each is a resource's id and a key.
         self.urls: set[str] = set()  # The handler has used these through `ctx.api_client`.
         # It has an item for each create by generateName under way. Threads could miscount a number.
         self.unnamed: list[None] = []
 
     def has(self, resource: ResourceType, key: str) -> bool:
-        if (resource.name, key) in self.keys:
+        if (resource.id, key) in self.keys:
             return True
         named = f"/{resource.plural}/{split_key(key)[1]}/"
         return any(named in unquote(url) + "/" for url in list(self.urls))
@@ -57,7 +57,7 @@ class Tracked:
     """What the run has asked to be woken by. The dispatcher is told when the run ends."""
 
     def __init__(self) -> None:
-        self.objects: list[tuple[str, Entry, On]] = []  # Each begins with its kind's spelling.
+        self.objects: list[tuple[str, Entry, On]] = []  # Each begins with a cluster and a kind.
         self.lists: list[tuple[Read, list[Entry], int]] = []  # As in `wire.TrackList`.
         self.missing: dict[Get, None] = {}  # `get` found none of these. `wait_for` may need them.
 

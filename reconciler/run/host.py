@@ -17,7 +17,8 @@ class RunHost(Protocol):
     controllers: Mapping[str, Declaration]  # All that the operator declares, by name.
     own_namespace: str
     kinds: dict[str, ResourceType]  # Resolved spellings.
-    missing_kinds: set[Kind]  # Declared, and not installed when last asked.
+    missing_kinds: set[tuple[str, Kind]]  # By cluster: declared, and absent when last asked.
+    member_failures: dict[str, float]  # When a call in each member last failed.
     repairs: Repairs
     has_every_object: bool  # False in a unit test, where an object that was not given may exist.
 
@@ -33,4 +34,4 @@ class RunHost(Protocol):
 
     def record_event(self, subject: Entry, content: EventContent) -> None: ...
 
-    def api_client(self) -> Any: ...
+    def api_client(self, cluster: str) -> Any: ...

@@ -3,20 +3,21 @@
 import json
 import logging
 from collections.abc import Callable, Collection
-from functools import lru_cache
-from typing import Any
+from functools import cache, lru_cache
+from typing import Any, cast
 
-from reconciler.errors import ApiError, NotFound
+from reconciler.errors import ApiError, NotFound, Unreachable
 from reconciler.kube.http import NoAnswer, Response, warnings_from
 from reconciler.kube.redact import SecretValues
 from reconciler.log_once import LogOnce
 from reconciler.objects.entry import Entry, Parser
-from reconciler.objects.resource import ResourceType
+from reconciler.objects.resource import ResourceType, cluster_prefix
 from reconciler.run.effects import Call, ClientCall, Effects, Steps, at_once
 from reconciler.run.gathered import GatheredStatus, OwnWrites, Tracked, WantedChildren
 from reconciler.run.host import RunHost
 from reconciler.typed.conversion import Kind, spelling_of
 from reconciler.wire import Answer, Get, Question, Resolve, Serves, UnknownWrite, Wrote
+from reconciler.wire.members import Roll
 
 parser_for = lru_cache(maxsize=256)(Parser)
 _warnings = LogOnce()
@@ -39,6 +40,11 @@ class Session:
     own_is_gone = False
     own_may_be_old = False  # The handler was given a state that need not be the latest.
     optional_kinds: Collection[str] = ()  # As the controller has spelled them.
+    cluster = ""  # The member in which it reads and writes. Empty at home.
+    own_cluster = ""  # The member that holds the handler's object.
+    roll: Roll | None = None  # The members, which stay the same for the whole run.
+    # Records on the handler's object that it is about to have a remote child in that namespace.
+    note_place: "Callable[[Session, ResourceType, str], Steps[None]] | None" = None
     has_ended = False
     is_dry_run = False
     trace_id = ""
@@ -62,6 +68,19 @@ class Session:
         self.tracked = Tracked()
 
     @property
+    def queue_key(self) -> str:
+        """`key` is the object's own. This one has its cluster too."""
+        return cluster_prefix(self.own_cluster) + self.key
+
+    def in_cluster(self, name: str) -> "Session":
+        """The same run, with all its state, but reading and writing in that cluster."""
+        if name == self.cluster:
+            return self
+        view: Session = object.__new__(_view_type(cast(type, type(self))))
+        view.__dict__, view.cluster = self.__dict__, name
+        return view
+
+    @property
     def log(self) -> "logging.LoggerAdapter[logging.Logger]":
         logger = logging.getLogger(self.controller)
         return logging.LoggerAdapter(
@@ -74,7 +93,7 @@ class Session:
 
     @property
     def log_fields(self) -> dict[str, str | int]:
-        return {"controller": self.controller, "key": self.key, "attempt": self.attempt}
+        return {"controller": self.controller, "key": self.queue_key, "attempt": self.attempt}
 
     def set_object(self, entry: Entry) -> None:
         """Make this the state that the handler is given."""
@@ -86,7 +105,8 @@ class Session:
         """Whether this is a state of the handler's object, in the handler's version of its kind."""
         if self.own is None or self.own.uid != entry.uid:
             return False
-        return (yield from self.resolve_own()).path() == resource.path()
+        own = yield from self.resolve_own()
+        return (own.cluster, own.path()) == (resource.cluster, resource.path())
 
     def found(self, resource: ResourceType, entry: Entry) -> Steps[Entry]:
         """Every read of one object returns through here, since it may be the handler's own."""
@@ -99,7 +119,7 @@ class Session:
 
     def want(self, resource: ResourceType, key: str) -> None:
         """`prune` will keep this object."""
-        self.wanted.keys.add((resource.name, key))
+        self.wanted.keys.add((resource.id, key))
 
     def note_missing(self, question: Get) -> None:
         self.tracked.missing[question] = None
@@ -138,35 +158,38 @@ class Session:
         return answer
 
     def resolve(self, kind: Kind) -> Steps[ResourceType]:
-        if type(kind) is str and (known := self.host.kinds.get(kind)):
+        if type(kind) is str and not self.cluster and (known := self.host.kinds.get(kind)):
             return known
         spelling = spelling_of(kind)
-        resource = self.host.kinds.get(spelling)
+        resource = self.host.kinds.get(name := cluster_prefix(self.cluster) + spelling)
         if resource is None:
             self.host.learn_kind(kind)
-            answer: Answer = yield from self.effects.perform(Resolve(spelling))
+            answer: Answer = yield from self.effects.perform(Resolve(spelling, self.cluster))
             if answer.unavailable:
-                raise NoAnswer(answer.error or spelling, sent=False)
+                raise self._outage(answer.error or spelling)
             if answer.resource is None:
                 raise NotFound(404, "UnknownKind", answer.error or spelling)
-            resource = self.host.kinds[spelling] = answer.resource
+            resource = self.host.kinds[name] = answer.resource
         return resource
 
     def serves(self, kind: Kind) -> Steps[bool]:
         spelling = spelling_of(kind)
         self.host.learn_kind(kind)
-        answer: Answer = yield from self.effects.perform(Serves(spelling))
+        answer: Answer = yield from self.effects.perform(Serves(spelling, self.cluster))
         if answer.unavailable:  # To say no would have the handler prune that kind's children.
-            raise NoAnswer(answer.error or spelling, sent=False)
+            raise self._outage(answer.error or spelling)
         if answer.error is not None:
             raise ValueError(answer.error)
         if answer.is_true:
-            self.host.missing_kinds.discard(kind)
+            self.host.missing_kinds.discard((self.cluster, kind))
         return answer.is_true
+
+    def _outage(self, problem: str) -> ApiError:
+        return Unreachable(self.cluster, problem) if self.cluster else NoAnswer(problem, sent=False)
 
     def resolve_own(self) -> Steps[ResourceType]:
         assert self.kind is not None
-        return self.resolve(self.kind)
+        return self.in_cluster(self.own_cluster).resolve(self.kind)
 
     def send(self, call: Call) -> Steps[Response]:
         """Send a write. If its fate is unknown, the key stops trusting the cache for that kind."""
@@ -225,7 +248,7 @@ class Session:
             self.secrets.note_if_secret(entry.json())
         self.writes.note(entry, base)
         own = self.own
-        if own is None or own.uid != entry.uid:
+        if own is None or own.uid != entry.uid or resource.cluster != self.own_cluster:
             return
         if gone:
             self.own_is_gone = True
@@ -235,3 +258,13 @@ class Session:
             if own.generation == self.generation:
                 self.generation = entry.generation
         self.own = entry
+
+
+@cache
+def _view_type(base: type) -> type[Session]:
+    """Its `cluster` is a slot, and so the one attribute that is not in the shared dict."""
+    return (
+        base
+        if "__slots__" in vars(base)
+        else type(base.__name__, (base,), {"__slots__": ("cluster",)})
+    )

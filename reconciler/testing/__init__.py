@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from reconciler.testing.fake.contexts import FakeContext as FakeContext
     from reconciler.testing.hooks import review as review
     from reconciler.testing.hooks import round_trip as round_trip
+    from reconciler.testing.members import MemberCluster as MemberCluster
+    from reconciler.testing.members import MemberClusters as MemberClusters
     from reconciler.testing.process import OperatorProcess as OperatorProcess
     from reconciler.testing.process import RunOperator as RunOperator
     from reconciler.testing.shaking.fixture import Shake as Shake
@@ -24,6 +26,8 @@ else:
         "ControlPlane": "testing.cluster",
         "FakeAsyncContext": "testing.fake.contexts",
         "FakeContext": "testing.fake.contexts",
+        "MemberCluster": "testing.members",
+        "MemberClusters": "testing.members",
         "OperatorProcess": "testing.process",
         "RunOperator": "testing.process",
         "Shake": "testing.shaking.fixture",

@@ -14,6 +14,7 @@ from reconciler.errors import ApiError, SetupError
 if TYPE_CHECKING:
     from reconciler.local.client import Client
     from reconciler.testing.cluster import ControlPlane
+    from reconciler.testing.members import MemberClusters
     from reconciler.testing.process import OperatorProcess, RunOperator
     from reconciler.testing.shaking.fixture import Shake
 
@@ -112,6 +113,15 @@ def run_operator(
     accounts.close()
     if started:
         remove_hooks(control_plane.client)
+
+
+@pytest.fixture
+def member_cluster(kube: Client) -> Iterator[MemberClusters]:
+    """`member_cluster(name, labels)` starts another control plane, and adds its Secret."""
+    from reconciler.testing.members import MemberClusters
+
+    with contextlib.ExitStack() as cleanup:
+        yield MemberClusters(kube, cleanup)
 
 
 @pytest.fixture

@@ -15,6 +15,7 @@ from reconciler.objects.entry import Entry
 from reconciler.objects.filters import On, fingerprint
 from reconciler.objects.packing import Packed
 from reconciler.objects.resource import ResourceType
+from reconciler.wire.members import Roll
 from reconciler.wire.process import RUN_FRAME as RUN_FRAME
 from reconciler.wire.process import Boot as Boot
 from reconciler.wire.process import LogRecord as LogRecord
@@ -78,6 +79,7 @@ class Answer(_Message):
     unavailable: bool = False  # The error is an outage, so the kind may well exist.
     is_elsewhere: bool = False  # The key that was to be woken is another replica's.
     is_true: bool = False  # For a question of yes or no.
+    roll: Roll | None = None
     is_partial: bool = False  # A list of all watched namespaces, while those are not known.
 
     @property
@@ -128,6 +130,13 @@ class KindsChanged(_Message):
     pass
 
 
+class MemberChanged(_Message):
+    """Its credentials, its kinds or its health."""
+
+    name: str
+    problem: str
+
+
 class Stopping(_Message):
     """Set `ctx.stopping` in every run."""
 
@@ -156,6 +165,16 @@ class Ready(_Message):
 
 class Resolve(_Message):
     kind: str
+    cluster: str = ""
+
+
+class RollCall(_Message):
+    """Which member clusters there are. Any change of them wakes the key."""
+
+
+class MemberAccess(_Message):
+    name: str
+    is_doubted: bool = False  # A request has failed or hangs, so its health should be checked.
 
 
 class Enqueue(_Message):
@@ -194,6 +213,7 @@ class Serves(_Message):
     """Whether the server offers this kind. A change in the answer wakes the key."""
 
     kind: str
+    cluster: str = ""
 
 
 class MayPrune(_Message):
@@ -215,6 +235,8 @@ Question = MayPrune | (
     | WriteBegins
     | IsKey
     | Serves
+    | RollCall
+    | MemberAccess
 )
 
 
@@ -373,7 +395,18 @@ class Garbled(_Message):
     reason: str
 
 
-ToWorker = Start | Run | Answer | Cancel | Stop | NewAccess | KindsChanged | Stopping | Exit
+ToWorker = (
+    Start
+    | Run
+    | Answer
+    | Cancel
+    | Stop
+    | NewAccess
+    | KindsChanged
+    | MemberChanged
+    | Stopping
+    | Exit
+)
 Booting = Declared | BootFailed | Ready
 Ended = Done | Reviewed
 ToDispatcher = (

@@ -54,7 +54,7 @@ class Traced(Execution):
 
     def conclude(self, results: list[Any], error: BaseException | None) -> Steps[wire.Ended]:
         ended, span = (yield from self._inner.conclude(results, error)), self._span
-        span.set_attribute("reconciler.key", self.session.key)
+        span.set_attribute("reconciler.key", self.session.queue_key)
         span.set_attribute("reconciler.outcome", ended.outcome)
         message = ended.error if isinstance(ended, wire.Done) else type(error).__name__
         if ended.outcome in _FAILURES:

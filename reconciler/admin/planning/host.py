@@ -58,7 +58,8 @@ class PlanHost:
         self.controllers: Mapping[str, Declaration] = setting.registry.declarations
         self.own_namespace = setting.server.namespace
         self.kinds = setting.kinds
-        self.missing_kinds: set[Kind] = set()
+        self.missing_kinds: set[tuple[str, Kind]] = set()
+        self.member_failures: dict[str, float] = {}
         self.repairs = Repairs()
         self.shared_prunes: set[tuple[str, str]] = set()  # Another controller may want these.
         self._setting = setting
@@ -89,7 +90,7 @@ class PlanHost:
     def record_event(self, subject: Entry, content: EventContent) -> None:
         """A plan leaves no Event."""
 
-    def api_client(self) -> Any:
+    def api_client(self, cluster: str) -> Any:
         from reconciler.admin.planning.api_client import PlanningApiClient
 
         self._api_client = self._api_client or PlanningApiClient(self.session, self.dry_run)
@@ -105,6 +106,8 @@ class PlanHost:
                 return wire.Answer(live=[ALL_NAMESPACES])
             case wire.List():
                 return wire.Answer(entries=self._list(step))
+            case wire.RollCall():
+                return wire.Answer(error="A plan does not reach member clusters.")
             case wire.MayPrune(resource, key):
                 self.shared_prunes.add((resource, key))
         return wire.Answer(is_true=True)

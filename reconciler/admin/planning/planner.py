@@ -100,12 +100,14 @@ class Planner:
                 self._plan.left_out[one.spec.name] = f"@app.{one.spec.mode} cannot be planned."
             elif not one.may_be_planned:
                 self._plan.left_out[one.spec.name] = "It lacks plan=True."
+            elif one.spec.cluster_sets:
+                self._plan.left_out[one.spec.name] = "A plan does not reach member clusters."
         if len(self._plan.left_out) == len(asked):
             raise SetupError(
                 "There is no controller to plan. Add plan=True to each @app.reconcile and "
-                "@app.aggregate whose handler changes nothing except through ctx."
+                "@app.aggregate that has no clusters=, and changes nothing except through ctx."
             )
-        return [one for one in asked if one.may_be_planned]
+        return [one for one in asked if one.spec.name not in self._plan.left_out]
 
     def _is_installed(self, controller: Declaration) -> bool:
         if (primary := controller.spec.primary) and not self._resolve(primary):

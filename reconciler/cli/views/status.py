@@ -24,7 +24,7 @@ def _parts(status: Status) -> Iterator[RenderableType]:
     server = f", on {status.server}" if status.server else ""
     yield plain(f"sharded-reconciler {status.version}, process {status.pid}{server}")
     yield from tables.troubles(status)
-    for section in (_controllers, _hooks, _workers, _watches, _leases):
+    for section in (_controllers, _hooks, _workers, _watches, _members, _leases):
         if parts := list(section(status)):
             yield from ("", *parts)
 
@@ -85,6 +85,18 @@ def _watches(status: Status) -> Iterator[RenderableType]:
     # The headline has given the first one's cause.
     for watch in failing if len(failing) > 1 else ():
         yield plain(f"{_name(watch)}: {watch.problem}", "red")
+
+
+def _members(status: Status) -> Iterator[RenderableType]:
+    shown = sorted(status.members, key=lambda one: (not one.problem, one.name))[:MAX_WATCHES]
+    if shown:
+        yield table(
+            ["MEMBER", "STATE", "SERVER", ">WATCHES", ">OBJECTS"],
+            ((it.name, it.state, it.server or "-", it.watches, it.objects) for it in shown),
+        )
+    if hidden := len(status.members) - len(shown):
+        yield f"And {count(hidden, 'other')}, which --json lists."
+    yield from (plain(f"{one.name}: {one.problem}", "red") for one in shown if one.problem)
 
 
 def _leases(status: Status) -> Iterator[RenderableType]:

@@ -233,7 +233,7 @@ def _matching(
 def _lookup_for(store: Store, question: List, within: str) -> _Lookup | None:
     """Handlers can name any number of paths, so only their indexes need room."""
     by_namespace = bool(within)
-    if question.owner:
+    if question.owner and not question.labels:  # Remote children are found by their label.
         name = IndexName("metadata.ownerReferences[].uid", by_namespace)
         return _Lookup(name, [canonical(question.owner)])
     for text, term in question.where:

@@ -49,6 +49,9 @@ class Running:
     started: float
     shard: int = 0
     version: int = 0  # Of the object that it was given.
+    lost_members: tuple[
+        str, ...
+    ] = ()  # What it reports of these may be of a cluster that has left.
     change: Change | None = None  # What an events handler or a mapping function was given.
     # Triggers that came during the run. Each may yet turn out to be the run's own write.
     deferred: dict[Origin, tuple[Cause, float]] = field(default_factory=dict)
@@ -261,7 +264,7 @@ class Controller(Watcher, ABC):
     def unselected(self, key: str) -> Entry | None:
         """The metadata of an object that carries our finalizer, even outside the selectors."""
         sources = (one for one in self.sources.values() if isinstance(one.route, ToFinalize))
-        return next((source.entry(key) for source in sources), None)
+        return next(filter(None, (source.entry(key) for source in sources)), None)
 
     def delays_finalizing(self, objects: Source, key: str) -> bool:
         return False

@@ -26,7 +26,8 @@ class Example(NamedTuple):
                 guesses.append(
                     Get(read.resource, object_key(place, _renamed(named, their_name, name)))
                 )
-            elif read.owner:  # Any other list could be long, and would hardly be the same.
+            # Any other list could be long, and would hardly be the same.
+            elif read.owner and not read.labels:
                 within = (
                     (namespace or None) if read.namespace == their_namespace else read.namespace
                 )

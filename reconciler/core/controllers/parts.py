@@ -4,8 +4,8 @@ from reconciler.core.cache.cache import Cache
 from reconciler.core.cache.compression import Compression
 from reconciler.core.cache.group_writes import GroupWrites
 from reconciler.core.cache.overlay import Overlay
-from reconciler.core.cache.store import Store
-from reconciler.core.instructions import Instruction
+from reconciler.core.cache.store import Store, Writer
+from reconciler.core.instructions import Instruction, MemberSecretsChanged
 from reconciler.core.pacing.clock import Clock
 from reconciler.core.pacing.jobs import Jobs
 from reconciler.core.scheduling.blame import Blame
@@ -36,6 +36,9 @@ class Parts:
         self.scheduler = Scheduler(workers)
         self.blame = Blame(self.scheduler, seed)
         self.outbox: list[Instruction] = []  # For the next step to return.
+        self.declared.members.secrets_changed = lambda: self.outbox.append(MemberSecretsChanged())
+        self.member_askers: dict[Writer, None] = {}  # Any change of the members wakes these.
+        self.replaced_members: set[str] = set()  # Each name has stood for another cluster before.
 
     def is_tracked(self, store: Store) -> bool:
         return self.tracker in store.subscribers or self.tracked_lists in store.subscribers

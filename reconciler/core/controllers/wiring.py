@@ -100,10 +100,11 @@ class Wiring:
 
     def is_startup(self, store: Store) -> bool:
         has_run = any(controller.stats.outcomes for controller in self.controllers.values())
-        return not (has_run or self._is_reloaded or store.resource_id in self._declared.late_kinds)
+        is_late = store.prefix or store.resource_id in self._declared.late_kinds
+        return not (has_run or self._is_reloaded or is_late)
 
     def throttled(self, store: Store) -> None:
-        if store.synced:
+        if store.synced and not store.prefix:  # One busy member must not pause the others' keys.
             store.pause_ends = store.pause_ends or self._parts.clock.now + LONGEST_PAUSE
             for source in store.subscribers:
                 self._throttled.setdefault(source, {})[store] = store.pause_ends
@@ -190,9 +191,9 @@ def _same_keys(old: ControllerSpec, new: ControllerSpec) -> bool:
 def _watches_of(spec: ControllerSpec) -> Iterator[WatchSpec]:
     if primary := spec.primary:
         yield primary
-        if spec.finalizer and (primary.labels or primary.fields):
+        for finalizer in spec.finalizers if primary.labels or primary.fields else ():
             # Selectors hide an object that left them, though it may still carry our finalizer.
-            route = ToFinalize(spec.finalizer)
+            route = ToFinalize(finalizer)
             yield msgspec.structs.replace(
                 primary, route=route, labels="", fields="", on="any", metadata_only=True
             )

@@ -10,9 +10,11 @@ from reconciler.core.controllers.wiring import Wiring
 from reconciler.core.scheduling.placement import ReplicaShards, seat_name, worker_of
 from reconciler.core.scheduling.queue import Cause, Gate, Item, Lane
 from reconciler.core.scheduling.stats import HISTORY_KEYS, NO_FAILURES, REPEATS
+from reconciler.core.watching.sources import Source
+from reconciler.declared import WatchSpec
 from reconciler.errors import BadRequest
 from reconciler.objects.fights import describe_fight
-from reconciler.objects.resource import split_key
+from reconciler.objects.resource import split_cluster, split_key
 from reconciler.text import count, some, span
 
 MAX_TROUBLES = 5
@@ -23,6 +25,7 @@ _CAUSES = {
     "triggered": "reconciler trigger",
     "requeued": "its own Requeue",
     "namespaces": "a change of the watched namespaces",
+    "members": "a change of the member clusters",
     "resync": "the resync period",
     "started": "the controller's start",
     "next event": "the object's next event",
@@ -141,13 +144,30 @@ class Inquiry:
             yield "Warning", trouble
 
     def _unknown(self) -> tuple[str, str] | None:
-        primary, declared, key = self._controller.primary, self._declared, self._key
+        primary = self._controller.primary
         if primary is None:
             if self._item or self._last:
                 return None
             if not self._controller.started:
                 return "not synced", f"{self._controller.name} starts when its caches have synced."
             return "not known", "No watched object has mapped to this key lately."
+        if primary.spec.in_members and (verdict := self._of_member(primary.spec)):
+            return verdict
+        return self._unseen(primary)
+
+    def _of_member(self, spec: WatchSpec) -> tuple[str, str] | None:
+        members, name = self._declared.members, split_cluster(self._key)[0]
+        if not members.is_in(name, spec.clusters):
+            return "out of scope", "Its key names no member. Write cluster:namespace/name."
+        if problem := members.states[name].problem:
+            return "not synced", f"Cluster {name} is unreachable: {problem}"
+        primary = self._controller.primary
+        if not (primary and any(one.cluster == name for one in primary.resources.values())):
+            return "not found", f"Cluster {name} does not serve {spec.kind_name}."
+        return None
+
+    def _unseen(self, primary: Source) -> tuple[str, str] | None:
+        declared, key = self._declared, self._key
         if declared.goes_without(primary.spec):
             return "not found", f"The optional kind {primary.spec.kind_name} is not installed."
         if primary.resource is None:
@@ -260,6 +280,10 @@ class Inquiry:
         controller = self._controller
         if self._stopping:
             yield "The operator is stopping, and starts no more runs."
+        is_in_member = controller.primary and controller.primary.spec.in_members
+        for member in () if is_in_member else self._declared.members.states.values():
+            if member.problem and controller.spec.cluster_sets.intersection(member.sets):
+                yield f"Cluster {member.name} is unreachable: {member.problem}"
         for source in controller.sources.values():
             if source is controller.primary:
                 store = source.store_for(self._key)

@@ -140,7 +140,9 @@ def notable_keys(controllers: list[Controller], now: float) -> NotableKeys:
 
 def _is_blind(watcher: Watcher, declared: DeclaredWatches) -> bool:
     sources = [watcher.primary] if watcher.primary else list(watcher.sources.values())
-    sources = [one for one in sources if not declared.goes_without(one.spec)]
+    sources = [
+        one for one in sources if not (declared.goes_without(one.spec) or one.spec.in_members)
+    ]
     if sources and not any(source.resource for source in sources):
         return True
     stores = (store for source in sources for store in source.stores.values())

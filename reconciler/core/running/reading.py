@@ -51,7 +51,8 @@ class Reading:
         """Returns the work that it took, which is one step at most."""
         questions = run.controller.last_reads.get(message.key)
         if not questions and (example := run.controller.example) and (entry := message.entry):
-            questions = example.reads_of(message.key, entry.uid)
+            # The example of a member's key would be of the wrong cluster.
+            questions = example.reads_of(entry.key, entry.uid) if entry.key == message.key else ()
         if not questions:
             return 0
         reader, pace, room = self._reader(run), Pace(), MAX_BYTES_AHEAD

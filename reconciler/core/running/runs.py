@@ -61,6 +61,9 @@ class Runs:
 
     def report(self, report: Report) -> None:
         run = self.running[report.run]
+        is_of_state = run.lost_members and isinstance(report, Wrote | Saw | Missed | Unchanged)
+        if is_of_state and (resource := cast(Wrote, report).resource).cluster in run.lost_members:
+            report = UnknownWrite(report.run, resource)
         match report:
             case Wrote():
                 self._wrote(run, report)
@@ -84,7 +87,7 @@ class Runs:
                 run.controller.write_ended(run)
             case Fought() if not run.controller.spec.lasts:  # A daemon sets its own pace.
                 primary, now = run.controller.primary, self._parts.clock.now
-                own = primary.resource.id if primary and primary.resource else ""
+                own = primary.resource.name if primary and primary.resource else ""
                 run.controller.fights.note(run.item.key, report, own, now)
 
     def finish(self, done: Done, *, is_culprit: bool = False, isolate: bool = True) -> bool:

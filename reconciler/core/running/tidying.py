@@ -10,6 +10,7 @@ from reconciler.core.controllers.parts import Parts
 from reconciler.core.controllers.wiring import Wiring
 from reconciler.core.pacing.jobs import Job, Pace, steps
 from reconciler.core.pacing.shrinking import shrink
+from reconciler.core.running.orphans import report_orphans
 from reconciler.core.scheduling.queue import Queue
 from reconciler.core.watching.tracked_lists import TrackedLists
 from reconciler.core.watching.tracking import Tracker
@@ -29,6 +30,13 @@ def tidy(parts: Parts, wiring: Wiring) -> Job[None]:
     yield from parts.blame.tidy(clock.now, has_left)
     for table in (tracker, parts.tracked_lists):
         yield from _forget_tracked(table, wiring, is_gone)
+    for writers in steps(list(parts.member_askers)):
+        for writer in (one for one in writers if is_gone(*one)):
+            parts.member_askers.pop(writer, None)
+        yield
+    for one in wiring.owners:
+        if one.spec.children_finalizer:
+            yield from report_orphans(one, parts.declared.members.home)
     for writers in steps(list(parts.overlay.views)):
         stores = parts.cache.stores.values()
         lowest = _lowest_positions(stores)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from reconciler.objects.fights import FORGOTTEN_AFTER
+from reconciler.objects.resource import cluster_prefix
 from reconciler.wire import Fought
 
 
@@ -20,7 +21,8 @@ class Fights:
         self.keys: dict[str, Fight] = {}
 
     def note(self, key: str, report: Fought, own_resource: str, now: float) -> None:
-        is_own = (report.resource.id, report.key) == (own_resource, key)
+        fought = report.resource.name, cluster_prefix(report.resource.cluster) + report.key
+        is_own = fought == (own_resource, key)
         until, earlier = now + report.seconds, self.keys.get(key)
         if earlier and earlier.rests_until > now:  # One run may fight over several objects.
             until, is_own = max(until, earlier.rests_until), is_own or earlier.is_over_own_object

@@ -9,6 +9,7 @@ from reconciler.core.pacing.clock import Clock
 from reconciler.core.pacing.jobs import Job, Jobs, Pace, finish
 from reconciler.core.scheduling.placement import ReplicaShards
 from reconciler.core.watching.demand import Demand
+from reconciler.core.watching.member_sets import MemberSets
 from reconciler.core.watching.namespace_shards import NamespaceShards
 from reconciler.core.watching.sources import Source
 from reconciler.core.watching.watcher import Watcher
@@ -32,6 +33,7 @@ class DeclaredWatches:
         self.namespaces_changed: Callable[[], None] = lambda: None
         self.late_kinds: set[str] = set()  # The ids of resources that the cluster lacked at first.
         self.sharded = NamespaceShards(demand, shards, clock, self._subscribe_soon)
+        self.members = MemberSets(demand, clock)
         self._member_kinds: dict[str, dict[str, ResourceType]] = {}  # By spelling, then cluster.
         self._sources: list[Source] = []
         self._sorted_namespaces = [ALL_NAMESPACES]
@@ -43,6 +45,10 @@ class DeclaredWatches:
         earlier, self.watchers = self._sources, watchers
         self._sources = [source for one in watchers for source in one.sources.values()]
         self._operator_namespace = operator_namespace
+        sets = (source.spec.clusters for source in self._sources if source.spec.clusters)
+        self.members.declare(dict.fromkeys(sets), operator_namespace)
+        for cluster in self.members.catalogs:
+            self._bind_member(cluster)
         finish(self._subscribe_all())
         # These close only now, so that a store which is still wanted is not closed in between.
         for source in earlier:
@@ -76,14 +82,30 @@ class DeclaredWatches:
         return bool(self.absent_kinds - were_absent)
 
     def bind(self, spelling: str, resource: ResourceType) -> None:
-        """This is what the spelling means in the resource's cluster."""
-        if resource.cluster:
-            self._member_kinds.setdefault(spelling, {})[resource.cluster] = resource
-        elif self.kinds.get(spelling) == resource:
-            return
-        else:
+        """This is what the spelling means at home."""
+        if self.kinds.get(spelling) != resource:
             self.kinds[spelling] = resource
+            self._subscribe_soon()
+
+    def member_changed(self, cluster: str) -> list[str]:
+        """Follow its kinds and its sets. Returns the spellings that it lacks."""
+        lacking = self._bind_member(cluster)
         self._subscribe_soon()
+        return lacking
+
+    def _bind_member(self, cluster: str) -> list[str]:
+        catalog, lacking = self.members.catalogs.get(cluster), []
+        for kinds in () if catalog else self._member_kinds.values():
+            kinds.pop(cluster, None)
+        for spec in (one.spec for one in self._sources):
+            if catalog and self.members.is_in(cluster, spec.clusters):
+                kinds = self._member_kinds.setdefault(spec.kind, {})
+                try:
+                    kinds[cluster] = catalog.resolve(spec.kind)
+                except SetupError:
+                    kinds.pop(cluster, None)
+                    lacking.append(spec.kind)
+        return lacking
 
     def set_namespaces(self, names: frozenset[str] | None) -> None:
         self.sharded.set_namespaces(names)
@@ -126,24 +148,40 @@ class DeclaredWatches:
         """A related kind that is absent or refused is not waited for."""
         if self.awaits_namespaces or self._jobs.is_busy_with(self):
             return False  # It may have yet to get some of its stores.
-        if watcher.primary and watcher.primary.resource is None:
-            return self.goes_without(watcher.primary.spec)
-        sources = watcher.sources.values()
-        return all(one.settled if one.resource else self.is_absent(one) for one in sources)
+        primary = watcher.primary
+        if primary and primary.resource is None and not primary.spec.in_members:
+            return self.goes_without(primary.spec)
+        return all(map(self._has_synced, watcher.sources.values()))
+
+    def _has_synced(self, source: Source) -> bool:
+        if source.spec.in_members:
+            return not self.members.is_awaited and (source.settled or not self.members.is_in_grace)
+        return (
+            source.settled
+            if source.resource
+            else self.is_absent(source) or self._lacks_keys(source)
+        )
+
+    def _lacks_keys(self, source: Source) -> bool:
+        """While a controller has no member, nothing is watched for it at home either."""
+        primary = next(one.primary for one in self.watchers if source in one.sources.values())
+        return bool(primary and primary.spec.in_members and primary.resource is None)
 
     def is_absent(self, source: Source | None) -> bool:
         if source is None:
             return False
-        return source.spec.kind in self.missing_kinds or self.goes_without(source.spec)
+        is_missing = source.spec.kind in self.missing_kinds and not source.spec.in_members
+        return is_missing or self.goes_without(source.spec)
 
     def goes_without(self, spec: WatchSpec) -> bool:
         """Whether its kind is absent, as it may be."""
-        return spec.optional and spec.kind in self.absent_kinds
+        return spec.optional and not spec.in_members and spec.kind in self.absent_kinds
 
     def _resources_of(self, spec: WatchSpec) -> list[ResourceType]:
         """Its kind in each cluster where it is to be watched, and is known to be served."""
         if spec.in_members:
-            return list(self._member_kinds.get(spec.kind, {}).values())
+            served = self._member_kinds.get(spec.kind, {}).items()
+            return [one for cluster, one in served if self.members.is_in(cluster, spec.clusters)]
         is_there = spec.kind in self.kinds and not self.goes_without(spec)
         return [self.kinds[spec.kind]] if is_there else []
 
@@ -175,7 +213,10 @@ class DeclaredWatches:
             if source.resource and self.goes_without(spec):
                 yield from source.unsubscribe(left, pace)
                 watcher.kind_came_or_went()
-            for resource in self._resources_of(spec):
+            resources = self._resources_of(spec)
+            if spec.in_members:
+                yield from source.keep_only({one.cluster for one in resources}, left, pace)
+            for resource in resources:
                 everywhere = self.namespaces_of(resource, spec.namespace)
                 namespaces = self.sharded.narrow(watcher, primary, spec, resource, everywhere)
                 indexes = self._indexes_for(watcher, resource) if source is watcher.primary else ()

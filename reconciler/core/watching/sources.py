@@ -54,6 +54,7 @@ class Source:
         self._listener, self._demand, self._jobs, self._shards = listener, demand, jobs, shards
         # Cached objects that this controller has yet to hear of, if they are in those shards.
         self._unannounced: dict[Store, dict[SomeShards, dict[str, None]]] = {}
+        self._wishes: dict[str, object] = {}  # By member, what `subscribe` has last carried out.
         self._awaited: Store | None = None  # What kept it from being settled when last asked.
 
     @property
@@ -88,6 +89,11 @@ class Source:
         pace: Pace,
     ) -> Job[None]:
         """Watch exactly these namespaces of the resource's cluster, with these indexes."""
+        if resource.cluster:  # Else each member that joins would cost a look at all the others.
+            wish = resource, list(namespaces), indexes
+            if self._wishes.get(resource.cluster) == wish:
+                return
+            self._wishes.pop(resource.cluster, None)
         self.resource, path, prefix = resource, resource.path(), cluster_prefix(resource.cluster)
         others = {at: one for at, one in self.resources.items() if one.cluster != resource.cluster}
         self.resources = others | {resource.id: resource}
@@ -112,11 +118,21 @@ class Source:
             if pace.is_due(2 + len(store.entries) / 100):
                 yield
 
+        if resource.cluster:
+            self._wishes[resource.cluster] = wish
+
     def unsubscribe(self, left: Callable[["Source", Store], None], pace: Pace) -> Job[None]:
         """Its kind has gone."""
-        for resource in list(self.resources.values()):
+        return self.keep_only((), left, pace)
+
+    def keep_only(
+        self, clusters: Collection[str], left: Callable[["Source", Store], None], pace: Pace
+    ) -> Job[None]:
+        for resource in [one for one in self.resources.values() if one.cluster not in clusters]:
             yield from self.subscribe(resource, (), frozenset(), left, pace)
-        self.resource, self.resources = None, {}
+            self._wishes.pop(resource.cluster, None)
+            del self.resources[resource.id]
+            self.resource = next(iter(self.resources.values()), None)
 
     def close(self) -> None:
         for store in self.stores.values():

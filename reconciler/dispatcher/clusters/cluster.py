@@ -30,7 +30,7 @@ class Cluster:
         self.client = self.login.new_client()
         self.kinds = ServedKinds(self.client, self._rebind)
         self._warnings = ThrottledWarnings()
-        tools = WatchTools(
+        tools = self.tools = WatchTools(
             self._engine,
             self.client,
             Staggering(self._turns),

@@ -250,6 +250,7 @@ class Informer:
     async def _recover(self, error: ApiError) -> None:
         self.state = "waiting"
         self.failures += 1
+        self._tools.watch_failed()
         expired = error.status == 410 or "Too large resource version" in error.message
         # What could not be read may have been a change.
         if expired or error.status == 404 or isinstance(error, Unreadable):

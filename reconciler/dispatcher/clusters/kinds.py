@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from reconciler.dispatcher import clock
 from reconciler.dispatcher.logs import log
 from reconciler.dispatcher.retrying import Backoff, ThrottledWarnings
@@ -32,7 +34,8 @@ class _CatalogWithBlocks(Catalog):
 class ServedKinds:
     """One cluster's discovery, which is repeated more often while a kind is missing."""
 
-    def __init__(self, client: AsyncClient, changed: Callable[[], None]) -> None:
+    def __init__(self, client: AsyncClient, changed: Callable[[], None], cluster: str = "") -> None:
+        self._cluster = cluster
         self.catalog = Catalog([])
         self.problem: str | None = None
         self.blocked: dict[str, str] = {}  # Why each must not be read or written yet, by name.
@@ -58,7 +61,7 @@ class ServedKinds:
         if self.catalog.has_name(spelling):
             with contextlib.suppress(SetupError):
                 return self.catalog.resolve(spelling)
-        if not await self._refresh():
+        if not await self.refresh():
             message = f"The kind {spelling!r} cannot be looked up. {self.problem}"
             raise ApiError(0, "NoAnswer", message)
         return self.catalog.resolve(spelling)
@@ -69,7 +72,7 @@ class ServedKinds:
 
     async def load(self) -> None:
         backoff = Backoff(longest=10)
-        while not await self._refresh():
+        while not await self.refresh():
             await asyncio.sleep(backoff.next_delay())
 
     async def keep_current(self, any_missing: Callable[[], bool]) -> None:
@@ -82,9 +85,17 @@ class ServedKinds:
                 async with asyncio.timeout(backoff.next_delay() if searching else MAX_INTERVAL):
                     await self._wanted.wait()
             self._wanted.clear()
-            await self._refresh()
+            await self.refresh()
 
-    async def _refresh(self) -> bool:
+    def _stamped(self, catalog: Catalog) -> Catalog:
+        if not self._cluster:
+            return catalog
+        entries = (
+            replace(it, type=replace(it.type, cluster=self._cluster)) for it in catalog.entries
+        )
+        return Catalog(entries, catalog.unavailable)
+
+    async def refresh(self) -> bool:
         wanted_at = clock.now()
         async with self._lock:
             if self._asked_at >= wanted_at:  # Another caller's question was late enough for us.
@@ -92,12 +103,13 @@ class ServedKinds:
             await asyncio.sleep(self._asked_at + MIN_INTERVAL - clock.now())
             self._asked_at = clock.now()
             try:
-                catalog = (await discover(self._client)).completed_from(self.catalog)
+                catalog = self._stamped(await discover(self._client)).completed_from(self.catalog)
             except ApiError as error:
                 self.problem = str(error)
-                self._warnings.warn(self.problem, f"{self.problem.rstrip('.')}. Retrying.")
+                if not self._cluster:  # A member's health is told by itself.
+                    self._warnings.warn(self.problem, f"{self.problem.rstrip('.')}. Retrying.")
                 return False
-            if self.problem:
+            if self.problem and not self._cluster:
                 self._warnings.forget(self.problem)
                 log.info("The API server answers again.")
             earlier, self.catalog, self.problem = self.catalog, catalog, None

@@ -27,6 +27,7 @@ class WatchTools:
     step: Callable[[], None]  # Lets the engine act on what it was given.
     kinds_may_have_changed: Callable[[], None]
     operator: str
+    watch_failed: Callable[[], None] = lambda: None
 
 
 class Lister:

@@ -43,6 +43,12 @@ class Watches:
             case Merged(watch):
                 self.informers[watch].merged()
 
+    def restart_all(self) -> None:
+        """The server is back. Each watch is backing off, or may be on a dead connection."""
+        for informer in self.informers.values():
+            if not informer.cached.settling:
+                self._restart(informer)
+
     async def catch_up(self) -> None:
         """Return once nothing in the cache is older than the cluster was at this call."""
 

@@ -15,6 +15,12 @@ def checks(dispatcher: Dispatcher) -> list[Check]:
         _controllers(dispatcher, overview),
         _watches(dispatcher, overview),
     ]
+    if fleet := dispatcher.fleet:  # No member can make the operator unready.
+        down = [f"{one.name}: {one.problem}" for one in fleet.members.values() if one.problem]
+        others = f" (and {count(len(down) - 1, 'other')})" if down[1:] else ""
+        found.append(
+            Check("members", "degraded", down[0] + others) if down else Check("members", "ok")
+        )
     if dispatcher.webhooks:  # They have a probe of their own.
         hooks = dispatcher.webhooks.check()
         found.append(Check(hooks.name, "ok" if hooks.state == "ok" else "degraded", hooks.detail))

@@ -64,6 +64,9 @@ def collect(dispatcher: Dispatcher, dropped_logs: int) -> Iterator[Metric]:
     series = [*_process(report, dropped_logs, deepcopy(dispatcher.lateness.histogram))]
     series += [*_workers(report), *_requests(report.server or "", dispatcher.inbox.requests)]
     series += _webhooks(dispatcher)
+    for member in report.members:
+        row = ("reconciler_member_reachable", member.state == "reachable", "1 while it answers.")
+        series.append(({"cluster": member.name}, [row]))
     for controller, shown in zip(controllers, report.controllers, strict=True):
         series += [*_controller(controller, shown), *_queue(controller), *_fights(controller)]
     return _as_families(chain(series, _watches(report.watches)))

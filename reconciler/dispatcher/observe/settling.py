@@ -14,9 +14,14 @@ async def unsettled(dispatcher: Dispatcher) -> list[str]:
     """What is still to be done. It is empty only if no run began while the watches were checked."""
     deadline = clock.now() + PATIENCE
     while True:
-        runs, left = _unfinished(dispatcher)
+        (runs, left), fleet = _unfinished(dispatcher), dispatcher.fleet
         if not left and dispatcher.cluster:
-            left = await dispatcher.cluster.watches.lagging()
+            members = fleet.reachable() if fleet else ()
+            watches = [dispatcher.cluster.watches, *(one.watches for one in members)]
+            lagging = await asyncio.gather(*(one.lagging() for one in watches))
+            left = [line for lines in lagging for line in lines] + (
+                fleet.changing() if fleet else []
+            )
             runs_since, more = _unfinished(dispatcher)
             left = left + more or ["runs keep starting"] * (runs_since != runs)
         if not left or clock.now() > deadline:
@@ -29,7 +34,8 @@ def _unfinished(dispatcher: Dispatcher) -> tuple[int, list[str]]:
     blocking = [
         f"{check.name}: {check.detail}"
         for check in checks(dispatcher)
-        if check.state == "failed" or (check.state != "ok" and check.name != "watches")
+        if check.state == "failed"
+        or (check.state != "ok" and check.name not in ("watches", "members"))
     ]
     missing = dispatcher.engine.overview().missing_kinds.values() if blocking else ()
     return runs, [*missing, *blocking, *_leases(dispatcher), *left]

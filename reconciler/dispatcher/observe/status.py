@@ -1,6 +1,7 @@
 """The controllers, workers, watches and Leases, as `reconciler status` and `top` show them."""
 
 import os
+from collections.abc import Iterator
 
 from reconciler.control import reports
 from reconciler.core.reporting.snapshots import ControllerSnapshot
@@ -35,6 +36,7 @@ def status(dispatcher: Dispatcher, controllers: list[ControllerSnapshot]) -> rep
         ],
         workers=[_worker(dispatcher, seat) for seat in seats] + _reviewers(dispatcher),
         hooks=_hooks(dispatcher),
+        members=list(_members(dispatcher)),
         watches=list(map(_watch, cluster.watches.informers.values())) if cluster else [],
         leases=list(map(replica.lease, range(len(replica.election.names)))) if replica else [],
     )
@@ -102,6 +104,25 @@ def _worker(dispatcher: Dispatcher, seat: int) -> reports.WorkerStatus:
         restarts=pool.restarts[seat],
         problem=problem,
     )
+
+
+def _members(dispatcher: Dispatcher) -> Iterator[reports.MemberStatus]:
+    for name, member in sorted(dispatcher.fleet.members.items()) if dispatcher.fleet else ():
+        cluster = member.cluster
+        informers = list(cluster.watches.informers.values()) if cluster else []
+        troubles = (f"{one.scope}: {one.health.problem}" for one in informers if one.health.problem)
+        yield reports.MemberStatus(
+            name=name,
+            state="refused"
+            if member.is_refused
+            else "unreachable"
+            if member.problem
+            else "reachable",
+            server=cluster.client.access.server if cluster else None,
+            watches=len(informers),
+            objects=sum(one.cached.objects for one in informers),
+            problem=member.problem or next(troubles, None),
+        )
 
 
 def _hooks(dispatcher: Dispatcher) -> list[reports.HookStatus]:

@@ -144,7 +144,8 @@ class Containment:
             done = wire.Done(run.message.id, "crash", error=f"Its process {worker.fate}.")
             reason, message = "ReconcileCrashed", done.error
         if isinstance(work := run.message.work, Reconcile | Daemon | Delivery):
-            content = EventContent(run.message.controller, reason, message, warning=True)
+            cluster = run.message.key.removesuffix(work.entry.key).removesuffix(":")
+            content = EventContent(run.message.controller, reason, message, True, cluster)
             self._record_event(work.entry, content)
         trace = self._trace(run, without_our_frames(stack), now)
         end = partial(self._end_culprit, worker, run, done, message, trace)

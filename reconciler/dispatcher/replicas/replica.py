@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from reconciler.control.reports import LeaseStatus
 from reconciler.core.engine import Engine
@@ -37,6 +37,7 @@ class Replica:
         tasks: Tasks,
         lateness: Lateness,
         step: Callable[[], None],
+        catch_up_members: Callable[[], Awaitable[None]],
     ) -> None:
         self.fenced_at = math.inf
         self._lateness = lateness
@@ -46,6 +47,7 @@ class Replica:
         self._watches = cluster.watches
         self._watchdog = watchdog
         self._step = step
+        self._catch_up_members = catch_up_members
         self._campaign = tasks.start(self._campaign_when_warm())
 
     def stop_campaigning(self) -> None:
@@ -89,7 +91,7 @@ class Replica:
         return self._engine.runs_in(shard)
 
     async def catch_up(self) -> None:
-        await self._watches.catch_up()
+        await asyncio.gather(self._watches.catch_up(), self._catch_up_members())
         # A watch that is slow to list holds up no shard for ever. Meanwhile its reads are live.
         deadline = clock.now() + self._engine.sync_timeout
         while not self._engine.has_listed_shards() and clock.now() < deadline:

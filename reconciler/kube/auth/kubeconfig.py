@@ -16,7 +16,7 @@ from reconciler.kube.patches import without_nulls
 from reconciler.text import printable
 
 # All other fields are text. kubectl refuses `name: y` or `namespace: 1e3`, but they are clear.
-_NOT_TEXT = ("insecure-skip-tls-verify", "disable-compression", "provideClusterInfo", "extension")
+NOT_TEXT = ("insecure-skip-tls-verify", "disable-compression", "provideClusterInfo", "extension")
 
 
 class KubeCluster(msgspec.Struct, rename="kebab", omit_defaults=True):
@@ -177,7 +177,7 @@ class _Section(Generic[_Item]):
 def _read(path: Path) -> _File:
     try:
         # As in kubectl, whatever follows the first document is ignored.
-        document = next(read_documents(path.read_bytes(), typed_keys=_NOT_TEXT), None)
+        document = next(read_documents(path.read_bytes(), typed_keys=NOT_TEXT), None)
         # A null field counts as absent, except in an extension, which is not ours to interpret.
         return msgspec.convert(without_nulls(document or {}, ("extension",)), _File)
     except FileNotFoundError:

@@ -12,11 +12,12 @@ from typing import NamedTuple
 from reconciler.errors import ApiError, Conflict
 from reconciler.objects.entry import Entry
 from reconciler.objects.marks import APPLIED_BY, MADE_BY, with_annotations
-from reconciler.objects.resource import ResourceType
+from reconciler.objects.resource import ResourceType, split_cluster
 from reconciler.objects.selectors import labels_match
 from reconciler.objects.values import Object
 from reconciler.run.effects import Steps
-from reconciler.run.operations import children, managed_fields, ownership, reading
+from reconciler.run.operations import managed_fields, ownership, reading
+from reconciler.run.operations.owned_kinds import served
 from reconciler.run.session import Session
 from reconciler.text import some
 from reconciler.wire import Enqueue, IsKey
@@ -36,7 +37,7 @@ _status_appliers: OrderedDict[str, Applier] = OrderedDict()
 def other_applier(session: Session, current: Entry, subresource: str) -> Applier | None:
     """The key that applied it last, if that is another key of a controller that is declared."""
     found = _status_appliers.get(current.uid) if subresource else _on_record(session, current)
-    is_other = found is not None and found != (session.controller, session.key)
+    is_other = found is not None and found != (session.controller, session.queue_key)
     return found if found and is_other and found.controller in session.host.controllers else None
 
 
@@ -48,7 +49,7 @@ def with_applier(
     subresource: str,
 ) -> Steps[Object]:
     """The manifest with its record. Raises Conflict if it would remove another key's fields."""
-    applier = Applier(session.controller, session.key)
+    applier = Applier(session.controller, session.queue_key)
     if current and (other := other_applier(session, current, subresource)):
         owned = managed_fields.fields_applied_by(current, session.host.operator_name, subresource)
         as_theirs = _recorded(session, manifest, other, subresource)
@@ -71,14 +72,14 @@ def _on_record(session: Session, current: Entry) -> Applier | None:
         return Applier(controller, key)
     maker = annotations.get(operator + MADE_BY)
     is_our_child = maker and session.own and ownership.is_controller(session, current)
-    return Applier(maker, session.key) if maker and is_our_child else None
+    return Applier(maker, session.queue_key) if maker and is_our_child else None
 
 
 def _recorded(session: Session, manifest: Object, applier: Applier, subresource: str) -> Object:
     """A child that its maker applies needs no second mark."""
     operator, annotations = session.host.operator_name, manifest["metadata"].get("annotations")
     maker = annotations.get(operator + MADE_BY) if isinstance(annotations, dict) else None
-    if subresource or applier == (maker, session.key):
+    if subresource or applier == (maker, session.queue_key):
         return manifest
     return with_annotations(manifest, {operator + APPLIED_BY: " ".join(applier)})
 
@@ -93,11 +94,13 @@ def _has_a_claim(session: Session, applier: Applier) -> Steps[bool]:
     kind, primary = declaration.kind, declaration.spec.primary
     if kind is None or primary is None:
         return (yield from session.ask(IsKey(*applier))).is_true
-    resource = yield from children.served(session, kind)
-    if resource is None or resource.name in session.listed:
+    cluster, key = split_cluster(applier.key) if primary.in_members else ("", applier.key)
+    session = session.in_cluster(cluster)
+    resource = yield from served(session, kind)
+    if resource is None or resource.id in session.listed:
         return False
     try:
-        entry = yield from reading.fetch(session, resource, applier.key)
+        entry = yield from reading.fetch(session, resource, key)
     except ApiError as error:
         if error.status != 403:
             raise

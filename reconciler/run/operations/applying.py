@@ -292,6 +292,7 @@ class _Apply:
             if current is None:
                 children.check_may_be_made(session, self.resource)
             manifest = with_annotations(manifest, children.maker_mark(session, current))
+            manifest = yield from ownership.as_stored(session, self.resource, self.key, manifest)
         if current and self._omits_replicas() and self._replicas_of(current):
             # To give the field up would reset it. So we hold it until someone else writes it.
             # A 0 is not held, since no autoscaler would ever raise it.

@@ -1,6 +1,6 @@
 """What a child carries besides its owner: who made it, and the labels that `owns` selects."""
 
-from reconciler.errors import Ending, NotFound
+from reconciler.errors import Ending
 from reconciler.objects.entry import Entry
 from reconciler.objects.marks import MADE_BY
 from reconciler.objects.resource import ResourceType
@@ -8,8 +8,8 @@ from reconciler.objects.selectors import labels_match, parse_labels
 from reconciler.objects.values import Object
 from reconciler.run.effects import Steps
 from reconciler.run.operations import ownership
+from reconciler.run.operations.owned_kinds import is_kind, owned_here
 from reconciler.run.session import Session
-from reconciler.typed.conversion import Kind
 
 
 def is_child(session: Session, manifest: Object) -> bool:
@@ -50,7 +50,7 @@ def check_may_be_made(session: Session, resource: ResourceType) -> None:
 
 def add_owned_labels(session: Session, resource: ResourceType, metadata: Object) -> Steps[None]:
     """A child that `owns` does not select would wake nothing, and be made again and again."""
-    owns = session.host.owns(session.controller)
+    owns = owned_here(session)
     if not any(one.labels for one in owns):
         return
     selectors = []
@@ -68,19 +68,3 @@ def add_owned_labels(session: Session, resource: ResourceType, metadata: Object)
             "Give it those labels."
         )
     metadata["labels"] = labels
-
-
-def is_kind(session: Session, kind: Kind, resource: ResourceType) -> Steps[bool]:
-    found = yield from served(session, kind)
-    return found is not None and found.name == resource.name
-
-
-def served(session: Session, kind: Kind) -> Steps[ResourceType | None]:
-    """None for a declared kind that is not installed. Asking again would cost a discovery."""
-    if kind in session.host.missing_kinds:
-        return None
-    try:
-        return (yield from session.resolve(kind))
-    except NotFound:
-        session.host.missing_kinds.add(kind)
-        return None

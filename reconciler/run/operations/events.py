@@ -25,5 +25,5 @@ def record(session: Session, reason: str, message: str, warning: bool) -> None:
             .encode(errors="replace")[:MAX_MESSAGE_BYTES]
             .decode(errors="ignore")
         )
-        content = EventContent(session.controller, reason, cut, bool(warning))
+        content = EventContent(session.controller, reason, cut, bool(warning), session.own_cluster)
         at_once(session.effects.perform(NewEvent(session.own, content)))

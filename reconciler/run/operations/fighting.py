@@ -31,7 +31,9 @@ def send_watchfully(
 
     Only a write that has been needed several times in a row costs a read, which shows the cause.
     """
-    updates = session.host.repairs.of((session.controller, session.key, call.resource, call.key))
+    updates = session.host.repairs.of(
+        (session.controller, session.queue_key, call.resource, call.key)
+    )
     streak = updates.streaks.get(verb := call.verb + call.subresource)
     is_anothers = version is None or version != updates.version
     is_examined = is_anothers and streak is not None and streak.is_suspect(digest)
@@ -92,7 +94,7 @@ def _examine(
         field, manager = undone[0], managers[undone[0]]
         if manager == ours:
             applier = marks_in(before).get(session.host.operator_name + APPLIED_BY, "")
-            is_named = applier not in ("", f"{session.controller} {session.key}")
+            is_named = applier not in ("", f"{session.controller} {session.queue_key}")
             manager += f" (for {applier if is_named else 'another of its keys'})"
         field, manager = map(session.secrets.masked, (field, manager))
         rest = rest_after(streak.repairs)

@@ -6,16 +6,20 @@ from typing import Any, TypeVar, cast
 
 from reconciler.errors import ApiError, Conflict, NotFound
 from reconciler.objects.entry import Entry
+from reconciler.objects.marks import OWNER, OWNER_CLUSTER, OWNER_UID, with_annotations
 from reconciler.objects.paths import path
 from reconciler.objects.resource import ResourceType, split_key
 from reconciler.objects.values import Object
 from reconciler.run.effects import Steps
+from reconciler.run.operations.members import roll_of
+from reconciler.run.operations.owned_kinds import is_kind, owned_here
 from reconciler.run.operations.reading import fetch_by_listing, fetch_live, key_for
 from reconciler.run.session import Session
 from reconciler.typed.conversion import spelling_in
 
 E = TypeVar("E", bound=Object | list[Any])
 
+_REMOTE = "isRemote"  # Such a reference is never sent. See `as_stored`.
 _OWNERS = path("metadata.ownerReferences[]")
 _ONE_REFERENCE = re.compile(r"/metadata/ownerReferences/(\d+|-)")
 
@@ -23,7 +27,7 @@ _ONE_REFERENCE = re.compile(r"/metadata/ownerReferences/(\d+|-)")
 def is_own_object(session: Session, resource: ResourceType, key: str) -> Steps[bool]:
     if session.own is None or key != session.key:
         return False
-    return (yield from session.resolve_own()).name == resource.name
+    return (yield from session.resolve_own()).id == resource.id
 
 
 def set_owner(
@@ -33,12 +37,9 @@ def set_owner(
     assert session.own is not None
     owner = yield from session.resolve_own()
     owner_namespace, owner_name = split_key(session.key)
-    if owner.namespaced and namespace != owner_namespace:
-        place = f"in namespace {namespace}" if namespace else "that is cluster-scoped"
-        raise ValueError(
-            f"{owner.kind} {session.key} cannot own a {resource.kind} {place}: Kubernetes keeps "
-            "ownership within one namespace. Pass owned=False, and delete it in finalize=."
-        )
+    is_near = not owner.namespaced or namespace == owner_namespace
+    if is_remote := resource.cluster != owner.cluster or not is_near:
+        yield from _check_may_be_remote(session, owner, resource, namespace)
     if session.own_is_gone:
         raise ValueError(
             f"{owner.kind} {session.key} is deleted, so a {resource.kind} that it owned would be "
@@ -52,9 +53,53 @@ def set_owner(
         "controller": True,
         "blockOwnerDeletion": True,
     }
+    if is_remote:
+        ours[_REMOTE] = True
     given = metadata.get("ownerReferences")
     others = _other_owners(resource, given, session.own.uid) if given else ()
     metadata["ownerReferences"] = [*others, ours]
+
+
+def _check_may_be_remote(
+    session: Session, owner: ResourceType, resource: ResourceType, namespace: str
+) -> Steps[None]:
+    is_elsewhere, host = resource.cluster != owner.cluster, session.host
+    if session.note_place and not (is_elsewhere and owner.cluster):
+        if session.controller not in host.controllers:  # A unit test has called the handler itself.
+            return
+        for one in owned_here(session):
+            if one.is_remote and (yield from is_kind(session, one.kind, resource)):
+                return
+    option = "clusters=..." if is_elsewhere else "anywhere=True"
+    cure = f"Put Watch({resource.name!r}, {option}) in the owns= of @app.reconcile, or pass"
+    place = f"in namespace {namespace}" if namespace else "that is cluster-scoped"
+    raise ValueError(
+        f"{owner.kind} {session.queue_key} cannot own a {resource.kind} "
+        f"{'in another cluster' if is_elsewhere else place}, since no owner reference reaches "
+        f"there. {'Pass' if is_elsewhere and owner.cluster else cure} owned=False."
+    )
+
+
+def as_stored(
+    session: Session, resource: ResourceType, key: str, manifest: Object
+) -> Steps[Object]:
+    """A remote child gets labels in place of its reference, or a collector would delete it.
+
+    Its place is recorded first, so that no crash can leave a child that nobody would look for.
+    """
+    metadata = manifest["metadata"]
+    *others, ours = metadata.get("ownerReferences") or [None]
+    if not (session.note_place and isinstance(ours, dict) and ours.get(_REMOTE)):
+        return manifest
+    yield from session.note_place(session, resource, split_key(key)[0])
+    labels = (metadata.get("labels") or {}) | {OWNER_UID: ours["uid"]}
+    if resource.cluster != session.own_cluster:
+        labels[OWNER_CLUSTER] = (yield from roll_of(session)).home
+        others = []  # They name objects of the owner's cluster.
+    metadata = {name: it for name, it in metadata.items() if name != "ownerReferences"}
+    metadata |= {"labels": labels} | ({"ownerReferences": others} if others else {})
+    owner = f"{ours['apiVersion']} {ours['kind']} {session.key}"
+    return with_annotations(manifest | {"metadata": metadata}, {OWNER: owner})
 
 
 def _other_owners(resource: ResourceType, references: list[Any], own_uid: str) -> list[Object]:

@@ -179,7 +179,7 @@ def _daemons_own(
     own = session.own_to_pin()
     if not (own and own.key == key and uid in (None, own.uid)):
         return None
-    return own if (yield from session.resolve_own()).name == resource.name else None
+    return own if (yield from session.resolve_own()).id == resource.id else None
 
 
 def _same_object(session: Session, resource: ResourceType, key: str, uid: str) -> Steps[Entry]:

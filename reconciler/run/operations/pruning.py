@@ -1,18 +1,24 @@
 """`prune`: deleting the children that a run does not want. In any doubt, a child stays."""
 
+import time
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from reconciler.errors import ApiError, NotFound, Waiting
 from reconciler.kube.http import is_of_ending_kind
 from reconciler.objects.entry import Entry
 from reconciler.objects.marks import hide_marks
+from reconciler.objects.remote_children import ChildPlace
 from reconciler.objects.resource import ResourceType, split_key
 from reconciler.objects.selectors import labels_match
 from reconciler.objects.values import shown
 from reconciler.run.effects import Steps, T
 from reconciler.run.operations import deleting, ownership, reading, writing
-from reconciler.run.operations.children import is_kind, is_made_here, served
+from reconciler.run.operations.children import is_made_here
+from reconciler.run.operations.members import roll_of
+from reconciler.run.operations.owned_kinds import is_kind, owned_here, served
+from reconciler.run.operations.remote_record import forget_places
 from reconciler.run.session import Session
 from reconciler.typed.conversion import Kind, from_entry, selector_text, spelling_in, to_manifest
 from reconciler.wire import List, MayPrune
@@ -39,28 +45,48 @@ class _Search(NamedTuple):
 def prune(
     session: Session, kinds: Sequence[Kind], keep: Iterable[object], labels: object
 ) -> Steps[list[Any]]:
+    """That of a member prunes only there. That of the key's own context prunes everywhere."""
     session.check_writable()
     if session.own is None:
         raise ValueError("This run has no object of its own, so it has no children to prune.")
     if session.own_may_be_old:
         raise ValueError("Events and daemons may have an old state. Prune from @app.reconcile.")
-    searches = yield from _searches(session, kinds, selector_text(labels))
+    if not (kinds or session.host.owns(session.controller)) and session.host.has_every_object:
+        raise ValueError(
+            "This controller owns no kind. Add owns=[...], or name the kinds to prune."
+        )
+    places = reading.remote_places(session) if session.note_place else []
+    if session.cluster != session.own_cluster:
+        places, searches = [one for one in places if one.cluster == session.cluster], []
+    else:
+        searches = yield from _searches(session, kinds, selector_text(labels))
+    keep = _listed(keep)
     kept = yield from _keys_of(session, keep)
     session.wanted.has_pruned = True
     if session.own.deleting or session.own_is_gone or session.wanted.has_waited:
         return []
-
-    def is_unwanted(resource: ResourceType, entry: Entry) -> bool:
-        return (resource.name, entry.key) not in kept and not session.wanted.has(
-            resource, entry.key
-        )
-
     # Every list comes first, so that one which fails leaves all children alone.
-    unwanted: list[tuple[_Search, Entry]] = []
+    found = []
     for search in searches:
-        for entry in (yield from _children(session, search, session.own.uid)):
-            if is_unwanted(search.resource, entry) and search.finds(session, entry):
-                unwanted.append((search, entry))
+        found += [(search, it) for it in (yield from _children(session, search, session.own.uid))]
+    deleted = yield from _delete_unwanted(session, found, kept)
+    if places:
+        deleted += yield from _prune_remote(session, places, kinds, keep, selector_text(labels))
+    return deleted
+
+
+def _delete_unwanted(
+    session: Session, found: list[tuple[_Search, Entry]], kept: set[tuple[str, str]]
+) -> Steps[list[Any]]:
+    def is_unwanted(resource: ResourceType, entry: Entry) -> bool:
+        is_kept = (resource.name, entry.key) in kept
+        return not (is_kept or session.wanted.has(resource, entry.key))
+
+    unwanted = [
+        (it, entry)
+        for it, entry in found
+        if is_unwanted(it.resource, entry) and it.finds(session, entry)
+    ]
     # The cache may not show yet that the owner is being deleted, with its children orphaned.
     if not unwanted or (yield from ownership.is_own_deleted(session)):
         return []
@@ -68,13 +94,50 @@ def prune(
     for search, entry in unwanted:
         if not _may_delete(session):
             break
-        if search.resource.name in session.wanted.shared_kinds:
-            answer = yield from session.ask(MayPrune(search.resource.name, entry.key))
+        if search.resource.id in session.wanted.shared_kinds:
+            answer = yield from session.ask(MayPrune(search.resource.id, entry.key))
             if not answer.is_true:
                 continue
         if is_unwanted(search.resource, entry) and (yield from _delete(session, search, entry)):
             deleted.append(_decoded(entry, search.kind))
     return deleted
+
+
+def _prune_remote(
+    session: Session, places: list[ChildPlace], kinds: Sequence[Kind], keep: list[Any], labels: str
+) -> Steps[list[Any]]:
+    """A member that is down or has left is not empty. One that fails holds up no other."""
+    members = (yield from roll_of(session)).members if any(it.cluster for it in places) else {}
+    deleted, emptied, failure = [], [], None
+    for place in places:
+        if place.cluster and (place.cluster not in members or members[place.cluster].problem):
+            continue
+        there = session.in_cluster(place.cluster or session.own_cluster)
+        try:
+            for search in (yield from _searches(there, kinds, labels)):
+                if search.resource.name != place.resource:
+                    continue
+                children = partial(reading.remote_children, there, search.resource, place.namespace)
+                found = [(search, entry) for entry in (yield from children())]
+                gone = yield from _delete_unwanted(there, found, (yield from _keys_of(there, keep)))
+                deleted += gone
+                is_empty = len(gone) == len(found) and not _is_wanted_in(there, search, place)
+                emptied += [place] if is_empty and not (yield from children(live=True)) else []
+        except ApiError as error:
+            failure = error
+    if emptied and _may_delete(session):
+        yield from forget_places(session, emptied, [session.controller])
+    if failure:
+        raise failure
+    return deleted
+
+
+def _is_wanted_in(session: Session, search: _Search, place: ChildPlace) -> bool:
+    """Another task of the run may be about to write there."""
+    wanted = list(session.wanted.keys)
+    return any(
+        it == search.resource.id and split_key(key)[0] == place.namespace for it, key in wanted
+    )
 
 
 def wanted_of_shared_kinds(session: Session, is_requeued: bool) -> list[tuple[str, str]] | None:
@@ -94,6 +157,8 @@ def noting_failure(session: Session, operation: Steps[T]) -> Steps[T]:
             session.wanted.has_waited = True
         elif not _is_routine(error):
             session.wanted.incomplete_since = "one of its calls of ctx failed"
+        if session.cluster != session.own_cluster and not isinstance(error, Waiting):
+            session.host.member_failures[session.cluster] = time.monotonic()
         raise
 
 
@@ -113,14 +178,12 @@ def _may_delete(session: Session) -> bool:
 
 
 def _searches(session: Session, kinds: Sequence[Kind], labels: str) -> Steps[list[_Search]]:
-    owns = session.host.owns(session.controller)
-    if not (kinds or owns) and session.host.has_every_object:
-        raise ValueError(
-            "This controller owns no kind. Add owns=[...], or name the kinds to prune."
-        )
+    owns = owned_here(session)
     searches: dict[str, _Search] = {}
     for kind in kinds or [one.kind for one in owns]:
-        resource = yield from (session.resolve(kind) if kinds else served(session, kind))
+        # A kind that is named must exist, unless clusters may differ in that.
+        is_needed = kinds and not (session.note_place or session.cluster)
+        resource = yield from (session.resolve(kind) if is_needed else served(session, kind))
         if resource is None or resource.name in searches:
             continue
         owned_labels = []
@@ -136,19 +199,24 @@ def _children(session: Session, search: _Search, owner: str) -> Steps[list[Entry
     try:
         return (yield from reading.list_entries(session, question))
     except NotFound:  # The kind has gone, and its objects with it.
-        session.host.missing_kinds.add(search.kind)
+        session.host.missing_kinds.add((session.cluster, search.kind))
         return []
 
 
-def _keys_of(session: Session, keep: Any) -> Steps[set[tuple[str, str]]]:
+def _listed(keep: Any) -> list[Any]:
     if isinstance(keep, dict | str) or not isinstance(keep, list | tuple | Iterable):
         raise ValueError(f"keep= takes a list of objects, not {shown(keep)}. Write keep=[obj].")
+    return [obj for obj in keep if obj is not None]  # `get` returns None for a child to come.
+
+
+def _keys_of(session: Session, keep: list[Any]) -> Steps[set[tuple[str, str]]]:
+    """An object does not say which cluster it is from, so it keeps its namesakes in all."""
     keys = set()
     for obj in keep:
-        if obj is not None:  # What `get` returns for a child that is not made yet.
-            manifest = to_manifest(obj)
-            session.host.learn_kind(type(obj))
-            resource = yield from session.resolve(spelling_in(manifest))
+        manifest = to_manifest(obj)
+        session.host.learn_kind(type(obj))
+        kind, is_needed = spelling_in(manifest), not session.note_place
+        if resource := (yield from session.resolve(kind) if is_needed else served(session, kind)):
             name, namespace = map(manifest["metadata"].get, ("name", "namespace"))
             keys.add((resource.name, reading.key_for(session, resource, name, namespace)))
     return keys

@@ -11,9 +11,11 @@ from reconciler.errors import Undecodable
 from reconciler.kube.http import Request, Response
 from reconciler.kube.listwatch import Pager
 from reconciler.objects.entry import Entry, version_number
+from reconciler.objects.marks import OWNER_UID
 from reconciler.objects.names import check_namespace
 from reconciler.objects.paths import canonical, path
 from reconciler.objects.query import matches
+from reconciler.objects.remote_children import ChildPlace, record_of
 from reconciler.objects.resource import ResourceType, check_segment, object_key, split_key
 from reconciler.objects.selectors import name_selector
 from reconciler.objects.values import check_text, shown
@@ -70,7 +72,7 @@ def list_(
         is_whole = type(plain) is float and plain.is_integer()  # The server stores 2.0 as 2.
         terms.append((field, canonical(int(plain) if is_whole else plain)))
     question = List(resource, namespace, selector, tuple(terms), live=bool(live))
-    session.listed.add(resource.name)
+    session.listed.add(resource.id)
     entries, as_of = yield from _list_as_of(session, question)
     if track:
         session.tracked.lists.append((replace(question, live=False), entries, as_of))
@@ -84,7 +86,28 @@ def children(session: Session, kind: Kind) -> Steps[list[Any]]:
         return []
     resource = yield from session.resolve(kind)
     question = List(resource, split_key(session.key)[0] or None, owner=session.own.uid)
-    return _decoded_list(session, kind, question, (yield from list_entries(session, question)))
+    is_near = session.cluster == session.own_cluster
+    entries = (yield from list_entries(session, question)) if is_near else []
+    if session.note_place:
+        here = "" if is_near else session.cluster, resource.name
+        for place in (one for one in remote_places(session) if one[:2] == here):
+            entries = entries + (yield from remote_children(session, resource, place.namespace))
+    return _decoded_list(session, kind, question, entries)
+
+
+def remote_places(session: Session) -> list[ChildPlace]:
+    record = record_of(session.own, session.host.operator_name) if session.own else {}
+    return record.get(session.controller, [])
+
+
+def remote_children(
+    session: Session, resource: ResourceType, namespace: str, *, live: bool = False
+) -> Steps[list[Entry]]:
+    assert session.own is not None
+    uid = session.own.uid
+    return list_entries(
+        session, List(resource, namespace or None, f"{OWNER_UID}={uid}", (), uid, live)
+    )
 
 
 def _is_absent(session: Session, kind: Kind) -> Steps[bool]:

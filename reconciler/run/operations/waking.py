@@ -9,11 +9,11 @@ from reconciler.declared import OWN_NAMESPACE
 from reconciler.objects.entry import Entry, version_number
 from reconciler.objects.filters import Filter, On, check_filter
 from reconciler.objects.names import check_namespaces
-from reconciler.objects.resource import object_key, split_key
+from reconciler.objects.resource import cluster_prefix, object_key, split_cluster, split_key
 from reconciler.objects.selectors import labels_match, parse_labels, selected_name
 from reconciler.objects.values import Object, check_text
 from reconciler.run.effects import Steps
-from reconciler.run.operations.children import is_kind
+from reconciler.run.operations.owned_kinds import is_kind
 from reconciler.run.session import Session
 from reconciler.typed.conversion import spelling_in, to_manifest
 from reconciler.typed.spelling import check_path
@@ -52,12 +52,15 @@ def track_manifest(session: Session, manifest: Object, on: On) -> None:
         bool(metadata.get("deletionTimestamp")),
         msgspec.json.encode(manifest),
     )
-    session.tracked.objects.append((spelling_in(manifest), entry, on))
+    session.tracked.objects.append(
+        (cluster_prefix(session.cluster) + spelling_in(manifest), entry, on)
+    )
 
 
 def report_tracked(session: Session) -> Steps[None]:
     for spelling, entry, on in session.tracked.objects:
-        resource = yield from session.resolve(spelling)
+        cluster, spelling = split_cluster(spelling)
+        resource = yield from session.in_cluster(cluster).resolve(spelling)
         # What the run itself did to the object afterwards must not wake it again.
         latest = session.writes.last_state_after(entry)
         track = Track.of(session.run, resource, latest, on)
@@ -73,6 +76,7 @@ def _declared_watch(session: Session, question: Read, entry: Entry | None) -> St
     """A narrower watch may be all that RBAC allows, and it is there already."""
     declaration = session.host.controllers.get(session.controller)
     watches = declaration.spec.watches if declaration else ()
+    session = session.in_cluster(question.resource.cluster)
     is_get = isinstance(question, Get)
     namespace, name = (
         split_key(question.key) if isinstance(question, Get) else (question.namespace, "")
@@ -88,7 +92,11 @@ def _declared_watch(session: Session, question: Read, entry: Entry | None) -> St
         pinned = session.host.own_namespace if watch.namespace == OWN_NAMESPACE else watch.namespace
         has_name = not watch.fields or (is_get and selected_name(watch.fields) == name)
         fits = has_labels and has_name and pinned in (None, namespace)
-        if fits and (yield from is_kind(session, watch.kind, question.resource)):
+        if (
+            fits
+            and watch.in_members == bool(session.cluster)
+            and (yield from is_kind(session, watch.kind, question.resource))
+        ):
             return Within(pinned is not None, watch.labels, watch.fields)
     return Within()
 

@@ -22,7 +22,7 @@ from reconciler.objects.values import Object
 from reconciler.run.effects import Call, Steps
 from reconciler.run.operations import children
 from reconciler.run.operations.additions import has_additions
-from reconciler.run.operations.ownership import set_owner
+from reconciler.run.operations.ownership import as_stored, set_owner
 from reconciler.run.operations.reading import fetch_live, key_for
 from reconciler.run.session import Session, parser_for
 from reconciler.typed.conversion import like, spelling_in, to_manifest
@@ -54,6 +54,7 @@ def create(session: Session, obj: M, owned: bool) -> Steps[M]:
         children.check_may_be_made(session, resource)
         yield from children.add_owned_labels(session, resource, metadata)
         manifest = with_annotations(manifest, children.maker_mark(session, None))
+        manifest = yield from as_stored(session, resource, key, manifest)
     place = key if is_named else object_key(namespace, "")
     call = Call.of("create", resource, place, query=write_query(session), body=encode(manifest))
     if not is_named:

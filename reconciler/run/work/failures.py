@@ -13,6 +13,7 @@ from reconciler.errors import (
     Permanent,
     Temporary,
     Undecodable,
+    Unreachable,
     Waiting,
 )
 from reconciler.kube.http import is_of_ending_kind
@@ -42,6 +43,9 @@ def failed(session: Session, error: BaseException, is_quiet: bool) -> wire.Done:
     if isinstance(error, Permanent):
         session.log.error("Failed, and waits for its next change: %s", summary)
         return wire.Done(session.run, "permanent", error=summary)
+    if isinstance(error, Unreachable):  # The dispatcher has told of the cause.
+        session.log.warning("Failed, and is retried: %s", summary)
+        return wire.Done(session.run, "error", error=summary)
     if isinstance(error, Conflict):
         session.log.warning("Failed on a conflict: %s", summary)
         return wire.Done(session.run, "conflict", error=summary)

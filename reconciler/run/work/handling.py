@@ -6,6 +6,7 @@ from reconciler import wire
 from reconciler.errors import Permanent, Waiting
 from reconciler.objects.entry import Entry
 from reconciler.objects.marks import is_paused
+from reconciler.objects.resource import split_cluster
 from reconciler.run.declarations import Declaration
 from reconciler.run.effects import Steps
 from reconciler.run.host import RunHost
@@ -41,6 +42,10 @@ class Handling(Execution, Generic[W]):
         session = self.session_type(
             host, run.id, run.controller, run.key, run.attempt, declaration.kind
         )
+        # A `to=` function's object may be a member's even if the controller's are not.
+        if isinstance(run.work, work.ObjectWork) and run.key != run.work.entry.key:
+            session.cluster = session.own_cluster = split_cluster(run.key)[0]
+            session.key = run.work.entry.key
         super().__init__(run, session, declaration.handler)
         self.work = cast(W, run.work)
         self.declaration = declaration
@@ -136,7 +141,7 @@ class Handling(Execution, Generic[W]):
         labels, fields = spec.primary.labels, spec.primary.fields
         resource = yield from session.resolve_own()
         entry = yield from fetch_by_listing(session, resource, session.key, labels, fields)
-        if entry is None and spec.finalizer and (labels or fields):
+        if entry is None and spec.finalizers and (labels or fields):
             entry = yield from fetch_live(session, resource, session.key)
             return entry if entry and entry.deleting else None
         return entry

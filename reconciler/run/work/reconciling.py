@@ -9,6 +9,8 @@ from reconciler.objects.conditions import FAILED, TIMED_OUT, UNREADABLE
 from reconciler.objects.filters import group_of
 from reconciler.run.effects import Steps
 from reconciler.run.operations import finalizers
+from reconciler.run.operations.remote_deletion import awaits_children, delete_remote_children
+from reconciler.run.operations.remote_record import note_place
 from reconciler.run.operations.status_write import flush
 from reconciler.run.ready_condition import ReadyCondition
 from reconciler.run.work import failures, ready
@@ -32,6 +34,8 @@ class Reconciling(Handling[work.Reconcile]):
         if spec.ready:
             subject = spec.name, given.entry.uid
             session.status.ready = ReadyCondition(spec.ready, given.ready_types, subject)
+        if spec.children_finalizer:
+            session.note_place = note_place
         session.set_object(given.entry)  # A failure before the handler gets its Event too.
         entry = (yield from self.read_afresh()) if given.live else given.entry
         function, finalize = self.function, self.declaration.finalize
@@ -55,11 +59,31 @@ class Reconciling(Handling[work.Reconcile]):
             return []
         if entry is not session.given:
             session.set_object(entry)
+        if not self._is_finalizing and awaits_children(session, entry) and spec.children_finalizer:
+            return []  # It would only make them again.
         self._was_called = True
         return [(function, self.decode(entry))]
 
     def conclude(self, results: list[Any], error: BaseException | None) -> Steps[wire.Done]:
-        return _already(self._put_off) if self._put_off else super().conclude(results, error)
+        if self._put_off:
+            return _already(self._put_off)
+        session, own = self.session, self.session.own
+        is_over = own and own.deleting and error is None and not (any(results) or self._is_paused)
+        if is_over and own and not session.own_is_gone and awaits_children(session, own):
+            return self._conclude_deletion(results)
+        return super().conclude(results, error)
+
+    def _conclude_deletion(self, results: list[Any]) -> Steps[wire.Done]:
+        """After `finalize=`, which may need the children."""
+        failure = None
+        try:
+            if not self.session.may_be_cut_short():
+                yield from delete_remote_children(self.session)
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            failure = error
+        return (yield from super().conclude(results, failure))
 
     def read_results(self, results: list[Any], done: wire.Done) -> None:
         super().read_results(results, done)

@@ -2,8 +2,10 @@
 
 import asyncio
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Generic, TypeVar, cast
+
+from msgspec.structs import replace
 
 from reconciler import wire
 from reconciler.api.async_context import AsyncContext
@@ -16,6 +18,7 @@ from reconciler.objects.names import check_operator_name
 from reconciler.objects.resource import ResourceType, object_key
 from reconciler.objects.values import Object, shown
 from reconciler.run.effects import Effects, Steps
+from reconciler.run.operations.remote_record import note_place
 from reconciler.run.operations.status_write import flush
 from reconciler.run.session import Session
 from reconciler.run.values import Requeue
@@ -27,6 +30,7 @@ from reconciler.testing.fake.server import Write
 from reconciler.testing.fake.work import FakeDispatcher
 from reconciler.typed.conversion import AnyObject, Kind, like, spelling_in, to_manifest
 from reconciler.typed.structs import Resource
+from reconciler.wire.members import MemberState
 
 M = TypeVar("M")
 T = TypeVar("T")
@@ -50,6 +54,7 @@ class _Fake(Generic[M]):
         operator: str = "test",
         api_client: Any = None,
         dry_run: bool = False,
+        members: Mapping[str, Mapping[str, str]] | None = None,
     ) -> None:
         """`obj` is the handler's object, or None for an aggregate. `objects` are the others."""
         if obj is not None and key is not None:
@@ -81,7 +86,9 @@ class _Fake(Generic[M]):
             self._object = like(obj, entry)
         self._dispatcher, self._first_attempt = FakeDispatcher(resource, self._resolve), attempt
         host.may_prune = self._dispatcher.may_prune
-        session.is_dry_run = dry_run
+        for name, labels in (members or {}).items():
+            host.members[name] = MemberState(name, dict(labels), (), "")
+        session.is_dry_run, session.note_place = dry_run, note_place if members else None
         self._connect(session)
 
     def _connect(self, session: Session) -> None:
@@ -107,6 +114,14 @@ class _Fake(Generic[M]):
         if type(times) is not int or not 0 <= times <= 1_000_000:
             raise ValueError(f"times= takes a whole number up to a million, not {shown(times)}.")
         self._host.failures += [Failure(verb, self._resolve(kind).name, subresource, error)] * times
+
+    def set_reachable(self, name: str, reachable: bool) -> None:
+        """Take one of the members down, or bring it back."""
+        if name not in self._host.members:
+            raise ValueError(f"There is no member {shown(name)}. Pass it in members=.")
+        problem = "" if reachable else "The test has taken it down."
+        self._host.members[name] = replace(self._host.members[name], problem=problem)
+        self._session.roll = None
 
     def make_ready(self, obj: AnyObject) -> None:
         """Give the stored object the status that its controller would, once it is ready."""
@@ -155,6 +170,7 @@ class _Fake(Generic[M]):
         # What the test writes from now on is not the controller's, which must not prune it.
         session = Session(self._host, 0, before.controller, ended.key, attempt, before.kind)
         session.tracked, session.is_dry_run = ended.tracked, ended.is_dry_run
+        session.note_place = before.note_place
         if entry := self._stored() or ended.own:
             session.set_object(entry)
             self._object = like(self._object, entry)

@@ -1,13 +1,15 @@
 """Stands in for the worker and the dispatcher: it carries out a run's steps from memory."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from reconciler import wire
 from reconciler.declared import ALL_NAMESPACES
-from reconciler.errors import NotFound, SetupError
+from reconciler.errors import NotFound, SetupError, Unreachable
 from reconciler.kube.events import EventContent
 from reconciler.kube.http import Response
 from reconciler.kube.steps import drive
@@ -22,6 +24,7 @@ from reconciler.testing.fake.kinds import FakeKinds
 from reconciler.testing.fake.patches import merged
 from reconciler.testing.fake.server import FakeServer
 from reconciler.typed.conversion import Kind, spelling_in
+from reconciler.wire.members import MemberState, Roll
 from reconciler.workloads.pretending import pretended_status
 
 T = TypeVar("T")
@@ -51,12 +54,15 @@ class FakeHost:
         self.controllers: Mapping[str, Declaration] = {}
         self.state = state
         self.kinds: dict[str, ResourceType] = {}
-        self.missing_kinds: set[Kind] = set()
+        self.missing_kinds: set[tuple[str, Kind]] = set()
+        self.member_failures: dict[str, float] = {}
         self.repairs = Repairs()
         self.failures: list[Failure] = []  # Each is for one request.
         self.known = FakeKinds()
         self.learn_kind = self.known.learn_class
         self.server = FakeServer()
+        self.members: dict[str, MemberState] = {}
+        self.member_servers: dict[str, FakeServer] = defaultdict(FakeServer)
         self.events: list[RecordedEvent] = []
         self.enqueued: list[tuple[str, str]] = []
         self.own_namespace = "default"
@@ -95,7 +101,9 @@ class FakeHost:
         if controller in self.controllers:
             return self.controllers[controller].owned
         kinds = dict.fromkeys(map(spelling_in, self.server.objects.values()))
-        return [Owned(kind, "") for kind in kinds]
+        servers = self.member_servers.values()
+        remote = dict.fromkeys(spelling_in(obj) for one in servers for obj in one.objects.values())
+        return [Owned(it, "") for it in kinds] + [Owned(it, "", in_members=True) for it in remote]
 
     def report(self, message: wire.Report) -> None:
         """Reports keep a cache true, and here every read is live."""
@@ -103,7 +111,7 @@ class FakeHost:
     def record_event(self, subject: Entry, content: EventContent) -> None:
         self.events.append(RecordedEvent(content.reason, content.message, content.warning))
 
-    def api_client(self) -> Any:
+    def api_client(self, cluster: str) -> Any:
         if self._api_client is None:
             raise ValueError("A fake context has no cluster to reach. Pass a mock as api_client=.")
         return self._api_client
@@ -114,6 +122,11 @@ class FakeHost:
         finally:
             self.missing_kinds.clear()
             self.kinds.clear()  # A write can teach a kind that a read had to guess.
+
+    def _server_of(self, cluster: str) -> FakeServer:
+        if cluster and (problem := self.members[cluster].problem):
+            raise Unreachable(cluster, problem)
+        return self.member_servers[cluster] if cluster else self.server
 
     def _serves(self, spelling: str) -> bool:
         """A custom kind is served once the fake holds its CRD, or an object of it."""
@@ -135,10 +148,14 @@ class FakeHost:
                     ):
                         self.failures.remove(failure)
                         raise failure.error
-                return self.server.send(step)
-            case wire.Resolve(spelling):
+                return self._server_of(resource.cluster).send(step)
+            case wire.RollCall():
+                return wire.Answer(roll=Roll(dict(self.members), "home", []))
+            case wire.Resolve(spelling, cluster):
                 try:
-                    return wire.Answer(resource=self.known.resolve(spelling))
+                    return wire.Answer(
+                        resource=replace(self.known.resolve(spelling), cluster=cluster)
+                    )
                 except SetupError as error:
                     return wire.Answer(error=str(error))
             case wire.Serves(spelling):

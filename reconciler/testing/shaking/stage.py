@@ -57,6 +57,10 @@ def staged(
         )
         if not survey.operator.controllers:
             raise SetupError(f"{target} has no controller, so it makes no write to shake.")
+        if survey.operator.cluster_sets:
+            raise SetupError(
+                f"{target} has clusters=, and shake sees only one. Use member_cluster."
+            )
         plane.apply_objects(survey.crds)
         if survey.operator.webhook_paths:
             none = ",".join(f"-{one.name}" for one in survey.operator.controllers)

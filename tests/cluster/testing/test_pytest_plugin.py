@@ -71,8 +71,8 @@ def test_the_public_surface_grows_only_on_purpose():
         return " ".join(name for name in dir(thing) if not name.startswith("_"))
 
     assert names(reconciler.testing) == (
-        "Client ControlPlane FakeAsyncContext FakeContext OperatorProcess RunOperator Shake "
-        "eventually review round_trip"
+        "Client ControlPlane FakeAsyncContext FakeContext MemberCluster MemberClusters "
+        "OperatorProcess RunOperator Shake eventually review round_trip"
     )
     assert names(ControlPlane) == (
         "apply apply_objects client install_crds kubeconfig kubectl restart_api_server"

@@ -3,8 +3,11 @@
 import pytest
 from msgspec.structs import replace
 
+from reconciler.declared import ClusterSet
+from reconciler.objects.catalog import Catalog, ServedKind
 from reconciler.routes import ToFunction, ToItself, ToOwner, ToReferrers
 from reconciler.wire import Track, UnknownWrite, Wrote
+from reconciler.wire.members import MemberState
 from unit.core.rig import (
     KINDS,
     MAPS,
@@ -19,6 +22,7 @@ from unit.core.rig import (
 )
 
 CLUSTERS = ("", "east", "west")
+FLEET = ClusterSet("fleet", "fleet=true", "hub")
 BODY = {"spec": {"db": "x", "secret": "s"}}
 
 
@@ -26,18 +30,24 @@ def at(cluster, kind):
     return replace(kind, cluster=cluster)
 
 
+def join(rig, cluster):
+    rig.engine.roster.update(MemberState(cluster, {}, (FLEET,), ""), 0, is_tried=True)
+    rig.engine.roster.set_kinds(cluster, Catalog(ServedKind(at(cluster, it)) for it in KINDS), 0)
+
+
 def started(*routes, names=("ns/a",), **options):
     """The same controller at home and in two members, and the first runs by their keys."""
     specs = []
     for name, in_members in (("home", False), ("members", True)):
         primary, *related = (
-            watch(*it, in_members=in_members) for it in [(WIDGETS, ToItself()), *routes]
+            watch(*it, clusters=FLEET if in_members else None)
+            for it in [(WIDGETS, ToItself()), *routes]
         )
         specs.append(controller(*related, name=name, primary=primary, **options))
     rig = Rig(*specs)
-    for cluster in CLUSTERS:
-        for kind in KINDS:
-            rig.parts.declared.bind(kind.name, at(cluster, kind))
+    for cluster in CLUSTERS[1:]:
+        join(rig, cluster)
+    rig.engine.roster.is_complete(0)
     return rig, {run.key: run for run in rig.sync(*(entry(it, 1, body=BODY) for it in names))}
 
 

@@ -79,3 +79,18 @@ def test_tracing(examples):
     ctx = FakeContext(config_map("a", {"text": "hi"}, labels={"traced": ""}))
     ctx.run(shown.app, shown.stamp)
     assert ctx.object["metadata"]["labels"]["size"] == "1"
+
+
+def test_clusters(examples):
+    shown, members = examples.load("spread.py"), {"east": {"env": "prod"}, "west": {}}
+    ctx = FakeContext(config_map("a", {"x": "1"}, labels={"spread": ""}), members=members)
+    ctx.run(shown.app, shown.spread)
+    assert [len(one.list("configmaps")) for one in ctx.clusters(shown.members)] == [1, 0]
+    team = {
+        "apiVersion": "v1",
+        "kind": "Namespace",
+        "metadata": {"name": "a", "labels": {"team": ""}},
+    }
+    ctx = FakeContext(team, objects=[config_map("sizes", {"pods": "5"})])
+    ctx.run(shown.app, shown.baseline)
+    assert ctx.get("resourcequotas", "baseline", "a")["spec"] == {"hard": {"pods": "5"}}

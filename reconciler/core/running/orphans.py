@@ -1,0 +1,32 @@
+"""Remote children whose owner is gone. They are told of, and never swept.
+
+The owner may only seem gone, as it does to a second installation or after a restore from a backup.
+"""
+
+from reconciler.core.controllers.base import Controller
+from reconciler.core.pacing.jobs import Job, Pace
+from reconciler.objects.marks import OWNER_CLUSTER
+from reconciler.routes import ToOwner
+
+
+def report_orphans(controller: Controller, home: str) -> Job[None]:
+    primary, pace = controller.primary, Pace()
+    if primary is None or primary.spec.labels or primary.spec.fields:
+        return  # An owner that it does not see may exist all the same.
+    owning = [one for one in controller.sources.values() if isinstance(one.route, ToOwner)]
+    for source, store in [(it, store) for it in owning for store in it.stores.values()]:
+        for child in list(store.entries.values()):
+            owner = child.controller() or {}
+            is_ours = "namespace" in owner and child.labels().get(OWNER_CLUSTER, home) == home
+            for key in source.route.keys(child, primary) if is_ours and not child.deleting else ():
+                key = controller.prefix_of(store.prefix) + key
+                owners, found = primary.store_for(key), primary.entry(key)
+                is_current = owners and owners.synced and owners.follows and store.follows
+                if is_current and not (found and found.uid == owner["uid"]):
+                    controller.warn_once(
+                        f"orphan {child.uid}",
+                        f"{store.resource_id} {child.key} belongs to {owner['kind']} {key}, which "
+                        "is gone. Nothing will delete it, so do that by hand.",
+                    )
+            if pace.is_due_after(child, 4):
+                yield

@@ -1,0 +1,1 @@
+"""The member clusters. Only an operator that declares some imports this."""

@@ -1,0 +1,36 @@
+"""An owner's record of where it has children that no owner reference can reach.
+
+It is a stored format: JSON that maps each controller's name to its places.
+"""
+
+from typing import NamedTuple
+
+import msgspec
+
+from reconciler.objects.entry import Entry
+from reconciler.objects.marks import REMOTE_CHILDREN
+
+
+class ChildPlace(NamedTuple):
+    cluster: str  # Empty for the owner's own.
+    resource: str
+    namespace: str
+
+
+Record = dict[str, list[ChildPlace]]
+
+
+def record_of(owner: Entry, operator: str) -> Record:
+    name = operator + REMOTE_CHILDREN
+    try:
+        return msgspec.json.decode(owner.annotations().get(name, "{}"), type=Record)
+    except ValueError:
+        raise ValueError(
+            f"The annotation {name} of {owner.key} has been spoilt. Remove it, and delete by hand "
+            "any child that the next run does not apply."
+        ) from None
+
+
+def as_annotation(record: Record) -> str | None:
+    kept = {controller: sorted(places) for controller, places in record.items() if places}
+    return msgspec.json.encode(kept, order="sorted").decode() if kept else None

@@ -1,0 +1,72 @@
+"""Members in a unit test, and the rules for children that no owner reference reaches."""
+
+import pytest
+from support.objects import config_map, widget
+
+from reconciler import Clusters, Operator, Unreachable, Waiting, Watch
+from reconciler.testing import FakeContext
+
+FLEET = Clusters("fleet", labels="fleet=true")
+app = Operator("shop")
+
+
+@app.reconcile("widgets.example.com", owns=[Watch("configmaps", clusters=FLEET)])
+def spread(obj, ctx):
+    for member in ctx.clusters(FLEET, labels=obj["spec"].get("selector", "")):
+        if member.reachable or not obj["spec"].get("skips"):
+            member.apply(config_map("copy", {}))
+    ctx.prune()
+
+
+def holders(ctx):
+    return [one.name for one in ctx.clusters(FLEET) if one.reachable and one.list("configmaps")]
+
+
+def running(**spec):
+    ctx = FakeContext(widget("w", spec), members={"east": {"env": "prod"}, "west": {}})
+    ctx.run(app, spread)
+    assert holders(ctx) == ["east", "west"]
+    return ctx
+
+
+def test_a_member_that_is_no_longer_selected_is_pruned():
+    ctx = running()
+    ctx.patch(ctx.object, {"spec": {"selector": "env=prod"}})
+    ctx.run(app, spread)
+    assert holders(ctx) == ["east"]
+
+
+def test_a_member_that_the_handler_skips_as_down_is_not_pruned():
+    ctx = running(skips=True)
+    ctx.set_reachable("east", False)
+    assert [one.name for one in ctx.clusters(FLEET)] == ["west", "east"]
+    ctx.run(app, spread)
+    ctx.set_reachable("east", True)
+    assert holders(ctx) == ["east", "west"]
+
+
+def test_a_deletion_waits_for_a_member_that_is_down():
+    ctx = running()
+    ctx.set_reachable("east", False)
+    with pytest.raises(Unreachable, match="Cluster east"):
+        ctx.run(app, spread)
+    ctx.delete(ctx.object)
+    with pytest.raises(Waiting, match="Its children in east"):
+        ctx.run(app, spread)
+    assert holders(ctx) == []
+    ctx.set_reachable("east", True)
+    ctx.run(app, spread)
+    assert holders(ctx) == ctx.list("widgets.example.com") == []
+
+
+def test_an_undeclared_remote_child_is_refused_with_the_cure():
+    other = Operator("other")
+
+    @other.reconcile(
+        "widgets.example.com", owns=["configmaps"], reads=[Watch("secrets", clusters=FLEET)]
+    )
+    def careless(obj, ctx):
+        ctx.clusters(FLEET)[0].apply(config_map("copy", {}))
+
+    with pytest.raises(ValueError, match=r"Watch\('configmaps', clusters=...\) in the owns="):
+        FakeContext(widget("w", {}), members={"east": {}}).run(other, careless)
