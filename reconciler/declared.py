@@ -93,16 +93,18 @@ class ControllerSpec(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         """The paths at which its objects refer to others."""
         return tuple(filter(None, (watch.route.indexed_path for watch in self.watches)))
 
-    def check_shards(self, shards: int, by_namespace: bool) -> None:
+    def check_shards(self, shards: int, by_namespace: bool, by_cluster: bool = False) -> None:
         if by_namespace and self.cluster_sets:
             raise SetupError(
                 f"Controller {self.name} has clusters=, and --shard-by namespace knows only the "
-                "namespaces at home. Drop that option."
+                "namespaces at home. Use --shard-by cluster."
             )
-        if self.group and shards > 1 and not by_namespace:
+        is_in_members = bool(self.primary and self.primary.in_members)
+        if self.group and shards > 1 and not (by_namespace or (by_cluster and is_in_members)):
+            unit = "cluster" if is_in_members else "namespace"
             raise SetupError(
                 f"Controller {self.name} has group=, and --replica-shards would spread a group's "
-                "keys over the replicas. Add --shard-by namespace."
+                f"keys over the replicas. Add --shard-by {unit}."
             )
 
     def mapper(self, number: int) -> WatchSpec:

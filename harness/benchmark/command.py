@@ -18,6 +18,7 @@ from harness.benchmark import (
     features,
     growth,
     lasting,
+    members,
     resting,
     starvation,
     typical,
@@ -44,6 +45,7 @@ WORKLOADS = (
     | features.WORKLOADS
     | lasting.WORKLOADS
     | resting.WORKLOADS
+    | members.WORKLOADS
     | starvation.WORKLOADS
     | crashes.WORKLOADS
     | bloat.WORKLOADS

@@ -30,7 +30,7 @@ def waiting(bench: Bench, contender: Contender) -> Readings:
             subject.wait(lambda runs=runs: min(subject.board.runs) >= runs)  # type: ignore[misc]
             subject.wait_until_quiet()
             before = sum(subject.board.runs) + writes_so_far(kube)
-            share = _share_of_a_core(subject, bench.shortened(15))
+            share = share_of_a_core(subject, bench.shortened(15))
             done = sum(subject.board.runs) + writes_so_far(kube) - before
             readings |= {
                 Figure(f"CPU while 10,000 keys {state}", SHARE): share,
@@ -60,11 +60,11 @@ def small(bench: Bench, contender: Contender) -> Readings:
     with start(bench, contender, task, workers=1) as subject:
         subject.wait_for_revision(1)
         subject.wait_until_quiet()
-        share = _share_of_a_core(subject, bench.shortened(15))
+        share = share_of_a_core(subject, bench.shortened(15))
         return readings | {Figure("CPU at rest, without a Lease", SHARE): share}
 
 
-def _share_of_a_core(subject: Subject, seconds: float) -> float:
+def share_of_a_core(subject: Subject, seconds: float) -> float:
     before = subject.cpu_seconds()
     time.sleep(seconds)
     return 100 * (subject.cpu_seconds() - before) / seconds

@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from harness.chaos.log_lines import clock
+from harness.chaos.member_trial import MemberTrial
 from harness.chaos.report import print_summary, write_evidence
 from harness.chaos.trial import ChaosOptions, run_trial
 from reconciler.cli.options import DURATION
@@ -44,8 +45,11 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 @click.option(
     "--patience", type=DURATION, default="2m", help="How long a start or a recovery may take."
 )
+@click.option(
+    "--members", type=click.IntRange(1, 9), metavar="N", help="Test member clusters instead."
+)
 @click.option("--keep", is_flag=True, help="Keep the logs and records even without a violation.")
-def main(leader_elect: bool, keep: bool, **given: Any) -> None:
+def main(leader_elect: bool, keep: bool, members: int | None, **given: Any) -> None:
     """Run replicas of an operator under faults, on a local control plane of their own.
 
     Exits with 1 if the handlers' records or the replicas' logs show a violation.
@@ -65,10 +69,15 @@ def main(leader_elect: bool, keep: bool, **given: Any) -> None:
     failed = True
     try:
         note(f"Seed {options.seed}")
-        outcome = run_trial(options, folder, note)
-        write_evidence(folder, outcome)
-        print_summary(options, outcome)
-        failed = bool(outcome.violations)
+        if members:
+            violations = MemberTrial(options, members, folder, note).run()
+            click.echo("\n".join(violations) or "No violation.")
+            failed = bool(violations)
+        else:
+            outcome = run_trial(options, folder, note)
+            write_evidence(folder, outcome)
+            print_summary(options, outcome)
+            failed = bool(outcome.violations)
     except (SetupError, ApiError) as error:
         raise click.ClickException(f"The local control plane failed: {error}") from None
     except KeyboardInterrupt:

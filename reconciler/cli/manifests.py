@@ -50,7 +50,7 @@ def _user(text: str) -> int | None:
     "--shard-by",
     type=options.SHARD_BY,
     default="key",
-    help="With namespace, each replica watches and caches only its share.",
+    help="With namespace or cluster, each replica watches and caches only its share.",
 )
 @click.option("--crds", is_flag=True, help="Print only the CRDs. Needs no --image.")
 @click.option(
@@ -86,7 +86,7 @@ def manifests(
         raise click.UsageError("Name the operator's image with --image, or pass --crds.")
     is_by_default = leases["leader_elect"] is None and leases["replica_shards"] is None
     shards = options.shard_count(is_by_default or leases["leader_elect"], leases["replica_shards"])
-    by_namespace = options.is_by_namespace(leases["shard_by"], shards)
+    sharding = options.sharding(leases["shard_by"], shards)
     from reconciler.api.operator import registry_of
     from reconciler.api.target import load_operator
     from reconciler.manifests.installation import installation, member_grants
@@ -107,8 +107,8 @@ def manifests(
             shards,
             crds=not no_crds,
             user=user,
-            by_namespace=by_namespace,
             is_by_default=is_by_default,
+            **sharding,
         )
     else:
         objects = registry_of(operator).crds(namespace)

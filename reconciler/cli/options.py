@@ -133,13 +133,13 @@ def shard_count(leader_elect: bool, shards: int | None) -> int | None:
     return 1 if leader_elect else shards
 
 
-def is_by_namespace(shard_by: str, shards: int | None) -> bool:
-    if shard_by == "namespace" and (shards or 1) < 2:
-        raise click.UsageError("--shard-by namespace needs shards. Add --replica-shards 12.")
-    return shard_by == "namespace"
+def sharding(shard_by: str, shards: int | None) -> dict[str, bool]:
+    if shard_by != "key" and (shards or 1) < 2:
+        raise click.UsageError(f"--shard-by {shard_by} needs shards. Add --replica-shards 12.")
+    return {"by_namespace": shard_by == "namespace", "by_cluster": shard_by == "cluster"}
 
 
-SHARD_BY = click.Choice(["key", "namespace"])
+SHARD_BY = click.Choice(["key", "namespace", "cluster"])
 TEXT = Parsed("text", utf8)
 DURATION = Parsed("duration", duration)
 ADDRESS = Parsed("[host]:port", address)

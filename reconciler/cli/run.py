@@ -121,7 +121,7 @@ _LEVELS = click.Choice(["debug", "info", "warning", "error"], case_sensitive=Fal
 )
 @option(
     "--shard-by",
-    "With namespace, each replica watches and caches only its share.",
+    "With namespace or cluster, each replica watches and caches only its share.",
     options.SHARD_BY,
     default="key",
 )
@@ -239,7 +239,7 @@ def _election_options(given: dict[str, Any], local: bool) -> dict[str, Any] | No
     leader_elect, replica_shards = given.pop("leader_elect"), given.pop("replica_shards")
     is_by_default = leader_elect is None and replica_shards is None
     shards = options.shard_count(not local if is_by_default else leader_elect, replica_shards)
-    by_namespace = options.is_by_namespace(given.pop("shard_by"), shards)
+    sharding = options.sharding(given.pop("shard_by"), shards)
     names = ("lease_duration", "renew_deadline", "retry_period")
     duration, deadline, period = timings = [given.pop(name) for name in names]
     namespace, name = given.pop("lease_namespace"), given.pop("lease_name")
@@ -256,7 +256,7 @@ def _election_options(given: dict[str, Any], local: bool) -> dict[str, Any] | No
         )
     if not shards:
         return None
-    chosen = {"shards": shards, "namespace": namespace, "by_namespace": by_namespace}
+    chosen = {"shards": shards, "namespace": namespace, **sharding}
     chosen |= {"name": name, "is_by_default": is_by_default}
     return {**chosen, **dict(zip(names, timings, strict=True))}
 

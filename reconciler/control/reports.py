@@ -77,7 +77,7 @@ class HookStatus(Struct, kw_only=True):
 
 class MemberStatus(Struct, kw_only=True):
     name: str
-    state: Literal["reachable", "unreachable", "refused"]
+    state: Literal["reachable", "unreachable", "refused", "elsewhere"]
     server: str | None
     watches: int
     objects: int

@@ -41,11 +41,12 @@ class Engine:
         sync_timeout: float = 120,
         replica_shards: int | None = None,
         by_namespace: bool = False,
+        by_cluster: bool = False,
         seed: int = 0,
         tells_causes: bool = False,
     ) -> None:
         self.sync_timeout: Final = sync_timeout
-        self._parts = Parts(workers, ReplicaShards(replica_shards, by_namespace), seed)
+        self._parts = Parts(workers, ReplicaShards(replica_shards, by_namespace, by_cluster), seed)
         self._wiring = Wiring(self._parts, sync_timeout)
         self._reading = Reading(self._parts)
         self._runs = Runs(self._parts, self._wiring, self._reading, seed)
@@ -112,6 +113,8 @@ class Engine:
         earlier, shards.watched = shards.watched, watched
         if shards.by_namespace and watched != earlier:
             self._parts.declared.sharded.refresh()
+        if shards.by_cluster and watched != earlier:
+            self._parts.declared.members.secrets_changed()
 
     def has_listed_shards(self) -> bool:
         return not self._parts.shards.by_namespace or self._parts.declared.have_all_listed()

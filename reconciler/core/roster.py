@@ -30,6 +30,18 @@ class Roster:
                 found[key] = max(earlier, entry, key=lambda one: one.version), (*sets, clusters)
         return found
 
+    def is_needed(self, name: str, sets: tuple[ClusterSet, ...]) -> bool:
+        """Whether this replica must connect to it. A key at home may write to any member."""
+        shards = self._parts.shards
+        if not shards.by_cluster or shards.shard_of(cluster_prefix(name)) in shards.watched:
+            return True
+        at_home = (
+            it
+            for it in self._parts.declared.watchers
+            if not (it.primary and it.primary.spec.in_members)
+        )
+        return any(watch.clusters in sets for one in at_home for watch in one.sources)
+
     def is_complete(self, now: float) -> None:
         """Each of those Secrets has been given a state."""
         self._parts.clock.now = now

@@ -79,6 +79,7 @@ class Dispatcher:
             sync_timeout=settings.cache_sync_timeout,
             replica_shards=settings.election.shards if settings.election else None,
             by_namespace=bool(settings.election and settings.election.by_namespace),
+            by_cluster=bool(settings.election and settings.election.by_cluster),
             seed=time.time_ns(),
             tells_causes=is_tracing_wanted(),
         )

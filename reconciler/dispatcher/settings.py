@@ -29,6 +29,7 @@ class ElectionSettings:
     retry_period: float
     namespace: str | None
     by_namespace: bool = False
+    by_cluster: bool = False
     name: str | None = None  # In place of the operator's.
     is_by_default: bool = False  # No flag or variable has asked for a Lease.
 
@@ -98,7 +99,7 @@ def configured_controllers(
     for spec in selected_controllers(operator, settings):
         _check_routes(spec, resolve)
         if election := settings.election:
-            spec.check_shards(election.shards, election.by_namespace)
+            spec.check_shards(election.shards, election.by_namespace, election.by_cluster)
         if spec.lasts and spec.name in settings.concurrency:
             raise SetupError(
                 f"{spec.name} holds no slot, so --concurrency cannot limit it. Drop that."

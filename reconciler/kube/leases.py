@@ -28,10 +28,11 @@ SCOPE_ANNOTATION = "sharded-reconciler/scope"
 
 # Added to the count on record. Older releases know no modes, and refuse any count but their own.
 BY_NAMESPACE = 1000
+BY_CLUSTER = 2000
 
 
-def recorded_count(shards: int, by_namespace: bool) -> int:
-    return shards + BY_NAMESPACE * by_namespace
+def recorded_count(shards: int, by_namespace: bool, by_cluster: bool = False) -> int:
+    return shards + BY_NAMESPACE * by_namespace + BY_CLUSTER * by_cluster
 
 
 def verbs_needed(shards: int) -> tuple[str, ...]:

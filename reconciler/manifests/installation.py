@@ -27,6 +27,7 @@ def installation(
     crds: bool = True,
     user: int | None = USER,
     by_namespace: bool = False,
+    by_cluster: bool = False,
     is_by_default: bool = False,
 ) -> list[Object]:
     """`shards` is 1 for leader election, and None for no Lease. No `user` is the image's.
@@ -34,7 +35,7 @@ def installation(
     `is_by_default` says that nobody has asked for the Lease, and so nobody for a standby.
     """
     for controller in registry_of(operator).spec().controllers:
-        controller.check_shards(shards or 1, by_namespace)
+        controller.check_shards(shards or 1, by_namespace, by_cluster)
     permissions = Permissions(operator, namespace)
     if shards:
         permissions.allow(_LEASES, verbs_needed(shards), namespace)
@@ -48,7 +49,9 @@ def installation(
     container = _container(target, image, has_hooks)
     if not is_by_default:
         container["args"].append(_LEASE_FLAGS.get(shards, f"--replica-shards={shards}"))
-    container["args"] += ["--shard-by=namespace"] * by_namespace
+    container["args"] += ["--shard-by=namespace"] * by_namespace + [
+        "--shard-by=cluster"
+    ] * by_cluster
     pod = {
         "serviceAccountName": operator.name,
         # A Service named "reconciler" would set RECONCILER_ variables, which are options.

@@ -87,7 +87,8 @@ def _lease_flags(flags: Sequence[object], env: Mapping[str, str]) -> list[str]:
     names = {str(flag).partition("=")[0] for flag in flags}
     if "--replica-shards" in names or env.get("RECONCILER_REPLICA_SHARDS"):
         words = " ".join(map(str, flags)).replace("=", " ")
-        mode = "namespace" if "--shard-by namespace" in words else env.get("RECONCILER_SHARD_BY")
+        given = (it for it in ("namespace", "cluster") if f"--shard-by {it}" in words)
+        mode = next(given, env.get("RECONCILER_SHARD_BY"))
         return ["--replica-shards=2", f"--shard-by={mode or 'key'}"]  # Any number needs the same.
     return ["--leader-elect"] * ("--leader-elect" in names)  # The command reads the variable.
 

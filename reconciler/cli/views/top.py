@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any
@@ -14,7 +14,7 @@ from rich.text import Text
 from reconciler.cli.views import tables
 from reconciler.cli.views.tables import Cell, alarming, mebibytes, plain, table
 from reconciler.control.reports import Activity, NotableKey
-from reconciler.text import span
+from reconciler.text import some, span
 
 WINDOW = 5  # Seconds over which rates and latencies are taken.
 BAR = 10
@@ -69,9 +69,14 @@ class Frame:
         sizes += [len(status.hooks)] * bool(status.hooks)
         lengths = [min(len(one[2]), 3) for one in lists]
         if height:
-            room = height - 1 - len(troubles) - 2 * (len(sizes) + len(lists))
+            room = height - 1 - len(troubles) - bool(status.members) - 2 * (len(sizes) + len(lists))
             sizes = _share(room - len(lists), sizes)
             lengths = _share(room - sum(sizes), [len(one[2]) for one in lists])
+        if status.members:
+            states = Counter(one.state for one in status.members)
+            down = [one.name for one in status.members if one.state in ("unreachable", "refused")]
+            told = ", ".join(f"{number} {state}" for state, number in sorted(states.items()))
+            yield plain(f"Members: {told}" + f" ({some(down, 3)})" * bool(down))
         if status.controllers or not status.hooks:
             yield from ("", self._controllers(sizes[0]))
         if status.hooks:

@@ -150,13 +150,13 @@ class ReconcileController(Controller):
                     yield
 
     def stopped_watching(self, source: Source, store: Store) -> Job[None]:
-        finalizer, left = self.spec.finalizer, 0
+        finalizer, left, shards = self.spec.finalizer, 0, self._parts.shards
         if not (finalizer and isinstance(source.route, ToItself)):
             return
         pace = Pace()
         for entry in list(store.entries.values()):
             key = store.prefix + entry.key
-            has_moved = self._parts.shards.by_namespace and not self.serves(key)
+            has_moved = (shards.by_namespace or shards.by_cluster) and not self.serves(key)
             is_unwatched = not (has_moved or source.store_for(key))
             left += is_unwatched and finalizer in entry.finalizers()
             if pace.is_due_after(entry):

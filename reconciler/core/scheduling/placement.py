@@ -21,15 +21,20 @@ _MASK = 2**64 - 1
 class ReplicaShards:
     """The shards that this replica serves. Without Leases there is one, which it always has."""
 
-    def __init__(self, replica_shards: int | None, by_namespace: bool = False) -> None:
+    def __init__(
+        self, replica_shards: int | None, by_namespace: bool = False, by_cluster: bool = False
+    ) -> None:
         self.count = replica_shards or 1
         self.by_namespace = by_namespace and self.count > 1
+        self.by_cluster = by_cluster and self.count > 1
         self.served = frozenset[int]() if replica_shards else frozenset([0])
         self.watched = self.served  # Also those that it is about to serve, or is handing over.
 
     def shard_of(self, key: str) -> int:
         if self.count == 1:
             return 0
+        if self.by_cluster:  # A key at home has no colon as a rule, and so counts whole.
+            return replica_shard_of(key.partition(":")[0], self.count)
         if not self.by_namespace:
             return replica_shard_of(key, self.count)
         return shard_of_namespace(key.rpartition("/")[0], self.count)

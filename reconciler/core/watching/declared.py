@@ -47,6 +47,8 @@ class DeclaredWatches:
         self._operator_namespace = operator_namespace
         sets = (source.spec.clusters for source in self._sources if source.spec.clusters)
         self.members.declare(dict.fromkeys(sets), operator_namespace)
+        if self.members.states:  # Other controllers may need other members.
+            self.members.secrets_changed()
         for cluster in self.members.catalogs:
             self._bind_member(cluster)
         finish(self._subscribe_all())

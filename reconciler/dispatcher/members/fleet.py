@@ -150,7 +150,7 @@ class MemberFleet:
         if uid == self._home_uid:
             raise SetupError("It names the operator's own cluster. Use ctx.home, and delete it.")
         for other in self.members.values():
-            if other is not claimant and other.cluster and other.cluster.uid == uid:
+            if other is not claimant and other.uid == uid:
                 if _age(other) < _age(claimant):
                     raise SetupError(_double_of(other))
                 other.give_way(_double_of(claimant))

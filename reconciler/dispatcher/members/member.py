@@ -26,6 +26,7 @@ from reconciler.wire.members import MemberState
 HEARTBEAT_SECONDS = 15
 LONGEST_RETRY = 4
 LEAST_PAUSE = 0.2
+ELSEWHERE = "Another replica serves it."
 MAX_PROBLEM = 500  # A member chooses the words of its refusals.
 
 
@@ -49,6 +50,8 @@ class MemberKeeper:
         self.cluster: ConnectedCluster | None = None
         self.problem = "It is being connected."
         self.is_refused = False
+        self.uid = ""  # That of its cluster, also while another replica serves it.
+        self._identified: Access | None = None
         self._tools = tools
         self.is_changing = True  # Its Secret has yet to be tried as it is now.
         self._is_tried = False
@@ -64,12 +67,19 @@ class MemberKeeper:
             self.secret, self.sets, self.is_changing = secret, sets, True
             self._publish()
             self.check_soon()
+        elif self._is_needed() == self.is_elsewhere:
+            self.check_soon()
+
+    @property
+    def is_elsewhere(self) -> bool:
+        return self.problem == ELSEWHERE
 
     def check_soon(self) -> None:
         self._nudged.set()
 
     def give_way(self, why: str) -> None:
         self._disconnect()
+        self._identified = None
         self._refuse(why)
 
     def close(self) -> None:
@@ -86,14 +96,16 @@ class MemberKeeper:
             self._nudged.clear()
             tried = self.secret
             await self._read_secret()
-            await self._check()
+            await (self._check() if self._is_needed() else self._only_identify())
             self.is_changing = self.secret is not tried
             is_well = (
                 not self.problem and self.cluster and self.cluster.client.access == self._offered
             )
             if is_well:
                 backoff.reset()
-            is_hopeless = self._offered is None or self.is_refused
+            is_hopeless = (
+                self._offered is None or self.is_refused or self._identified == self._offered
+            )
             pause = (
                 HEARTBEAT_SECONDS
                 if is_well or (is_hopeless and not (self.cluster and self.problem))
@@ -114,8 +126,31 @@ class MemberKeeper:
             self._offered = None
             self._refuse(str(error))
 
+    def _is_needed(self) -> bool:
+        return self._tools.watching.engine.roster.is_needed(self.name, self.sets)
+
+    async def _only_identify(self) -> None:
+        """One request, or two Secrets of one cluster could be served by two replicas at once."""
+        if self.cluster:
+            self._identified, uid = self.cluster.client.access, self.uid
+            self._disconnect()
+            self.uid = uid
+        if (offered := self._offered) and offered != self._identified:
+            try:
+                async with AsyncClient(offered) as client:
+                    uid = await identity_of(client)
+                self._tools.claim(self, uid)
+                self.uid, self._identified, self.is_refused = uid, offered, False
+            except SetupError as error:
+                self._refuse(str(error))
+            except ApiError:
+                pass  # The replica that serves it tells of that.
+        if not self.is_refused:
+            self._set_problem(ELSEWHERE)
+
     async def _check(self) -> None:
         """New credentials are used only once they have worked."""
+        self._identified = None
         offered, failure = self._offered, ""
         if offered and not (self.cluster and self.cluster.client.access == offered):
             try:
@@ -168,7 +203,7 @@ class MemberKeeper:
                     raise ApiError(0, "NoAnswer", cluster.kinds.problem or "")
                 tools.claim(self, uid)
                 self._disconnect()
-                self.cluster, self.is_refused = cluster, False
+                self.cluster, self.uid, self.is_refused = cluster, uid, False
                 log.info("Cluster %s has joined, at %s.", self.name, access.server)
                 self.problem, self._is_tried = "", True
                 self._publish()
@@ -180,7 +215,7 @@ class MemberKeeper:
         self._tell_workers()
 
     def _disconnect(self) -> None:
-        cluster, self.cluster = self.cluster, None
+        cluster, self.cluster, self.uid = self.cluster, None, ""
         if cluster:
             cluster.close()
             self._tools.broadcast(wire.MemberChanged(self.name, "It has been replaced."))
@@ -202,13 +237,13 @@ class MemberKeeper:
 
     def _set_problem(self, problem: str) -> None:
         problem = problem[:MAX_PROBLEM]
-        has_flipped = bool(problem) != bool(self.problem) or not self._is_tried
+        has_flipped = bool(problem) != bool(self.problem) or self.is_elsewhere or not self._is_tried
         if problem == self.problem and self._is_tried:
             return
         self.problem, self._is_tried = problem, True
-        if has_flipped and problem:
+        if has_flipped and problem not in ("", ELSEWHERE):
             log.warning("Cluster %s is unreachable: %s", self.name, problem)
-        elif has_flipped and self.cluster:
+        elif has_flipped and self.cluster and not problem:
             log.info("Cluster %s is reachable again.", self.name)
             self.cluster.watches.restart_all()
             self.cluster.kinds.refresh_soon()

@@ -16,7 +16,11 @@ def checks(dispatcher: Dispatcher) -> list[Check]:
         _watches(dispatcher, overview),
     ]
     if fleet := dispatcher.fleet:  # No member can make the operator unready.
-        down = [f"{one.name}: {one.problem}" for one in fleet.members.values() if one.problem]
+        down = [
+            f"{one.name}: {one.problem}"
+            for one in fleet.members.values()
+            if one.problem and not one.is_elsewhere
+        ]
         others = f" (and {count(len(down) - 1, 'other')})" if down[1:] else ""
         found.append(
             Check("members", "degraded", down[0] + others) if down else Check("members", "ok")

@@ -64,7 +64,7 @@ def collect(dispatcher: Dispatcher, dropped_logs: int) -> Iterator[Metric]:
     series = [*_process(report, dropped_logs, deepcopy(dispatcher.lateness.histogram))]
     series += [*_workers(report), *_requests(report.server or "", dispatcher.inbox.requests)]
     series += _webhooks(dispatcher)
-    for member in report.members:
+    for member in (one for one in report.members if one.state != "elsewhere"):
         row = ("reconciler_member_reachable", member.state == "reachable", "1 while it answers.")
         series.append(({"cluster": member.name}, [row]))
     for controller, shown in zip(controllers, report.controllers, strict=True):

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from typing import Any
 
 from reconciler.control import reports
 from reconciler.core.reporting.snapshots import ControllerSnapshot
@@ -111,17 +112,14 @@ def _members(dispatcher: Dispatcher) -> Iterator[reports.MemberStatus]:
         cluster = member.cluster
         informers = list(cluster.watches.informers.values()) if cluster else []
         troubles = (f"{one.scope}: {one.health.problem}" for one in informers if one.health.problem)
+        state: Any = "unreachable" if member.problem else "reachable"
         yield reports.MemberStatus(
             name=name,
-            state="refused"
-            if member.is_refused
-            else "unreachable"
-            if member.problem
-            else "reachable",
+            state="refused" if member.is_refused else "elsewhere" if member.is_elsewhere else state,
             server=cluster.client.access.server if cluster else None,
             watches=len(informers),
             objects=sum(one.cached.objects for one in informers),
-            problem=member.problem or next(troubles, None),
+            problem=None if member.is_elsewhere else member.problem or next(troubles, None),
         )
 
 

@@ -22,6 +22,7 @@ from reconciler.dispatcher.tasks import Tasks
 from reconciler.errors import ApiError, Conflict, NotFound, SetupError
 from reconciler.kube.async_client import AsyncClient
 from reconciler.kube.leases import (
+    BY_CLUSTER,
     BY_NAMESPACE,
     Lease,
     Leases,
@@ -55,7 +56,7 @@ class Election:
         self._operator = operator
         self._runner = runner
         self._tasks = tasks
-        self._count = recorded_count(settings.shards, settings.by_namespace)
+        self._count = recorded_count(settings.shards, settings.by_namespace, settings.by_cluster)
         self._leases = Leases(
             client=client,
             namespace=self.namespace,
@@ -295,6 +296,8 @@ class Election:
 
 
 def _flag(shards: int) -> str:
+    if shards > BY_CLUSTER:
+        return f"--replica-shards {shards - BY_CLUSTER} --shard-by cluster"
     if shards > BY_NAMESPACE:
         return f"--replica-shards {shards - BY_NAMESPACE} --shard-by namespace"
     return "--leader-elect" if shards == 1 else f"--replica-shards {shards}"
