@@ -80,7 +80,7 @@ class BaseContext(Generic[N]):
     def _member(self, type_: type[M], state: MemberState) -> M:
         member = type_.__new__(type_)
         known = {"name": state.name, "labels": dict(state.labels), "reachable": not state.problem}
-        vars(member).update(vars(self), _session=self._session.in_cluster(state.name), **known)
+        vars(member).update(vars(self), _session=self._session.as_member(state.name), **known)
         return member
 
     def _drive_write(self, operation: Steps[Any]) -> Any:

@@ -121,4 +121,4 @@ class Roster:
 
 
 def _as_handlers_see(state: MemberState) -> object:
-    return state.labels, state.sets, not state.problem, state.is_refused
+    return state.labels, state.sets, not state.problem, state.is_hidden

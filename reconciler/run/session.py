@@ -41,6 +41,7 @@ class Session:
     own_may_be_old = False  # The handler was given a state that need not be the latest.
     optional_kinds: Collection[str] = ()  # As the controller has spelled them.
     cluster = ""  # The member in which it reads and writes. Empty at home.
+    is_members = False  # It is that of a `Member`, and not of the key's own context.
     own_cluster = ""  # The member that holds the handler's object.
     roll: Roll | None = None  # The members, which stay the same for the whole run.
     # Records on the handler's object that it is about to have a remote child in that namespace.
@@ -74,8 +75,9 @@ class Session:
 
     def in_cluster(self, name: str) -> "Session":
         """The same run, with all its state, but reading and writing in that cluster."""
-        if name == self.cluster:
-            return self
+        return self if name == self.cluster else self.as_member(name)
+
+    def as_member(self, name: str) -> "Session":
         view: Session = object.__new__(_view_type(cast(type, type(self))))
         view.__dict__, view.cluster = self.__dict__, name
         return view
@@ -263,8 +265,5 @@ class Session:
 @cache
 def _view_type(base: type) -> type[Session]:
     """Its `cluster` is a slot, and so the one attribute that is not in the shared dict."""
-    return (
-        base
-        if "__slots__" in vars(base)
-        else type(base.__name__, (base,), {"__slots__": ("cluster",)})
-    )
+    members = {"__slots__": ("cluster",), "is_members": True}
+    return base if "__slots__" in vars(base) else type(base.__name__, (base,), members)

@@ -12,7 +12,7 @@ class MemberState(msgspec.Struct, frozen=True, array_like=True):
     labels: dict[str, str]
     sets: tuple[ClusterSet, ...]
     problem: str  # Empty while it is reachable.
-    is_refused: bool = False  # Its Secret has never given a cluster of its own.
+    is_hidden: bool = False  # From handlers: its Secret is refused, or is new and untried.
 
 
 class Roll(msgspec.Struct, array_like=True):

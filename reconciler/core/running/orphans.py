@@ -1,12 +1,14 @@
-"""Remote children whose owner is gone. They are told of, and never swept.
+"""Remote children that nobody looks after. They are told of, and never swept.
 
-The owner may only seem gone, as it does to a second installation or after a restore from a backup.
+An owner may only seem gone, as it does to a second installation or after a restore from a backup.
 """
 
 from reconciler.core.controllers.base import Controller
 from reconciler.core.pacing.jobs import Job, Pace
 from reconciler.objects.marks import OWNER_CLUSTER
+from reconciler.objects.resource import split_key
 from reconciler.routes import ToOwner
+from reconciler.wire import Wrote
 
 
 def report_orphans(controller: Controller, home: str) -> Job[None]:
@@ -30,3 +32,15 @@ def report_orphans(controller: Controller, home: str) -> Job[None]:
                     )
             if pace.is_due_after(child, 4):
                 yield
+
+
+def report_if_unwatched(controller: Controller, created: Wrote) -> None:
+    resource, namespace = created.resource, split_key(created.entry.key)[0]
+    is_remote = "namespace" in (created.entry.controller() or {})
+    if is_remote and not controller.owned_stores(resource, namespace):
+        controller.warn_once(
+            f"unwatched {resource.id} {namespace}",
+            f"Controller {controller.name} has children among {resource.id} in {namespace}, where "
+            "its owns= does not watch, so their drift wakes nothing. Add that namespace to "
+            "--namespace, and their clusters to owns=.",
+        )

@@ -9,6 +9,7 @@ from reconciler.core.controllers.parts import Parts
 from reconciler.core.controllers.wiring import Wiring
 from reconciler.core.pacing.jobs import STEP
 from reconciler.core.running import shared_children
+from reconciler.core.running.orphans import report_if_unwatched
 from reconciler.core.running.reading import Reading
 from reconciler.core.scheduling.blame import Death
 from reconciler.core.scheduling.queue import Item
@@ -187,6 +188,8 @@ class Runs:
     def _wrote(self, run: Running, report: Wrote) -> None:
         if report.is_own_change:
             self._claim(run, report)
+        if run.controller.spec.children_finalizer and report.base == 0:
+            report_if_unwatched(run.controller, report)
         if not report.gone and (run.controller, run.item.key) in self._tracker.by_key:
             run.written[report.resource.id, report.entry.key] = report.entry
         if behind := self._overlay.wrote(run.writer, report):

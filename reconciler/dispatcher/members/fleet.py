@@ -43,6 +43,7 @@ class MemberFleet:
         )
         self._watched: dict[int, str] = {}  # The member of each watch.
         self._refusals = LogOnce()
+        self._has_listed = False
         tasks.start(self._identify_home())
 
     def follow_secrets(self) -> None:
@@ -59,7 +60,9 @@ class MemberFleet:
             if known and known.secret.key == key:
                 known.edited(secret, sets)
             elif not known and len(self.members) < MOST_MEMBERS:
-                self.members[name] = MemberKeeper(secret, sets, self._tools)
+                self.members[name] = MemberKeeper(
+                    secret, sets, self._tools, is_late=self._has_listed
+                )
             elif self._refusals.is_due(secret.uid):
                 why = (
                     f"{known.secret.key} has its name. Rename one."
@@ -68,6 +71,7 @@ class MemberFleet:
                 )
                 log.warning("The Secret %s is refused. %s", key, why)
                 self._warn_on(secret, why)
+        self._has_listed = True
         self._roster.is_complete(clock.now())
 
     def takes(self, instruction: StartWatch | StopWatch | Merged) -> bool:

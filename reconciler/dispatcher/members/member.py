@@ -44,7 +44,11 @@ class FleetTools:
 
 
 class MemberKeeper:
-    def __init__(self, secret: Entry, sets: tuple[ClusterSet, ...], tools: FleetTools) -> None:
+    def __init__(
+        self, secret: Entry, sets: tuple[ClusterSet, ...], tools: FleetTools, *, is_late: bool
+    ) -> None:
+        """`is_late` if the operator has been running without it."""
+        self._is_late = is_late
         self.name = split_key(secret.key)[1]
         self.secret, self.sets = secret, sets
         self.cluster: ConnectedCluster | None = None
@@ -95,8 +99,12 @@ class MemberKeeper:
         while True:
             self._nudged.clear()
             tried = self.secret
-            await self._read_secret()
-            await (self._check() if self._is_needed() else self._only_identify())
+            try:
+                await self._read_secret()
+                await (self._check() if self._is_needed() else self._only_identify())
+            except Exception as error:  # Neither a Secret nor a member may end the operator.
+                self._offered = None
+                self._refuse(f"It cannot be used ({type(error).__name__}). Make it anew.")
             self.is_changing = self.secret is not tried
             is_well = (
                 not self.problem and self.cluster and self.cluster.client.access == self._offered
@@ -255,7 +263,7 @@ class MemberKeeper:
         self._tools.watching.step()
 
     def _publish(self) -> None:
-        state = MemberState(
-            self.name, self.secret.labels(), self.sets, self.problem, self.is_refused
-        )
+        # No run should fail on a newcomer that has not even been tried.
+        is_hidden = self.is_refused or (self._is_late and not self._is_tried)
+        state = MemberState(self.name, self.secret.labels(), self.sets, self.problem, is_hidden)
         self._tools.watching.engine.roster.update(state, clock.now(), is_tried=self._is_tried)

@@ -109,7 +109,8 @@ def _document(content: bytes) -> Object:
 
 def _check_is_plain(content: bytes) -> None:
     depth = 0
-    with contextlib.suppress(yaml.YAMLError):  # The reader has better words for that.
+    # The reader has better words for these.
+    with contextlib.suppress(yaml.YAMLError, ValueError, OverflowError):
         for event in yaml.parse(content, yaml.SafeLoader):
             depth += isinstance(event, yaml.CollectionStartEvent)
             depth -= isinstance(event, yaml.CollectionEndEvent)

@@ -30,7 +30,7 @@ def select(session: Session, clusters: ClusterSet, labels: object) -> Steps[list
             f"Nothing declares the clusters {clusters.name}. Pass them as clusters= to a Watch in "
             "owns= or reads=."
         )
-    usable = (one for one in roll.members.values() if not one.is_refused)
+    usable = (one for one in roll.members.values() if not one.is_hidden)
     chosen = (one for one in usable if clusters in one.sets or not is_real)
     # A member that refuses a write ends the handler's loop. On the retry, the others come first.
     failed_at = session.host.member_failures if session.attempt > 1 else {}

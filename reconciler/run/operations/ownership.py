@@ -131,11 +131,22 @@ def check_takeover(
             f"{session.key} is being deleted, so it takes nothing over. To write what its "
             "deletion has orphaned, pass owned=False"
         )
+    elif (
+        adopt
+        and controller
+        and (_is_remote(session, resource, current) or "namespace" in controller)
+    ):
+        cure = "It cannot be adopted until that owner has let it go"  # The server could not tell.
     elif adopt:
         return
     else:
         cure = "Choose another name, delete it, or pass adopt=True to take it over"
     raise not_owned(session, resource, current, cure)
+
+
+def _is_remote(session: Session, resource: ResourceType, child: Entry) -> bool:
+    namespace = split_key(session.key)[0]
+    return resource.cluster != session.own_cluster or namespace not in ("", split_key(child.key)[0])
 
 
 def not_owned(session: Session, resource: ResourceType, current: Entry, cure: str) -> Conflict:

@@ -56,10 +56,10 @@ def prune(
             "This controller owns no kind. Add owns=[...], or name the kinds to prune."
         )
     places = reading.remote_places(session) if session.note_place else []
-    if session.cluster != session.own_cluster:
-        places, searches = [one for one in places if one.cluster == session.cluster], []
-    else:
-        searches = yield from _searches(session, kinds, selector_text(labels))
+    if session.is_members:
+        places = [one for one in places if (one.cluster or session.own_cluster) == session.cluster]
+    is_near = session.cluster == session.own_cluster
+    searches = (yield from _searches(session, kinds, selector_text(labels))) if is_near else []
     keep = _listed(keep)
     kept = yield from _keys_of(session, keep)
     session.wanted.has_pruned = True

@@ -89,9 +89,9 @@ def children(session: Session, kind: Kind) -> Steps[list[Any]]:
     is_near = session.cluster == session.own_cluster
     entries = (yield from list_entries(session, question)) if is_near else []
     if session.note_place:
-        here = "" if is_near else session.cluster, resource.name
-        for place in (one for one in remote_places(session) if one[:2] == here):
-            entries = entries + (yield from remote_children(session, resource, place.namespace))
+        for cluster, name, namespace in remote_places(session):
+            if (cluster or session.own_cluster, name) == (session.cluster, resource.name):
+                entries = entries + (yield from remote_children(session, resource, namespace))
     return _decoded_list(session, kind, question, entries)
 
 

@@ -1,6 +1,6 @@
 """Deleting an owner's remote children before it goes, as no garbage collector would."""
 
-from reconciler.errors import ApiError, NotFound, Waiting
+from reconciler.errors import ApiError, NotFound, Temporary, Waiting
 from reconciler.objects.entry import Entry
 from reconciler.objects.marks import MADE_BY, REMOTE_CHILDREN
 from reconciler.objects.remote_children import ChildPlace, record_of
@@ -33,7 +33,11 @@ def delete_remote_children(session: Session) -> Steps[None]:
             has_left = place.cluster and place.cluster not in members
             left = [] if has_left else (yield from _clear(session, place))
         except ApiError as error:
-            failure = error
+            cure = "delete that cluster's Secret" if place.cluster else "use `reconciler release`"
+            where = place.cluster or f"namespace {place.namespace}"
+            failure = Temporary(
+                f"Its children in {where} cannot be deleted: {error}. To leave them, {cure}."
+            )
             continue
         lingering += left
         cleared += [] if left else [place]

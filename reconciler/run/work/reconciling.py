@@ -74,11 +74,14 @@ class Reconciling(Handling[work.Reconcile]):
         return super().conclude(results, error)
 
     def _conclude_deletion(self, results: list[Any]) -> Steps[wire.Done]:
-        """After `finalize=`, which may need the children."""
-        failure = None
+        """`finalize=` may need the children, so it is over for good before the first one goes."""
+        session, finalizer, failure = self.session, self.declaration.spec.finalizer, None
         try:
-            if not self.session.may_be_cut_short():
-                yield from delete_remote_children(self.session)
+            if not session.may_be_cut_short():
+                if finalizer:
+                    yield from flush(session)
+                    yield from finalizers.remove(session, finalizer)
+                yield from delete_remote_children(session)
         except GeneratorExit:
             raise
         except BaseException as error:

@@ -101,7 +101,7 @@ class FakeDispatcher:
                 else work.Delivery(entry, old, "MODIFIED", False)
             )
         is_released = entry is None or (
-            entry.deleting and spec.finalizer and spec.finalizer not in entry.finalizers()
+            entry.deleting and spec.finalizer and not set(spec.finalizers) & set(entry.finalizers())
         )
         if is_released and spec.name not in self._attempts:
             raise ValueError(

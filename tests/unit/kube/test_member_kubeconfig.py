@@ -62,6 +62,7 @@ def test_it_is_read_as_editors_save_it_under_either_key(key, encoding):
         (text_of() + "a: &a [1]\nb: *a\n", "aliases"),
         (text_of() + "a: " + "[" * 5000, "nested"),
         (base64.b64encode(text_of().encode()).decode(), "base64 twice"),
+        ('a: "\\UFFFFFFFF"', "Its kubeconfig"),
         (f"token: {TOKEN}", "lacks the context"),
     ],
     ids=lambda value: value if len(value) < 20 else "",

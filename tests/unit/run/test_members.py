@@ -3,7 +3,7 @@
 import pytest
 from support.objects import config_map, widget
 
-from reconciler import Clusters, Operator, Unreachable, Waiting, Watch
+from reconciler import Clusters, Conflict, Operator, Unreachable, Waiting, Watch
 from reconciler.testing import FakeContext
 
 FLEET = Clusters("fleet", labels="fleet=true")
@@ -70,3 +70,51 @@ def test_an_undeclared_remote_child_is_refused_with_the_cure():
 
     with pytest.raises(ValueError, match=r"Watch\('configmaps', clusters=...\) in the owns="):
         FakeContext(widget("w", {}), members={"east": {}}).run(other, careless)
+
+
+def test_the_prune_of_home_as_a_member_leaves_the_other_clusters_alone():
+    other = Operator("other")
+
+    @other.reconcile(
+        "widgets.example.com", owns=["configmaps", Watch("configmaps", clusters=FLEET)]
+    )
+    def each(obj, ctx):
+        for cluster in (ctx.home, *ctx.clusters(FLEET)):
+            cluster.apply(config_map("copy", {}))
+            assert cluster.prune() == []
+
+    ctx = FakeContext(widget("w", {}), members={"east": {}})
+    for _ in range(2):
+        ctx.run(other, each)
+    assert holders(ctx) == ["east"]
+
+
+def test_finalize_is_over_before_the_first_child_goes():
+    other, seen = Operator("other"), []
+
+    def look(obj, ctx):
+        seen.append(holders(ctx))
+
+    other.reconcile(
+        "widgets.example.com", owns=[Watch("configmaps", clusters=FLEET)], finalize=look
+    )(spread)
+    ctx = FakeContext(widget("w", {}), members={"east": {}, "west": {}})
+    ctx.run(other, spread)
+    ctx.set_reachable("east", False)
+    ctx.delete(ctx.object)
+    with pytest.raises(Waiting):
+        ctx.run(other, spread)
+    ctx.set_reachable("east", True)
+    ctx.run(other, spread)
+    assert (seen, holders(ctx), ctx.list("widgets.example.com")) == ([["west"]], [], [])
+
+
+def test_a_remote_object_that_has_a_controller_is_not_adopted():
+    ctx = FakeContext(widget("w", {}), members={"east": {}})
+    [east], owner = (
+        ctx.clusters(FLEET),
+        {"apiVersion": "v1", "kind": "Pod", "name": "a", "uid": "1"},
+    )
+    east.create(config_map("held", {}, ownerReferences=[owner | {"controller": True}]), owned=False)
+    with pytest.raises(Conflict, match="cannot be adopted"):
+        east.apply(config_map("held", {"a": "1"}), adopt=True)
