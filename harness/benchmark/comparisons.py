@@ -134,15 +134,19 @@ def latency(bench: Bench, contender: Contender) -> Readings:
         subject.wait_for_revision(1)
         first_run = min(subject.board.starts) - subject.launched
         subject.wait_until_quiet()
-        waits = []
-        for _ in range(bench.scaled(200)):
-            revision, sent = next(bench.revisions), time.monotonic()
-            samples.edit(kube, 0, revision)
-            time.sleep(0.02)
-            subject.wait_for_revision(revision, objects=1)
-            waits.append(subject.board.starts[0] - sent)
-        median = 1e3 * statistics.median(waits)
+        median = median_latency(bench, kube, subject)
         return {LATENCY: median, START: first_run, FOOTPRINT: subject.mebibytes()}
+
+
+def median_latency(bench: Bench, kube: Client, subject: Subject) -> float:
+    waits = []
+    for _ in range(bench.scaled(200)):
+        revision, sent = next(bench.revisions), time.monotonic()
+        samples.edit(kube, 0, revision)
+        time.sleep(0.02)
+        subject.wait_for_revision(revision, objects=1)
+        waits.append(subject.board.starts[0] - sent)
+    return 1e3 * statistics.median(waits)
 
 
 WORKLOADS: dict[str, Callable[[Bench, Contender], Readings]] = {

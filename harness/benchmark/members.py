@@ -1,17 +1,12 @@
 """What each member cluster costs, and what silent ones cost the keys at home."""
 
-import statistics
-import time
 from collections.abc import Callable
 
-from harness.benchmark import samples
 from harness.benchmark.bench import Bench, Figure, Readings
-from harness.benchmark.comparisons import start
+from harness.benchmark.comparisons import median_latency, start
 from harness.benchmark.contenders import OURS, Contender
 from harness.benchmark.member_replay import replayed_members
 from harness.benchmark.resting import SHARE, share_of_a_core
-from harness.benchmark.subject import Subject
-from reconciler.local.client import Client
 
 
 def members(bench: Bench, contender: Contender) -> Readings:
@@ -44,26 +39,15 @@ def members(bench: Bench, contender: Contender) -> Readings:
             readings[Figure(f"Idle CPU for each of {title} members", SHARE)] = (
                 cpu - first_cpu
             ) / further
-        readings[Figure("An edit at home beside 100 members", "ms")] = _latency(
+        readings[Figure("An edit at home beside 100 members", "ms")] = median_latency(
             bench, kube, subject
         )
         server.silent = set(names[::2])
         subject.wait(lambda: subject.log.read_text().count("is unreachable") >= len(server.silent))
-        readings[Figure("An edit at home while 50 of them are silent", "ms")] = _latency(
+        readings[Figure("An edit at home while 50 of them are silent", "ms")] = median_latency(
             bench, kube, subject
         )
     return readings
-
-
-def _latency(bench: Bench, kube: Client, subject: Subject) -> float:
-    waits = []
-    for _ in range(bench.scaled(200)):
-        revision, sent = next(bench.revisions), time.monotonic()
-        samples.edit(kube, 0, revision)
-        time.sleep(0.02)
-        subject.wait_for_revision(revision, objects=1)
-        waits.append(subject.board.starts[0] - sent)
-    return 1e3 * statistics.median(waits)
 
 
 WORKLOADS: dict[str, Callable[[Bench, Contender], Readings]] = {"members": members}

@@ -12,7 +12,6 @@ import msgspec
 from reconciler.declared import OperatorSpec
 from reconciler.kube.access import Access
 from reconciler.objects.entry import Entry
-from reconciler.objects.filters import On, fingerprint
 from reconciler.objects.packing import Packed
 from reconciler.objects.resource import ResourceType
 from reconciler.wire.members import Roll
@@ -21,6 +20,20 @@ from reconciler.wire.process import Boot as Boot
 from reconciler.wire.process import LogRecord as LogRecord
 from reconciler.wire.process import address_from as address_from
 from reconciler.wire.process import address_to as address_to
+from reconciler.wire.reads import Get as Get
+from reconciler.wire.reads import List as List
+from reconciler.wire.reads import Read as Read
+from reconciler.wire.reports import Fought as Fought
+from reconciler.wire.reports import Missed as Missed
+from reconciler.wire.reports import Report as Report
+from reconciler.wire.reports import Saw as Saw
+from reconciler.wire.reports import Track as Track
+from reconciler.wire.reports import TrackList as TrackList
+from reconciler.wire.reports import Unchanged as Unchanged
+from reconciler.wire.reports import UnknownWrite as UnknownWrite
+from reconciler.wire.reports import Within as Within
+from reconciler.wire.reports import WriteEnded as WriteEnded
+from reconciler.wire.reports import Wrote as Wrote
 from reconciler.wire.work import EventType as EventType
 from reconciler.wire.work import ObjectWork, Work
 
@@ -34,28 +47,6 @@ Outcome = Literal[
 
 class _Message(msgspec.Struct, array_like=True, tag=True, gc=False):
     pass
-
-
-# A worker's reads. They also travel the other way, beside the answers that are sent ahead.
-
-
-class _Read(msgspec.Struct, array_like=True, tag=True, gc=False, frozen=True):
-    resource: ResourceType
-
-
-class Get(_Read, frozen=True):
-    key: str
-
-
-class List(_Read, frozen=True):
-    namespace: str | None = None  # None is every watched namespace.
-    labels: str = ""
-    where: tuple[tuple[str, bytes], ...] = ()  # Paths, each with a value in canonical JSON.
-    owner: str = ""  # The UID of the controlling owner.
-    live: bool = False
-
-
-Read = Get | List
 
 
 # From the dispatcher to a worker.
@@ -244,103 +235,6 @@ class Ask(_Message):
     id: int
     run: int
     question: Question
-
-
-class Wrote(_Message):
-    run: int
-    resource: ResourceType
-    entry: Entry
-    # Set when the server confirmed that this write alone made the entry's version: to the
-    # version before it, or to 0 for a new object.
-    base: int | None = None
-    gone: bool = False
-
-    @property
-    def is_own_change(self) -> bool:
-        return self.base not in (None, self.entry.version) and not self.gone
-
-
-class Saw(_Message):
-    """A live read, which the cache must reach before it answers this key again."""
-
-    run: int
-    resource: ResourceType
-    version: int
-    list_version: int | None = None
-
-
-class Missed(_Message):
-    """A live read that found no such object, and so no version to wait for."""
-
-    run: int
-    resource: ResourceType
-    key: str
-
-
-class UnknownWrite(_Message):
-    """A write whose result is not known."""
-
-    run: int
-    resource: ResourceType
-
-
-class Unchanged(_Message):
-    """An apply that was not sent, since `managedFields` show that it leaves this state alone."""
-
-    run: int
-    resource: ResourceType
-    key: str
-    version: int
-    digest: int
-
-
-class Within(msgspec.Struct, array_like=True, frozen=True):
-    """A declared watch that shows all that is to be tracked, so that no wider one is needed."""
-
-    is_pinned: bool = False  # It is of one namespace only.
-    labels: str = ""
-    fields: str = ""
-
-
-class Track(_Message):
-    run: int
-    resource: ResourceType
-    entry: Entry  # Without its content, which would be a copy for each key that tracks it.
-    on: On
-    fingerprint: bytes = b""
-    within: Within = Within()
-
-    @classmethod
-    def of(cls, run: int, resource: ResourceType, entry: Entry, on: On) -> "Track":
-        return cls(run, resource, entry.identity_only(), on, fingerprint(on, entry))
-
-
-class TrackList(_Message):
-    """Wake the key when the answer to this question is no longer what the run saw."""
-
-    run: int
-    question: Read
-    versions: dict[str, int]  # By key. They take in the run's own changes.
-    as_of: int = 0  # The version of a live list, which may be ahead of every cache.
-    within: Within = Within()
-
-
-class WriteEnded(_Message):
-    run: int
-
-
-class Fought(_Message):
-    """The run has again written a field that someone else keeps changing back."""
-
-    run: int
-    resource: ResourceType
-    key: str
-    field: str
-    manager: str
-    seconds: float  # For how long the key should rest.
-
-
-Report = Wrote | Saw | Missed | UnknownWrite | Unchanged | Track | TrackList | WriteEnded | Fought
 
 
 class Done(_Message):

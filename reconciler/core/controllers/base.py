@@ -27,7 +27,7 @@ from reconciler.log_once import LogOnce
 from reconciler.objects.entry import Entry
 from reconciler.objects.filters import group_of
 from reconciler.objects.resource import ResourceType, cluster_prefix, split_cluster, split_key
-from reconciler.routes import KeySet, ToFinalize, ToOwner, ToSearched
+from reconciler.routes import KeySet, ToFinalize, ToSearched
 from reconciler.text import span
 from reconciler.wire import Done, Read, Run, Track, TrackList
 from reconciler.wire.work import Work
@@ -378,22 +378,6 @@ class Controller(Watcher, ABC):
         if not resource or resource.namespaced == bool(split_key(key)[0]):
             return None
         return "namespace/name" if resource.namespaced else "a name without a namespace"
-
-    def owning(self, resource: ResourceType) -> list[Source]:
-        """The sources that `owns` declares for this kind."""
-        owned = (one for one in self.sources.values() if isinstance(one.route, ToOwner))
-        return [one for one in owned if resource.id in one.resources]
-
-    def owned_kinds(self) -> set[str]:
-        owned = (one for one in self.sources.values() if isinstance(one.route, ToOwner))
-        return {kind for one in owned for kind in one.resources}
-
-    def owned_stores(self, resource: ResourceType, namespace: str) -> list[Store]:
-        found = (source.store_in(resource.cluster, namespace) for source in self.owning(resource))
-        return list(dict.fromkeys(filter(None, found)))
-
-    def is_woken_by(self, store: Store) -> bool:
-        return any(it.wakes and it.stores.get(store.place) is store for it in self.sources.values())
 
     def describe_run(self, run: Running, now: float, is_stopping: bool) -> str:
         """For `explain`. `is_stopping` if the operator is."""

@@ -7,6 +7,7 @@ from reconciler.core.pacing.jobs import Job
 from reconciler.core.watching.sources import Source
 from reconciler.declared import WatchSpec
 from reconciler.objects.resource import ResourceType
+from reconciler.routes import ToOwner
 
 
 class Watcher:
@@ -39,3 +40,19 @@ class Watcher:
     def stopped_watching(self, source: Source, store: Store) -> Job[None]:
         """A namespace has left. That deletes nothing, so by default nothing runs."""
         yield
+
+    def owning(self, resource: ResourceType) -> list[Source]:
+        """The sources that `owns` declares for this kind."""
+        owned = (one for one in self.sources.values() if isinstance(one.route, ToOwner))
+        return [one for one in owned if resource.id in one.resources]
+
+    def owned_kinds(self) -> set[str]:
+        owned = (one for one in self.sources.values() if isinstance(one.route, ToOwner))
+        return {kind for one in owned for kind in one.resources}
+
+    def owned_stores(self, resource: ResourceType, namespace: str) -> list[Store]:
+        found = (source.store_in(resource.cluster, namespace) for source in self.owning(resource))
+        return list(dict.fromkeys(filter(None, found)))
+
+    def is_woken_by(self, store: Store) -> bool:
+        return any(it.wakes and it.stores.get(store.place) is store for it in self.sources.values())
