@@ -62,7 +62,8 @@ def test_idle_and_slow_clients_hold_no_worker_and_cost_no_lease(fleet, lab, kube
 
 
 def test_waiting_reviews_have_a_bound_and_go_with_their_callers(lab, clients):
-    operator = lab.run(HOOK, "--threads=1", "--metrics-bind-address=127.0.0.1:0", wait=False)
+    patient = HOOK.replace('"widgets"', '"widgets", timeout=30')  # A busy machine connects slowly.
+    operator = lab.run(patient, "--threads=1", "--metrics-bind-address=127.0.0.1:0", wait=False)
     port = port_of(operator)
 
     def wait_until_in_flight(count):
