@@ -8,11 +8,11 @@ from reconciler.objects.resource import ResourceType
 from reconciler.wire.reads import Read
 
 
-class _Message(msgspec.Struct, array_like=True, tag=True, gc=False):
+class _Report(msgspec.Struct, array_like=True, tag=True, gc=False):
     pass
 
 
-class Wrote(_Message):
+class Wrote(_Report):
     run: int
     resource: ResourceType
     entry: Entry
@@ -26,7 +26,7 @@ class Wrote(_Message):
         return self.base not in (None, self.entry.version) and not self.gone
 
 
-class Saw(_Message):
+class Saw(_Report):
     """A live read, which the cache must reach before it answers this key again."""
 
     run: int
@@ -35,7 +35,7 @@ class Saw(_Message):
     list_version: int | None = None
 
 
-class Missed(_Message):
+class Missed(_Report):
     """A live read that found no such object, and so no version to wait for."""
 
     run: int
@@ -43,14 +43,14 @@ class Missed(_Message):
     key: str
 
 
-class UnknownWrite(_Message):
+class UnknownWrite(_Report):
     """A write whose result is not known."""
 
     run: int
     resource: ResourceType
 
 
-class Unchanged(_Message):
+class Unchanged(_Report):
     """An apply that was not sent, since `managedFields` show that it leaves this state alone."""
 
     run: int
@@ -68,7 +68,7 @@ class Within(msgspec.Struct, array_like=True, frozen=True):
     fields: str = ""
 
 
-class Track(_Message):
+class Track(_Report):
     run: int
     resource: ResourceType
     entry: Entry  # Without its content, which would be a copy for each key that tracks it.
@@ -81,7 +81,7 @@ class Track(_Message):
         return cls(run, resource, entry.identity_only(), on, fingerprint(on, entry))
 
 
-class TrackList(_Message):
+class TrackList(_Report):
     """Wake the key when the answer to this question is no longer what the run saw."""
 
     run: int
@@ -91,11 +91,11 @@ class TrackList(_Message):
     within: Within = Within()
 
 
-class WriteEnded(_Message):
+class WriteEnded(_Report):
     run: int
 
 
-class Fought(_Message):
+class Fought(_Report):
     """The run has again written a field that someone else keeps changing back."""
 
     run: int
