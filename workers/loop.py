@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from reconciler import wire
 from reconciler.api.async_context import AsyncContext
+from reconciler.api.awaiting import call_handler
 from reconciler.kube.access import Access
 from reconciler.kube.async_client import AsyncClient
 from reconciler.kube.http import Request, Response
@@ -127,7 +128,7 @@ class LoopRunner:
             for function, argument in await self._drive(
                 session, execution.prepare(self._run_later)
             ):
-                results.append(await function(argument, context))
+                results.append(await call_handler(function, argument, context))
         except BaseException as error:
             failure = error
         exit_if_forked(failure)

@@ -6,6 +6,7 @@ import builtins
 from collections.abc import Awaitable, Generator, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
 
+from reconciler.api.awaiting import counting_calls
 from reconciler.api.context import ApplyOptions, BaseContext, Driver, ListOptions, SameKind
 from reconciler.api.watch import Clusters, set_of
 from reconciler.kube.patches import Patch
@@ -42,6 +43,7 @@ class _AlreadyDone:
         yield from ()
 
 
+@counting_calls
 class AsyncContext(BaseContext[Awaitable[None]]):
     """What an `async def` handler gets. See `Context` for the meaning of each call."""
 
@@ -51,6 +53,8 @@ class AsyncContext(BaseContext[Awaitable[None]]):
         super().__init__(session, drive)
         self._stopping = stopping
         session.is_stopping = stopping.is_set
+        if session.has_end and session.unstarted is None:
+            session.unstarted = {}
 
     @property
     def stopping(self) -> asyncio.Event:

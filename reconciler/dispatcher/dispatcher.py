@@ -122,7 +122,7 @@ class Dispatcher:
 
     async def start(self) -> None:
         self.tasks.start(self._tick())
-        self.tasks.start(self.lateness.measure(lambda: self._is_resting and not self.replica))
+        self.tasks.start(self.lateness.measure(self._is_idle))
         self.tasks.start(keep_folder(self._directory))
         self.tasks.start(report_shortages(self._directory))
         self.tasks.start(return_freed_memory())
@@ -214,6 +214,7 @@ class Dispatcher:
         self._channel.flush()
         if self._is_resting:
             self._acted.set()
+            self.lateness.end_rest()
         next_at = self.engine.next_step_at()
         if next_at > now:
             self._timer.no_later_than(next_at, now)
@@ -289,6 +290,9 @@ class Dispatcher:
         )
         self._connection.set_result(cluster)
         return cluster
+
+    def _is_idle(self) -> bool:
+        return self._is_resting and not (self.replica or self._acted.is_set())
 
     async def _tick(self) -> None:
         while True:

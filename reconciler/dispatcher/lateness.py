@@ -1,6 +1,7 @@
 """How late the event loop wakes up. While it is late, nothing is renewed, answered or watched."""
 
 import asyncio
+import math
 from collections import deque
 from collections.abc import Callable
 
@@ -20,18 +21,31 @@ class Lateness:
         self.histogram = Histogram()
         self._due: float | None = None
         self._recent: deque[tuple[float, float]] = deque(maxlen=256)  # When due, and when woken.
+        self._is_resting = False
+        self._alarm = asyncio.Event()
         self._warnings = ThrottledWarnings()
 
     async def measure(self, is_resting: Callable[[], bool]) -> None:
         """It waits for nothing else, so that no delay can fall between two of its sleeps."""
         while True:
-            await self.sleep(RESTING_SECONDS if is_resting() else CHECK_SECONDS)
+            self._is_resting = is_resting()
+            await self._sleep(RESTING_SECONDS if self._is_resting else CHECK_SECONDS)
 
-    async def sleep(self, seconds: float) -> None:
+    def end_rest(self) -> None:
+        """Work has begun. A delay that fitted into the rest of the long sleep would go unseen."""
+        if self._is_resting:
+            self._is_resting, self._due = False, min(self._due or math.inf, clock.now())
+            self._alarm.set()
+
+    async def _sleep(self, seconds: float) -> None:
         """Sleep, and note by how much that overran."""
-        due = self._due = clock.now() + seconds
-        await asyncio.sleep(seconds)
-        self._due, late = None, max(clock.now() - due, 0)
+        self._due = clock.now() + seconds
+        self._alarm.clear()
+        timer = asyncio.get_running_loop().call_later(seconds, self._alarm.set)
+        await self._alarm.wait()
+        timer.cancel()
+        due, self._due = self._due, None
+        late = max(clock.now() - due, 0)
         self.histogram.observe(late)
         if late >= NOTABLE_SECONDS:
             self._recent.append((due, due + late))
@@ -40,6 +54,6 @@ class Lateness:
             self._warnings.warn("late", f"{message} {ADVICE}")
 
     def since(self, start: float) -> float:
-        """The seconds lost since then. It may be asked before a late `sleep` has had its turn."""
+        """The seconds lost since then. It may be asked before a late sleep has had its turn."""
         spans = [*self._recent, (self._due, clock.now())] if self._due else self._recent
         return sum(max(woken - max(due, start), 0) for due, woken in spans)

@@ -46,6 +46,9 @@ class Session:
     roll: Roll | None = None  # The members, which stay the same for the whole run.
     # Records on the handler's object that it is about to have a remote child in that namespace.
     note_place: "Callable[[Session, ResourceType, str], Steps[None]] | None" = None
+    # The coroutines that an `AsyncContext` has returned, and that have yet to start.
+    unstarted: dict[object, Any] | None = None
+    has_end = True  # That of a daemon or a task may go on for ever.
     has_ended = False
     is_dry_run = False
     trace_id = ""

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from reconciler import wire
 from reconciler.admin.planning.host import NO_STATE, PlanHost
 from reconciler.api.async_context import AsyncContext
+from reconciler.api.awaiting import call_handler
 from reconciler.api.context import Context
 from reconciler.api.declaration import is_async
 from reconciler.api.registry import Registry
@@ -96,10 +97,11 @@ async def _on_loop(handling: Handling[Any], host: PlanHost) -> wire.Done:
         return asyncio.to_thread(host.perform, session, step)
 
     session, driver = handling.session, partial(drive_async, perform)
+    context = AsyncContext(session, driver, asyncio.Event())
     results, failure = [], None
     try:
         for function, argument in await driver(session, handling.prepare(lambda *later: None)):
-            results.append(await function(argument, AsyncContext(session, driver, asyncio.Event())))
+            results.append(await call_handler(function, argument, context))
     except (Exception, SystemExit) as error:
         failure = error
     done: wire.Done = await driver(session, handling.conclude(results, failure))

@@ -173,7 +173,7 @@ def _may_delete(session: Session) -> bool:
     """Only a run that has got through all its writes knows which children are wanted."""
     if cause := session.wanted.incomplete_since:
         session.warn_once(f"ctx.prune deletes nothing in this run, since {cause}.")
-    is_busy = session.wanted.unnamed or session.wanted.has_waited
+    is_busy = session.wanted.unnamed or session.wanted.has_waited or session.unstarted
     return not (cause or is_busy or session.is_stopping())
 
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from reconciler import wire
 from reconciler.api.async_context import AsyncContext
+from reconciler.api.awaiting import call_handler
 from reconciler.api.context import Context
 from reconciler.api.declaration import is_async
 from reconciler.api.operator import Operator, registry_of
@@ -272,7 +273,7 @@ class FakeAsyncContext(_Fake[M], AsyncContext):
         results, failure = [], None
         try:
             calls = self._prepare(handling)
-            results = [await function(argument, self) for function, argument in calls]
+            results = [await call_handler(function, argument, self) for function, argument in calls]
         except BaseException as error:
             failure = error
         return cast(Requeue | None, self._end(handling, results, failure))

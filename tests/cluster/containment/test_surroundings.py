@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import time
 
 from support.command import RECONCILER
 from support.objects import widget
@@ -93,7 +94,8 @@ def test_it_runs_and_stops_cleanly_with_its_standard_streams_closed(lab, kube, c
 
 def test_a_late_loop_shows_in_the_log_and_in_a_metric(lab, kube, temp):
     observed = observe(lab, temp / "control", OBEDIENT, "--workers", 1)
-    # Only the passing of time can make a loop late.
+    # Only the passing of time can make a loop late, or bring it to rest before that.
+    time.sleep(1.5)
     create(kube, "a", "os.kill(os.getppid(), signal.SIGSTOP); time.sleep(1.5); record(at='late')")
     lab.wait_for_records(at="late")
     observed.operator.send_signal(signal.SIGCONT)
