@@ -75,6 +75,7 @@ class ControllerSpec(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     each_replica: bool = False
     paused_by: str | None = None  # The annotation, if it has `pausable=`.
     children_finalizer: str | None = None  # Set if no owner reference can reach some children.
+    owns_in_members: bool = False  # A key may have children in a member other than its own.
 
     @property
     def finalizers(self) -> list[str]:

@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, cast
 
 from msgspec.structs import replace
@@ -72,7 +73,7 @@ def declare(
         for watch in owned + read:
             if watch.to is not None:
                 raise ValueError(f"Only watches= takes to=. Move {_named(watch)} there.")
-        children = [_owned(primary, one) for one in owned]
+        children = [child for one in owned for child in _owned(primary, one)]
         _refuse_anywhere(watched + read)
         owned, watched, read = (
             [_beside(primary, it) for it in one] for one in (owned, watched, read)
@@ -102,6 +103,7 @@ def declare(
         each_replica=bool(each_replica),
         paused_by=paused_by,
         children_finalizer=children_finalizer if any(it.is_remote for it in children) else None,
+        owns_in_members=any(it.cluster == "member" for it in children),
     )
     every = [watch for watch in (primary, *owned, *watched, *read) if watch]
     kind = primary.kind if primary else None
@@ -111,9 +113,13 @@ def declare(
     return Declaration(spec, handler, kind, finalize, mappers, kinds, children, bool(plan))
 
 
-def _owned(primary: Watch | None, watch: Watch) -> Owned:
-    is_in_members = bool(watch.clusters) and not (primary and primary.clusters)
-    return Owned(watch.kind, watch.labels, is_in_members, bool(watch.anywhere))
+def _owned(primary: Watch | None, watch: Watch) -> list[Owned]:
+    owned = partial(Owned, watch.kind, watch.labels, anywhere=bool(watch.anywhere))
+    if not (primary and primary.clusters):
+        return [owned("member" if watch.clusters else "own")]
+    if not _beside(primary, watch).clusters:
+        return [owned("home")]
+    return [owned("own"), owned("member")] if watch.clusters and watch.anywhere else [owned("own")]
 
 
 def _refuse_anywhere(watches: list[Watch]) -> None:

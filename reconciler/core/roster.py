@@ -35,12 +35,13 @@ class Roster:
         shards = self._parts.shards
         if not shards.by_cluster or shards.shard_of(cluster_prefix(name)) in shards.watched:
             return True
-        at_home = (
-            it
-            for it in self._parts.declared.watchers
-            if not (it.primary and it.primary.spec.in_members)
-        )
-        return any(watch.clusters in sets for one in at_home for watch in one.sources)
+        owners = self._wiring.owners
+        reach_any = [one for one in owners if one.spec.owns_in_members] + [
+            one
+            for one in self._parts.declared.watchers
+            if not (one.primary and one.primary.spec.in_members)
+        ]
+        return any(watch.clusters in sets for one in reach_any for watch in one.sources)
 
     def is_complete(self, now: float) -> None:
         """Each of those Secrets has been given a state."""

@@ -144,7 +144,8 @@ def _check_routes(spec: ControllerSpec, resolve: Resolver) -> None:
     """Refuse what only the cluster's kinds show to be wrong. A missing kind may yet come."""
     primary = resolve(spec.primary.kind) if spec.primary else None
     for watch in spec.watches:
-        is_remote = watch.anywhere or (watch.in_members and type(watch.route) is ToOwner)
+        is_across = watch.in_members or bool(spec.primary and spec.primary.in_members)
+        is_remote = watch.anywhere or (is_across and type(watch.route) is ToOwner)
         related = None if is_remote else resolve(watch.kind)
         if primary and related and (problem := watch.route.problem(primary, related)):
             raise SetupError(f"Controller {spec.name}: {problem}")

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Raw
 
 from reconciler.errors import Unreadable
-from reconciler.objects.marks import OWNER, OWNER_UID
+from reconciler.objects.marks import OWNER, OWNER_MEMBER, OWNER_UID
 from reconciler.objects.packing import Packed, Packer
 from reconciler.objects.paths import Path
 from reconciler.objects.resource import ResourceType, split_key
@@ -134,6 +134,7 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
             "namespace": namespace,
             "name": name,
             "uid": uid,
+            "member": self.annotations().get(OWNER_MEMBER, ""),
         }
 
     def identity_only(self) -> "Entry":

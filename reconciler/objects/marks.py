@@ -19,10 +19,11 @@ REMOTE_CHILDREN = "/remote-children"  # A finalizer, and an annotation that says
 # A remote child has these in place of an owner reference. Other controllers copy labels or
 # annotations to the objects that they make, so only an object with both counts.
 OWNER_UID = "sharded-reconciler/owner-uid"
-OWNER_CLUSTER = "sharded-reconciler/owner-cluster"  # The UID of kube-system, in another cluster.
+OWNER_CLUSTER = "sharded-reconciler/owner-cluster"  # The UID of kube-system at home.
 OWNER = "sharded-reconciler/owner"  # The annotation: an apiVersion, a kind and a key, with spaces.
+OWNER_MEMBER = "sharded-reconciler/owner-member"  # An annotation: the owner's member cluster.
 
-_MARKS = (MADE_BY, APPLIED_BY, KEPT, REMOTE_CHILDREN, OWNER)
+_MARKS = (MADE_BY, APPLIED_BY, KEPT, REMOTE_CHILDREN, OWNER, OWNER_MEMBER)
 
 
 def hide_marks(body: Object) -> Object:

@@ -10,11 +10,22 @@ import msgspec
 from reconciler.objects.entry import Entry
 from reconciler.objects.marks import REMOTE_CHILDREN
 
+HOME = "@home"  # No Secret can have this name, and so no member.
+
 
 class ChildPlace(NamedTuple):
-    cluster: str  # Empty for the owner's own.
+    cluster: str  # A member or `HOME`. It is empty for the owner's own.
     resource: str
     namespace: str
+
+    @property
+    def member(self) -> str:
+        """Empty unless it lies in a member other than the owner's."""
+        return "" if self.cluster == HOME else self.cluster
+
+    def cluster_from(self, owners: str) -> str:
+        """Its cluster as a session names it, given that of the owner."""
+        return self.member if self.cluster else owners
 
 
 Record = dict[str, list[ChildPlace]]

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from reconciler.declared import ControllerSpec, HookSpec
 from reconciler.typed.conversion import Kind
 
 Handler = Callable[[Any, Any], Any]
+OwnedCluster = Literal["own", "home", "member"]  # The last two are other than the owner's own.
 
 
 class Owned(NamedTuple):
@@ -16,12 +17,12 @@ class Owned(NamedTuple):
 
     kind: Kind
     labels: str
-    in_members: bool = False  # Its owner is at home, and these children are in member clusters.
+    cluster: OwnedCluster = "own"
     anywhere: bool = False
 
     @property
     def is_remote(self) -> bool:
-        return self.in_members or self.anywhere
+        return self.cluster != "own" or self.anywhere
 
 
 @dataclass

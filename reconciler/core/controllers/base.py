@@ -10,6 +10,7 @@ from reconciler.core.cache.store import Change, Store, Writer
 from reconciler.core.controllers.backlog import Backlog
 from reconciler.core.controllers.fanout import Fanout
 from reconciler.core.controllers.guessing import Example
+from reconciler.core.controllers.owners import owner_keys
 from reconciler.core.controllers.parts import Parts
 from reconciler.core.instructions import LogLine, StartRun
 from reconciler.core.pacing.jobs import Job, steps
@@ -27,7 +28,7 @@ from reconciler.log_once import LogOnce
 from reconciler.objects.entry import Entry
 from reconciler.objects.filters import group_of
 from reconciler.objects.resource import ResourceType, cluster_prefix, split_cluster, split_key
-from reconciler.routes import KeySet, ToFinalize, ToSearched
+from reconciler.routes import KeySet, ToFinalize, ToOwner, ToSearched
 from reconciler.text import span
 from reconciler.wire import Done, Read, Run, Track, TrackList
 from reconciler.wire.work import Work
@@ -115,9 +116,20 @@ class Controller(Watcher, ABC):
         if isinstance(source.route, ToSearched):
             self._fanout.wake(self.key_sets(source.route, change), change, cause, origin)
             return
-        prefix = self.prefix_for(change)
-        for key in source.keys_woken_by(change, self.primary):
-            self.wake(prefix + key, cause, urgent=urgent, origin=origin, writer=change.writer)
+        if self.spec.children_finalizer and type(source.route) is ToOwner:
+            states = filter(None, (change.old, change.entry))
+            keys = list(
+                {
+                    key
+                    for it in states
+                    for key in owner_keys(source, self.primary, it, change.prefix)
+                }
+            )
+        else:
+            prefix = self.prefix_for(change)
+            keys = [prefix + key for key in source.keys_woken_by(change, self.primary)]
+        for key in keys:
+            self.wake(key, cause, urgent=urgent, origin=origin, writer=change.writer)
 
     def key_sets(self, route: ToSearched, change: Change) -> list[KeySet]:
         primary, old, new = self.primary, change.old, change.entry

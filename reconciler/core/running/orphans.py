@@ -4,24 +4,27 @@ An owner may only seem gone, as it does to a second installation or after a rest
 """
 
 from reconciler.core.controllers.base import Controller
+from reconciler.core.controllers.owners import owner_keys
 from reconciler.core.pacing.jobs import Job, Pace
 from reconciler.objects.marks import OWNER_CLUSTER
 from reconciler.objects.resource import split_key
-from reconciler.routes import ToOwner
+from reconciler.routes import ToFinalize, ToOwner
 from reconciler.wire import Wrote
 
 
 def report_orphans(controller: Controller, home: str) -> Job[None]:
-    primary, pace = controller.primary, Pace()
-    if primary is None or primary.spec.labels or primary.spec.fields:
-        return  # An owner that it does not see may exist all the same.
+    # Selectors hide some owners from the controller, but not from the watch for its finalizers.
+    unselected = (one for one in controller.sources.values() if isinstance(one.route, ToFinalize))
+    primary, pace = next(unselected, controller.primary), Pace()
+    if primary is None:
+        return
     owning = [one for one in controller.sources.values() if isinstance(one.route, ToOwner)]
     for source, store in [(it, store) for it in owning for store in it.stores.values()]:
         for child in list(store.entries.values()):
             owner = child.controller() or {}
             is_ours = "namespace" in owner and child.labels().get(OWNER_CLUSTER, home) == home
-            for key in source.route.keys(child, primary) if is_ours and not child.deleting else ():
-                key = controller.prefix_of(store.prefix) + key
+            is_judged = is_ours and not child.deleting
+            for key in owner_keys(source, primary, child, store.prefix) if is_judged else ():
                 owners, found = primary.store_for(key), primary.entry(key)
                 is_current = owners and owners.synced and owners.follows and store.follows
                 if is_current and not (found and found.uid == owner["uid"]):

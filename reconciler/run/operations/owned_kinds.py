@@ -9,8 +9,9 @@ from reconciler.typed.conversion import Kind
 
 
 def owned_here(session: Session) -> list[Owned]:
-    is_elsewhere = session.cluster != session.own_cluster
-    return [one for one in session.host.owns(session.controller) if one.in_members == is_elsewhere]
+    elsewhere = "member" if session.cluster else "home"
+    here = "own" if session.cluster == session.own_cluster else elsewhere
+    return [one for one in session.host.owns(session.controller) if one.cluster == here]
 
 
 def is_kind(session: Session, kind: Kind, resource: ResourceType) -> Steps[bool]:

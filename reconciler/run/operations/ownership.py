@@ -6,7 +6,7 @@ from typing import Any, TypeVar, cast
 
 from reconciler.errors import ApiError, Conflict, NotFound
 from reconciler.objects.entry import Entry
-from reconciler.objects.marks import OWNER, OWNER_CLUSTER, OWNER_UID, with_annotations
+from reconciler.objects.marks import OWNER, OWNER_CLUSTER, OWNER_MEMBER, OWNER_UID, with_annotations
 from reconciler.objects.paths import path
 from reconciler.objects.resource import ResourceType, split_key
 from reconciler.objects.values import Object
@@ -64,19 +64,21 @@ def _check_may_be_remote(
     session: Session, owner: ResourceType, resource: ResourceType, namespace: str
 ) -> Steps[None]:
     is_elsewhere, host = resource.cluster != owner.cluster, session.host
-    if session.note_place and not (is_elsewhere and owner.cluster):
+    if session.note_place:
         if session.controller not in host.controllers:  # A unit test has called the handler itself.
             return
         for one in owned_here(session):
             if one.is_remote and (yield from is_kind(session, one.kind, resource)):
                 return
     option = "clusters=..." if is_elsewhere else "anywhere=True"
+    if is_elsewhere and owner.cluster:
+        option = "clusters=..., anywhere=True" if resource.cluster else "namespace=OWN_NAMESPACE"
     cure = f"Put Watch({resource.name!r}, {option}) in the owns= of @app.reconcile, or pass"
     place = f"in namespace {namespace}" if namespace else "that is cluster-scoped"
     raise ValueError(
         f"{owner.kind} {session.queue_key} cannot own a {resource.kind} "
         f"{'in another cluster' if is_elsewhere else place}, since no owner reference reaches "
-        f"there. {'Pass' if is_elsewhere and owner.cluster else cure} owned=False."
+        f"there. {cure} owned=False."
     )
 
 
@@ -93,13 +95,14 @@ def as_stored(
         return manifest
     yield from session.note_place(session, resource, split_key(key)[0])
     labels = (metadata.get("labels") or {}) | {OWNER_UID: ours["uid"]}
+    marks = {OWNER: f"{ours['apiVersion']} {ours['kind']} {session.key}"}
     if resource.cluster != session.own_cluster:
         labels[OWNER_CLUSTER] = (yield from roll_of(session)).home
+        marks |= {OWNER_MEMBER: session.own_cluster} if session.own_cluster else {}
         others = []  # They name objects of the owner's cluster.
     metadata = {name: it for name, it in metadata.items() if name != "ownerReferences"}
     metadata |= {"labels": labels} | ({"ownerReferences": others} if others else {})
-    owner = f"{ours['apiVersion']} {ours['kind']} {session.key}"
-    return with_annotations(manifest | {"metadata": metadata}, {OWNER: owner})
+    return with_annotations(manifest | {"metadata": metadata}, marks)
 
 
 def _other_owners(resource: ResourceType, references: list[Any], own_uid: str) -> list[Object]:

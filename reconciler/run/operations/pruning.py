@@ -57,7 +57,7 @@ def prune(
         )
     places = reading.remote_places(session) if session.note_place else []
     if session.is_members:
-        places = [one for one in places if (one.cluster or session.own_cluster) == session.cluster]
+        places = [one for one in places if one.cluster_from(session.own_cluster) == session.cluster]
     is_near = session.cluster == session.own_cluster
     searches = (yield from _searches(session, kinds, selector_text(labels))) if is_near else []
     keep = _listed(keep)
@@ -107,12 +107,12 @@ def _prune_remote(
     session: Session, places: list[ChildPlace], kinds: Sequence[Kind], keep: list[Any], labels: str
 ) -> Steps[list[Any]]:
     """A member that is down or has left is not empty. One that fails holds up no other."""
-    members = (yield from roll_of(session)).members if any(it.cluster for it in places) else {}
+    members = (yield from roll_of(session)).members if any(it.member for it in places) else {}
     deleted, emptied, failure = [], [], None
     for place in places:
-        if place.cluster and (place.cluster not in members or members[place.cluster].problem):
+        if place.member and (place.member not in members or members[place.member].problem):
             continue
-        there = session.in_cluster(place.cluster or session.own_cluster)
+        there = session.in_cluster(place.cluster_from(session.own_cluster))
         try:
             for search in (yield from _searches(there, kinds, labels)):
                 if search.resource.name != place.resource:

@@ -89,9 +89,10 @@ def children(session: Session, kind: Kind) -> Steps[list[Any]]:
     is_near = session.cluster == session.own_cluster
     entries = (yield from list_entries(session, question)) if is_near else []
     if session.note_place:
-        for cluster, name, namespace in remote_places(session):
-            if (cluster or session.own_cluster, name) == (session.cluster, resource.name):
-                entries = entries + (yield from remote_children(session, resource, namespace))
+        for place in remote_places(session):
+            is_here = place.cluster_from(session.own_cluster) == session.cluster
+            if is_here and place.resource == resource.name:
+                entries = entries + (yield from remote_children(session, resource, place.namespace))
     return _decoded_list(session, kind, question, entries)
 
 

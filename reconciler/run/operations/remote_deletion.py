@@ -25,16 +25,16 @@ def delete_remote_children(session: Session) -> Steps[None]:
     record = record_of(session.own, host.operator_name)
     ours = [name for name in record if not _is_sibling(session, name)]
     places = sorted({place for name in ours for place in record[name]})
-    members = (yield from roll_of(session)).members if any(it.cluster for it in places) else {}
+    members = (yield from roll_of(session)).members if any(it.member for it in places) else {}
     down = {name for name, member in members.items() if member.problem}
     cleared, lingering, failure = [], [], None
     for place in (one for one in places if one.cluster not in down):
         try:
-            has_left = place.cluster and place.cluster not in members
+            has_left = place.member and place.member not in members
             left = [] if has_left else (yield from _clear(session, place))
         except ApiError as error:
-            cure = "delete that cluster's Secret" if place.cluster else "use `reconciler release`"
-            where = place.cluster or f"namespace {place.namespace}"
+            cure = "delete that cluster's Secret" if place.member else "use `reconciler release`"
+            where = place.member or f"namespace {place.namespace}"
             failure = Temporary(
                 f"Its children in {where} cannot be deleted: {error}. To leave them, {cure}."
             )
@@ -63,7 +63,7 @@ def _is_sibling(session: Session, controller: str | None) -> bool:
 
 def _clear(session: Session, place: ChildPlace) -> Steps[list[str]]:
     """Returns the children that are still there."""
-    there = session.in_cluster(place.cluster or session.own_cluster)
+    there = session.in_cluster(place.cluster_from(session.own_cluster))
     mark = session.host.operator_name + MADE_BY
     try:
         resource = yield from there.resolve(place.resource)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from reconciler.errors import Ending
 from reconciler.objects.entry import Entry
 from reconciler.objects.marks import REMOTE_CHILDREN
-from reconciler.objects.remote_children import ChildPlace, Record, as_annotation, record_of
+from reconciler.objects.remote_children import HOME, ChildPlace, Record, as_annotation, record_of
 from reconciler.objects.resource import ResourceType
 from reconciler.objects.values import Object
 from reconciler.run.effects import Steps
@@ -14,7 +14,7 @@ from reconciler.run.session import Session
 
 
 def note_place(session: Session, resource: ResourceType, namespace: str) -> Steps[None]:
-    cluster = "" if resource.cluster == session.own_cluster else resource.cluster
+    cluster = "" if resource.cluster == session.own_cluster else resource.cluster or HOME
     place, name = ChildPlace(cluster, resource.name, namespace), session.controller
 
     def with_place(owner: Entry, record: Record) -> Record:

@@ -103,7 +103,7 @@ class FakeHost:
         kinds = dict.fromkeys(map(spelling_in, self.server.objects.values()))
         servers = self.member_servers.values()
         remote = dict.fromkeys(spelling_in(obj) for one in servers for obj in one.objects.values())
-        return [Owned(it, "") for it in kinds] + [Owned(it, "", in_members=True) for it in remote]
+        return [Owned(it, "") for it in kinds] + [Owned(it, "", "member") for it in remote]
 
     def report(self, message: wire.Report) -> None:
         """Reports keep a cache true, and here every read is live."""

@@ -5,6 +5,7 @@ import contextlib
 import pytest
 from support.certified_plane import CertifiedPlane
 
+from cluster.members.hub import HEAD
 from harness.proxy.server import FaultProxy
 from reconciler.local.control_plane import LocalControlPlane
 from reconciler.manifests.member_secret import member_secret
@@ -51,3 +52,10 @@ def member_planes():
 def members(member_planes, kube, tmp_path):
     with contextlib.ExitStack() as cleanup:
         yield Members(member_planes, kube, tmp_path, cleanup)
+
+
+@pytest.fixture
+def start(lab, kube):
+    return lambda source, *flags, **options: lab.run(
+        HEAD + source, lab.control, *flags, env={"HUB": kube.namespace}, **options
+    )

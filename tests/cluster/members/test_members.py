@@ -7,54 +7,11 @@ from support.command import run_command
 from support.objects import config_map, crd, custom_object, widget
 from support.paths import ROOT
 
+from cluster.members.hub import ASYNC_SPREAD, SPREAD, edit, ready_of, sizes
 from reconciler.api.operator import registry_of
 from reconciler.api.target import load_operator
 from reconciler.kube.documents.reader import read_documents
 from reconciler.testing import eventually
-
-HEAD = """
-    import os
-    from reconciler import Clusters, Watch
-
-    members = Clusters("members", labels="fleet=true", namespace=os.environ["HUB"])
-
-    def config(name, data=None, **metadata):
-        head = {"apiVersion": "v1", "kind": "ConfigMap"}
-        return head | {"metadata": {"name": name, **metadata}, "data": data}
-"""
-SPREAD = """
-    @app.reconcile("widgets", owns=[Watch("configmaps", clusters=members)], ready="Ready")
-    def spread(obj, ctx):
-        for member in ctx.clusters(members, labels=obj["spec"].get("text", "")):
-            member.apply(config(obj["metadata"]["name"], {"size": str(obj["spec"]["size"])}))
-        ctx.prune()
-"""
-ASYNC_SPREAD = (
-    SPREAD.replace("def spread", "async def spread")
-    .replace("in ctx.clusters", "in await ctx.clusters")
-    .replace("member.apply", "await member.apply")
-    .replace("ctx.prune", "await ctx.prune")
-)
-
-
-@pytest.fixture
-def start(lab, kube):
-    return lambda source, *flags, **options: lab.run(
-        HEAD + source, lab.control, *flags, env={"HUB": kube.namespace}, **options
-    )
-
-
-def sizes(member):
-    return {one["metadata"]["name"]: one["data"]["size"] for one in member.list("configmaps")}
-
-
-def ready_of(kube, name="w", kind="widgets"):
-    [ready] = [it for it in kube.get(kind, name)["status"]["conditions"] if it["type"] == "Ready"]
-    return ready
-
-
-def edit(kube, **spec):
-    kube.patch("widgets", "w", {"spec": spec})
 
 
 @pytest.mark.parametrize("source", [SPREAD, ASYNC_SPREAD], ids=["blocking", "async"])
