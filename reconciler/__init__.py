@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from reconciler.api.context import Context as Context
     from reconciler.api.context import Member as Member
     from reconciler.api.operator import Operator as Operator
+    from reconciler.api.part import Part as Part
     from reconciler.api.watch import Clusters as Clusters
     from reconciler.api.watch import Watch as Watch
     from reconciler.declared import OWN_NAMESPACE as OWN_NAMESPACE
@@ -52,6 +53,7 @@ else:
         "api.async_context": ["AsyncContext", "AsyncMember"],
         "api.context": ["Context", "Member"],
         "api.operator": ["Operator"],
+        "api.part": ["Part"],
         "run.review": ["Review"],
         "run.values": ["Event", "Requeue"],
         "api.watch": ["Clusters", "Watch"],

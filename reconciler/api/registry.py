@@ -4,6 +4,7 @@ import re
 from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 from reconciler.api.declaration import refuse_shared_ready
 from reconciler.api.permits import RbacRule
@@ -18,6 +19,10 @@ if TYPE_CHECKING:
 
 Lifespan = Callable[[], Iterator[Any] | AsyncIterator[Any]]
 Converter = Callable[[Any], Any]
+Addition = Callable[["Registry"], None]  # One declaration, which any registry can be given.
+
+# Where each was made. Its handlers would otherwise never run, without a word.
+unincluded_parts: "WeakKeyDictionary[object, str]" = WeakKeyDictionary()
 
 
 @dataclass(eq=False)
@@ -33,6 +38,15 @@ class Registry:
     lifespan: Lifespan | None = None
     may_plan_lifespan: bool = False
     modules: dict[str, None] = field(default_factory=dict)  # Their import has declared something.
+    additions: dict[Addition, None] = field(default_factory=dict)
+
+    def take(self, addition: Addition) -> bool:
+        """False if it has been here before, as when two parts include a third."""
+        if addition in self.additions:
+            return False
+        addition(self)
+        self.additions[addition] = None
+        return True
 
     def add_controller(self, declaration: Declaration) -> None:
         name = declaration.spec.name
@@ -64,7 +78,7 @@ class Registry:
 
     def add_lifespan(self, function: Lifespan, plan: bool) -> None:
         if self.lifespan is not None:
-            raise ValueError(f"Operator {self.name} already has a lifespan. Merge the two.")
+            raise ValueError("The operator already has a lifespan. Merge the two.")
         self._admit([])
         self.lifespan, self.may_plan_lifespan = function, bool(plan)
 
@@ -113,11 +127,15 @@ class Registry:
 
         Returned, not emitted: every worker imports the operator, and the user should be told once.
         """
+        forgotten = [
+            f"The Part of {place} is not included, so none of it runs. Call app.include with it."
+            for place in unincluded_parts.values()
+        ]
         if all(isinstance(kind, str) for kind in self.kinds()):
-            return []
+            return forgotten
         from reconciler.typed.schema.resources import warnings_of
 
-        return warnings_of(self.kinds())
+        return forgotten + warnings_of(self.kinds())
 
     def kinds(self) -> list[Kind]:
         declared = [kind for one in self._users_of_kinds() for kind in one.kinds]

@@ -49,7 +49,7 @@ def load_operator(target: str) -> Operator:
     ):
         raise SetupError(
             f"Operator {operator.name} in {location} has no controllers. "
-            'Add one with @app.reconcile("kind").'
+            'Add one with @app.reconcile("kind"), or with app.include(part).'
         )
     return operator
 

@@ -5,12 +5,14 @@ from typing import Any
 
 import click
 
+from reconciler.cli.classes import classes
 from reconciler.cli.cluster import cluster
 from reconciler.cli.cluster_secret import cluster_secret
 from reconciler.cli.demo import demo
 from reconciler.cli.inspection import explain, status, top, trigger
 from reconciler.cli.manifests import manifests
 from reconciler.cli.migrate import migrate
+from reconciler.cli.new import new
 from reconciler.cli.plan import plan
 from reconciler.cli.release import release
 from reconciler.cli.reshape import reload, scale
@@ -44,6 +46,7 @@ def main() -> None:
 
 
 for command in (
+    new,
     run,
     shake,
     plan,
@@ -54,6 +57,7 @@ for command in (
     scale,
     reload,
     manifests,
+    classes,
     migrate,
     release,
     cluster,

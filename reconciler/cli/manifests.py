@@ -2,13 +2,17 @@
 
 import contextlib
 import sys
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from reconciler.cli import options
 from reconciler.cli.options import TEXT, Parsed, utf8
 from reconciler.errors import SetupError
+from reconciler.objects.values import Object
 from reconciler.text import printable
 
 
@@ -56,6 +60,9 @@ def _user(text: str) -> int | None:
 @click.option(
     "--member", is_flag=True, help="Print only what a member cluster must grant. Needs no --image."
 )
+@click.option(
+    "--helm", type=options.PATH, metavar="DIR", help="Write a Helm chart there, and print nothing."
+)
 @click.option("--no-crds", is_flag=True, help="Print everything but the CRDs.")
 @click.option(
     "--run-as-user",
@@ -72,6 +79,7 @@ def manifests(
     crds: bool,
     no_crds: bool,
     member: bool,
+    helm: Path | None,
     user: int | None,
     **leases: Any,
 ) -> None:
@@ -82,6 +90,14 @@ def manifests(
     """
     if crds and no_crds:
         raise click.UsageError("Give either --crds or --no-crds, not both.")
+    is_placed = (
+        click.get_current_context().get_parameter_source("namespace") != ParameterSource.DEFAULT
+    )
+    if helm and (crds or no_crds or member or is_placed):
+        raise click.UsageError(
+            "A chart holds everything, for any namespace. With --helm, drop --namespace, --crds, "
+            "--no-crds and --member."
+        )
     if not (image or crds or member):
         raise click.UsageError("Name the operator's image with --image, or pass --crds.")
     is_by_default = leases["leader_elect"] is None and leases["replica_shards"] is None
@@ -96,20 +112,31 @@ def manifests(
         operator = load_operator(target)
     for warning in registry_of(operator).warnings():
         click.echo(f"Warning: {printable(warning)}", err=True)
-    if member:
-        objects = member_grants(operator, namespace)
-    elif image and not crds:
-        objects = installation(
+
+    def install(own: str, watched: Sequence[str] | None) -> list[Object]:
+        settings: dict[str, Any] = {"user": user, "is_by_default": is_by_default, **sharding}
+        return installation(
             operator,
             target,
-            image,
-            namespace,
+            image or "",
+            own,
             shards,
             crds=not no_crds,
-            user=user,
-            is_by_default=is_by_default,
-            **sharding,
+            watched=watched,
+            **settings,
         )
+
+    if helm:
+        from reconciler.manifests.chart.folder import write_chart
+        from reconciler.manifests.chart.templates import templates_of
+
+        write_chart(helm, operator.name, templates_of(operator.name, install), bool(shards))
+        click.echo(f"Wrote the chart of {operator.name} to {printable(str(helm))}.", err=True)
+        return
+    if member:
+        objects = member_grants(operator, namespace)
+    elif not crds:
+        objects = install(namespace, None)
     else:
         objects = registry_of(operator).crds(namespace)
     if not objects:

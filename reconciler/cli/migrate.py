@@ -5,16 +5,14 @@ import sys
 
 import click
 
-from reconciler.cli.options import TEXT
-from reconciler.cli.run import option
+from reconciler.cli.options import TEXT, cluster_options
 from reconciler.errors import ApiError, SetupError
 
 
 @click.command()
 @click.argument("target", type=TEXT)
 @click.option("--dry-run", is_flag=True, help="Only check the objects.")
-@option("--kubeconfig", "[default: as kubectl, then in-cluster]", TEXT, metavar="PATH")
-@option("--context", "The kubeconfig's context to use.", TEXT, metavar="NAME")
+@cluster_options
 def migrate(target: str, dry_run: bool, kubeconfig: str | None, context: str | None) -> None:
     """Store every object of TARGET's CRDs in the stored version, so that old ones can be dropped.
 

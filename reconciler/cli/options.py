@@ -1,15 +1,18 @@
-"""The value types of command-line options."""
+"""The value types of command-line options, and the options that commands share."""
 
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
 from reconciler.objects.names import check_namespace, check_namespaces
 from reconciler.objects.selectors import parse_labels
 from reconciler.process.cpus import usable_cores
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 _NUMBER = r"\d{1,15}(?:\.\d*)?|\.\d+"  # Bounded, so that it is never infinite.
 _DURATION_PART = f"({_NUMBER})(ms|s|m|h)"
@@ -156,3 +159,25 @@ control_option = click.option(
     envvar="RECONCILER_CONTROL",
     help="The dispatcher's control socket.  [default: this user's only dispatcher]",
 )
+
+
+class _Option(click.Option):
+    def get_error_hint(self, ctx: click.Context | None) -> str:
+        hint = super().get_error_hint(ctx)
+        return f"{hint} or {self.envvar}" if os.environ.get(str(self.envvar)) else hint
+
+
+def option(names: str, help: str | None, type: Any = None, **settings: Any) -> Callable[[F], F]:
+    """An option that also reads a variable. Without a type, it is a flag."""
+    flag = names.split()[0].partition("/")[0]
+    variable = "RECONCILER_" + flag.removeprefix("--").replace("-", "_").upper()
+    settings |= {"type": type, "show_default": "default" in settings} if type else {"is_flag": True}
+    return click.option(*names.split(), cls=_Option, envvar=variable, help=help, **settings)
+
+
+def cluster_options(command: F) -> F:
+    kubeconfig = option(
+        "--kubeconfig", "[default: as kubectl, then in-cluster]", TEXT, metavar="PATH"
+    )
+    context = option("--context", "The kubeconfig's context to use.", TEXT, metavar="NAME")
+    return kubeconfig(context(command))

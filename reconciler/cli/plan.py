@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING
 import click
 
 from reconciler.cli import options
-from reconciler.cli.options import DURATION, TEXT, Parsed
+from reconciler.cli.options import DURATION, TEXT, Parsed, cluster_options, option
 from reconciler.cli.progress import progress_bar
-from reconciler.cli.run import option
 from reconciler.errors import ApiError, SetupError
 
 if TYPE_CHECKING:
@@ -41,8 +40,7 @@ if TYPE_CHECKING:
     "Plan the namespaces that have these labels.",
     Parsed("selector", options.label_selector),
 )
-@option("--kubeconfig", "[default: as kubectl, then in-cluster]", TEXT, metavar="PATH")
-@option("--context", "The kubeconfig's context to use.", TEXT, metavar="NAME")
+@cluster_options
 @option("--timeout", "The longest a run may take. 0 is off.", DURATION, default="1m")
 def plan(
     target: str,

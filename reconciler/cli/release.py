@@ -8,8 +8,7 @@ from typing import Any
 import click
 
 from reconciler.cli import options
-from reconciler.cli.options import TEXT, Parsed
-from reconciler.cli.run import option
+from reconciler.cli.options import TEXT, Parsed, cluster_options, option
 from reconciler.errors import ApiError, SetupError
 from reconciler.objects.selectors import check_label_name
 
@@ -45,8 +44,7 @@ def _finalizer(text: str) -> str:
     "Only in the namespaces that have these labels.",
     Parsed("selector", options.label_selector),
 )
-@option("--kubeconfig", "[default: as kubectl, then in-cluster]", TEXT, metavar="PATH")
-@option("--context", "The kubeconfig's context to use.", TEXT, metavar="NAME")
+@cluster_options
 @option(
     "--leader-elect-resource-namespace lease_namespace",
     "Where the operator and its Leases are.  [default: the pod's, else the context's]",

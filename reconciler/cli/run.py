@@ -2,12 +2,11 @@
 
 import contextlib
 import logging
-import os
 import signal
 from collections.abc import Callable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
@@ -22,27 +21,12 @@ from reconciler.cli.options import (
     TEXT,
     WORKERS,
     Parsed,
+    cluster_options,
+    option,
 )
 from reconciler.errors import SetupError
 from reconciler.objects.names import check_operator_name
 from reconciler.process.init_process import leave_an_init_behind
-
-F = TypeVar("F", bound=Callable[..., Any])
-
-
-class _Option(click.Option):
-    def get_error_hint(self, ctx: click.Context | None) -> str:
-        hint = super().get_error_hint(ctx)
-        return f"{hint} or {self.envvar}" if os.environ.get(str(self.envvar)) else hint
-
-
-def option(names: str, help: str | None, type: Any = None, **settings: Any) -> Callable[[F], F]:
-    """An option that also reads a variable. Without a type, it is a flag."""
-    flag = names.split()[0].partition("/")[0]
-    variable = "RECONCILER_" + flag.removeprefix("--").replace("-", "_").upper()
-    settings |= {"type": type, "show_default": "default" in settings} if type else {"is_flag": True}
-    return click.option(*names.split(), cls=_Option, envvar=variable, help=help, **settings)
-
 
 _COUNT = click.IntRange(min=1)
 _LEVELS = click.Choice(["debug", "info", "warning", "error"], case_sensitive=False)
@@ -76,8 +60,7 @@ _LEVELS = click.Choice(["debug", "info", "warning", "error"], case_sensitive=Fal
     "Watch the namespaces that have these labels, as they come and go.",
     Parsed("selector", options.label_selector),
 )
-@option("--kubeconfig", "[default: as kubectl, then in-cluster]", TEXT, metavar="PATH")
-@option("--context", "The kubeconfig's context to use.", TEXT, metavar="NAME")
+@cluster_options
 @option("--local", "Run against a throwaway local control plane.")
 @option(
     "--apply manifests",

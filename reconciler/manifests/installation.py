@@ -1,5 +1,7 @@
 """Every object that runs an operator in a cluster, in the order to apply them."""
 
+from collections.abc import Sequence
+
 from reconciler.api.operator import Operator, registry_of
 from reconciler.errors import SetupError
 from reconciler.kube.leases import verbs_needed
@@ -10,6 +12,8 @@ from reconciler.objects.values import Object
 from reconciler.registration.names import PORT, labels_of
 
 USER = 65532  # A number, since the kubelet cannot tell whether a named user is root.
+# These are the defaults. Left to the server, they would outlive a change to Recreate, and block it.
+ROLLING = {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": "25%", "maxUnavailable": "25%"}}
 _METRICS_PORT = 8080
 _PROBE_PORT = 8081
 _LEASE_FLAGS = {None: "--no-leader-elect", 1: "--leader-elect"}
@@ -29,17 +33,20 @@ def installation(
     by_namespace: bool = False,
     by_cluster: bool = False,
     is_by_default: bool = False,
+    watched: Sequence[str] | None = None,
 ) -> list[Object]:
     """`shards` is 1 for leader election, and None for no Lease. No `user` is the image's.
 
     `is_by_default` says that nobody has asked for the Lease, and so nobody for a standby.
+    `watched` takes the place of the operator's own namespaces, as --namespace does.
     """
     for controller in registry_of(operator).spec().controllers:
         controller.check_shards(shards or 1, by_namespace, by_cluster)
-    permissions = Permissions(operator, namespace)
+    watched = watched or registry_of(operator).namespaces or ()
+    permissions = Permissions(operator, namespace, watched)
     if shards:
         permissions.allow(_LEASES, verbs_needed(shards), namespace)
-    if by_namespace and not registry_of(operator).namespaces:
+    if by_namespace and not watched:
         permissions.allow(_NAMESPACES, ["list", "watch"])
     labels, has_hooks = labels_of(operator.name), bool(registry_of(operator).spec().webhook_paths)
     if has_hooks:
@@ -70,7 +77,7 @@ def installation(
     spec = {
         "replicas": 2 if has_standby else 1,
         # A lone replica may replace one that had no Lease, and the two would run a key at once.
-        "strategy": {"type": "RollingUpdate" if has_standby else "Recreate"},
+        "strategy": ROLLING if has_standby else {"type": "Recreate"},
         "selector": {"matchLabels": labels},
         "template": {"metadata": {"labels": labels, "annotations": scraping}, "spec": pod},
     }
@@ -85,7 +92,7 @@ def installation(
     # Even without hooks, since only an empty configuration takes out the last one that was dropped.
     # Someone who installs only into namespaces may have no right to make one.
     if any("namespace" not in one["metadata"] for one in objects):
-        objects += webhooks.configurations(operator, namespace)  # Last, so they refuse nothing.
+        objects += webhooks.configurations(operator, namespace, watched)  # Last, to refuse nothing.
     return objects
 
 
@@ -97,7 +104,10 @@ def member_grants(operator: Operator, namespace: str) -> list[Object]:
         )
     labels = labels_of(operator.name)
     metadata = {"name": operator.name, "namespace": namespace, "labels": labels}
-    rights = Permissions(operator, namespace, in_member=True).objects(operator.name, labels)
+    watched = registry_of(operator).namespaces or ()
+    rights = Permissions(operator, namespace, watched, in_member=True).objects(
+        operator.name, labels
+    )
     return [{"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}, *rights]
 
 

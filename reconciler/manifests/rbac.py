@@ -1,7 +1,7 @@
 """The least permissions that an operator's declarations need."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from reconciler.api.operator import Operator, registry_of
 from reconciler.declared import ALL_NAMESPACES, OWN_NAMESPACE, ControllerSpec, WatchSpec
@@ -23,12 +23,14 @@ _WRITE = ("create", "patch", "delete")  # An apply that creates needs both of th
 
 
 class Permissions:
-    def __init__(self, operator: Operator, namespace: str, *, in_member: bool = False) -> None:
+    def __init__(
+        self, operator: Operator, namespace: str, watched: Sequence[str], *, in_member: bool = False
+    ) -> None:
         self._in_member = in_member
         self._kinds = DeclaredKinds(operator)
         self._namespace = namespace
         # An operator that starts with none picks them as it runs, so they could be any.
-        self._watched = registry_of(operator).namespaces or (ALL_NAMESPACES,)
+        self._watched = watched or (ALL_NAMESPACES,)
         self._verbs: dict[str, dict[tuple[str, str, str], set[str]]] = defaultdict(dict)
         self._permits_writes = any(
             {"create", "patch", "*"} & {*it.verbs} for it in registry_of(operator).permits

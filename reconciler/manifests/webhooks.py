@@ -1,6 +1,6 @@
 """What an installation has more if the operator has hooks or conversions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from reconciler.api.operator import Operator, registry_of
 from reconciler.manifests.kinds import DeclaredKinds, GroupResource
@@ -55,13 +55,13 @@ def disruption_budget(metadata: Object) -> Object:
     return head | {"metadata": metadata, "spec": spec}
 
 
-def configurations(operator: Operator, namespace: str) -> Iterator[Object]:
+def configurations(operator: Operator, namespace: str, watched: Sequence[str]) -> Iterator[Object]:
     kinds, spec = DeclaredKinds(operator), registry_of(operator).spec()
 
     def resolve(spelling: str) -> HookedKind:
         kind = kinds.resolve(spelling)
         return HookedKind(kind.group, kinds.version_of(spelling), kind.plural)
 
-    registration = Registration(spec, namespace, watched=spec.namespaces or ())
+    registration = Registration(spec, namespace, watched=watched)
     for type_ in names.CONFIGURATIONS:
         yield registration.configuration(type_, resolve)

@@ -87,7 +87,10 @@ def _needed_to_start(
             issuer = (
                 "request.userInfo.username == 'system:serviceaccount:cert-manager:cert-manager'"
             )
-            return f"{at_home} && ({_named(names.secret_name(operator.name))} || {issuer})"
+            # Helm records a release there, and could else neither install nor remove the hook.
+            release = "(has(request.name) && request.name.startsWith('sh.helm.release.v1.'))"
+            own = _named(names.secret_name(operator.name))
+            return f"{at_home} && ({own} || {issuer} || {release})"
         case "", "configmaps", "":  # Each Pod mounts it beside its token.
             return f"{at_home} && {_named('kube-root-ca.crt')}"
         case ("", "serviceaccounts", "token") | ("apps", "deployments", "scale"):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, dataclass_t
 import msgspec
 from msgspec import UNSET, Meta, field
 
-from reconciler.typed.decoding import decode
+from reconciler.typed.decoding import decode, type_of
 
 UNKNOWN = "_unknown"
 
@@ -121,6 +121,17 @@ def empty_fields(cls: type[ObjectMeta]) -> frozenset[str]:
     )
 
 
+@lru_cache(maxsize=1024)
+def _nullable(cls: type[Struct]) -> frozenset[str]:
+    """The fields in which a null that was read is written back, since it is a value there."""
+    fields = getattr(type_of(cls), "fields", ())
+    return frozenset(
+        one.encode_name
+        for one in fields
+        if (getattr(one.type, "extra", None) or {}).get("keep_null")
+    )
+
+
 def from_json(body: dict[str, Any], cls: type[Resource]) -> Resource:
     """Consumes the body. Raises ValueError naming the field that does not fit."""
     body.pop("apiVersion", None)
@@ -147,7 +158,10 @@ def fields_of(struct: Struct) -> dict[str, Any]:
         value = getattr(struct, name)
         if value is not None and value is not UNSET and (value or name not in omitted):
             fields[wire] = value
-    return fields | (getattr(struct, UNKNOWN) or {})
+    unknown = getattr(struct, UNKNOWN)
+    return (
+        fields | unknown | fields if unknown else fields
+    )  # A value outweighs a null that was read.
 
 
 def with_unknown(new: Any, stored: Any) -> Any:
@@ -181,7 +195,7 @@ def keep_unknown(value: Any, data: Any) -> None:
     if isinstance(value, Struct) and type(data) is dict:
         names, unknown = wire_names(type(value)), None
         for wire, item in data.items():
-            if wire not in names:
+            if wire not in names or (item is None and wire in _nullable(type(value))):
                 unknown = unknown or _Unknown()
                 unknown[wire] = item
             elif type(item) in (dict, list):

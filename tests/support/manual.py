@@ -21,7 +21,7 @@ REFERENCE = sorted(DOCS.glob("reference/*.md"))
 MANUAL = [TUTORIAL, *GUIDES, *REFERENCE]
 
 _BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
-_FILE_NAME = re.compile(r"# ([\w.]+)(, continued)?\n")
+_FILE_NAME = re.compile(r"# ([\w./]+)(, continued)?\n")
 
 
 @cache

@@ -5,6 +5,7 @@ import contextlib
 import pytest
 from support.virtual_time import VirtualTime
 
+from reconciler.api.registry import unincluded_parts
 from reconciler.local.control_plane import LocalControlPlane
 
 
@@ -27,3 +28,9 @@ def _no_control_plane_of_its_own(monkeypatch):
 def virtual_time():
     with contextlib.closing(VirtualTime()) as time:
         yield time
+
+
+@pytest.fixture(autouse=True)
+def no_part_outlives_its_test():
+    yield
+    unincluded_parts.clear()

@@ -1,24 +1,18 @@
 """The tutorial's files and commands, taken from the page itself."""
 
+import re
 import shlex
 import subprocess
 import sys
+import zipfile
 
 import pytest
-import yaml
 from support import manual
 from support.command import run_command, write_files
+from support.helm import Helm
+from support.paths import ROOT
 
 from reconciler.testing import OperatorProcess, eventually
-
-
-@pytest.fixture
-def project(tmp_path, monkeypatch):
-    files = manual.files(manual.TUTORIAL)
-    assert files.keys() == {"website.py", "blog.yaml", "test_website.py", "Dockerfile"}
-    write_files(tmp_path, files)
-    monkeypatch.chdir(tmp_path)
-    return tmp_path
 
 
 def arguments_of(subcommand):
@@ -26,43 +20,59 @@ def arguments_of(subcommand):
     return next(words[1:] for words in shown if words[:2] == ["reconciler", subcommand])
 
 
-def test_its_tests_pass(project):
-    command = [sys.executable, "-m", "pytest", "-q"]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=180)
-    assert result.returncode == 0, result.stdout
-    assert "2 passed" in result.stdout
+@pytest.fixture
+def fresh(tmp_path, monkeypatch):
+    assert run_command(*arguments_of("new"), cwd=tmp_path).returncode == 0
+    monkeypatch.chdir(tmp_path / "websites")
+    return tmp_path / "websites"
 
 
-def test_it_runs_locally_with_its_sample(project):
+@pytest.fixture
+def project(fresh):
+    write_files(fresh, manual.files(manual.TUTORIAL))
+    return fresh
+
+
+def run_tool(*words):
+    done = subprocess.run([sys.executable, "-m", *words], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_a_new_project_passes_its_checks_as_written(fresh, monkeypatch):
+    run_tool("ruff", "check")
+    run_tool("ruff", "format", "--check")
+    monkeypatch.setenv("MYPYPATH", str(ROOT))  # It cannot follow an editable installation.
+    run_tool("mypy", "--follow-imports=silent")
+    assert "3 passed" in run_tool("pytest", "-q")
+
+
+def test_its_wheel_is_the_whole_runtime(fresh):
+    [wheel] = fresh.glob("wheels/*.whl")
+    assert f"{{root:uri}}/wheels/{wheel.name}" in (fresh / "pyproject.toml").read_text()
+    run_tool("pip", "install", "--no-deps", "--no-index", "--target=site", str(wheel))
+    assert (fresh / "site/bin/reconciler").exists()
+    names = zipfile.ZipFile(wheel).namelist()
+    assert {"reconciler/workers/loop.py", "reconciler/py.typed"} <= set(names)
+    assert "reconciler/scaffold/files/Dockerfile.template" in names
+
+
+def test_the_edited_project_passes_its_unit_tests_and_has_a_chart(project):
+    assert "2 passed" in run_tool("pytest", "-q", "--ignore=tests/test_cluster.py")
+    assert run_command(*arguments_of("manifests"), cwd=project).returncode == 0
+    Helm(project)("lint", "--strict", "chart")
+
+
+def test_its_sample_becomes_ready(project):
     operator = OperatorProcess(arguments_of("run"), log_file=project / "log")
     try:
         kubectl = shlex.split(operator.wait_for_log(r"^Try: (.*) get namespaces$", timeout=90)[1])
-        command = [*kubectl, f"--cache-dir={project / 'cache'}", "get", "deployment", "blog"]
-        eventually(lambda: subprocess.run(command, capture_output=True).returncode == 0, timeout=60)
+        command = [*kubectl, f"--cache-dir={project / 'cache'}", "get", "websites,configmaps"]
+        table = r"sample +True .*configmap/sample"
+        eventually(
+            lambda: re.search(table, subprocess.getoutput(shlex.join(command)), re.S), timeout=60
+        )
         assert operator.stop() == 0
         assert "ERROR" not in operator.log
     finally:
         operator.kill()
-
-
-def test_it_works_with_only_the_rights_in_its_manifests(
-    project, control_plane, kube, service_account, run_operator
-):
-    account = service_account("websites")
-    result = run_command(*arguments_of("manifests"), "-n", kube.namespace, cwd=project)
-    assert result.returncode == 0, result.stderr
-    objects = list(yaml.safe_load_all(result.stdout))
-    control_plane.apply_objects(objects)
-    (deployment,) = kube.list("deployments")
-    (container,) = deployment["spec"]["template"]["spec"]["containers"]
-    run_operator(*container["args"][1:], kubeconfig=account.kubeconfig, scoped=False)
-
-    kind = "websites.tutorial.example.com"
-    kube.create(yaml.safe_load((project / "blog.yaml").read_text()))
-    status = eventually(lambda: kube.get(kind, "blog")["status"], timeout=60)
-    assert status["conditions"][0]["reason"] == "Starting"
-    kube.delete(kind, "blog")
-    eventually(lambda: not kube.list(kind))
-    for obj in objects:
-        if obj["kind"] in ("CustomResourceDefinition", "ClusterRole", "ClusterRoleBinding"):
-            kube.delete(obj["kind"], obj["metadata"]["name"])

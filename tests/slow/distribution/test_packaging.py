@@ -21,7 +21,7 @@ def test_the_wheel_holds_every_package_and_nothing_else(tmp_path):
         shutil.copy(ROOT / file, tmp_path)
     expected = {"reconciler/py.typed"}
     for folder, prefix in (("reconciler", ""), ("workers", "reconciler/")):
-        modules = (tmp_path / folder).rglob("*.py")
+        modules = [it for end in ("py", "template") for it in (tmp_path / folder).rglob(f"*.{end}")]
         expected |= {f"{prefix}{module.relative_to(tmp_path)}" for module in modules}
     command = [sys.executable, "-P", "-m", "build", "--wheel", "--no-isolation"]
     subprocess.run(command, cwd=tmp_path, check=True)

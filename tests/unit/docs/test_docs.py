@@ -14,7 +14,7 @@ import reconciler.testing
 from reconciler.cli.main import main
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(DOCS.glob("**/*.md"))]
-OTHER_PROGRAMS = {".", "cd", "docker", "kubectl", "mkdir", "pip", "pytest", "python3"}
+OTHER_PROGRAMS = {".", "cd", "docker", "helm", "kubectl", "mkdir", "pip", "pytest", "python3"}
 
 
 def name_of(page):

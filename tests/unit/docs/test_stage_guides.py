@@ -1,4 +1,6 @@
-"""The examples of the guides to stages, immutable fields, pausing, optional kinds and settings."""
+"""Examples of the guides to stages, recreating, pausing, optional kinds, settings and parts."""
+
+import sys
 
 import pytest
 from support.manual import Examples, service
@@ -94,3 +96,10 @@ def test_clusters(examples):
     ctx = FakeContext(team, objects=[config_map("sizes", {"pods": "5"})])
     ctx.run(shown.app, shown.baseline)
     assert ctx.get("resourcequotas", "baseline", "a")["spec"] == {"hard": {"pods": "5"}}
+
+
+def test_parts(examples):
+    first = examples.load("notices.py")
+    app, ctx = examples.load("board.py").app, FakeContext(config_map("a", labels={"notice": ""}))
+    ctx.run(app, sys.modules[first.__name__].announce)
+    assert [event.reason for event in ctx.events] == ["Posted"]

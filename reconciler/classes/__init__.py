@@ -1,0 +1,1 @@
+"""Python classes for the CRDs that others define."""

@@ -1,0 +1,1 @@
+"""A Helm chart that installs what `reconciler manifests` prints."""

@@ -1,0 +1,1 @@
+"""The project that `reconciler new` writes."""

@@ -1,0 +1,102 @@
+import ast
+import json
+import subprocess
+import sys
+import types
+
+import pytest
+import yaml
+from click.testing import CliRunner
+from hypothesis import given
+from hypothesis import strategies as st
+from support.odd_crd import WORDS, odd_crd, odd_object
+from support.paths import ROOT
+
+from reconciler.classes.literals import docstring
+from reconciler.cli.main import main
+from reconciler.manifests.printing import to_yaml
+from reconciler.typed.conversion import from_dict, to_manifest
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "crd.yaml").write_text(to_yaml([{"kind": "Other"}, odd_crd()]))
+    return tmp_path
+
+
+def classes(*arguments, **options):
+    return CliRunner().invoke(main, ["classes", *arguments], **options)
+
+
+@pytest.fixture
+def module(monkeypatch):
+    made = types.ModuleType("made")
+    monkeypatch.setitem(sys.modules, "made", made)
+    exec(classes("crd.yaml").stdout, vars(made))
+    return made
+
+
+def test_an_object_comes_back_unchanged(module):
+    for mode in ({}, {"mode": "Newer"}):
+        stored = odd_object()
+        stored["spec"] |= mode
+        written = to_manifest(from_dict(json.loads(json.dumps(stored)), module.Struct_))
+        assert json.dumps(written, sort_keys=True) == json.dumps(stored, sort_keys=True)
+
+
+def test_fields_can_be_used_by_their_python_names(module):
+    spec = from_dict(odd_object(), module.Struct_).spec
+    assert (spec.from_, spec.list_, spec.pod_ip, spec.a_b.c.x) == ("from", "list", "pod-ip", "1")
+    spec.limit = 3
+    assert to_manifest(module.Struct_(spec=spec))["spec"]["limit"] == 3
+    assert module.StructV1beta1.api_version == "odd.example.com/v1beta1"
+    assert not hasattr(module, "StructV0")
+    assert ast.get_docstring(ast.parse(classes("crd.yaml").stdout).body[-1]).strip() == WORDS
+
+
+def test_the_module_passes_mypy(monkeypatch):
+    monkeypatch.setenv("MYPYPATH", str(ROOT))  # It cannot follow an editable installation.
+    assert classes("crd.yaml", "-o", "odd.py").exit_code == 0
+    done = subprocess.run(
+        [sys.executable, "-m", "mypy", "--strict", "--follow-imports=silent", "odd.py"],
+        capture_output=True,
+    )
+    assert done.returncode == 0, done.stdout
+
+
+@given(st.text(st.sampled_from('"\\\n\r\0 aN{\u2028'), max_size=12))
+def test_a_description_stays_text(text):
+    [cls] = ast.parse("\n".join(["class A:", *docstring(text), "    pass"])).body
+    assert len(cls.body) == 1 + bool(text.strip())
+    assert (ast.get_docstring(cls, clean=False) or "").split() == text.split()
+
+
+def test_check_tells_an_outdated_file_and_no_other_file_is_overwritten(folder):
+    assert "out of date" in classes("crd.yaml", "-o", "odd.py", "--check").output
+    classes("-", "-o", "odd.py", input=json.dumps({"kind": "List", "items": [odd_crd()]}))
+    assert classes(".", "crd.yaml", "-o", "odd.py", "--check").exit_code == 0
+    (folder / "mine.py").write_text("x = 1")
+    assert "Name another file" in classes("crd.yaml", "-o", "mine.py").output
+    assert (folder / "mine.py").read_text() == "x = 1"
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (json.dumps(odd_object()), "holds no CustomResourceDefinition"),
+        ("", "holds no CustomResourceDefinition"),
+        ("{{- if .Values.crds }}\n" + yaml.safe_dump(odd_crd()), "Helm's template marks"),
+        ("kind: CustomResourceDefinition\nspec: {}", "not whole"),
+        (json.dumps(odd_crd() | {"apiVersion": "apiextensions.k8s.io/v1beta1"}), "v1beta1"),
+        (json.dumps(odd_crd('a"\nimport os')), "cannot have a class"),
+        (None, "No such file"),
+    ],
+    ids=range(7),
+)
+def test_a_bad_source_is_named_with_its_cause(folder, content, message):
+    if content is not None:
+        (folder / "my.bad.yaml").write_text(content)
+    result = classes("my.bad.yaml")
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert message in result.stderr
