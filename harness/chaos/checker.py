@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 
 from harness.chaos.log_lines import LogLine, read_log
-from harness.chaos.records import CHILD_LABEL, EXIT_STATUS, StepRecord, child_names
+from harness.chaos.records import CHILD_LABEL, EXIT_STATUS, LASTING, StepRecord, child_names
 from reconciler.local.client import Object
 from reconciler.testing.run_checks import Violation, find_disorder
 from reconciler.testing.run_records import RecordedRun
@@ -73,6 +73,13 @@ def check_gadgets(
             }
             if found != wanted:
                 yield Violation("wrong children", key, f"it has {found}, not {wanted}")
+
+
+def check_pruning(seen_children: Collection[tuple[str, str]]) -> Iterator[Violation]:
+    """A child that every spec asks for has one UID for good, or it was deleted and made again."""
+    for name, count in Counter(name for name, _ in seen_children).items():
+        if name.endswith(LASTING) and count > 1:
+            yield Violation("wrongly pruned", name, f"it has had {count} UIDs")
 
 
 def check_proof(runs: Sequence[StepRecord], faults: int) -> Iterator[Violation]:

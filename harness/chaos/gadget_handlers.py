@@ -11,10 +11,13 @@ from contextlib import contextmanager
 from typing import Any
 
 from harness.chaos.records import CHILD_LABEL, EXIT_STATUS, Crash, child_names
-from reconciler import AsyncContext, Context
+from reconciler import AsyncContext, Context, Waiting
 
 FLOOD_LINES = 1_000_000
 FLOOD_TIMEOUT = 8.0  # The runtime may slow the writer down, and the run must not time out for it.
+STAGE_SECONDS = 0.2
+
+_seen: dict[str, str] = {}
 
 
 @contextmanager
@@ -28,14 +31,22 @@ def child_process() -> Iterator[None]:
 
 
 def keep_children(gadget: dict[str, Any], ctx: Context) -> None:
+    """In two stages. The child that all revisions have must outlive every wait and every fault."""
     parent, revision = gadget["metadata"]["name"], gadget["spec"]["revision"]
-    wanted = child_names(parent, revision)
     content = {"apiVersion": "v1", "kind": "ConfigMap", "data": {"revision": str(revision)}}
-    for name in sorted(wanted):
-        ctx.apply(content | {"metadata": {"name": name, "labels": {CHILD_LABEL: parent}}})
-    for child in ctx.children("configmaps"):
-        if child["metadata"]["name"] not in wanted:
-            ctx.delete(child)
+    first, *later = sorted(child_names(parent, revision))
+
+    def child(name: str) -> dict[str, Any]:
+        return content | {"metadata": {"name": name, "labels": {CHILD_LABEL: parent}}}
+
+    applied = ctx.apply(child(first))
+    # A worker that has not yet seen this state of the first stage waits, as if for a rollout.
+    if _seen.get(parent) != (state := applied["metadata"]["resourceVersion"]):
+        _seen[parent] = state
+        raise Waiting("The first child is new.", after=STAGE_SECONDS)
+    for name in later:
+        ctx.apply(child(name))
+    ctx.prune()
 
 
 async def list_ballast(gadget: dict[str, Any], ctx: AsyncContext) -> None:

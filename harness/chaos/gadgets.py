@@ -27,12 +27,15 @@ class Gadgets:
         self._kube = kube
         self._chance = random.Random(f"gadgets {seed}")
         self._revisions = itertools.count(1)
+        self.seen_children: set[tuple[str, str]] = set()  # Each is a name and a UID.
 
     def objects(self) -> list[Object]:
         return self._kube.list(KIND)
 
     def children(self) -> list[Object]:
-        return self._kube.list("configmaps", labels=CHILD_LABEL)
+        found = self._kube.list("configmaps", labels=CHILD_LABEL)
+        self.seen_children |= {(it["metadata"]["name"], it["metadata"]["uid"]) for it in found}
+        return found
 
     def touch_all(self) -> None:
         """Create or edit each of the healthy ones."""
@@ -47,6 +50,7 @@ class Gadgets:
         while not until.wait(EDIT_INTERVAL):
             with contextlib.suppress(ApiError):  # The server is down.
                 self.put(self._chance.choice(PARENTS), "parent")
+                self.children()
 
     def put(self, name: str, role: Role, **spec: Any) -> None:
         metadata = {"name": name, "labels": {"role": role}}

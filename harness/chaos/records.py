@@ -19,11 +19,12 @@ Crash = Literal["exit", "segfault", "SIGKILL"]
 _ROLES = frozenset(get_args(Role))
 EXIT_STATUS = 86  # Of a handler that exits. The runtime has no such status.
 CHILD_LABEL = "child-of"
+LASTING = "-lasting"
 
 
 def child_names(parent: str, revision: int) -> set[str]:
-    """Three of five, so that most edits create, change and delete a child."""
-    return {f"{parent}-{(revision + number) % 5}" for number in range(3)}
+    """Three of five, so that most edits create, change and delete a child, and one that stays."""
+    return {f"{parent}-{(revision + number) % 5}" for number in range(3)} | {parent + LASTING}
 
 
 class StepRecord(msgspec.Struct, frozen=True):

@@ -15,6 +15,7 @@ from harness.chaos.checker import (
     check_log,
     check_order,
     check_proof,
+    check_pruning,
 )
 from harness.chaos.disturbances import SLOW_MACHINE, Disturbance, watch_machine
 from harness.chaos.editor import Editor
@@ -159,6 +160,7 @@ class _ChaosTrial:
                 losses += find_losses(replica.name, name, text)
         spells = calm_spells(disturbances, losses, *self._disturbed)
         found += check_progress(runs, HEALTHY_KEYS, spells)
+        found += check_pruning(self._gadgets.seen_children)
         found += check_leases(losses, disturbances)
         found += check_memory(memory)
         judged = {

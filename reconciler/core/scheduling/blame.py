@@ -4,6 +4,9 @@ Where the dying process could name the run, that run is the culprit. Otherwise i
 repeated together, since most deaths come from outside. Those that die again are halved, and each
 half runs by itself in a spare seat: a *trial*. A key that dies alone is the culprit.
 
+Daemons that had only just started among older ones are tried at the first death. Most often a new
+or edited object is the cause, and its neighbours are then restarted only once.
+
 The search ends, because a trial that dies is followed only by smaller ones, and a key leaves the
 search as soon as one of its runs ends.
 """
@@ -24,6 +27,7 @@ MAX_LOSSES = 3
 MAX_PROBATION = 64
 REMEMBER_SECONDS = 3600
 MAX_SPREAD_SECONDS = 60
+NEW_SECONDS = 60
 
 
 class Death(NamedTuple):
@@ -143,7 +147,8 @@ class Blame:
             yield
 
     def _search_among(self, items: list[Item]) -> None:
-        suspects = []
+        suspects, newcomers = [], []
+        oldest = max((item.lived for item in items), default=0)  # Only endless runs have an age.
         for item in items:
             record = self._records.get((item.queue, item.key))
             if record:  # It has killed before, so it is tried alone at once.
@@ -151,7 +156,10 @@ class Blame:
                 self._isolate(item)
             elif item.losses > 1:
                 suspects.append(item)
+            elif not item.queue.slots_per_run and item.lived < min(oldest / 2, NEW_SECONDS):
+                newcomers.append(item)
             item.unexplained += 1
+        self._put_on_trial(newcomers)
         middle = len(suspects) // 2
         self._put_on_trial(suspects[:middle])
         self._put_on_trial(suspects[middle:])

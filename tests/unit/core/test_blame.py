@@ -181,3 +181,16 @@ def test_the_search_always_ends_and_charges_exactly_the_culprits(behaviours, slo
         running += rig.start()
     assert finished == {key for key, how in behaviour.items() if how == "healthy"}
     assert charged == behaviour.keys() - finished
+
+
+def test_a_daemon_that_is_new_among_old_ones_is_found_with_one_restart_of_those():
+    rig = with_spares(controller(mode="daemon"))
+    old = rig.sync(*widgets(300))
+    rig.start(10)
+    rig.event(WIDGETS, "ADDED", entry("ns/new", 2))
+    [new] = rig.start()
+    rig.start(1)
+    assert die(rig, [*old, new]) == []
+    again = rig.start()
+    [tried] = [run for run in again if rig.seats[run.id] in TRIAL_SEATS]
+    assert (len(again), die(rig, [tried])) == (301, ["ns/new"])

@@ -12,7 +12,7 @@ import pytest
 from support.paths import ROOT
 
 from harness.chaos import disturbances
-from harness.chaos.checker import check_gadgets, check_log
+from harness.chaos.checker import check_gadgets, check_log, check_pruning
 from harness.chaos.disturbances import SLOW_MACHINE, Disturbance, watch_machine
 from harness.chaos.journal import Journal
 from harness.chaos.leases import LeaseLoss, check_leases, find_losses
@@ -250,7 +250,12 @@ def test_a_parent_must_end_with_the_children_of_its_last_spec(outcome, revisions
             "metadata": {"name": f"a-{number}", "labels": {"child-of": "a"}},
             "data": {"revision": str(revision)},
         }
-        for number, revision in revisions.items()
+        for number, revision in (revisions | {"lasting": 1}).items()
     ]
     parent = {"metadata": metadata, "spec": {"revision": 1}}
     assert kinds(check_gadgets([run(outcome=outcome)], [parent], children)) == expected
+
+
+def test_only_the_lasting_child_may_not_be_made_twice():
+    seen = {(name, uid) for name in ("a-1", "a-lasting") for uid in "xy"} | {("b-lasting", "z")}
+    assert kinds(check_pruning(seen)) == ["wrongly pruned"]
