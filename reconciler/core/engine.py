@@ -163,7 +163,7 @@ class Engine:
 
     def may_prune(self, run: int, child: wire.MayPrune) -> bool:
         asker = self._asker(run)
-        return asker is None or shared_children.may_prune(self._wiring, asker, child)
+        return asker is None or shared_children.may_prune(asker, child)
 
     def serves(self, run: int, spelling: str) -> bool:
         """Raises SetupError if that cannot be known."""

@@ -1,7 +1,7 @@
 """What every kind of controller has: its sources, its queue, and the way from one to the other."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -92,7 +92,7 @@ class Controller(Watcher, ABC):
         super().__init__(spec.name, parts.clock.now)
         self.spec = spec
         self.queue = ControllerQueue(controller=self, gates={Gate.SYNCING})
-        self.peers: Sequence[Controller] = ()  # All that are declared, itself too.
+        self.peers: Callable[[], Sequence[Controller]] = tuple  # Those of its kind, itself too.
         self.mappers: dict[Source, Controller] = {}  # For each source with a to= function.
         self.running: dict[str, Running] = {}
         self.failing = FailingKeys(self.queue)

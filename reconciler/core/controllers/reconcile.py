@@ -31,7 +31,7 @@ class ReconcileController(Controller):
             return None
         work = Reconcile(*state, group and group.removeprefix(self.prefix_of(key)))
         if self.spec.finalizer:
-            work.has_daemon = any(one.delays_finalizing(self.primary, key) for one in self.peers)
+            work.has_daemon = any(one.delays_finalizing(self.primary, key) for one in self.peers())
         if self.spec.ready:
             work.ready_types = self._ready_types(key, work.entry)
         return work
@@ -46,7 +46,7 @@ class ReconcileController(Controller):
         """The `ready=` of this object's controllers, if they speak for the object as a whole."""
         types = tuple(
             one.spec.ready
-            for one in self.peers
+            for one in self.peers()
             if one.spec.ready and one.primary and one.primary.selects(self.primary, key, entry)
         )
         resource = self.primary.resource

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 import msgspec
 
@@ -12,6 +13,7 @@ from reconciler.core.controllers.endless import DaemonController, TaskController
 from reconciler.core.controllers.events import EventsController
 from reconciler.core.controllers.mapping import MappingController
 from reconciler.core.controllers.parts import Parts
+from reconciler.core.controllers.peers import Peers
 from reconciler.core.controllers.reconcile import ReconcileController
 from reconciler.core.instructions import LogLine
 from reconciler.core.scheduling.queue import Gate
@@ -68,8 +70,9 @@ class Wiring:
             if kept:
                 kept.reloaded()
         controllers = list(self.controllers.values())
+        peers = Peers(controllers, self._parts.demand)
         for controller in controllers:
-            controller.peers = controllers
+            controller.peers = partial(peers.of, controller)
         self.owners = [
             one for one in controllers if any(type(watch.route) is ToOwner for watch in one.sources)
         ]

@@ -128,7 +128,7 @@ class Inquiry:
             finalizers = entry.finalizers()
             yield "Deletion", f"waits for {some(finalizers)}" if finalizers else "has begun"
             objects, key = self._controller.primary, self._key
-            for daemon in self._controller.peers:
+            for daemon in self._controller.peers():
                 if objects and key in daemon.running and daemon.delays_finalizing(objects, key):
                     yield "Daemon", f"{daemon.name} has not ended, and finalize= waits for that"
         if fight := self._controller.fights.of(self._key, self._now):

@@ -168,7 +168,7 @@ class Runs:
         if entry := message.entry:
             run.version = entry.version
             if len(self._wiring.owners) > 1:
-                message.shared_kinds = shared_children.shared_kinds(self._wiring, run, entry)
+                message.shared_kinds = shared_children.shared_kinds(run, entry)
         self.running[run.id] = controller.running[key] = run
         controller.stats.waited.observe(waited)
         self._parts.outbox.append(controller.begin(run, message))

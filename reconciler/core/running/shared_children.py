@@ -4,22 +4,29 @@ That happens when the code for a child moves between controllers, or when two of
 where controllers own the same kind, each run reports what it wanted.
 """
 
+from collections.abc import Iterator
+
 from reconciler.core.controllers.base import Controller, Running, Wanted
 from reconciler.core.controllers.wiring import Wiring
 from reconciler.objects.entry import Entry
 from reconciler.wire import Done, MayPrune
 
 
-def shared_kinds(wiring: Wiring, run: Running, entry: Entry) -> tuple[str, ...]:
-    others = (one.owned_kinds() for one in _others(wiring, run, entry))
-    return tuple(run.controller.owned_kinds().intersection(set[str]().union(*others)))
+def shared_kinds(run: Running, entry: Entry) -> tuple[str, ...]:
+    ours = run.controller.owned_kinds()
+    unshared = set(ours)
+    for other in _others(run, entry) if ours else ():
+        unshared -= other.owned_kinds()
+        if not unshared:
+            break
+    return tuple(ours - unshared)
 
 
-def may_prune(wiring: Wiring, run: Running, child: MayPrune) -> bool:
+def may_prune(run: Running, child: MayPrune) -> bool:
     """If another controller has yet to say, the run's key is woken once it has."""
     key, primary = run.item.key, run.controller.primary
     entry = primary.entry(key) if primary else None
-    for other in _others(wiring, run, entry) if entry else ():
+    for other in _others(run, entry) if entry else ():
         if child.resource not in other.owned_kinds():
             continue
         last, item = other.last_wanted.get(key), other.queue.items.get(key)
@@ -43,7 +50,7 @@ def note_end(wiring: Wiring, run: Running, done: Done) -> None:
                 waiting.schedule(key, "repeated")
 
 
-def _others(wiring: Wiring, run: Running, entry: Entry) -> list[Controller]:
+def _others(run: Running, entry: Entry) -> Iterator[Controller]:
     ours, key = run.controller.primary, run.item.key
-    others = (one for one in wiring.owners if one is not run.controller)
-    return [one for one in others if ours and one.primary and one.primary.selects(ours, key, entry)]
+    others = (one for one in run.controller.peers() if one is not run.controller)
+    return (one for one in others if ours and one.primary and one.primary.selects(ours, key, entry))

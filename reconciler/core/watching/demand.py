@@ -19,6 +19,7 @@ class Demand:
     def __init__(self, cache: Cache) -> None:
         self.started: dict[int, Store] = {}  # From their StartWatch until their StopWatch.
         self.opened_or_closed: deque[Store] = deque()  # Until the dispatcher has been told.
+        self.bindings = 0  # It is raised whenever a source may have gained or lost a resource.
         self._cache = cache
 
     def subscribe(self, scope: WatchScope, subscriber: Subscriber) -> Store:

@@ -97,6 +97,7 @@ class Source:
         self.resource, path, prefix = resource, resource.path(), cluster_prefix(resource.cluster)
         others = {at: one for at, one in self.resources.items() if one.cluster != resource.cluster}
         self.resources = others | {resource.id: resource}
+        self._demand.bindings += 1
         unwanted = {place for place in self.stores if place.startswith(prefix)}
         for namespace in namespaces:
             unwanted.discard(place := prefix + namespace)
@@ -132,6 +133,7 @@ class Source:
             yield from self.subscribe(resource, (), frozenset(), left, pace)
             self._wishes.pop(resource.cluster, None)
             del self.resources[resource.id]
+            self._demand.bindings += 1
             self.resource = next(iter(self.resources.values()), None)
 
     def close(self) -> None:
