@@ -1,6 +1,7 @@
 """`Part`: declarations that belong to no operator yet."""
 
 import inspect
+import re
 from collections.abc import Callable
 
 from reconciler.api.declarer import Declarer
@@ -29,7 +30,7 @@ class Part(Declarer):
         for includer in self._includers:
             includer(addition)
         # A library may offer parts that this program has no use for.
-        if not self._includers and "-packages" not in self._place:
+        if not self._includers and not re.search("/(site|dist)-packages/", self._place):
             unincluded_parts[self] = self._place
 
 

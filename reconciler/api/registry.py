@@ -51,8 +51,10 @@ class Registry:
     def add_controller(self, declaration: Declaration) -> None:
         name = declaration.spec.name
         if name in self.declarations:
+            handlers = self.declarations[name].handler, declaration.handler
+            modules = " or ".join(dict.fromkeys(getattr(it, "__module__", "?") for it in handlers))
             raise ValueError(
-                f"Two controllers are named {name}. Rename one function, or pass name=."
+                f"Two controllers are named {name}. Rename one function in {modules}, or pass name=."
             )
         for other in self.declarations.values():
             refuse_shared_ready(other.spec, declaration.spec)

@@ -5,6 +5,7 @@ checked, and a time stays text, since Python would spell it differently.
 """
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -29,11 +30,12 @@ _EMBEDDED = {
 
 
 def module_for(crds: Sequence[ForeignCrd]) -> str:
-    writer = _ClassWriter()
+    crds = _distinct(crds)
+    writer = _ClassWriter(Counter(crd.names.kind for crd in crds))
     # The kinds are named first, so that none loses its name to a part of another.
     kinds = [
         (writer.name_kind(crd, version, is_main=not number), crd, version)
-        for crd in _distinct(crds)
+        for crd in crds
         for number, version in enumerate(_served(crd))
     ]
     for name, crd, version in kinds:
@@ -58,7 +60,8 @@ def _served(crd: ForeignCrd) -> list[CrdVersion]:
 class _ClassWriter:
     """Each class is written after those that it uses."""
 
-    def __init__(self) -> None:
+    def __init__(self, kinds: Counter[str]) -> None:
+        self._kinds = kinds
         self._classes: list[str] = []
         self._names = naming.NameScope(set())
         self._used: set[str] = set()  # The names that the module must import.
@@ -86,7 +89,8 @@ class _ClassWriter:
         except ValueError as error:
             raise SetupError(f"The CRD {crd.name} cannot have a class: {error}") from None
         name = crd.names.kind + ("" if is_main else version.name.replace("-", "").capitalize())
-        if name in self._names:
+        # Neither keeps the bare name, or a further CRD could change what an import stands for.
+        if self._kinds[crd.names.kind] > 1:
             name += naming.class_part(crd.group)
         return self._names.claim(naming.class_name(name))
 
@@ -94,6 +98,10 @@ class _ClassWriter:
         options = ", ".join(f"{key}={quoted(it)}" for key, it in _identity(crd, version).items())
         schema = version.schema.root if version.schema else {}
         properties = {key: it for key, it in _properties(schema).items() if key not in _GIVEN}
+        if schema.get("x-kubernetes-preserve-unknown-fields") is True or not schema:
+            properties = {"spec": {}, "status": {}} | properties
+        if "status" in properties and "status" not in (version.subresources or ()):
+            options += ", status_subresource=False"
         head = f"@custom_resource({options}, crd=False)\nclass {name}(Resource):"
         self._write(head, name, schema, properties, {"api_version", "kind", "metadata"}, depth=0)
 

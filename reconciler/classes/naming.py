@@ -21,9 +21,6 @@ class NameScope:
         self._taken = set(taken)
         self._numbers: dict[str, int] = {}
 
-    def __contains__(self, name: str) -> bool:
-        return name in self._taken
-
     def claim(self, wanted: str) -> str:
         name = wanted = wanted[:_LONGEST]
         while name in self._taken:

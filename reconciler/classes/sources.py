@@ -23,6 +23,7 @@ class CrdVersion(msgspec.Struct):
     served: bool = True
     storage: bool = False
     schema: CrdSchema | None = None
+    subresources: dict[str, Any] | None = None
 
 
 class CrdNames(msgspec.Struct):

@@ -41,7 +41,7 @@ def classes(
     names = [one for one in sources if _is_crd_name(one)]
     crds = [crd for one in sources if one not in names for crd in _read(one)]
     source = module_for(crds + _fetch(names, kubeconfig, context) if names else crds)
-    if output is None:
+    if output is None or (str(output) == "-" and not check):
         click.echo(source.encode(), nl=False)
     else:
         _save(source, output, check)
@@ -62,7 +62,7 @@ def _read(source: str) -> "list[ForeignCrd]":
             source, files = "Standard input", []
             found = crds_in(sys.stdin.buffer.read(MAX_BYTES + 1), source)
         elif path.is_dir():
-            files = sorted(one for one in path.iterdir() if one.suffix in _SUFFIXES)
+            files = sorted(one for one in path.rglob("*") if one.suffix in _SUFFIXES)
         else:
             files = [path]
         for one in files:

@@ -15,7 +15,10 @@ from reconciler.typed.structs import Resource
 
 _LONGEST_NAME = 53  # That of a Helm release.
 # The project's own folders, and what its files import.
-_OTHER_MODULES = {"chart", "tests", "wheels", "hatchling", "mypy", "pytest", "ruff"}
+_OTHER_MODULES = {
+    *("build", "chart", "dist", "tests", "wheels"),
+    *("hatchling", "mypy", "pytest", "ruff", "sharded_reconciler"),
+}
 _OTHER_CLASSES = {
     *("Annotated", "Any", "Client", "Column", "Condition", "Context", "ControlPlane", "Iterator"),
     *("FakeContext", "List", "Meta", "ObjectMeta", "Operator", "Part", "Resource", "RunOperator"),

@@ -26,7 +26,9 @@ def write_project(folder: Path, names: ProjectNames) -> None:
         text = Template(template.read_text("utf-8")).substitute(values)
         files[name.format(package=names.package)] = text.encode()
     if present := [name for name in files if os.path.lexists(folder / name)]:
-        raise SetupError(f"{folder} has {some(present)} already. Choose another folder.")
+        raise SetupError(
+            f"{folder} has {some(present)} already. Choose another folder, or move that away."
+        )
     try:
         with contextlib.ExitStack() as undo:
             for name, content in files.items():

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from datetime import datetime
 from functools import lru_cache
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, dataclass_transform
 
 import msgspec
-from msgspec import UNSET, Meta, field
+from msgspec import NODEFAULT, UNSET, Meta, field
 
 from reconciler.typed.decoding import decode, type_of
 
@@ -122,6 +123,14 @@ def empty_fields(cls: type[ObjectMeta]) -> frozenset[str]:
 
 
 @lru_cache(maxsize=1024)
+def _required(cls: type[Struct]) -> frozenset[str]:
+    defaults = zip_longest(
+        *map(reversed, (cls.__struct_fields__, cls.__struct_defaults__)), fillvalue=NODEFAULT
+    )
+    return frozenset(str(name) for name, default in defaults if default is NODEFAULT)
+
+
+@lru_cache(maxsize=1024)
 def _nullable(cls: type[Struct]) -> frozenset[str]:
     """The fields in which a null that was read is written back, since it is a value there."""
     fields = getattr(type_of(cls), "fields", ())
@@ -158,6 +167,8 @@ def fields_of(struct: Struct) -> dict[str, Any]:
         value = getattr(struct, name)
         if value is not None and value is not UNSET and (value or name not in omitted):
             fields[wire] = value
+        elif value is None and name in _required(type(struct)) and wire in _nullable(type(struct)):
+            fields[wire] = None
     unknown = getattr(struct, UNKNOWN)
     return (
         fields | unknown | fields if unknown else fields

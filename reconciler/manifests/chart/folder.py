@@ -33,8 +33,13 @@ def _write(folder: Path, operator: str, templates: dict[str, str], has_lease: bo
     for clash in (files.keys() & present.keys()) - set(ours):
         raise SetupError(f"{clash} was not written by this command. Move it out of that folder.")
     schema_file = folder / "values.schema.json"
-    own_schemas = _read(schema_file).get("properties") or {}
-    schema = values_schema(_read(folder / "values.yaml"), own_schemas, has_lease=has_lease)
+    values = _read(folder / "values.yaml")
+    if (folder / "values.yaml").exists() and "crds" not in values:
+        raise SetupError(
+            f"{folder} has the values of another chart. Name a new folder, and move your own "
+            "templates there. If this command did write it, put `crds: true` back in values.yaml."
+        )
+    schema = values_schema(values, _read(schema_file), has_lease=has_lease)
     files[schema_file] = json.dumps(schema, indent=2) + "\n"
     about = {"apiVersion": "v2", "name": operator, "version": "0.1.0"}
     once = {

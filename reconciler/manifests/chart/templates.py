@@ -121,4 +121,5 @@ def _webhooks(objects: list[Object], narrowed: list[Object], template: ChartTemp
                 if term.get("values") == [CHOSEN_NAMESPACE]:
                     term["values"] = template.value(_CHOSEN)
     narrow, wide = (_of_kinds(one, *kinds) for one in (narrowed, objects))
+    narrow = [one for one in narrow if "webhooks" in one]  # A tenant may not make an empty one.
     return _either(template.text_of(narrow), template.text_of(wide)) if narrow or wide else ""

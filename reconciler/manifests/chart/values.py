@@ -7,10 +7,15 @@ from reconciler.objects.values import Object
 _NAMESPACE = "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$"
 
 
-def values_schema(own_values: Iterable[str], own_schemas: Object, *, has_lease: bool) -> Object:
-    """A name that is not known is refused, since a mistyped one would change nothing."""
+def values_schema(own_values: Iterable[str], earlier: Object, *, has_lease: bool) -> Object:
+    """A name that is not known is refused, since a mistyped one would change nothing.
+
+    What the user has added to the `earlier` schema stays.
+    """
     named = {"type": "object", "required": ["name"], "properties": {"name": {"type": "string"}}}
-    variable = named | {"properties": {"name": {"type": "string"}, "value": {"type": "string"}}}
+    # That one would take the Lease from several replicas.
+    name = {"type": "string", "not": {"const": "RECONCILER_LEADER_ELECT"}}
+    variable = named | {"properties": {"name": name, "value": {"type": "string"}}}
     amounts = {"type": "object", "additionalProperties": {"type": ["string", "number"]}}
     count = {"type": "integer", "minimum": 1, "maximum": 256}
     properties = {
@@ -34,13 +39,16 @@ def values_schema(own_values: Iterable[str], own_schemas: Object, *, has_lease: 
         "crds": {"type": "boolean"},
     }
     # A parent chart passes the first two.
-    others: Object = {name: {} for name in ("global", "enabled", *own_values)} | own_schemas
+    others: Object = {name: {} for name in ("global", "enabled", *own_values)} | (
+        earlier.get("properties") or {}
+    )
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
+        "additionalProperties": False,
+        **earlier,
         "type": "object",
         "properties": properties | others | properties,
-        "required": ["crds"],
-        "additionalProperties": False,
+        "required": sorted({"crds", *(earlier.get("required") or ())}),
     }
 
 

@@ -27,7 +27,8 @@ def set_status(session: Session, fields: object) -> None:
     is_struct = isinstance(plain, StructDict)
     if isinstance(plain, StructDict):
         # Unknown fields stay as they are stored, which may be newer than the struct's copy.
-        plain = {name: value for name, value in plain.items() if name in plain.known}
+        # So does a null that was read, which here would mean to remove its field.
+        plain = {name: it for name, it in plain.items() if name in plain.known and it is not None}
     else:
         check_keys(session.kind, plain, under="status")
     if session.status.ready and session.seen and OBSERVED in plain:

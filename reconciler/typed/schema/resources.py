@@ -210,6 +210,7 @@ def custom_resource(
     short_names: Sequence[str] = (),
     columns: Sequence[Column] = (),
     crd: bool = True,
+    status_subresource: bool = True,
     rules: Sequence[Rule] = (),
     scale: Scale | None = None,
     categories: Sequence[str] = (),
@@ -240,7 +241,7 @@ def custom_resource(
         for short_name in abbreviations:
             _check("short_names", short_name, _NAME, "site")
         namespaced = check_scope(scope) == "Namespaced"
-        has_status = "status" in wire_names(cls)
+        has_status = "status" in wire_names(cls) and bool(status_subresource)
         resource = ResourceType(group, version, names, name, namespaced, has_status)
         shown_columns = _listed("columns", columns, Column)
         for category in _listed("categories", categories, str):

@@ -112,13 +112,19 @@ def test_writing_it_again_keeps_what_is_the_users(tmp_path):
     (chart / "values.yaml").write_text("crds: true\nworkers: 3\nmotto: hello\n")
     own = json.dumps(config_map("own", {"motto": "{{ .Values.motto }}"}))
     (chart / "templates/own.yaml").write_text(own)
+    mine = {"definitions": {"word": {"type": "string"}}}
+    schema = mine | {"properties": {"motto": {"$ref": "#/definitions/word"}}}
+    (chart / "values.schema.json").write_text(json.dumps(schema))
     manifests(tmp_path, FIRST, "--helm=chart", "--image=a/b:2", "--no-leader-elect")
     rendered = helm.render()
     [container] = of_kind(rendered, "Deployment")[0]["spec"]["template"]["spec"]["containers"]
     assert (container["image"], container["args"][-1]) == ("a/b:2", "--workers=3")
     assert of_kind(rendered, "ConfigMap")[0]["data"] == {"motto": "hello"}
     assert not of_kind(rendered, "Service")
-    assert "schema" in helm("template", "chart", "--set=replicas=2", check=False)
+    for wrong in ("replicas=2", "motto=1", "env[0].name=RECONCILER_LEADER_ELECT"):
+        assert "schema" in helm("template", "chart", "--set", wrong, check=False)
+    for_a_tenant = helm.render("--set=crds=false,namespaces={a}")
+    assert [kind for kind, namespace, _ in for_a_tenant if not namespace] == ["ConfigMap"]
     refused = run_command("manifests", "shop.py", "--image=a", "--helm=.", cwd=tmp_path)
     assert "neither empty nor a chart" in refused.stderr
 
@@ -191,3 +197,5 @@ def test_it_is_installed_upgraded_and_uninstalled(tmp_path, run_operator):
         helm("uninstall", "shop", "-n", "home")
         assert kube.get("shops.v1.chart.example.com", "a")["spec"]["colour"] == "red"
         assert kube.list("validatingwebhookconfigurations") == kube.list("deployments") == []
+        write_for_loopback(tmp_path, HOOKED, balancer.port)
+        helm("install", "other", "chart", "-n", "pinned", "--take-ownership")

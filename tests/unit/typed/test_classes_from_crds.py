@@ -9,12 +9,14 @@ import yaml
 from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
-from support.odd_crd import WORDS, odd_crd, odd_object
+from support.odd_crd import OPEN, TEXT, WORDS, holding, odd_crd, odd_object
 from support.paths import ROOT
 
+from reconciler import ObjectMeta
 from reconciler.classes.literals import docstring
 from reconciler.cli.main import main
 from reconciler.manifests.printing import to_yaml
+from reconciler.testing import FakeContext
 from reconciler.typed.conversion import from_dict, to_manifest
 
 
@@ -31,10 +33,7 @@ def classes(*arguments, **options):
 
 @pytest.fixture
 def module(monkeypatch):
-    made = types.ModuleType("made")
-    monkeypatch.setitem(sys.modules, "made", made)
-    exec(classes("crd.yaml").stdout, vars(made))
-    return made
+    return module_of(monkeypatch, odd_crd())
 
 
 def test_an_object_comes_back_unchanged(module):
@@ -100,3 +99,34 @@ def test_a_bad_source_is_named_with_its_cause(folder, content, message):
     result = classes("my.bad.yaml")
     assert (result.exit_code, result.stdout) == (1, "")
     assert message in result.stderr
+
+
+def module_of(monkeypatch, *crds):
+    made = types.ModuleType("made")
+    monkeypatch.setitem(sys.modules, "made", made)
+    exec(classes("-", input=json.dumps({"kind": "List", "items": crds})).stdout, vars(made))
+    return made
+
+
+def crd_with(schema, group="example.com"):
+    made = odd_crd(group)
+    made["spec"]["names"] = {"kind": "Gate", "plural": "gates"}
+    made["spec"]["versions"] = [{"name": "v1", "schema": {"openAPIV3Schema": schema}}]
+    return made
+
+
+def test_a_further_crd_never_takes_over_a_name(monkeypatch):
+    made = module_of(monkeypatch, crd_with(OPEN, "a.io"), crd_with(OPEN, "b.io"))
+    assert not hasattr(made, "Gate")
+    assert made.GateBIo(spec={"a": 1}).api_version == "b.io/v1"
+    assert not made.GateBIo._definition.resource.has_status  # The RBAC follows that.
+
+
+def test_a_null_is_written_where_it_is_required_and_removes_no_status(monkeypatch):
+    part = holding(at=TEXT | {"nullable": True}, note=TEXT) | {"required": ["at"]}
+    made = module_of(monkeypatch, crd_with(holding(spec=part, status=part)))
+    gate = made.Gate(metadata=ObjectMeta(name="a"), status=made.GateStatus(at=None))
+    ctx = FakeContext(gate)
+    ctx.object.status.note = "seen"
+    ctx.set_status(ctx.object.status)
+    assert ctx.status == {"at": None, "note": "seen"}
