@@ -12,7 +12,6 @@ from typing import Any, TypeVar
 
 from reconciler import wire
 from reconciler.api.async_context import AsyncContext
-from reconciler.api.awaiting import call_handler
 from reconciler.kube.access import Access
 from reconciler.kube.async_client import AsyncClient
 from reconciler.kube.http import Request, Response
@@ -128,7 +127,8 @@ class LoopRunner:
             for function, argument in await self._drive(
                 session, execution.prepare(self._run_later)
             ):
-                results.append(await call_handler(function, argument, context))
+                with session.awaits.of(function):
+                    results.append(await function(argument, context))
         except BaseException as error:
             failure = error
         exit_if_forked(failure)

@@ -119,8 +119,9 @@ class ThreadRunner:
         results: list[Any] = []
         try:
             for function, argument in self._drive(session, execution.prepare(self._run_later)):
-                result = function(argument, run.context)
-                results.append(result if result is None else _finished(result))
+                with session.awaits.of(function):
+                    result = function(argument, run.context)
+                    results.append(result if result is None else _finished(result))
         except BaseException as error:
             exit_if_forked(error)
             return self._drive(session, execution.conclude(results, error))

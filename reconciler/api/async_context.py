@@ -53,8 +53,6 @@ class AsyncContext(BaseContext[Awaitable[None]]):
         super().__init__(session, drive)
         self._stopping = stopping
         session.is_stopping = stopping.is_set
-        if session.has_end and session.unstarted is None:
-            session.unstarted = {}
 
     @property
     def stopping(self) -> asyncio.Event:

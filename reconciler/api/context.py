@@ -74,6 +74,7 @@ class BaseContext(Generic[N]):
 
     def _drive(self, operation: Steps[Any], *, may_change_own: bool = False) -> Any:
         session = self._session
+        session.awaits.check()
         noted = pruning.noting_failure(session, operation)
         return self._driver(session, session.effects.around(noted, may_change_own=may_change_own))
 

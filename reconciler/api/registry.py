@@ -52,9 +52,10 @@ class Registry:
         name = declaration.spec.name
         if name in self.declarations:
             handlers = self.declarations[name].handler, declaration.handler
-            modules = " or ".join(dict.fromkeys(getattr(it, "__module__", "?") for it in handlers))
+            modules = " and ".join(dict.fromkeys(getattr(it, "__module__", "?") for it in handlers))
             raise ValueError(
-                f"Two controllers are named {name}. Rename one function in {modules}, or pass name=."
+                f"Two controllers are named {name}. Rename one function, or pass name=. "
+                f"They are in {modules}."
             )
         for other in self.declarations.values():
             refuse_shared_ready(other.spec, declaration.spec)

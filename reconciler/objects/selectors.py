@@ -81,6 +81,7 @@ def requirements_of(selector: object) -> frozenset[Requirement]:
 
 def as_text(requirements: frozenset[Requirement]) -> str:
     forms = {"in": "{} in ({})", "notin": "{} notin ({})", "exists": "{}", "absent": "!{}"}
+    forms |= {"<": "{}<{}", ">": "{}>{}"}
     terms = (
         forms[one.operator].format(one.label, ",".join(sorted(one.values))) for one in requirements
     )

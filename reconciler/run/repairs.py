@@ -46,6 +46,15 @@ class Repairs:
         self._updates: OrderedDict[int, Updates] = OrderedDict()  # The oldest come first.
         self._lock = threading.Lock()
 
+    def note_deletion(self, writer: Hashable) -> None:
+        """The key has deleted something, so it may have its own reasons to make that again."""
+        updates = self.of(writer)
+        updates.at = time.monotonic()
+
+    def has_deleted(self, writer: Hashable, since: float) -> bool:
+        updates = self._updates.get(hash(writer))
+        return updates is not None and updates.at >= since
+
     def of(self, topic: Hashable) -> Updates:
         table, now, key = self._updates, time.monotonic(), hash(topic)
         with self._lock:

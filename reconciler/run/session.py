@@ -13,6 +13,7 @@ from reconciler.log_once import LogOnce
 from reconciler.objects.entry import Entry, Parser
 from reconciler.objects.resource import ResourceType, cluster_prefix
 from reconciler.run.effects import Call, ClientCall, Effects, Steps, at_once
+from reconciler.run.forgotten import Awaits
 from reconciler.run.gathered import GatheredStatus, OwnWrites, Tracked, WantedChildren
 from reconciler.run.host import RunHost
 from reconciler.typed.conversion import Kind, spelling_of
@@ -46,9 +47,6 @@ class Session:
     roll: Roll | None = None  # The members, which stay the same for the whole run.
     # Records on the handler's object that it is about to have a remote child in that namespace.
     note_place: "Callable[[Session, ResourceType, str], Steps[None]] | None" = None
-    # The coroutines that an `AsyncContext` has returned, and that have yet to start.
-    unstarted: dict[object, Any] | None = None
-    has_end = True  # That of a daemon or a task may go on for ever.
     has_ended = False
     is_dry_run = False
     trace_id = ""
@@ -70,6 +68,7 @@ class Session:
         self.secrets = SecretValues()
         self.listed: set[str] = set()  # The resources of which the handler has seen a list.
         self.tracked = Tracked()
+        self.awaits = Awaits()
 
     @property
     def queue_key(self) -> str:
@@ -222,6 +221,8 @@ class Session:
             self.check_may_act()
         if body and "/secrets" in url:
             self.secrets.note(json.dumps(body, default=str).encode())
+        if method == "DELETE":
+            self.note_deletion()
         self.note_url(method, url.partition("?")[0])
         status = 0
         try:
@@ -231,6 +232,9 @@ class Session:
         finally:
             if not (0 < status < 400 or (method, status) in _ROUTINE):
                 self.wanted.incomplete_since = "one of its calls of ctx.api_client failed"
+
+    def note_deletion(self) -> None:
+        self.host.repairs.note_deletion((self.controller, self.queue_key))
 
     def note_url(self, method: str, url: str) -> None:
         self.wanted.urls.add(url)

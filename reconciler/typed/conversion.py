@@ -128,6 +128,10 @@ def to_builtins(value: object) -> Any:
     try:
         return _plain(value)
     except _NotJson as error:
+        if str(error) == "of type coroutine":
+            raise ValueError(
+                "This is a coroutine, and not its result. Put `await` before the call."
+            ) from None
         field = "".join(reversed(error.steps)).lstrip(".") or "the value"
         raise ValueError(
             f"{field} is {error}, which Kubernetes cannot store. Convert it first."

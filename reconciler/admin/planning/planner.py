@@ -103,9 +103,11 @@ class Planner:
             elif one.spec.cluster_sets:
                 self._plan.left_out[one.spec.name] = "A plan does not reach member clusters."
         if len(self._plan.left_out) == len(asked):
+            reasons = "".join(f"\n  {name}: {why}" for name, why in self._plan.left_out.items())
             raise SetupError(
-                "There is no controller to plan. Add plan=True to each @app.reconcile and "
-                "@app.aggregate that has no clusters=, and changes nothing except through ctx."
+                "There is no controller to plan. A plan runs each @app.reconcile and "
+                "@app.aggregate with plan=True, which is your word that it changes nothing except "
+                f"through ctx.{reasons}"
             )
         return [one for one in asked if one.spec.name not in self._plan.left_out]
 

@@ -11,7 +11,6 @@ from typing import Any, TypeVar
 from reconciler import wire
 from reconciler.admin.planning.host import NO_STATE, PlanHost
 from reconciler.api.async_context import AsyncContext
-from reconciler.api.awaiting import call_handler
 from reconciler.api.context import Context
 from reconciler.api.declaration import is_async
 from reconciler.api.registry import Registry
@@ -85,7 +84,8 @@ def _blocking(handling: Handling[Any], host: PlanHost) -> wire.Done:
     results, failure = [], None
     try:
         for function, argument in driver(session, handling.prepare(lambda *later: None)):
-            results.append(function(argument, Context(session, driver)))
+            with session.awaits.of(function):
+                results.append(function(argument, Context(session, driver)))
     except BaseException as error:
         failure = error
     done: wire.Done = driver(session, handling.conclude(results, failure))
@@ -101,7 +101,8 @@ async def _on_loop(handling: Handling[Any], host: PlanHost) -> wire.Done:
     results, failure = [], None
     try:
         for function, argument in await driver(session, handling.prepare(lambda *later: None)):
-            results.append(await call_handler(function, argument, context))
+            with session.awaits.of(function):
+                results.append(await function(argument, context))
     except (Exception, SystemExit) as error:
         failure = error
     done: wire.Done = await driver(session, handling.conclude(results, failure))

@@ -8,8 +8,19 @@ from reconciler.objects.resource import cluster_prefix
 def owner_keys(source: Source, primary: Source | None, child: Entry, prefix: str) -> list[str]:
     """`prefix` is that of the child's cluster."""
     keys = source.route.keys(child, primary)
-    member = (child.controller() or {}).get("member", "")
+    owner = child.controller() or {}
+    member = owner.get("member", "")
     if not (primary and primary.spec.in_members):
         return [] if member else keys
     owners_prefix = cluster_prefix(member) or prefix
+    if member and keys and not _is_in(primary, owners_prefix + keys[0], owner["uid"]):
+        # The member's Secret may have been renamed since the child was made.
+        prefixes = (cluster_prefix(one.cluster) for one in primary.resources.values())
+        found = (one for one in prefixes if _is_in(primary, one + keys[0], owner["uid"]))
+        owners_prefix = next(found, owners_prefix)
     return [owners_prefix + key for key in keys if owners_prefix]
+
+
+def _is_in(objects: Source, key: str, uid: str) -> bool:
+    entry = objects.entry(key)
+    return entry is not None and entry.uid == uid

@@ -176,12 +176,19 @@ def _describe_start(watcher: Watcher, declared: DeclaredWatches) -> LogLine:
     if watcher.primary and declared.goes_without(watcher.primary.spec):
         text = f"Controller {watcher.name} started, and rests until its kind is installed."
         return LogLine(text, is_warning=False)
-    unbound = (spec for spec, one in watcher.sources.items() if not one.resource)
+    # A member that is late or lacks a kind gets a line of its own.
+    unbound = (
+        spec for spec, one in watcher.sources.items() if not (one.resource or spec.in_members)
+    )
+    if watcher.primary and watcher.primary.spec.in_members and not watcher.primary.resource:
+        return LogLine(f"Controller {watcher.name} started, with no member yet.", is_warning=False)
     lacking = [spec.kind_name for spec in unbound if not declared.goes_without(spec)]
     stores = [store for source in watcher.sources.values() for store in source.stores.values()]
     lacking += [str(store.scope) for store in stores if not store.synced]
     if lacking:
-        return LogLine(f"Controller {watcher.name} started, still without {some(lacking)}.")
+        return LogLine(
+            f"Controller {watcher.name} started, still without {some(list(dict.fromkeys(lacking)))}."
+        )
     cached = count(sum(len(store.entries) for store in set(stores)), "object")
     return LogLine(f"Controller {watcher.name} started, with {cached} cached.", is_warning=False)
 

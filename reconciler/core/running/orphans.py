@@ -6,18 +6,20 @@ An owner may only seem gone, as it does to a second installation or after a rest
 from reconciler.core.controllers.base import Controller
 from reconciler.core.controllers.owners import owner_keys
 from reconciler.core.pacing.jobs import Job, Pace
+from reconciler.core.watching.member_sets import MemberSets
 from reconciler.objects.marks import OWNER_CLUSTER
-from reconciler.objects.resource import split_key
+from reconciler.objects.resource import split_cluster, split_key
 from reconciler.routes import ToFinalize, ToOwner
 from reconciler.wire import Wrote
 
 
-def report_orphans(controller: Controller, home: str) -> Job[None]:
+def report_orphans(controller: Controller, members: MemberSets) -> Job[None]:
     # Selectors hide some owners from the controller, but not from the watch for its finalizers.
     unselected = (one for one in controller.sources.values() if isinstance(one.route, ToFinalize))
     primary, pace = next(unselected, controller.primary), Pace()
     if primary is None:
         return
+    home = members.home
     owning = [one for one in controller.sources.values() if isinstance(one.route, ToOwner)]
     for source, store in [(it, store) for it in owning for store in it.stores.values()]:
         for child in list(store.entries.values()):
@@ -27,7 +29,14 @@ def report_orphans(controller: Controller, home: str) -> Job[None]:
             for key in owner_keys(source, primary, child, store.prefix) if is_judged else ():
                 owners, found = primary.store_for(key), primary.entry(key)
                 is_current = owners and owners.synced and owners.follows and store.follows
-                if is_current and not (found and found.uid == owner["uid"]):
+                member = owner.get("member") and not found and split_cluster(key)[0]
+                if member and members.known_at is not None and member not in members.states:
+                    controller.warn_once(
+                        f"orphan {child.uid}",
+                        f"{store.resource_id} {child.key} belongs to {owner['kind']} {key}, whose "
+                        "cluster has left. Unless that returns, delete it by hand.",
+                    )
+                elif is_current and not (found and found.uid == owner["uid"]):
                     controller.warn_once(
                         f"orphan {child.uid}",
                         f"{store.resource_id} {child.key} belongs to {owner['kind']} {key}, which "

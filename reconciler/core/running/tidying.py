@@ -36,7 +36,7 @@ def tidy(parts: Parts, wiring: Wiring) -> Job[None]:
         yield
     for one in wiring.owners:
         if one.spec.children_finalizer:
-            yield from report_orphans(one, parts.declared.members.home)
+            yield from report_orphans(one, parts.declared.members)
     for writers in steps(list(parts.overlay.views)):
         stores = parts.cache.stores.values()
         lowest = _lowest_positions(stores)

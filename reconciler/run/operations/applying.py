@@ -21,7 +21,7 @@ from reconciler.run.operations.apply_errors import (
     refuse_ignored_status,
     refuse_second_controller,
 )
-from reconciler.run.operations.fighting import send_watchfully
+from reconciler.run.operations.fighting import note_making, send_watchfully
 from reconciler.run.operations.managed_fields import fields_applied_by, has_field, is_applied
 from reconciler.run.operations.reading import fetch_live, key_for, resolve_answer
 from reconciler.run.operations.writing import ATTEMPTS, version_text
@@ -201,6 +201,8 @@ class _Apply:
                 break
             yield from self._look()
         yield from self._raise_if_refused(call, response)
+        if response.status == 201:
+            note_making(session, call, self._wish())
         base = 0 if response.status == 201 else version_number(expected) if expected else None
         result = writing.report_result(
             session, resource, response, base, self.subresource, (self.digest,), sent

@@ -30,6 +30,7 @@ def delete(session: Session, obj: object, propagation: Propagation) -> Steps[Non
     resource, key = yield from locate(session, obj, manifest)
     uid, version = manifest["metadata"].get("uid"), manifest["metadata"].get("resourceVersion")
     call = delete_call(resource, key, {"uid": uid} if uid else {}, propagation)
+    session.note_deletion()
     response = yield from session.send(call)
     last = Entry(key, uid, version_number(version), 0, True, b"") if uid and version else None
     report_deletion(session, call, response, last)

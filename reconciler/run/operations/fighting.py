@@ -20,8 +20,10 @@ from reconciler.run.session import Session
 from reconciler.wire import Fought
 
 _VERSION = path("metadata.resourceVersion")
+_MAKING = "making"
 
-CURE = "This key slows down, to once a minute. Have one of the two leave that field alone."
+CREATION = "the creation"  # It stands where a field would.
+CURE = "This key slows down, to once a minute. Have one of the two leave it alone."
 
 
 def send_watchfully(
@@ -55,6 +57,21 @@ def send_watchfully(
         streak.unexamined += 1
     streak.digest = digest
     return response
+
+
+def note_making(session: Session, call: Call, wish: int) -> None:
+    """An object that the key must make again and again is being deleted or replaced by someone."""
+    repairs, ours = session.host.repairs, (session.controller, session.queue_key)
+    updates, now = repairs.of((*ours, call.resource, call.key)), time.monotonic()
+    earlier = updates.streaks.get(_MAKING)
+    is_again = earlier and earlier.digest == wish and not repairs.has_deleted(ours, updates.at)
+    count = earlier.repairs + 1 if earlier and is_again else 0
+    # What was known of the last object's fields says nothing of this one's.
+    updates.streaks, updates.at = {_MAKING: Streak(wish, count)}, now
+    if count >= REPAIRS_IN_A_FIGHT:
+        _tell(
+            session, Fought(session.run, call.resource, call.key, CREATION, "", rest_after(count))
+        )
 
 
 def _with_managers(session: Session, write: Call) -> Steps[Object | None]:

@@ -139,9 +139,12 @@ def check_takeover(
         and controller
         and (_is_remote(session, resource, current) or "namespace" in controller)
     ):
-        cure = "It cannot be adopted until that owner has let it go"  # The server could not tell.
+        # The server could not tell whether that owner still wants it.
+        cure = "It cannot be adopted until that owner has let it go. If that is gone, delete it"
     elif adopt:
         return
+    elif controller:
+        cure = "Choose another name, or delete it"
     else:
         cure = "Choose another name, delete it, or pass adopt=True to take it over"
     raise not_owned(session, resource, current, cure)
@@ -155,6 +158,7 @@ def _is_remote(session: Session, resource: ResourceType, child: Entry) -> bool:
 def not_owned(session: Session, resource: ResourceType, current: Entry, cure: str) -> Conflict:
     if controller := current.controller():
         state = f"is controlled by another object, {controller['kind']} {controller['name']}"
+        state += f" of cluster {controller['member']}" if controller.get("member") else ""
     else:
         state = f"already exists and does not belong to {session.key}"
     return Conflict(409, "NotOwned", f"{resource.kind} {current.key} {state}. {cure}")

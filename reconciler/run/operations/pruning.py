@@ -173,7 +173,7 @@ def _may_delete(session: Session) -> bool:
     """Only a run that has got through all its writes knows which children are wanted."""
     if cause := session.wanted.incomplete_since:
         session.warn_once(f"ctx.prune deletes nothing in this run, since {cause}.")
-    is_busy = session.wanted.unnamed or session.wanted.has_waited or session.unstarted
+    is_busy = session.wanted.unnamed or session.wanted.has_waited or session.awaits.unstarted()
     return not (cause or is_busy or session.is_stopping())
 
 
@@ -225,6 +225,7 @@ def _keys_of(session: Session, keep: list[Any]) -> Steps[set[tuple[str, str]]]:
 def _delete(session: Session, search: _Search, entry: Entry) -> Steps[bool]:
     """Only the very state that was judged is deleted. False if it is gone, or no longer ours."""
     resource = search.resource
+    session.note_deletion()
     for _ in range(writing.ATTEMPTS):
         conditions = {"uid": entry.uid, "resourceVersion": writing.version_text(entry)}
         call = deleting.delete_call(resource, entry.key, conditions, "Background")

@@ -22,6 +22,7 @@ from reconciler.objects.values import Object
 from reconciler.run.effects import Call, Steps
 from reconciler.run.operations import children
 from reconciler.run.operations.additions import has_additions
+from reconciler.run.operations.fighting import note_making
 from reconciler.run.operations.ownership import as_stored, set_owner
 from reconciler.run.operations.reading import fetch_live, key_for
 from reconciler.run.session import Session, parser_for
@@ -69,6 +70,8 @@ def create(session: Session, obj: M, owned: bool) -> Steps[M]:
             session.wanted.unnamed.pop()
     if entry.uid:  # Reviews and the like are answered, but never stored.
         session.wrote(resource, entry, 0)
+        if is_named:
+            note_making(session, call, hash(session.own and session.own.uid))
     return like(obj, entry)
 
 

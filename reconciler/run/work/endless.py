@@ -27,7 +27,6 @@ class _EndlessSession(Session):
     """It must not grow, however much it does."""
 
     own_may_be_old = True
-    has_end = False
 
     def want(self, resource: ResourceType, key: str) -> None:
         """It never prunes."""

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from reconciler import wire
 from reconciler.api.async_context import AsyncContext
-from reconciler.api.awaiting import call_handler
 from reconciler.api.context import Context
 from reconciler.api.declaration import is_async
 from reconciler.api.operator import Operator, registry_of
@@ -251,7 +250,9 @@ class FakeContext(_Fake[M], Context):
             return None
         results, failure = [], None
         try:
-            results = [function(argument, self) for function, argument in self._prepare(handling)]
+            for function, argument in self._prepare(handling):
+                with handling.session.awaits.of(function):
+                    results.append(function(argument, self))
         except BaseException as error:
             failure = error
         return cast(Requeue | None, self._end(handling, results, failure))
@@ -272,8 +273,9 @@ class FakeAsyncContext(_Fake[M], AsyncContext):
             return None
         results, failure = [], None
         try:
-            calls = self._prepare(handling)
-            results = [await call_handler(function, argument, self) for function, argument in calls]
+            for function, argument in self._prepare(handling):
+                with handling.session.awaits.of(function):
+                    results.append(await function(argument, self))
         except BaseException as error:
             failure = error
         return cast(Requeue | None, self._end(handling, results, failure))

@@ -147,3 +147,31 @@ def test_the_member_past_the_limit_is_refused_alone(start, kube):
     assert operator.log.count("members already") == 1
     operator.kill()
     kube.request("DELETE", f"/api/v1/namespaces/{kube.namespace}/secrets")
+
+
+def test_a_child_follows_its_owners_member_to_a_new_name_and_is_reported_when_that_leaves(
+    start, kube, members
+):
+    source = """
+    from reconciler import OWN_NAMESPACE
+
+    owns = [Watch("configmaps", namespace=OWN_NAMESPACE)]
+
+    @app.reconcile("configmaps", labels="source", clusters=members, owns=owns)
+    def report(obj, ctx):
+        ctx.home.ensure(config("once", {"size": "1"}, namespace=OWN_NAMESPACE))
+    """
+    members.add("east")
+    members.add("west")  # With no member at all, the controller would watch nothing.
+    members.east.create(config_map("a", {}, labels={"source": ""}))
+    operator = start(source, rbac=True)
+    operator.settle()
+    kube.delete("secrets", "east")
+    members.add("orient", members.planes["east"].kubeconfig)
+    operator.settle()
+    kube.delete("configmaps", "once")
+    eventually(lambda: sizes(kube) == {"once": "1"})
+    kube.delete("secrets", "orient")
+    operator.wait_for_log(
+        r"/once belongs to ConfigMap orient:\S+, whose cluster has left", timeout=90
+    )

@@ -101,3 +101,49 @@ def test_two_keys_of_one_controller_are_told_of_their_fight(lab, kube):
         operator.wait_for_log(
             rf"key=\S+/{name} .*manager test \(for .*\) keeps undoing data.colour"
         )
+
+
+RIVALS = """
+    def fought(value, **metadata):
+        head = {{"apiVersion": "v1", "kind": "ConfigMap", "immutable": True}}
+        return head | {{"metadata": {{"name": "fought", **metadata}}, "data": {{"v": value}}}}
+
+    @app.reconcile("widgets", owns=["configmaps"])
+    def insist(obj, ctx):
+        record(at=__import__("time").monotonic())
+        {write}
+
+    @app.reconcile("configmaps")
+    def rival(obj, ctx):
+        if obj["data"]["v"] == "mine":
+            ctx.delete(obj)
+            if {replaces}:
+                owners = obj["metadata"]["ownerReferences"]
+                ctx.create(fought("theirs", ownerReferences=owners), owned=False)
+"""
+
+
+@pytest.mark.parametrize(
+    ("write", "replaces"),
+    [('ctx.ensure(fought("mine"))', False), ('ctx.apply(fought("mine"), recreate=True)', True)],
+    ids=["deleted", "replaced"],
+)
+def test_a_fight_over_a_whole_object_slows_down_too(lab, kube, write, replaces):
+    kube.create(widget("w"))
+    operator = lab.run(RIVALS.format(write=write, replaces=replaces))
+    operator.wait_for_log(r"insist.*keeps undoing the creation of ConfigMap \S+/fought")
+    eventually(lambda: time.monotonic() - lab.records()[-1]["at"] > 1.5)
+    assert "deletionTimestamp" not in operator.log
+
+
+def test_an_object_that_the_key_itself_deletes_is_no_fight(lab, kube):
+    source = """
+        @app.reconcile("widgets", resync=0.01)
+        def probe(obj, ctx):
+            ctx.delete(ctx.apply({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}}))
+            record()
+    """
+    kube.create(widget("w"))
+    operator = lab.run(source)
+    lab.wait_for_records(10)
+    assert "keeps undoing" not in operator.log
