@@ -8,6 +8,7 @@ import msgspec
 
 _STEP = re.compile(r"""\.([^.\[\]"'\s]+)|\["([^"]+)"\]|\['([^']+)'\]|\[\]""")
 _EVERY_ITEM = None
+_NO_FIELD = re.compile(r'[\\"\x00-\x1f]')  # No top-level field has these, and msgspec refuses them.
 
 canonical = msgspec.json.Encoder(order="sorted").encode
 
@@ -56,7 +57,7 @@ def _parse(text: str) -> tuple[str | None, ...]:
     while match := _STEP.match(source, position):
         steps.append(match[1] or match[2] or match[3])
         position = match.end()
-    if position < len(source) or steps[0] is _EVERY_ITEM:
+    if position < len(source) or not steps[0] or _NO_FIELD.search(steps[0]):
         raise ValueError(
             f"{text!r} is not a path. Join names with dots, write [] for every item of a list, "
             'and quote odd names: spec.users[].secret or metadata.labels["example.com/site"].'

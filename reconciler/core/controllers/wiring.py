@@ -186,9 +186,8 @@ def _describe_start(watcher: Watcher, declared: DeclaredWatches) -> LogLine:
     stores = [store for source in watcher.sources.values() for store in source.stores.values()]
     lacking += [str(store.scope) for store in stores if not store.synced]
     if lacking:
-        return LogLine(
-            f"Controller {watcher.name} started, still without {some(list(dict.fromkeys(lacking)))}."
-        )
+        listed = some(list(dict.fromkeys(lacking)))
+        return LogLine(f"Controller {watcher.name} started, still without {listed}.")
     cached = count(sum(len(store.entries) for store in set(stores)), "object")
     return LogLine(f"Controller {watcher.name} started, with {cached} cached.", is_warning=False)
 

@@ -50,7 +50,7 @@ def test_a_path_finds_every_value_and_skips_what_does_not_fit(text, values):
     assert path(text).values(b'{"a":{"b":[{"c":1},{},3,{"c":false}],"x.y/z":2}}') == values
 
 
-@pytest.mark.parametrize("text", ["", ".a", "a.", "a..b", "a[0]", "[]", 'a["b', "a b"])
+@pytest.mark.parametrize("text", ["", ".a", "a.", "a..b", "a[0]", "[]", 'a["b', "a b", "a\1"])
 def test_a_malformed_path_is_refused(text):
     with pytest.raises(ValueError, match="is not a path"):
         path(text)
