@@ -36,7 +36,8 @@ class Awaits:
         self._token = _current.set(self)
 
     def __exit__(self, type_: object, error: BaseException | None, traceback: object) -> None:
-        _current.reset(self._token)
+        if type_ is not GeneratorExit:  # The collector closes a coroutine from any context.
+            _current.reset(self._token)
         if error is None:
             self._refuse(self.unstarted())
         elif isinstance(error, Exception):  # It may have come of taking a coroutine for a result.

@@ -10,7 +10,7 @@ from reconciler.core.cache.store import Change, Store, Writer
 from reconciler.core.controllers.backlog import Backlog
 from reconciler.core.controllers.fanout import Fanout
 from reconciler.core.controllers.guessing import Example
-from reconciler.core.controllers.owners import owner_keys
+from reconciler.core.controllers.owners import owners_woken_by
 from reconciler.core.controllers.parts import Parts
 from reconciler.core.instructions import LogLine, StartRun
 from reconciler.core.pacing.jobs import Job, steps
@@ -117,14 +117,7 @@ class Controller(Watcher, ABC):
             self._fanout.wake(self.key_sets(source.route, change), change, cause, origin)
             return
         if self.spec.children_finalizer and type(source.route) is ToOwner:
-            states = filter(None, (change.old, change.entry))
-            keys = list(
-                {
-                    key
-                    for it in states
-                    for key in owner_keys(source, self.primary, it, change.prefix)
-                }
-            )
+            keys = owners_woken_by(source, self.primary, change)
         else:
             prefix = self.prefix_for(change)
             keys = [prefix + key for key in source.keys_woken_by(change, self.primary)]

@@ -1,8 +1,15 @@
 """Which key a child belongs to, when the two may lie in different clusters."""
 
+from reconciler.core.cache.store import Change
 from reconciler.core.watching.sources import Source
 from reconciler.objects.entry import Entry
 from reconciler.objects.resource import cluster_prefix
+
+
+def owners_woken_by(source: Source, primary: Source | None, change: Change) -> list[str]:
+    states = filter(None, (change.entry, change.old))
+    keys = (key for child in states for key in owner_keys(source, primary, child, change.prefix))
+    return list(dict.fromkeys(keys))
 
 
 def owner_keys(source: Source, primary: Source | None, child: Entry, prefix: str) -> list[str]:

@@ -7,43 +7,46 @@ from reconciler.core.controllers.base import Controller
 from reconciler.core.controllers.owners import owner_keys
 from reconciler.core.pacing.jobs import Job, Pace
 from reconciler.core.watching.member_sets import MemberSets
+from reconciler.core.watching.sources import Source
 from reconciler.objects.marks import OWNER_CLUSTER
 from reconciler.objects.resource import split_cluster, split_key
+from reconciler.objects.values import Object
 from reconciler.routes import ToFinalize, ToOwner
 from reconciler.wire import Wrote
 
 
 def report_orphans(controller: Controller, members: MemberSets) -> Job[None]:
-    # Selectors hide some owners from the controller, but not from the watch for its finalizers.
-    unselected = (one for one in controller.sources.values() if isinstance(one.route, ToFinalize))
-    primary, pace = next(unselected, controller.primary), Pace()
-    if primary is None:
-        return
-    home = members.home
+    # Selectors hide some owners from the controller, but not from the watch for their finalizer.
+    hidden = ToFinalize(controller.spec.children_finalizer or "")
+    views = [
+        it for it in controller.sources.values() if it is controller.primary or it.route == hidden
+    ]
     owning = [one for one in controller.sources.values() if isinstance(one.route, ToOwner)]
+    pace, home = Pace(), members.home
     for source, store in [(it, store) for it in owning for store in it.stores.values()]:
         for child in list(store.entries.values()):
             owner = child.controller() or {}
             is_ours = "namespace" in owner and child.labels().get(OWNER_CLUSTER, home) == home
-            is_judged = is_ours and not child.deleting
-            for key in owner_keys(source, primary, child, store.prefix) if is_judged else ():
-                owners, found = primary.store_for(key), primary.entry(key)
-                is_current = owners and owners.synced and owners.follows and store.follows
-                member = owner.get("member") and not found and split_cluster(key)[0]
-                if member and members.known_at is not None and member not in members.states:
-                    controller.warn_once(
-                        f"orphan {child.uid}",
-                        f"{store.resource_id} {child.key} belongs to {owner['kind']} {key}, whose "
-                        "cluster has left. Unless that returns, delete it by hand.",
-                    )
-                elif is_current and not (found and found.uid == owner["uid"]):
-                    controller.warn_once(
-                        f"orphan {child.uid}",
-                        f"{store.resource_id} {child.key} belongs to {owner['kind']} {key}, which "
-                        "is gone. Nothing will delete it, so do that by hand.",
-                    )
+            is_judged = is_ours and store.follows and not child.deleting
+            for key in owner_keys(source, views[-1], child, store.prefix) if is_judged else ():
+                if verdict := _verdict(views, key, owner, members):
+                    text = f"{store.resource_id} {child.key} belongs to {owner['kind']} {key}, {verdict}"
+                    controller.warn_once(f"orphan {child.uid}", text)
             if pace.is_due_after(child, 4):
                 yield
+
+
+def _verdict(views: list[Source], key: str, owner: Object, members: MemberSets) -> str:
+    """Empty if the owner exists, or may."""
+    if any(found.uid == owner["uid"] for view in views if (found := view.entry(key))):
+        return ""
+    has_left = owner["member"] and split_cluster(key)[0] not in members.states
+    if has_left and members.known_at is not None:
+        return "whose cluster has left. Unless that returns, delete it by hand."
+    stores = [view.store_for(key) for view in views]
+    if all(store and store.synced and store.follows for store in stores):
+        return "which is gone. Nothing will delete it, so do that by hand."
+    return ""
 
 
 def report_if_unwatched(controller: Controller, created: Wrote) -> None:
