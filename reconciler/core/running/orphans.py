@@ -30,8 +30,8 @@ def report_orphans(controller: Controller, members: MemberSets) -> Job[None]:
             is_judged = is_ours and store.follows and not child.deleting
             for key in owner_keys(source, views[-1], child, store.prefix) if is_judged else ():
                 if verdict := _verdict(views, key, owner, members):
-                    text = f"{store.resource_id} {child.key} belongs to {owner['kind']} {key}, {verdict}"
-                    controller.warn_once(f"orphan {child.uid}", text)
+                    whose = f"{store.resource_id} {child.key} belongs to {owner['kind']} {key}"
+                    controller.warn_once(f"orphan {child.uid}", f"{whose}, {verdict}")
             if pace.is_due_after(child, 4):
                 yield
 
