@@ -38,6 +38,7 @@ class Awaits:
     def __exit__(self, type_: object, error: BaseException | None, traceback: object) -> None:
         if type_ is not GeneratorExit:  # The collector closes a coroutine from any context.
             _current.reset(self._token)
+        del self._token  # It leads back to the run, which would then wait for the collector.
         if error is None:
             self._refuse(self.unstarted())
         elif isinstance(error, Exception):  # It may have come of taking a coroutine for a result.

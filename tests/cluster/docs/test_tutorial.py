@@ -1,5 +1,6 @@
 """The tutorial's files and commands, taken from the page itself."""
 
+import json
 import re
 import shlex
 import subprocess
@@ -10,6 +11,7 @@ import pytest
 from support import manual
 from support.command import run_command, write_files
 from support.helm import Helm
+from support.odd_crd import odd_crd
 from support.paths import ROOT
 
 from reconciler.testing import OperatorProcess, eventually
@@ -42,6 +44,9 @@ def run_tool(*words):
 def test_a_new_project_passes_its_checks_as_written(fresh, monkeypatch):
     run_tool("ruff", "check")
     run_tool("ruff", "format", "--check")
+    # Generated classes join it here, since a start of mypy takes longer than all that it checks.
+    (fresh / "crd.json").write_text(json.dumps(odd_crd()))
+    assert run_command("classes", "crd.json", "-o", "websites/odd.py", cwd=fresh).returncode == 0
     monkeypatch.setenv("MYPYPATH", str(ROOT))  # It cannot follow an editable installation.
     run_tool("mypy", "--follow-imports=silent")
     assert "3 passed" in run_tool("pytest", "-q")

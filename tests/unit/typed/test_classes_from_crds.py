@@ -1,6 +1,5 @@
 import ast
 import json
-import subprocess
 import sys
 import types
 
@@ -10,7 +9,6 @@ from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 from support.odd_crd import OPEN, TEXT, WORDS, holding, odd_crd, odd_object
-from support.paths import ROOT
 
 from reconciler import ObjectMeta
 from reconciler.classes.literals import docstring
@@ -52,16 +50,6 @@ def test_fields_can_be_used_by_their_python_names(module):
     assert module.StructV1beta1.api_version == "odd.example.com/v1beta1"
     assert not hasattr(module, "StructV0")
     assert ast.get_docstring(ast.parse(classes("crd.yaml").stdout).body[-1]).strip() == WORDS
-
-
-def test_the_module_passes_mypy(monkeypatch):
-    monkeypatch.setenv("MYPYPATH", str(ROOT))  # It cannot follow an editable installation.
-    assert classes("crd.yaml", "-o", "odd.py").exit_code == 0
-    done = subprocess.run(
-        [sys.executable, "-m", "mypy", "--strict", "--follow-imports=silent", "odd.py"],
-        capture_output=True,
-    )
-    assert done.returncode == 0, done.stdout
 
 
 @given(st.text(st.sampled_from('"\\\n\r\0 aN{\u2028'), max_size=12))
