@@ -5,6 +5,7 @@ begins with a frame that is named after it. The stacks go to a pipe of their own
 output can bury or imitate them.
 """
 
+import contextlib
 import faulthandler
 import os
 import signal
@@ -20,8 +21,11 @@ from .forks import is_forked
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_descriptors: list[int] = []
+
 
 def send_last_words_to(descriptor: int) -> None:
+    _descriptors.append(descriptor)
     os.set_inheritable(descriptor, False)
     faulthandler.enable(descriptor, all_threads=False)
     faulthandler.register(signal.SIGUSR1, descriptor)
@@ -36,11 +40,19 @@ def send_last_words_to(descriptor: int) -> None:
 
     def speak_for_itself() -> None:
         """The crash of a forked child is not the worker's."""
+        _descriptors.clear()
         faulthandler.unregister(signal.SIGUSR1)
         faulthandler.enable(2)
 
     os._exit = tell_and_exit
     os.register_at_fork(after_in_child=speak_for_itself)
+
+
+def tell(state: bytes, run: int) -> None:
+    """Unlike a message, this has left the process by the time that the call returns."""
+    for descriptor in _descriptors:
+        with contextlib.suppress(OSError):  # It only shortens a search.
+            os.write(descriptor, b"%b%d\n" % (state, run))
 
 
 def named_after(run: int, function: F) -> F:

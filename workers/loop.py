@@ -21,6 +21,7 @@ from reconciler.run.session import Session
 from reconciler.run.tracebacks import is_plumbing
 from reconciler.run.work.base import Execution
 
+from . import naps
 from .ending import abandon
 from .forks import exit_if_forked, refuse_if_forked
 from .host import MAX_CONNECTIONS, WorkerHost
@@ -128,7 +129,10 @@ class LoopRunner:
                 session, execution.prepare(self._run_later)
             ):
                 with session.awaits.of(function):
-                    results.append(await function(argument, context))
+                    called = function(argument, context)
+                    if naps.are_wanted(execution.run):
+                        called = naps.Naps(execution.run.id).follow(called)
+                    results.append(await called)
         except BaseException as error:
             failure = error
         exit_if_forked(failure)

@@ -21,6 +21,7 @@ from reconciler.run.tracebacks import is_plumbing
 from reconciler.run.work.base import Execution
 from reconciler.wire.work import Endless
 
+from . import naps
 from .ending import abandon
 from .forks import exit_if_forked, refuse_if_forked
 from .host import WorkerHost
@@ -53,6 +54,8 @@ class ThreadRunner:
 
     def submit(self, execution: Execution) -> None:
         run = _ThreadRun(execution, Context(execution.session, self._drive))
+        if naps.are_wanted(execution.run):
+            naps.Naps(execution.run.id).follow_waits_on(run.context.stopping)
         self._runs[execution.run.id] = run
         if self._threads < len(self._runs):
             self._threads += 1

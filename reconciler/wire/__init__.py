@@ -15,6 +15,8 @@ from reconciler.objects.entry import Entry
 from reconciler.objects.packing import Packed
 from reconciler.objects.resource import ResourceType
 from reconciler.wire.members import Roll
+from reconciler.wire.process import ASLEEP as ASLEEP
+from reconciler.wire.process import AWAKE as AWAKE
 from reconciler.wire.process import RUN_FRAME as RUN_FRAME
 from reconciler.wire.process import Boot as Boot
 from reconciler.wire.process import LogRecord as LogRecord

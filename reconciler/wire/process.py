@@ -23,6 +23,7 @@ class Boot(msgspec.Struct, kw_only=True):
 
 # The name of a run's outermost frame is this and its id, so a dump of a stack names the run.
 RUN_FRAME = "run-"
+ASLEEP, AWAKE = b"-", b"+"  # Among the last words, a line of one of these and the id of a run.
 
 
 class LogRecord(msgspec.Struct, omit_defaults=True):

@@ -5,7 +5,8 @@ repeated together, since most deaths come from outside. Those that die again are
 half runs by itself in a spare seat: a *trial*. A key that dies alone is the culprit.
 
 Daemons that had only just started among older ones are tried at the first death. Most often a new
-or edited object is the cause, and its neighbours are then restarted only once.
+or edited object is the cause, and its neighbours are then restarted only once. At the
+second death, those that were asleep are left out of the search.
 
 The search ends, because a trial that dies is followed only by smaller ones, and a key leaves the
 search as soon as one of its runs ends.
@@ -37,6 +38,7 @@ class Death(NamedTuple):
     named: Collection[int] = ()  # The runs that are known to have caused it.
     # If it stopped answering until a timeout passed: the runs that may have frozen it.
     frozen_by: Collection[int] = ()
+    asleep: Collection[int] = ()  # The daemons that are known to have been waiting.
 
 
 @dataclass(slots=True)
@@ -77,7 +79,7 @@ class Blame:
             others = [item for run, item in items.items() if run not in (*culprits, *alone)]
             self._put_on_trial([item for item in others if item.losses >= MAX_LOSSES])
         else:
-            self._search_among(list(items.values()))
+            self._search_among(_likely_causes(death, items))
         return culprits
 
     def delay_before_repeat(self, item: Item) -> float:
@@ -179,3 +181,11 @@ class Blame:
                 item.queue.spares.pop(item.key, None)
         if items and self._has_trial_seats:
             self._trials.append(items)
+
+
+def _likely_causes(death: Death, items: dict[int, Item]) -> list[Item]:
+    """A sleeper may be the cause all the same, through a thread or task that it started."""
+    awake = [item for run, item in items.items() if run not in death.asleep]
+    if not any(item.losses > 1 for item in awake):
+        return list(items.values())
+    return [it for run, it in items.items() if run not in death.asleep or it.losses > MAX_LOSSES]

@@ -100,8 +100,8 @@ class Containment:
                 self._engine.abandon(id, now)
             return
         if not timed_out:
-            stack = last_stack(words)
-            death = Death(list(runs), named=runs_in(stack) & runs.keys())
+            stack, asleep = last_stack(words), worker.process.last_words.asleep
+            death = Death(list(runs), named=runs_in(stack) & runs.keys(), asleep=asleep)
             _log_death(worker, len(runs), "" if death.named else stack)
         # A process that answered was not frozen by a neighbour of the run that hung.
         elif stuck := {id for id in timed_out if overdue[id].stack is not None}:

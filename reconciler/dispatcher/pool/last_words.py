@@ -15,10 +15,18 @@ _FROM_RUN_OUTWARDS = re.compile(rf"({_OUR_CALLER})?{_RUN.pattern}(\n  .*)*", re.
 class LastWords:
     def __init__(self) -> None:
         self._lines: deque[bytes] = deque(maxlen=MAX_LINES)
+        self.asleep: set[int] = set()  # The runs that have said so, and have not woken since.
 
     def add(self, lines: deque[bytes]) -> None:
         """All at once, since a frozen worker is killed soon after it is asked for its stacks."""
-        self._lines.extend(lines)
+        for line in lines:
+            state, run = line[:1], line[1:]
+            if state not in (wire.ASLEEP, wire.AWAKE) or not run.isdigit():
+                self._lines.append(line)
+            elif state == wire.ASLEEP:
+                self.asleep.add(int(run))
+            else:
+                self.asleep.discard(int(run))
         lines.clear()
 
     def take(self) -> str:

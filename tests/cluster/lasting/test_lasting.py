@@ -112,6 +112,50 @@ def test_one_that_crashes_is_blamed_and_one_that_returns_stays_ended(lab, kube):
     assert steps(lab, "return") == ["start", "end"]
 
 
+SILENT = """
+    import asyncio, os, signal
+
+    # Many short waits give the neighbours their turns, however busy the machine is.
+    TURNS = range(30)
+
+    async def awaiting(obj, ctx):
+        record(name=obj["metadata"]["name"])
+        if obj["spec"]["size"]:
+            for _ in TURNS:
+                await asyncio.sleep(0.01)
+            os.kill(os.getpid(), signal.SIGKILL)
+        try:
+            await asyncio.Event().wait()
+        except asyncio.CancelledError:
+            record(ended=obj["metadata"]["name"])
+            raise
+
+    def waiting(obj, ctx):
+        record(name=obj["metadata"]["name"])
+        if obj["spec"]["size"]:
+            for _ in TURNS:
+                ctx.stopping.wait(0.01)
+            os.kill(os.getpid(), signal.SIGKILL)
+        ctx.stopping.wait()
+        record(ended=obj["metadata"]["name"])
+
+    app.daemon("widgets")(globals()[os.environ["HOW"]])
+"""
+
+
+@pytest.mark.parametrize("how", ["awaiting", "waiting"])
+def test_one_that_kills_without_a_word_is_told_from_its_sleeping_neighbours(lab, kube, how):
+    for name in [*"abcdefgh", "guilty"]:
+        kube.create(widget(name, {"size": int(name == "guilty")}))
+    operator = lab.run(SILENT, env={"HOW": how})
+    operator.wait_for_log(r"guilty.*SIGKILL.*process of its own")
+    search = operator.log.partition("process of its own")[0]
+    assert search.count(" in it.") < 5  # Halving alone would take at least five deaths.
+    lab.wait_for_records(3, name="a")
+    kube.delete("widgets", "a")
+    lab.wait_for_records(ended="a")
+
+
 def test_a_task_moves_with_the_lease(fleet, lab):
     leader = fleet.leader("a", source=LASTING)
     fleet.standby("b", source=LASTING)

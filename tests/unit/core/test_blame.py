@@ -24,9 +24,9 @@ def widgets(count):
     return [entry(f"ns/{number:03}", 1) for number in range(count)]
 
 
-def die(rig, runs, *, named=(), frozen_by=()):
+def die(rig, runs, *, named=(), frozen_by=(), asleep=()):
     """Returns the keys that are charged."""
-    death = Death(*([run.id for run in some] for some in (runs, named, frozen_by)))
+    death = Death(*([run.id for run in some] for some in (runs, named, frozen_by, asleep)))
     culprits = rig.engine.worker_died(death, rig.now)
     for number in culprits:
         rig.engine.charge(Done(number, "crash"), rig.now)
@@ -194,3 +194,23 @@ def test_a_daemon_that_is_new_among_old_ones_is_found_with_one_restart_of_those(
     again = rig.start()
     [tried] = [run for run in again if rig.seats[run.id] in TRIAL_SEATS]
     assert (len(again), die(rig, [tried])) == (301, ["ns/new"])
+
+
+def test_daemons_that_slept_through_the_second_death_stay_at_home():
+    rig = with_spares(controller(mode="daemon"))
+    die(rig, rig.sync(*widgets(300)))
+    guilty, *others = rig.start()
+    assert die(rig, [guilty, *others], asleep=others) == []
+    again = rig.start()
+    [tried] = [run for run in again if rig.seats[run.id] in TRIAL_SEATS]
+    assert (len(again), die(rig, [tried])) == (300, [guilty.key])
+
+
+@pytest.mark.parametrize("awake", [0, 1])
+def test_a_daemon_that_kills_in_its_sleep_is_searched_for_all_the_same(awake):
+    rig = with_spares(controller(mode="daemon"))
+    at_home, deaths = rig.sync(*widgets(20)), 0
+    while at_home:
+        die(rig, at_home, asleep=at_home[awake:])
+        at_home, deaths = [run for run in rig.start() if rig.seats[run.id] == 0], deaths + 1
+    assert deaths == (MAX_LOSSES + 1 if awake else 2)
