@@ -48,7 +48,7 @@ def test_a_new_project_passes_its_checks_as_written(fresh, monkeypatch):
     (fresh / "crd.json").write_text(json.dumps(odd_crd()))
     assert run_command("classes", "crd.json", "-o", "websites/odd.py", cwd=fresh).returncode == 0
     monkeypatch.setenv("MYPYPATH", str(ROOT))  # It cannot follow an editable installation.
-    run_tool("mypy", "--follow-imports=silent")
+    run_tool("mypy", f"--cache-dir={ROOT / '.mypy_cache'}")  # The linters have filled it.
     assert "3 passed" in run_tool("pytest", "-q")
 
 

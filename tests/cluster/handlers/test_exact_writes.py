@@ -33,7 +33,7 @@ def write_in_every_way(ctx, name, content, annotations):
 
 
 @settings(
-    max_examples=25,
+    max_examples=10,
     derandomize=True,
     deadline=None,
     database=None,

@@ -94,7 +94,13 @@ AT_A_WRITE = {
 }
 
 
-@pytest.mark.parametrize("name", AT_A_WRITE)
+# These repeat a fault that another case has, so they are left to the checks before a release.
+REPEATS = {"own_random_name", "status_before_work", "counted_twice", "error_swallowed"}
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(it, marks=[pytest.mark.release] * (it in REPEATS)) for it in AT_A_WRITE]
+)
 def test_a_planted_bug_is_found_with_its_write_and_its_line(shake, name):
     fault, write, code, difference = AT_A_WRITE[name]
     text = finding(shake, name, faults=[fault])
@@ -113,7 +119,10 @@ def test_a_planted_bug_is_found_with_its_write_and_its_line(shake, name):
             "the deletion",
             "ConfigMap registration exists, and should not.",
         ),
-        ("state_in_memory", "down:2", "step 2", "ConfigMap size-1 exists, and should not."),
+        pytest.param(
+            *("state_in_memory", "down:2", "step 2", "ConfigMap size-1 exists, and should not."),
+            marks=pytest.mark.release,
+        ),
         ("password_rotated", "down:2", "step 2", "Secret server: data.p has changed since step 1"),
     ],
 )
@@ -133,7 +142,7 @@ def test_a_value_that_depends_on_the_namespace_must_still_follow_the_story(shake
 
 
 def test_random_values_and_a_long_backoff_raise_no_alarm(shake, recwarn):
-    shake(f"{PLANTED}:sound_async", created)
+    shake(f"{PLANTED}:sound_async", created, faults=["error", "down"])
     assert not [one for one in recwarn if one.category is UserWarning]
 
 

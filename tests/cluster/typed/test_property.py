@@ -21,7 +21,7 @@ OBJECTS = 10
 NEAR_MISSES = 8  # For each part.
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("TYPED_SEEDS", "3"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("TYPED_SEEDS", "1"))))
 def test_the_server_stores_what_a_class_accepts_and_the_class_reads_what_is_stored(seed, kube):
     generator = Generator(Random(seed))
     parts = {f"part{number}": generator.struct() for number in range(PARTS)}

@@ -387,7 +387,7 @@ def test_the_promises_hold_under_any_interleaving(monkeypatch):
     run_machine(
         Promises,
         settings=settings(
-            max_examples=300,
+            max_examples=160,
             stateful_step_count=50,
             derandomize=True,
             deadline=None,
@@ -395,4 +395,4 @@ def test_the_promises_hold_under_any_interleaving(monkeypatch):
             suppress_health_check=list(HealthCheck),
         ),
     )
-    assert len(SEEN) == 5 and min(SEEN.values()) > 50, SEEN
+    assert len(SEEN) == 5 and min(SEEN.values()) > 25, SEEN

@@ -33,7 +33,7 @@ class FakeProcess:
         self.heard, self.runs = [], {}
         self.ignores = rig.ignores  # The types of the messages on which it does not act.
         self.code, self.memory, self.stacks = None, 0, ""
-        self.output, self.last_words = Mock(), SimpleNamespace(take=lambda: self.stacks)
+        self.output, self.last_words = Mock(), SimpleNamespace(take=lambda: self.stacks, asleep=())
         self._rig = rig
         self.say(wire.Declared(rig.operator, [], []))
 
