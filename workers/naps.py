@@ -1,7 +1,8 @@
 """Which daemons were asleep when their worker was killed, and so are unlikely to be the cause.
 
 A daemon that has been through a death tells the dispatcher whenever it falls asleep or wakes. That
-costs a write each time, so it stops after a minute, when the dispatcher no longer suspects it.
+costs a write each time, so it stops after a minute, when the dispatcher no longer suspects it, or
+sooner if it is restless. From then on it counts as awake.
 """
 
 import threading
@@ -18,6 +19,7 @@ from .last_words import tell
 T = TypeVar("T")
 
 SECONDS = 60
+MOST_NAPS = 1000
 
 
 def are_wanted(run: wire.Run) -> bool:
@@ -29,12 +31,15 @@ class Naps:
         self._run = run
         self._until = time.monotonic() + SECONDS
         self._is_asleep = False
+        self._count = 0
 
     def follow_waits_on(self, stopping: threading.Event) -> None:
-        """A thread that sleeps in any other way counts as awake."""
-        wait = stopping.wait
+        """Call this on the daemon's thread. If that sleeps in any other way, it counts as awake."""
+        wait, thread = stopping.wait, threading.get_ident()
 
         def wait_and_tell(timeout: float | None = None) -> bool:
+            if threading.get_ident() != thread:
+                return wait(timeout)
             self._fall_asleep()
             try:
                 return wait(timeout)
@@ -44,7 +49,8 @@ class Naps:
         vars(stopping)["wait"] = wait_and_tell
 
     def _fall_asleep(self) -> None:
-        if time.monotonic() < self._until:
+        if self._count < MOST_NAPS and time.monotonic() < self._until:
+            self._count += 1
             self._is_asleep = True
             tell(wire.ASLEEP, self._run)
 
@@ -70,5 +76,7 @@ class Naps:
             try:
                 yield awaited
             except BaseException as thrown:
-                error = thrown
+                # As the innermost frame, this one would make a user's error look like ours.
+                here = thrown.__traceback__
+                error = thrown.with_traceback(here.tb_next if here else None)
             self._wake()

@@ -54,8 +54,6 @@ class ThreadRunner:
 
     def submit(self, execution: Execution) -> None:
         run = _ThreadRun(execution, Context(execution.session, self._drive))
-        if naps.are_wanted(execution.run):
-            naps.Naps(execution.run.id).follow_waits_on(run.context.stopping)
         self._runs[execution.run.id] = run
         if self._threads < len(self._runs):
             self._threads += 1
@@ -119,6 +117,8 @@ class ThreadRunner:
     def _execute(self, run: _ThreadRun) -> wire.Ended:
         execution, session = run.execution, run.execution.session
         current_session.set(session)
+        if naps.are_wanted(execution.run):
+            naps.Naps(execution.run.id).follow_waits_on(run.context.stopping)
         results: list[Any] = []
         try:
             for function, argument in self._drive(session, execution.prepare(self._run_later)):

@@ -23,7 +23,9 @@ class Boot(msgspec.Struct, kw_only=True):
 
 # The name of a run's outermost frame is this and its id, so a dump of a stack names the run.
 RUN_FRAME = "run-"
-ASLEEP, AWAKE = b"-", b"+"  # Among the last words, a line of one of these and the id of a run.
+# Among the last words, a daemon tells of its naps: one of these, its run's id, and a newline. That
+# may come in the middle of a line of a dump, so it begins with a byte that no dump holds.
+ASLEEP, AWAKE = b"\0-", b"\0+"
 
 
 class LogRecord(msgspec.Struct, omit_defaults=True):

@@ -6,7 +6,8 @@ half runs by itself in a spare seat: a *trial*. A key that dies alone is the cul
 
 Daemons that had only just started among older ones are tried at the first death. Most often a new
 or edited object is the cause, and its neighbours are then restarted only once. At the
-second death, those that were asleep are left out of the search.
+next deaths, those that were asleep go home. A sleeper can kill through a thread or task that it
+started, so they join the search if the deaths go on.
 
 The search ends, because a trial that dies is followed only by smaller ones, and a key leaves the
 search as soon as one of its runs ends.
@@ -79,7 +80,7 @@ class Blame:
             others = [item for run, item in items.items() if run not in (*culprits, *alone)]
             self._put_on_trial([item for item in others if item.losses >= MAX_LOSSES])
         else:
-            self._search_among(_likely_causes(death, items))
+            self._search_among(items, death.asleep)
         return culprits
 
     def delay_before_repeat(self, item: Item) -> float:
@@ -148,14 +149,17 @@ class Blame:
                         del queue.spares[key]
             yield
 
-    def _search_among(self, items: list[Item]) -> None:
+    def _search_among(self, items: dict[int, Item], asleep: Collection[int]) -> None:
         suspects, newcomers = [], []
-        oldest = max((item.lived for item in items), default=0)  # Only endless runs have an age.
-        for item in items:
+        oldest = max((it.lived for it in items.values()), default=0)  # Only daemons have an age.
+        is_any_awake = any(item.losses > 1 for run, item in items.items() if run not in asleep)
+        for run, item in items.items():
             record = self._records.get((item.queue, item.key))
             if record:  # It has killed before, so it is tried alone at once.
                 record.left = max(record.left, 1)
                 self._isolate(item)
+            elif is_any_awake and run in asleep and 1 < item.losses <= MAX_LOSSES:
+                item.queue.spares.pop(item.key, None)
             elif item.losses > 1:
                 suspects.append(item)
             elif not item.queue.slots_per_run and item.lived < min(oldest / 2, NEW_SECONDS):
@@ -181,11 +185,3 @@ class Blame:
                 item.queue.spares.pop(item.key, None)
         if items and self._has_trial_seats:
             self._trials.append(items)
-
-
-def _likely_causes(death: Death, items: dict[int, Item]) -> list[Item]:
-    """A sleeper may be the cause all the same, through a thread or task that it started."""
-    awake = [item for run, item in items.items() if run not in death.asleep]
-    if not any(item.losses > 1 for item in awake):
-        return list(items.values())
-    return [it for run, it in items.items() if run not in death.asleep or it.losses > MAX_LOSSES]

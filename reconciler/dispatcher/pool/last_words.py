@@ -8,6 +8,7 @@ from reconciler import wire
 MAX_LINES = 12_000  # A dump has at most 100 threads of 100 frames.
 
 _RUN = re.compile(rf'^  File ".*", line \S+ in {wire.RUN_FRAME}(\d+)$', re.MULTILINE)
+_NAP = re.compile(rb"(%b|%b)(\d+)$" % (re.escape(wire.ASLEEP), re.escape(wire.AWAKE)))
 _OUR_CALLER = r'^  File ".*/workers/threads\.py", line \S+ in _execute\n'
 _FROM_RUN_OUTWARDS = re.compile(rf"({_OUR_CALLER})?{_RUN.pattern}(\n  .*)*", re.MULTILINE)
 
@@ -15,18 +16,19 @@ _FROM_RUN_OUTWARDS = re.compile(rf"({_OUR_CALLER})?{_RUN.pattern}(\n  .*)*", re.
 class LastWords:
     def __init__(self) -> None:
         self._lines: deque[bytes] = deque(maxlen=MAX_LINES)
+        self._interrupted = b""  # The start of a line that a nap cut into.
         self.asleep: set[int] = set()  # The runs that have said so, and have not woken since.
 
     def add(self, lines: deque[bytes]) -> None:
         """All at once, since a frozen worker is killed soon after it is asked for its stacks."""
         for line in lines:
-            state, run = line[:1], line[1:]
-            if state not in (wire.ASLEEP, wire.AWAKE) or not run.isdigit():
-                self._lines.append(line)
-            elif state == wire.ASLEEP:
-                self.asleep.add(int(run))
+            if nap := _NAP.search(line):
+                self._interrupted += line[: nap.start()]
+                note = self.asleep.add if nap[1] == wire.ASLEEP else self.asleep.discard
+                note(int(nap[2]))
             else:
-                self.asleep.discard(int(run))
+                self._lines.append(self._interrupted + line)
+                self._interrupted = b""
         lines.clear()
 
     def take(self) -> str:

@@ -119,7 +119,7 @@ SILENT = """
     TURNS = range(30)
 
     async def awaiting(obj, ctx):
-        record(name=obj["metadata"]["name"])
+        record(name=obj["metadata"]["name"], is_edited=obj["metadata"]["generation"] > 1)
         if obj["spec"]["size"]:
             for _ in TURNS:
                 await asyncio.sleep(0.01)
@@ -131,7 +131,7 @@ SILENT = """
             raise
 
     def waiting(obj, ctx):
-        record(name=obj["metadata"]["name"])
+        record(name=obj["metadata"]["name"], is_edited=obj["metadata"]["generation"] > 1)
         if obj["spec"]["size"]:
             for _ in TURNS:
                 ctx.stopping.wait(0.01)
@@ -151,7 +151,8 @@ def test_one_that_kills_without_a_word_is_told_from_its_sleeping_neighbours(lab,
     operator.wait_for_log(r"guilty.*SIGKILL.*process of its own")
     search = operator.log.partition("process of its own")[0]
     assert search.count(" in it.") < 5  # Halving alone would take at least five deaths.
-    lab.wait_for_records(3, name="a")
+    kube.patch("widgets", "a", {"spec": {"colour": "red"}})
+    lab.wait_for_records(name="a", is_edited=True)
     kube.delete("widgets", "a")
     lab.wait_for_records(ended="a")
 

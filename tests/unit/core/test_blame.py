@@ -214,3 +214,15 @@ def test_a_daemon_that_kills_in_its_sleep_is_searched_for_all_the_same(awake):
         die(rig, at_home, asleep=at_home[awake:])
         at_home, deaths = [run for run in rig.start() if rig.seats[run.id] == 0], deaths + 1
     assert deaths == (MAX_LOSSES + 1 if awake else 2)
+
+
+def test_sleepers_go_home_from_a_trial_that_dies():
+    rig = with_spares(controller(mode="daemon"))
+    old = rig.sync(*widgets(5))
+    rig.start(10)
+    for number in range(6):
+        rig.event(WIDGETS, "ADDED", entry(f"ns/new{number}", 2 + number))
+    die(rig, [*old, *rig.start()])
+    guilty, *others = [run for run in rig.start() if rig.seats[run.id] in TRIAL_SEATS]
+    die(rig, [guilty, *others], asleep=others)
+    assert [run.key for run in rig.start() if rig.seats[run.id] != 0] == [guilty.key]
