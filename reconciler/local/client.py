@@ -151,7 +151,9 @@ class Client:
             self.patch_status(kind, metadata["name"], status, namespace=metadata.get("namespace"))
 
     def delete(self, kind: Kind, name: str, *, namespace: str | None = None) -> None:
-        self.request("DELETE", self._path(kind, name, namespace))
+        """As kubectl does. Without a policy, a Job would linger while its Pods are orphaned."""
+        options = {"propagationPolicy": "Background"}
+        self.request("DELETE", self._path(kind, name, namespace), options)
 
     def serves(self, kind: Kind) -> bool:
         """Whether the server's discovery lists this kind now."""

@@ -90,6 +90,17 @@ def test_client_writes_reads_and_reports_failures(kube, kind, build):
         kube.get(kind, "a")
 
 
+def test_client_deletes_a_job_at_once_and_with_its_dependents(kube):
+    pod = {"restartPolicy": "Never", "containers": [{"name": "main", "image": "none"}]}
+    head = {"apiVersion": "batch/v1", "kind": "Job"}
+    job = kube.create(head | {"metadata": {"name": "a"}, "spec": {"template": {"spec": pod}}})
+    owner = head | {"name": "a", "uid": job["metadata"]["uid"]}
+    kube.create(config_map("child", ownerReferences=[owner]))
+    kube.delete("jobs", "a")
+    assert not kube.list("jobs")
+    eventually(lambda: not kube.list("cm"))
+
+
 def test_rejected_object_is_named(control_plane):
     with pytest.raises(SetupError, match=r"Cannot apply ConfigMap lost: .*nowhere"):
         control_plane.apply_objects([config_map("lost", namespace="nowhere")])
