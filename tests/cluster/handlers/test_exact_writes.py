@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from support.objects import config_map, core_object, widget
 from support.paths import ROOT
+from support.rounds import ROUNDS
 
 from cluster.triggers.trigger_tools import deployment
 from reconciler import ApiError
@@ -33,7 +34,7 @@ def write_in_every_way(ctx, name, content, annotations):
 
 
 @settings(
-    max_examples=10,
+    max_examples=10 * ROUNDS,
     derandomize=True,
     deadline=None,
     database=None,

@@ -1,14 +1,14 @@
 """A generated class and its CRD agree, on the real API server.
 
-`TYPED_SEEDS=100 scripts/test -n 0 tests/cluster/typed/test_property.py` tries more classes.
+`TEST_ROUNDS=100 scripts/test -n 0 tests/cluster/typed/test_property.py` tries more classes.
 """
 
-import os
 import re
 from random import Random
 
 import pytest
 from support.generated_classes import Generator
+from support.rounds import ROUNDS
 from support.typed_tools import installed, kind_with, operator_of, struct_with
 
 from reconciler import ApiError, ObjectMeta
@@ -21,7 +21,7 @@ OBJECTS = 10
 NEAR_MISSES = 8  # For each part.
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("TYPED_SEEDS", "1"))))
+@pytest.mark.parametrize("seed", range(ROUNDS))
 def test_the_server_stores_what_a_class_accepts_and_the_class_reads_what_is_stored(seed, kube):
     generator = Generator(Random(seed))
     parts = {f"part{number}": generator.struct() for number in range(PARTS)}

@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import initialize, invariant, rule
 from hypothesis.stateful import run_state_machine_as_test as run_machine
+from support.rounds import ROUNDS
 
 from reconciler.core.cache import compression
 from reconciler.core.scheduling.blame import Death
@@ -387,7 +388,7 @@ def test_the_promises_hold_under_any_interleaving(monkeypatch):
     run_machine(
         Promises,
         settings=settings(
-            max_examples=160,
+            max_examples=160 * ROUNDS,
             stateful_step_count=50,
             derandomize=True,
             deadline=None,
@@ -395,4 +396,4 @@ def test_the_promises_hold_under_any_interleaving(monkeypatch):
             suppress_health_check=list(HealthCheck),
         ),
     )
-    assert len(SEEN) == 5 and min(SEEN.values()) > 25, SEEN
+    assert len(SEEN) == 5 and min(SEEN.values()) > 25 * ROUNDS, SEEN
