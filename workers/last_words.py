@@ -21,11 +21,12 @@ from .forks import is_forked
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_descriptors: list[int] = []
+_descriptor: int | None = None
 
 
 def send_last_words_to(descriptor: int) -> None:
-    _descriptors.append(descriptor)
+    global _descriptor
+    _descriptor = descriptor
     os.set_inheritable(descriptor, False)
     faulthandler.enable(descriptor, all_threads=False)
     faulthandler.register(signal.SIGUSR1, descriptor)
@@ -40,7 +41,8 @@ def send_last_words_to(descriptor: int) -> None:
 
     def speak_for_itself() -> None:
         """The crash of a forked child is not the worker's."""
-        _descriptors.clear()
+        global _descriptor
+        _descriptor = None
         faulthandler.unregister(signal.SIGUSR1)
         faulthandler.enable(2)
 
@@ -50,9 +52,9 @@ def send_last_words_to(descriptor: int) -> None:
 
 def tell(state: bytes, run: int) -> None:
     """Unlike a message, this has left the process by the time that the call returns."""
-    for descriptor in _descriptors:
+    if _descriptor is not None:
         with contextlib.suppress(OSError):  # It only shortens a search.
-            os.write(descriptor, b"%b%d\n" % (state, run))
+            os.write(_descriptor, b"%b%d\n" % (state, run))
 
 
 def named_after(run: int, function: F) -> F:

@@ -155,10 +155,11 @@ class Blame:
         is_any_awake = any(item.losses > 1 for run, item in items.items() if run not in asleep)
         for run, item in items.items():
             record = self._records.get((item.queue, item.key))
+            has_alibi = is_any_awake and run in asleep and 1 < item.losses <= MAX_LOSSES
             if record:  # It has killed before, so it is tried alone at once.
                 record.left = max(record.left, 1)
                 self._isolate(item)
-            elif is_any_awake and run in asleep and 1 < item.losses <= MAX_LOSSES:
+            elif has_alibi:
                 item.queue.spares.pop(item.key, None)
             elif item.losses > 1:
                 suspects.append(item)
