@@ -18,6 +18,7 @@ from reconciler.dispatcher.pool.reloading import follow_source, reload_quietly
 from reconciler.dispatcher.settings import METRICS_FOLDER, Provision, Settings
 from reconciler.dispatcher.tasks import Tasks
 from reconciler.errors import SetupError
+from reconciler.process.signals import on_signal
 from reconciler.process.watchdog import Watchdog
 
 
@@ -49,22 +50,23 @@ class _Life:
         logs: LogWriter,
         provision: Provision | None,
     ) -> bool:
-        loop = asyncio.get_running_loop()
-        loop.set_exception_handler(self._callback_failed)
-        for number in (signal.SIGINT, signal.SIGTERM):
-            loop.add_signal_handler(number, self._signalled)
-        tasks = Tasks(self._failed)
-        metrics = None
-        if self._settings.metrics_bind_address:  # Imported only if needed, to save memory.
-            from reconciler.dispatcher.observe.handler_metrics import HandlerMetrics
-
-            metrics = HandlerMetrics(directory / METRICS_FOLDER)
-        dispatcher = Dispatcher(
-            self._settings, directory, watchdog, logs, tasks, provision, launcher
-        )
-        loop.add_signal_handler(signal.SIGHUP, lambda: tasks.start(reload_quietly(dispatcher.pool)))
-        control = ControlServer(commands_of(dispatcher), tasks)
+        asyncio.get_running_loop().set_exception_handler(self._callback_failed)
         async with contextlib.AsyncExitStack() as endings:
+            for number in (signal.SIGINT, signal.SIGTERM):
+                endings.enter_context(on_signal(number, self._signalled))
+            tasks = Tasks(self._failed)
+            metrics = None
+            if self._settings.metrics_bind_address:  # Imported only if needed, to save memory.
+                from reconciler.dispatcher.observe.handler_metrics import HandlerMetrics
+
+                metrics = HandlerMetrics(directory / METRICS_FOLDER)
+            dispatcher = Dispatcher(
+                self._settings, directory, watchdog, logs, tasks, provision, launcher
+            )
+            endings.enter_context(
+                on_signal(signal.SIGHUP, lambda: tasks.start(reload_quietly(dispatcher.pool)))
+            )
+            control = ControlServer(commands_of(dispatcher), tasks)
             endings.callback(control.close)  # Last: until the end, a missing socket is a fault.
             endings.push_async_callback(dispatcher.close)
             if self._settings.metrics_bind_address or self._settings.health_probe_bind_address:
