@@ -1,6 +1,7 @@
 """An owner that is being deleted adopts nothing, and what its deletion released stays released."""
 
 import pytest
+from support.garbage import wait_for_the_collector
 from support.objects import config_map, core_object, widget
 
 from reconciler import Conflict
@@ -25,10 +26,10 @@ def orphan(kube, owner, kind, child):
         left = kube.list("widgets", fields=f"metadata.name={owner}")
         return not left or "orphan" not in left[0]["metadata"].get("finalizers", ())
 
+    wait_for_the_collector(kube, kube.get(kind, child))
     delete_orphaning(kube, owner)
     eventually(is_done, timeout=60)
-    if owners(kube, kind, child):  # The collector had not heard of so young a child.
-        kube.patch(kind, child, {"metadata": {"ownerReferences": None}})
+    assert owners(kube, kind, child) == []
 
 
 @pytest.fixture(params=["held by a finalizer", "gone"])
@@ -108,22 +109,13 @@ def test_cascade_orphan_keeps_the_child_and_finalize_can_still_make_one(lab, kub
         def widgets(obj, ctx):
             ctx.apply(secret("kept"), adopt=True)
     """
-    # The collector sees the Secrets in order, so once this one is gone it knows the other.
-    dangling = [{"apiVersion": "v1", "kind": "Secret", "name": "none", "uid": "none"}]
-
-    def wait_for_the_collector():
-        sentinel = core_object("Secret", "sentinel")
-        sentinel["metadata"]["ownerReferences"] = dangling
-        kube.create(sentinel)
-        eventually(lambda: not kube.list("secrets", fields="metadata.name=sentinel"), timeout=60)
-
     operator = lab.run(source)
     kube.create(widget("a"))
     eventually(lambda: owners(kube, "secrets", "kept"))
-    wait_for_the_collector()
+    wait_for_the_collector(kube, kube.get("secrets", "kept"))
     delete_orphaning(kube, "a")
     eventually(lambda: not kube.list("widgets"))
-    wait_for_the_collector()
+    wait_for_the_collector(kube, kube.get("secrets", "kept"))
     assert owners(kube, "secrets", "kept") == []
     assert [one["name"] for one in lab.records()[0]["owners"]] == ["a"]
     assert "adopt=True" not in operator.log

@@ -1,6 +1,7 @@
 """`ctx.prune` on the real server."""
 
 import pytest
+from support.garbage import wait_for_the_collector
 from support.objects import config_map, gadget, widget
 
 from reconciler.testing import eventually
@@ -140,7 +141,8 @@ def test_a_foreground_deletion_waits_for_a_slow_child_and_gets_no_new_ones(lab, 
     operator = lab.run(source, rbac=True)
     kube.create(widget("w", {"step": 0, "names": ["a", "b"]}))
     eventually(lambda: len(stored(kube)) == 3)
-    kube.patch("configmaps", "b", {"metadata": {"finalizers": ["example.com/slow"]}})
+    slow = kube.patch("configmaps", "b", {"metadata": {"finalizers": ["example.com/slow"]}})
+    wait_for_the_collector(kube, slow)
     url = f"/apis/example.com/v1/namespaces/{kube.namespace}/widgets/w"
     kube.request("DELETE", url, {"propagationPolicy": "Foreground"})
     eventually(lambda: set(stored(kube)) == {"b"} and not stored(kube, "secrets"))

@@ -1,6 +1,7 @@
 """`recreate=` deletes a child only if that is needed, allowed and of use."""
 
 import pytest
+from support.garbage import wait_for_the_collector
 from support.objects import widget
 
 from cluster.stages.test_readiness import CLAIM, workload
@@ -57,7 +58,8 @@ def test_a_stateful_set_keeps_its_claims_and_its_pods(want, kube):
     want(servers("one"))
     uid = kube.get("sts", "a")["metadata"]["uid"]
     owners = [{"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "a", "uid": uid}]
-    kube.create(widget("dependent", ownerReferences=owners) | {"kind": "Gadget"})
+    dependent = kube.create(widget("dependent", ownerReferences=owners) | {"kind": "Gadget"})
+    wait_for_the_collector(kube, dependent)
     assert "ValueError" in want(servers("two"), recreate=True)
     assert kube.get("sts", "a")["metadata"]["uid"] == uid
     want(servers("two"), recreate="Orphan")
