@@ -104,7 +104,7 @@ class Dispatcher:
         containment = Containment(
             engine, channel, self._record_event, self._mark_unready, sequential=settings.sequential
         )
-        processes = Processes(launcher, channel, turns, watchdog, logs)
+        self.processes = processes = Processes(launcher, channel, turns, watchdog, logs)
         self._tools = KeeperTools(
             settings, processes, channel, tasks, lambda: login.credentials.access
         )

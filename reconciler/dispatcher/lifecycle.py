@@ -63,6 +63,7 @@ class _Life:
             dispatcher = Dispatcher(
                 self._settings, directory, watchdog, logs, tasks, provision, launcher
             )
+            endings.enter_context(on_signal(signal.SIGCHLD, dispatcher.processes.reap))
             endings.enter_context(
                 on_signal(signal.SIGHUP, lambda: tasks.start(reload_quietly(dispatcher.pool)))
             )

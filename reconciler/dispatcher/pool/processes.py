@@ -88,8 +88,6 @@ class Processes:
 
     def __post_init__(self) -> None:
         self._followed: dict[WorkerProcess, Callable[[], None]] = {}
-        self._loop = asyncio.get_running_loop()
-        signal.signal(signal.SIGCHLD, self._child_ended)  # uvloop's add_signal_handler refuses it.
 
     def launch(self, name: str) -> WorkerProcess:
         """Raises SetupError with the reason."""
@@ -105,7 +103,7 @@ class Processes:
 
     def on_death(self, process: WorkerProcess, died: Callable[[], None]) -> None:
         self._followed[process] = died
-        self._reap()  # One that started early may have ended before we listened for that.
+        self.reap()  # One that started early may have ended before we listened for that.
 
     def exempt_from_lease(self, process: WorkerProcess) -> None:
         self._watchdog.spare(process.pid)
@@ -117,11 +115,8 @@ class Processes:
         await self._turns.finish(process.read_to_end())
         self._channel.disconnect(process.id)
 
-    def _child_ended(self, *signal_and_frame: object) -> None:
-        if not self._loop.is_closed():
-            self._loop.call_soon_threadsafe(self._reap)
-
-    def _reap(self) -> None:
+    def reap(self) -> None:
+        """Call this on each SIGCHLD."""
         for process in [one for one in self._followed if one.exit_code() is not None]:
             self._followed.pop(process)()
             process.kill()  # Its children may live on.
