@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from support.accounts import Account, create_account_token
 from support.certified_plane import CertifiedPlane
+from support.command import run_command
 from support.fleet import Fleet
 from support.lab import Lab
 from support.objects import SHARED_CRDS
@@ -76,6 +77,17 @@ def kubectl(control_plane, namespace, tmp_path):
     command = [control_plane.kubectl, "--kubeconfig", control_plane.kubeconfig, "-n", namespace]
     command += ["--cache-dir", tmp_path / "cache"]
     return lambda *words, **how: subprocess.check_output([*command, *words], text=True, **how)
+
+
+@pytest.fixture
+def plan(control_plane, namespace, tmp_path):
+    """`plan(target, *flags)` runs `reconciler plan` in the test's namespace."""
+    where = [f"--kubeconfig={control_plane.kubeconfig}", "-n", namespace]
+
+    def run(target, *flags, cwd=tmp_path):
+        return run_command("plan", target, *where, *flags, cwd=cwd)
+
+    return run
 
 
 @pytest.fixture

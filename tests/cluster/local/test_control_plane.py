@@ -14,6 +14,7 @@ from support.etcd import restore_etcd, save_etcd
 from support.objects import config_map, crd, custom_object, gadget, names, widget
 from support.processes import descendant_pids, is_gone
 
+from cluster.stages.test_readiness import workload
 from reconciler.errors import Conflict, NotFound, SetupError
 from reconciler.local import control_plane as control_plane_module
 from reconciler.local.binaries import find_binaries
@@ -91,10 +92,8 @@ def test_client_writes_reads_and_reports_failures(kube, kind, build):
 
 
 def test_client_deletes_a_job_at_once_and_with_its_dependents(kube):
-    pod = {"restartPolicy": "Never", "containers": [{"name": "main", "image": "none"}]}
-    head = {"apiVersion": "batch/v1", "kind": "Job"}
-    job = kube.create(head | {"metadata": {"name": "a"}, "spec": {"template": {"spec": pod}}})
-    owner = head | {"name": "a", "uid": job["metadata"]["uid"]}
+    uid = kube.create(workload("Job"))["metadata"]["uid"]
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": "a", "uid": uid}
     kube.create(config_map("child", ownerReferences=[owner]))
     kube.delete("jobs", "a")
     assert not kube.list("jobs")

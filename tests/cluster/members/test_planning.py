@@ -3,7 +3,6 @@
 import json
 
 import pytest
-from support.command import run_command
 from support.objects import widget
 
 from cluster.members.hub import HEAD, SPREAD, sizes
@@ -23,7 +22,7 @@ MOVED_HOME = """
 
 
 @pytest.fixture
-def plan(lab, start, kube, members, control_plane, monkeypatch):
+def plan_beside(plan, lab, start, kube, members, monkeypatch):
     """Plans a new version, beside a running one that has a child in a member."""
     members.add("east")
     kube.create(widget("w", {"size": 1}))
@@ -35,24 +34,24 @@ def plan(lab, start, kube, members, control_plane, monkeypatch):
 
     def run(source):
         before = state()
-        where = [f"--kubeconfig={control_plane.kubeconfig}", "-n", kube.namespace]
-        target = lab.write(HEAD + source, "new.py")
-        ended = run_command("plan", target, *where, "--json", cwd=lab.directory)
+        ended = plan(lab.write(HEAD + source, "new.py"), "--json", cwd=lab.directory)
         assert state() == before and sizes(members.east) == {"w": "1"}
         return ended.returncode, json.loads(ended.stdout)
 
     return run
 
 
-def test_a_controller_with_members_is_left_out_and_its_sibling_is_planned(plan):
-    status, result = plan(SPREAD.replace('ready="Ready"', 'ready="Ready", plan=True') + BESIDE)
+def test_a_controller_with_members_is_left_out_and_its_sibling_is_planned(plan_beside):
+    status, result = plan_beside(
+        SPREAD.replace('ready="Ready"', 'ready="Ready", plan=True') + BESIDE
+    )
     assert (status, result["left_out"]) == (0, {"spread": "A plan does not reach member clusters."})
     [key] = result["keys"]
     assert [(it["action"], it["resource"]) for it in key["changes"]] == [("create", "secrets")]
 
 
-def test_a_key_fails_if_it_would_prune_what_an_earlier_version_left_in_a_member(plan):
-    status, result = plan(MOVED_HOME)
+def test_a_key_fails_if_it_would_prune_what_an_earlier_version_left_in_a_member(plan_beside):
+    status, result = plan_beside(MOVED_HOME)
     [key] = result["keys"]
     assert (status, key["outcome"]) == (1, "failed")
     assert key["message"].startswith("A plan does not reach member clusters. (at new.py:")

@@ -3,8 +3,6 @@
 import json
 import shutil
 
-import pytest
-from support.command import run_command
 from support.objects import widget
 from support.paths import ROOT
 
@@ -15,15 +13,6 @@ from reconciler.objects.differences import differences, spelled, without_bookkee
 from reconciler.testing import eventually
 
 PASSWORD = "correct-horse-battery"
-
-
-@pytest.fixture
-def plan(control_plane, namespace, tmp_path):
-    def run(target, *flags):
-        where = [f"--kubeconfig={control_plane.kubeconfig}", "-n", namespace]
-        return run_command("plan", target, *where, *flags, cwd=tmp_path)
-
-    return run
 
 
 def changes_of(ended):
